@@ -1,0 +1,3 @@
+from kubectl_fluxdiff.cli.main import main
+
+main()

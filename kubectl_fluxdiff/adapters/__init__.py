@@ -1,0 +1,1 @@
+"""The only code that leaves the process: the cluster, the disk and other programs."""

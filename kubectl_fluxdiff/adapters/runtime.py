@@ -1,0 +1,127 @@
+"""What one run owns outside the process, and gives up on every exit: its time, its folder and its children."""
+
+import contextlib
+import logging
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    stdout: bytes
+    stderr: str
+
+
+class Runtime:
+    def __init__(self, timeout: float) -> None:
+        self._started = time.monotonic()
+        self.timeout = timeout
+        self._lock = threading.RLock()
+        self._closed = False
+        self._root: Path | None = None
+        self._children: set[subprocess.Popen[bytes]] = set()
+
+    def remaining(self) -> float:
+        """Seconds left of --timeout."""
+        return max(0.0, self._started + self.timeout - time.monotonic())
+
+    @contextlib.contextmanager
+    def folder(self, files: Mapping[str, bytes] | None = None) -> Iterator[Path]:
+        """A private (0700) folder that holds `files` while the block runs."""
+        with self._while_open():
+            try:
+                self._root = self._root or Path(tempfile.mkdtemp(prefix="fluxdiff-")).resolve()
+                folder = Path(tempfile.mkdtemp(dir=self._root))
+                for parent in {os.path.dirname(name) for name in files or {}}:
+                    os.makedirs(folder / parent, exist_ok=True)
+                for name, content in (files or {}).items():
+                    (folder / name).write_bytes(content)
+            except OSError as error:
+                raise FluxdiffError(
+                    f"cannot write to the temporary folder: {error.strerror}; make room there or set TMPDIR"
+                ) from None
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def run(
+        self,
+        command: Sequence[str | Path],
+        *,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        may_prompt: bool = False,
+    ) -> Finished:
+        """Run a program to its end. `env` adds to our own; `may_prompt` lets it use the terminal, if there is one."""
+        name = Path(command[0]).name
+        log.debug("run %s", shlex.join(map(str, command)))
+        with self._while_open():
+            try:
+                child = subprocess.Popen(
+                    command,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    env={**os.environ, **env} if env else None,
+                    cwd=cwd,
+                    # Its own session lets us stop its descendants too, but takes the terminal away.
+                    start_new_session=not (may_prompt and sys.stdin and sys.stdin.isatty()),
+                )
+            except FileNotFoundError:
+                raise ProgramError(f"{name} was not found; install it and put it on PATH") from None
+            except OSError as error:
+                raise ProgramError(f"cannot run {name}: {error.strerror}") from None
+            self._children.add(child)
+        try:
+            stdout, stderr = child.communicate(stdin, timeout=self.remaining())
+        except subprocess.TimeoutExpired:
+            _kill(child)
+            raise ProgramError(f"{name} timed out: it did not finish within --timeout ({self.timeout:g}s)") from None
+        finally:
+            with self._lock:
+                self._children.discard(child)
+        if child.returncode < 0:
+            _kill(child)
+            raise ProgramError(f"{name} was killed by signal {-child.returncode}")
+        return Finished(child.returncode, stdout, stderr.decode(errors="replace").strip())
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for child in self._children:
+                _kill(child)
+            if self._root:
+                shutil.rmtree(self._root, ignore_errors=True)
+
+    @contextlib.contextmanager
+    def _while_open(self) -> Iterator[None]:
+        """Keep other threads from making files or children behind the back of `close`."""
+        with self._lock:
+            if self._closed:
+                raise FluxdiffError("interrupted")
+            yield
+
+
+def _kill(child: subprocess.Popen[bytes]) -> None:
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
+    child.kill()
+    child.wait()

@@ -1,0 +1,1 @@
+"""What merging would change: against the cluster, or against a git revision."""

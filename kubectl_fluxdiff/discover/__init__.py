@@ -1,0 +1,1 @@
+"""Which Kustomizations there are, and which folder each source is."""

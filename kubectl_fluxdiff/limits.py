@@ -1,0 +1,10 @@
+"""Bounds on what a checkout can make us do. Each is far above what real repositories hold."""
+
+FILE_BYTES = 32 * 1024 * 1024
+YAML_DEPTH = 200
+YAML_ALIASED_NODES = 1_000_000
+SUBSTITUTION_DEPTH = 32
+SUBSTITUTED_BYTES = 32 * 1024 * 1024
+KUSTOMIZATION_DEPTH = 32
+KUSTOMIZE_FOLDER_DEPTH = 64
+EXTRACTED_BYTES = 256 * 1024 * 1024

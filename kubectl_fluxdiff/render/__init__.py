@@ -1,0 +1,1 @@
+"""The steps by which Flux's controllers turn files into objects."""

@@ -1,0 +1,1 @@
+"""From a live object up to its owners, its source and its file."""

@@ -1,0 +1,199 @@
+"""YAML as Flux reads it (go-yaml v2, then JSON), within our limits, and written so that Flux reads it back."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from kubectl_fluxdiff import limits
+from kubectl_fluxdiff.documents import FieldPath, clone
+from kubectl_fluxdiff.errors import FluxdiffError
+
+_WORDS: dict[str, Any] = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "on", "On", "ON", "true", "True", "TRUE"), True),
+    **dict.fromkeys(("n", "N", "no", "No", "NO", "off", "Off", "OFF", "false", "False", "FALSE"), False),
+}
+_INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]*)|[1-9][0-9]{0,19})")
+_FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
+_NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
+_STRING_TAGS = ("!", "tag:yaml.org,2002:str")
+_MERGE_KEY = object()
+
+
+class YamlError(FluxdiffError):
+    """Never quotes a value: the text may be secret."""
+
+
+@dataclass(frozen=True)
+class Document:
+    value: Any
+    line: int
+    lines: dict[FieldPath, int] = field(default_factory=dict)
+
+
+def scalar(text: str) -> Any:
+    """The value of an unquoted scalar."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if text[0] not in "+-.0123456789":
+        return text
+    if _NOT_FINITE.fullmatch(text):
+        return math.inf
+    digits = text if text[0] == "." else text.replace("_", "")
+    if match := _INTEGER.fullmatch(digits):
+        integer = int(digits, 8 if match[1] else 0)
+        if -(2**63) <= integer < 2**64:
+            return integer
+    if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
+        return int(number) if number.is_integer() and abs(number) < 2**63 else number
+    return text
+
+
+def parse(
+    text: str | bytes, file: str | None = None, *, lines: bool = False, typed: bool = True, unique_keys: bool = True
+) -> list[Document]:
+    """The documents that are not empty. `lines` records where each field is; untyped, scalars stay text."""
+    try:
+        return _Reader(text, file, lines, typed, unique_keys).documents()
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        cause = " ".join(filter(None, (error.problem, error.context)))
+        raise YamlError(f"invalid YAML: {cause}", file=file, line=line) from None
+    except (yaml.YAMLError, UnicodeError):
+        raise YamlError("invalid YAML: not UTF-8 text, or it holds a control character", file=file) from None
+
+
+def load(text: str | bytes, file: str | None = None) -> Any:
+    """The first document, with a repeated key's last value, as Go programs read their configuration."""
+    documents = parse(text, file, unique_keys=False)
+    return documents[0].value if documents else None
+
+
+class _Reader:
+    """Builds values from parser events: libyaml's own composer has no bound on depth or aliases."""
+
+    def __init__(self, text: str | bytes, file: str | None, lines: bool, typed: bool, unique_keys: bool) -> None:
+        self._next: Any = yaml.CSafeLoader(text).get_event
+        self._file = file
+        self._record_lines = lines
+        self._typed = typed
+        self._unique_keys = unique_keys
+        self._lines: dict[FieldPath, int] = {}
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._nodes = 0
+        self._aliased_nodes = 0
+
+    def documents(self) -> list[Document]:
+        documents = []
+        while (event := self._next()) is not None:
+            if type(event) is yaml.DocumentStartEvent:
+                self._lines = {}
+                first = self._next()
+                if (value := self._node(first, ())) not in (None, ""):
+                    documents.append(Document(value, first.start_mark.line + 1, self._lines))
+        return documents
+
+    def _node(self, event: Any, path: FieldPath) -> Any:
+        kind = type(event)
+        if kind is yaml.AliasEvent:
+            return self._alias(event, path)
+        nodes_before = self._nodes
+        self._nodes += 1
+        if kind is yaml.ScalarEvent:
+            value = event.value
+            if self._typed and (event.tag not in _STRING_TAGS if event.tag else not event.style):
+                value = scalar(value)
+                if value is math.inf:
+                    raise self._error("an infinite number has no JSON form; quote it", event)
+        elif len(path) >= limits.YAML_DEPTH:
+            raise self._error(f"nested deeper than the limit of {limits.YAML_DEPTH} levels", event)
+        elif kind is yaml.MappingStartEvent:
+            value = self._mapping(path)
+        else:
+            value = self._sequence(path)
+        if event.anchor:
+            self._anchors[event.anchor] = (value, self._nodes - nodes_before)
+        return value
+
+    def _alias(self, event: Any, path: FieldPath) -> Any:
+        if event.anchor not in self._anchors:
+            raise self._error("an alias (*) has no anchor; quote a value that starts with *", event)
+        value, nodes = self._anchors[event.anchor]
+        # Long text counts by its length, or a few aliases of it would fill the memory when written out.
+        nodes += len(value) // 64 if isinstance(value, str) else 0
+        self._nodes += nodes
+        self._aliased_nodes += nodes
+        if self._aliased_nodes > limits.YAML_ALIASED_NODES:
+            raise self._error(f"aliases expand past the limit of {limits.YAML_ALIASED_NODES:,} values", event)
+        if len(path) + _depth(value) > limits.YAML_DEPTH:
+            raise self._error(f"aliases nest deeper than the limit of {limits.YAML_DEPTH} levels", event)
+        return clone(value)
+
+    def _sequence(self, path: FieldPath) -> list[Any]:
+        items: list[Any] = []
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            item_path = (*path, len(items))
+            if self._record_lines:
+                self._lines[item_path] = event.start_mark.line + 1
+            items.append(self._node(event, item_path))
+        return items
+
+    def _mapping(self, path: FieldPath) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            key = self._key(event, path)
+            if key is _MERGE_KEY:
+                inherited = self._merged(self._node(self._next(), (*path, "<<")), event) | inherited
+                continue
+            if self._unique_keys and key in mapping:
+                raise self._error(f'duplicate key "{key}"', event)
+            child_path = (*path, key)
+            if self._record_lines:
+                self._lines[child_path] = event.start_mark.line + 1
+            mapping[key] = self._node(self._next(), child_path)
+        return inherited | mapping if inherited else mapping
+
+    def _key(self, event: Any, path: FieldPath) -> Any:
+        key = self._node(event, (*path, ""))
+        if type(key) is str:
+            return _MERGE_KEY if key == "<<" and not getattr(event, "style", None) else key
+        if key is None or isinstance(key, dict | list):
+            raise self._error("a key must be text; is this a template?", event)
+        return str(key).lower()
+
+    def _merged(self, sources: Any, event: Any) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        for source in sources if isinstance(sources, list) else [sources]:
+            if not isinstance(source, dict):
+                raise self._error("<< takes a mapping or a list of mappings", event)
+            merged = source | merged
+        return merged
+
+    def _error(self, cause: str, event: Any) -> YamlError:
+        return YamlError(f"invalid YAML: {cause}", file=self._file, line=event.start_mark.line + 1)
+
+
+def _depth(value: Any) -> int:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    return 0 if children is None else 1 + max(map(_depth, children), default=0)
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _represent_text(dumper: Any, text: str) -> Any:
+    style = "|" if "\n" in text else None if isinstance(scalar(text), str) else '"'
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text.encode(errors="replace").decode(), style)
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def dump(value: Any, *, sort_keys: bool = True) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=sort_keys, allow_unicode=True, width=-1)
