@@ -64,21 +64,26 @@ class Runtime:
         self,
         command: Sequence[str | Path],
         *,
-        stdin: bytes = b"",
+        stdin: bytes | None = b"",
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
         may_prompt: bool = False,
+        show_stderr: bool = False,
+        log_arguments: bool = True,
     ) -> Finished:
-        """Run a program to its end. `env` adds to our own; `may_prompt` lets it use the terminal, if there is one."""
+        """Run a program to its end. `env` adds to our own; `may_prompt` lets it use the terminal, if there is one.
+
+        With `stdin=None` it reads our standard input, and with `show_stderr` it writes to our standard error.
+        """
         name = Path(command[0]).name
-        log.debug("run %s", shlex.join(map(str, command)))
+        log.debug("run %s", shlex.join(map(str, command)) if log_arguments else name)
         with self._while_open():
             try:
                 child = subprocess.Popen(
                     command,
-                    stdin=subprocess.PIPE,
+                    stdin=None if stdin is None else subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE,
+                    stderr=None if show_stderr else subprocess.PIPE,
                     env={**os.environ, **env} if env else None,
                     cwd=cwd,
                     # Its own session lets us stop its descendants too, but takes the terminal away.
@@ -100,7 +105,7 @@ class Runtime:
         if child.returncode < 0:
             _kill(child)
             raise ProgramError(f"{name} was killed by signal {-child.returncode}")
-        return Finished(child.returncode, stdout, stderr.decode(errors="replace").strip())
+        return Finished(child.returncode, stdout, (stderr or b"").decode(errors="replace").strip())
 
     def close(self) -> None:
         with self._lock:

@@ -1,0 +1,90 @@
+"""Which failed requests are worth sending again, and when. Reads and dry-runs can always be repeated safely."""
+
+import http.client
+import re
+import ssl
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from urllib3 import exceptions
+
+from kubectl_fluxdiff.errors import ApiError
+
+_PAUSES = (0.05, 0.2, 0.5)
+_THROTTLED_PAUSES = (0.1, 0.25, 0.5, 1.0, 1.0, 2.0, 2.0, 2.0)
+# Longer than the API server lets admission webhooks (34 s) and then any request (60 s) take.
+_FIRST_SILENCE_SECONDS = 40.0
+_LAST_SILENCE_SECONDS = 70.0
+# Server-side apply answers 500 for these faults of the manifest or the live object, which no retry mends.
+_BAD_OBJECT = re.compile(
+    r"failed to (create typed (patch|live) object|create manager for existing fields|convert (new|live) object"
+    r"|prune fields|merge config)|field not declared in schema|duplicate entries for key|^(errors:\n +)?\.\w\S*: "
+)
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """Why a request got no whole answer."""
+
+    cause: str
+    stalled: bool = False
+    permanent: bool = False
+
+    @staticmethod
+    def of(error: BaseException) -> "Breakdown":
+        chain = list(_causes(error))
+        root = chain[-1]
+        via = "proxy: " if isinstance(error, exceptions.ProxyError) else ""
+        if isinstance(root, ssl.SSLCertVerificationError):
+            advice = "check certificate-authority and tls-server-name"
+            return Breakdown(f"{via}TLS certificate not trusted: {root.verify_message}; {advice}", permanent=True)
+        if isinstance(root, TimeoutError):
+            return Breakdown(f"{via}timed out waiting for an answer", stalled=True)
+        if isinstance(root, ssl.SSLEOFError | http.client.RemoteDisconnected):
+            return Breakdown(f"{via}the connection was closed without an answer")
+        if isinstance(root, ssl.SSLError):
+            return Breakdown(f"{via}TLS failed: {(root.reason or 'unknown').lower().replace('_', ' ')}", permanent=True)
+        if any(isinstance(link, http.client.IncompleteRead) for link in chain):
+            return Breakdown("the answer was cut short")
+        if isinstance(root, OSError):
+            cause = root.strerror or str(root)
+            return Breakdown(via + cause[:1].lower() + cause[1:])
+        if isinstance(error, exceptions.LocationValueError):
+            return Breakdown("the host name is not valid", permanent=True)
+        return Breakdown(f"{via}the answer is not valid HTTP")
+
+
+class Retries:
+    """What one request has left. Each method gives the pause before the next attempt, or None to give up."""
+
+    def __init__(self) -> None:
+        self._pauses = iter(_PAUSES)
+        self._throttled_pauses = iter(_THROTTLED_PAUSES)
+        self._has_stalled = False
+
+    def after_refusal(self, refusal: ApiError, retry_after: str) -> float | None:
+        if refusal.status == 429:
+            pause = next(self._throttled_pauses, None)
+        elif refusal.status in (502, 503, 504) or (refusal.status == 500 and not _BAD_OBJECT.search(refusal.message)):
+            pause = next(self._pauses, None)
+        else:
+            return None
+        return max(pause, float(retry_after)) if pause and retry_after.isdecimal() else pause
+
+    def after_breakdown(self, breakdown: Breakdown) -> float | None:
+        if breakdown.permanent or (breakdown.stalled and self._has_stalled):
+            return None
+        self._has_stalled |= breakdown.stalled
+        return next(self._pauses, None)
+
+    def tolerated_silence(self, remaining: float) -> float:
+        """The first attempt leaves most of the time to a second, in case the server is slow rather than stuck."""
+        return _LAST_SILENCE_SECONDS if self._has_stalled else min(_FIRST_SILENCE_SECONDS, remaining / 3)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """urllib3 wraps the operating system's error in one or two of its own."""
+    while error is not None:
+        yield error
+        wrapped = (argument for argument in error.args if isinstance(argument, BaseException))
+        error = error.__cause__ or next(wrapped, None) or getattr(error, "socket_err", None)
