@@ -25,6 +25,7 @@ class Credentials:
         self._runtime = runtime
         self._lock = threading.Lock()
         self._current: Credential | None = None
+        self._unproven: Credential | None = None
         self._failure: str | None = None
 
     def current(self) -> Credential:
@@ -38,9 +39,16 @@ class Credentials:
         if not (login.plugin or login.token_file):
             return False
         with self._lock:
-            if self._current is refused:
-                self._replace()
+            if refused is self._unproven:
+                return False
+            if refused is self._current:
+                self._unproven = self._replace()
             return True
+
+    def confirm(self, accepted: Credential) -> None:
+        """A renewed credential may be renewed in its turn only once the server has accepted it."""
+        if accepted is self._unproven:
+            self._unproven = None
 
     def _replace(self) -> Credential:
         # The failure is kept so that waiting threads do not each run a failing plugin again.

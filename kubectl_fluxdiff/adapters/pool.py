@@ -21,7 +21,6 @@ from kubectl_fluxdiff.errors import ClusterError
 def open_pool(
     connection: Connection, certificate: ClientCertificate | None, size: int, runtime: Runtime
 ) -> urllib3.PoolManager:
-    _silence_urllib3()
     settings = Configuration(host=connection.server)
     settings.connection_pool_maxsize = size
     settings.verify_ssl = not connection.insecure
@@ -29,7 +28,7 @@ def open_pool(
     # The client has read the proxy variables by rules that are not Go's.
     settings.proxy = settings.no_proxy = None
     context = _tls_context(connection, certificate, runtime) if connection.server.startswith("https:") else None
-    if proxy := _proxy(connection):
+    if proxy := proxy_for(connection):
         _route_through(proxy, settings, context)
     pool = RESTClientObject(settings).pool_manager
     # Left to itself, urllib3 makes a context for each connection, from key files that must stay on disk.
@@ -45,9 +44,9 @@ def is_loopback(server: str) -> bool:
         return False
 
 
-def _silence_urllib3() -> None:
+def silence_urllib3() -> None:
     warnings.filterwarnings("ignore", category=urllib3.exceptions.HTTPWarning)
-    logging.getLogger("urllib3").propagate = False
+    logging.getLogger("urllib3").setLevel(logging.CRITICAL)
 
 
 def _tls_context(connection: Connection, certificate: ClientCertificate | None, runtime: Runtime) -> ssl.SSLContext:
@@ -92,7 +91,7 @@ def _load_certificate(context: ssl.SSLContext, pair: ClientCertificate, runtime:
             raise ClusterError(f"cannot use the client certificate and key: {cause}") from None
 
 
-def _proxy(connection: Connection) -> SplitResult | None:
+def proxy_for(connection: Connection) -> SplitResult | None:
     source, address = "proxy-url", connection.proxy_url
     if not address:
         source = "HTTPS_PROXY" if connection.server.startswith("https:") else "HTTP_PROXY"

@@ -34,24 +34,23 @@ class Breakdown:
     def of(error: BaseException) -> "Breakdown":
         chain = list(_causes(error))
         root = chain[-1]
-        via = "proxy: " if isinstance(error, exceptions.ProxyError) else ""
         if isinstance(root, ssl.SSLCertVerificationError):
             advice = "check certificate-authority and tls-server-name"
-            return Breakdown(f"{via}TLS certificate not trusted: {root.verify_message}; {advice}", permanent=True)
+            return Breakdown(f"TLS certificate not trusted: {root.verify_message}; {advice}", permanent=True)
         if isinstance(root, TimeoutError):
-            return Breakdown(f"{via}timed out waiting for an answer", stalled=True)
+            return Breakdown("timed out waiting for an answer", stalled=True)
         if isinstance(root, ssl.SSLEOFError | http.client.RemoteDisconnected):
-            return Breakdown(f"{via}the connection was closed without an answer")
+            return Breakdown("the connection was closed without an answer")
         if isinstance(root, ssl.SSLError):
-            return Breakdown(f"{via}TLS failed: {(root.reason or 'unknown').lower().replace('_', ' ')}", permanent=True)
+            return Breakdown(f"TLS failed: {(root.reason or 'unknown').lower().replace('_', ' ')}", permanent=True)
         if any(isinstance(link, http.client.IncompleteRead) for link in chain):
             return Breakdown("the answer was cut short")
         if isinstance(root, OSError):
             cause = root.strerror or str(root)
-            return Breakdown(via + cause[:1].lower() + cause[1:])
+            return Breakdown(cause[:1].lower() + cause[1:])
         if isinstance(error, exceptions.LocationValueError):
             return Breakdown("the host name is not valid", permanent=True)
-        return Breakdown(f"{via}the answer is not valid HTTP")
+        return Breakdown("the answer is not valid HTTP")
 
 
 class Retries:
@@ -83,8 +82,9 @@ class Retries:
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    """urllib3 wraps the operating system's error in one or two of its own."""
+    """urllib3 and PySocks wrap the operating system's error in one or two of their own."""
     while error is not None:
         yield error
+        is_wrapper = isinstance(error, exceptions.HTTPError) or hasattr(error, "socket_err")
         wrapped = (argument for argument in error.args if isinstance(argument, BaseException))
-        error = error.__cause__ or next(wrapped, None) or getattr(error, "socket_err", None)
+        error = error.__cause__ or next(wrapped, None) or (error.__context__ if is_wrapper else None)

@@ -18,7 +18,7 @@ import urllib3
 from kubectl_fluxdiff import __version__
 from kubectl_fluxdiff.adapters.credentials import Credential, Credentials
 from kubectl_fluxdiff.adapters.kubeconfig import ClientCertificate, Connection
-from kubectl_fluxdiff.adapters.pool import is_loopback, open_pool
+from kubectl_fluxdiff.adapters.pool import is_loopback, open_pool, proxy_for, silence_urllib3
 from kubectl_fluxdiff.adapters.retries import Breakdown, Retries
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.documents import Json, text_at, to_bytes
@@ -52,6 +52,7 @@ class Transport:
     """Safe to share between threads."""
 
     def __init__(self, connection: Connection, runtime: Runtime, concurrency: int) -> None:
+        silence_urllib3()
         self._connection = connection
         self._runtime = runtime
         self._concurrency = concurrency
@@ -116,9 +117,11 @@ class Transport:
                 outcome = self._attempt(request, credential, retries)
             error: ApiError | ClusterError
             if isinstance(outcome, Breakdown):
-                error = ClusterError(f"cannot reach the cluster at {self._connection.server}: {outcome.cause}")
+                route = " through its proxy" if proxy_for(self._connection) else ""
+                error = ClusterError(f"cannot reach the cluster at {self._connection.server}{route}: {outcome.cause}")
                 pause = retries.after_breakdown(outcome)
             elif 200 <= outcome.status < 300:
+                self._credentials.confirm(credential)
                 return self._decode(request, outcome)
             elif outcome.status != 401:
                 error = _refusal(outcome)
