@@ -241,8 +241,7 @@ def test_the_query_reaches_the_server(connect, proxy):
     assert proxy.requests[0].query == {"labelSelector": "kubernetes.io/metadata.name notin (a, b)"}
 
 
-def test_a_large_answer_from_afar_is_compressed(connect, proxy, cluster, monkeypatch):
-    monkeypatch.setattr(transport_module, "is_loopback", lambda server: False)
+def test_a_large_answer_is_compressed(connect, proxy, cluster):
     path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
     sizes = []
 

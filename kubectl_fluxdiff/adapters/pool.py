@@ -36,10 +36,10 @@ def open_pool(
     return pool
 
 
-def is_loopback(server: str) -> bool:
+def _is_loopback(server: str) -> bool:
     host = urlsplit(server).hostname or ""
     try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+        return host == "localhost" or ipaddress.ip_address(host)._is_loopback
     except ValueError:
         return False
 
@@ -97,7 +97,7 @@ def proxy_for(connection: Connection) -> SplitResult | None:
         source = "HTTPS_PROXY" if connection.server.startswith("https:") else "HTTP_PROXY"
         address = _variable(source)
         exempt = _variable("NO_PROXY").replace("*.", ".")
-        if not address or is_loopback(connection.server) or should_bypass_proxies(connection.server, exempt):
+        if not address or _is_loopback(connection.server) or should_bypass_proxies(connection.server, exempt):
             return None
     try:
         proxy = urlsplit(address if "://" in address else f"http://{address}")

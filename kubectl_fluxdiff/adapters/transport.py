@@ -18,7 +18,7 @@ import urllib3
 from kubectl_fluxdiff import __version__
 from kubectl_fluxdiff.adapters.credentials import Credential, Credentials
 from kubectl_fluxdiff.adapters.kubeconfig import ClientCertificate, Connection
-from kubectl_fluxdiff.adapters.pool import is_loopback, open_pool, proxy_for, silence_urllib3
+from kubectl_fluxdiff.adapters.pool import open_pool, proxy_for, silence_urllib3
 from kubectl_fluxdiff.adapters.retries import Breakdown, Retries
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.documents import Json, text_at, to_bytes
@@ -67,8 +67,8 @@ class Transport:
             ("Accept", "application/json"),
             ("User-Agent", f"kubectl-fluxdiff/{__version__} ({sys.platform})"),
         ]
-        # The server compresses large answers alone. On loopback that costs more time than it saves.
-        if not (connection.disable_compression or is_loopback(connection.server)):
+        # The server compresses large answers alone, which pays even on loopback.
+        if not connection.disable_compression:
             self._common_headers.append(("Accept-Encoding", "gzip"))
 
     def read(self, path: str, query: Mapping[str, str] | None = None) -> Json:
