@@ -39,7 +39,7 @@ def open_pool(
 def _is_loopback(server: str) -> bool:
     host = urlsplit(server).hostname or ""
     try:
-        return host == "localhost" or ipaddress.ip_address(host)._is_loopback
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
 
