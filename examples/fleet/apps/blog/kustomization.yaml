@@ -1,0 +1,8 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: blog
+resources:
+  - ../../base/registry
+  - deployment.yaml
+  - service.yaml
+  - settings.yaml
