@@ -95,6 +95,10 @@ def item_name(item: Any) -> str | None:
     return name if isinstance(name, str) else None
 
 
+def keys_of(path: FieldPath) -> tuple[str, ...]:
+    return tuple(step for step in path if isinstance(step, str))
+
+
 def dotted(path: FieldPath) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
 

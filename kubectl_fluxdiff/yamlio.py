@@ -20,11 +20,18 @@ _INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
 _STRING_TAGS = ("!", "tag:yaml.org,2002:str")
+_MAY_EXPAND = re.compile(
+    rb"&(?<![\w&]&)[^\s&]|\[[^\]}\[{]*(?:[\[{][^\]}\[{]*){16}|\{(?:[^\]}\[{]*[\[{]){16}|(?:- ){16}"
+)
 _MERGE_KEY = object()
 
 
 class YamlError(FluxdiffError):
     """Never quotes a value: the text may be secret."""
+
+
+class YamlLimitError(YamlError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,17 @@ def load(text: str | bytes, file: str | None = None) -> Any:
     return documents[0].value if documents else None
 
 
+def enforce_limits(content: bytes, file: str) -> None:
+    """For text that another program will parse. Only text that could be past a limit is read."""
+    if _MAY_EXPAND.search(content):
+        try:
+            parse(content, file, typed=False, unique_keys=False)
+        except YamlLimitError:
+            raise
+        except YamlError:
+            return  # The other program has the last word on syntax.
+
+
 class _Reader:
     """Builds values from parser events: libyaml's own composer has no bound on depth or aliases."""
 
@@ -109,7 +127,7 @@ class _Reader:
                 if value is math.inf:
                     raise self._error("an infinite number has no JSON form; quote it", event)
         elif len(path) >= limits.YAML_DEPTH:
-            raise self._error(f"nested deeper than the limit of {limits.YAML_DEPTH} levels", event)
+            raise self._refusal(f"YAML nests deeper than the limit of {limits.YAML_DEPTH} levels", event)
         elif kind is yaml.MappingStartEvent:
             value = self._mapping(path)
         else:
@@ -127,9 +145,9 @@ class _Reader:
         self._nodes += nodes
         self._aliased_nodes += nodes
         if self._aliased_nodes > limits.YAML_ALIASED_NODES:
-            raise self._error(f"aliases expand past the limit of {limits.YAML_ALIASED_NODES:,} values", event)
+            raise self._refusal(f"YAML aliases expand past the limit of {limits.YAML_ALIASED_NODES:,} values", event)
         if len(path) + _depth(value) > limits.YAML_DEPTH:
-            raise self._error(f"aliases nest deeper than the limit of {limits.YAML_DEPTH} levels", event)
+            raise self._refusal(f"YAML aliases nest deeper than the limit of {limits.YAML_DEPTH} levels", event)
         return clone(value)
 
     def _sequence(self, path: FieldPath) -> list[Any]:
@@ -175,6 +193,9 @@ class _Reader:
 
     def _error(self, cause: str, event: Any) -> YamlError:
         return YamlError(f"invalid YAML: {cause}", file=self._file, line=event.start_mark.line + 1)
+
+    def _refusal(self, cause: str, event: Any) -> YamlError:
+        return YamlLimitError(cause, file=self._file, line=event.start_mark.line + 1)
 
 
 def _depth(value: Any) -> int:

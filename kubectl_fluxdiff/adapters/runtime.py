@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,6 +70,7 @@ class Runtime:
         may_prompt: bool = False,
         show_stderr: bool = False,
         log_arguments: bool = True,
+        on_start: Callable[[], None] = lambda: None,
     ) -> Finished:
         """Run a program to its end. `env` adds to our own; `may_prompt` lets it use the terminal, if there is one.
 
@@ -94,6 +95,7 @@ class Runtime:
             except OSError as error:
                 raise ProgramError(f"cannot run {name}: {error.strerror}") from None
             self._children.add(child)
+        on_start()
         try:
             stdout, stderr = child.communicate(stdin, timeout=self.remaining())
         except subprocess.TimeoutExpired:

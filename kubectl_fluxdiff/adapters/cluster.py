@@ -1,0 +1,187 @@
+"""The API server's objects, as plain dicts. Each is read once, so that one run sees one state."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from kubectl_fluxdiff.adapters.kubeconfig import Connection
+from kubectl_fluxdiff.adapters.runtime import Runtime
+from kubectl_fluxdiff.concurrency import Once, parallel_map
+from kubectl_fluxdiff.documents import Json, list_at, mappings_at, text_at
+from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.model.objects import KUSTOMIZATION, SOURCE_GROUP, Kind, ObjectId, api_version, version_of
+
+if TYPE_CHECKING:
+    from kubectl_fluxdiff.adapters.transport import Transport
+
+FIELD_MANAGER = "kustomize-controller"
+_PAGE_SIZE = 500
+_LIST_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Resource:
+    kind: Kind
+    version: str
+    plural: str
+    namespaced: bool
+    aliases: tuple[str, ...] = ()
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        scope = f"/namespaces/{_segment(namespace)}" if self.namespaced and namespace else ""
+        return f"{_prefix(self.kind.group, self.version)}{scope}/{self.plural}" + (f"/{_segment(name)}" if name else "")
+
+
+# Every run starts with these, and Flux 2.0 and later serve them, so they need not wait for discovery.
+_WELL_KNOWN = {
+    resource.kind: resource
+    for resource in (
+        Resource(KUSTOMIZATION, "v1", "kustomizations", True),
+        Resource(Kind(SOURCE_GROUP, "GitRepository"), "v1", "gitrepositories", True),
+        Resource(Kind("", "ConfigMap"), "v1", "configmaps", True),
+        Resource(Kind("", "Secret"), "v1", "secrets", True),
+    )
+}
+
+
+class Cluster:
+    def __init__(self, connection: Connection, runtime: Runtime, concurrency: int) -> None:
+        self.connection = connection
+        self.concurrency = concurrency
+        self._runtime = runtime
+        self._transports: Once[Transport] = Once()
+        self._documents: Once[Json | None] = Once()
+        self._resources: Once[dict[str, Resource]] = Once()
+        self._lists: Once[dict[ObjectId, Json]] = Once()
+
+    def resource(self, kind: Kind, version: str | None = None) -> Resource | None:
+        """How `kind` is served at `version`, or at the best version that has it."""
+        if version is None and kind in _WELL_KNOWN:
+            return _WELL_KNOWN[kind]
+        versions = [version] if version else self._groups().get(kind.group, [])
+        return next((found for v in versions if (found := self._served(kind.group, v).get(kind.name))), None)
+
+    def resources(self) -> list[Resource]:
+        """Everything served, best versions first. A group that is down is left out, as kubectl leaves it out."""
+
+        def served(group_version: tuple[str, str]) -> list[Resource]:
+            try:
+                return list(self._served(*group_version).values())
+            except ApiError:
+                return []
+
+        pairs = [(group, version) for group, versions in self._groups().items() for version in versions]
+        return [resource for found in parallel_map(served, pairs, self.concurrency) for resource in found]
+
+    def version(self) -> str:
+        return text_at(self._read("/version"), "gitVersion")
+
+    def get(self, id: ObjectId, version: str | None = None) -> Json | None:
+        """None if it does not exist. An object that may not be read raises: forbidden is not absent."""
+        resource = (version and self.resource(id.type, version)) or self.resource(id.type)
+        if resource is None or not id.name or (resource.namespaced and not id.namespace):
+            return None
+        return self._read(resource.path(id.namespace, id.name))
+
+    def select(self, resource: Resource, namespace: str = "", labels: str = "") -> Mapping[ObjectId, Json]:
+        return self._lists.get((resource, namespace, labels), lambda: self._list(resource, namespace, labels))
+
+    def dry_run_apply(self, resource: Resource, manifest: Json, as_user: str | None = None) -> Json:
+        id = ObjectId.of(manifest)
+        return self._transport.dry_run(
+            "PATCH",
+            resource.path(id.namespace, id.name),
+            manifest,
+            content_type="application/apply-patch+yaml",
+            query={"fieldManager": FIELD_MANAGER, "force": "true"},
+            as_user=as_user,
+        )
+
+    def dry_run_create(self, resource: Resource, manifest: Json) -> Json:
+        path = resource.path(ObjectId.of(manifest).namespace)
+        return self._transport.dry_run("POST", path, manifest, content_type="application/json")
+
+    def dry_run_patch(self, resource: Resource, id: ObjectId, operations: list[Json]) -> Json:
+        path = resource.path(id.namespace, id.name)
+        return self._transport.dry_run("PATCH", path, operations, content_type="application/json-patch+json")
+
+    @property
+    def _transport(self) -> "Transport":
+        def connect() -> "Transport":
+            # Importing the client takes longer than most builds, so it waits until a build is under way.
+            from kubectl_fluxdiff.adapters.transport import Transport
+
+            return Transport(self.connection, self._runtime, self.concurrency)
+
+        return self._transports.get(None, connect)
+
+    def _read(self, path: str) -> Json | None:
+        def read() -> Json | None:
+            try:
+                return self._transport.read(path)
+            except ApiError as error:
+                if error.status == 404:
+                    return None
+                raise
+
+        return self._documents.get(path, read)
+
+    def _groups(self) -> dict[str, list[str]]:
+        groups = {"": ["v1"]}
+        for group in mappings_at(self._read("/apis"), "groups"):
+            versions = [group.get("preferredVersion"), *list_at(group, "versions")]
+            groups[group["name"]] = list(dict.fromkeys(text_at(version, "version") for version in versions if version))
+        return groups
+
+    def _served(self, group: str, version: str) -> dict[str, Resource]:
+        def discover() -> dict[str, Resource]:
+            return {
+                row["kind"]: Resource(
+                    Kind(group, row["kind"]),
+                    version,
+                    row["name"],
+                    row["namespaced"],
+                    (row.get("singularName") or row["kind"].lower(), *list_at(row, "shortNames")),
+                )
+                for row in mappings_at(self._read(_prefix(group, version)), "resources")
+                if "/" not in row["name"]
+            }
+
+        return self._resources.get((group, version), discover)
+
+    def _list(self, resource: Resource, namespace: str, labels: str) -> dict[ObjectId, Json]:
+        header = {"apiVersion": api_version(resource.kind.group, resource.version), "kind": resource.kind.name}
+        query = {"limit": str(_PAGE_SIZE), **({"labelSelector": labels} if labels else {})}
+        items: list[Any] = []
+        token = ""
+        attempts = 1
+        while True:
+            try:
+                page = self._transport.read(resource.path(namespace), query | ({"continue": token} if token else {}))
+            except ApiError as error:
+                if error.status == 404 and not token:
+                    return {}
+                if error.status != 410 or attempts == _LIST_ATTEMPTS:
+                    raise
+                # The snapshot expired. Pages of two snapshots could miss an object, so start again, unpaged.
+                items, token, attempts = [], "", attempts + 1
+                query.pop("limit", None)
+                continue
+            items += [header | item for item in list_at(page, "items")]
+            if not (token := text_at(page, "metadata", "continue")):
+                return {ObjectId.of(item): item for item in items}
+
+    def resource_of(self, manifest: Json) -> Resource | None:
+        return self.resource(ObjectId.of(manifest).type, version_of(manifest))
+
+
+def _prefix(group: str, version: str) -> str:
+    return f"/apis/{_segment(group)}/{_segment(version)}" if group else f"/api/{_segment(version)}"
+
+
+def _segment(text: str) -> str:
+    """Names come from the checkout, and must not steer a request elsewhere."""
+    if text in (".", "..") or "/" in text or "%" in text:
+        raise ApiError(400, "BadRequest", f"invalid name {text!r}: it may not be '.' or '..', or contain '/' or '%'")
+    return quote(text, safe=":", errors="replace")

@@ -1,0 +1,124 @@
+"""The user's helm program, 3 or 4, with the user's own credentials."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from kubectl_fluxdiff.adapters.runtime import Finished, Runtime
+from kubectl_fluxdiff.concurrency import CORES, Once
+from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
+
+_FIXED_VERSION = re.compile(r"v?\d+\.\d+\.\d+(?:[-+_][\w.+-]+)?")
+
+
+class HelmError(FluxdiffError):
+    """In helm's own words, which may quote values: sanitize before showing."""
+
+
+@dataclass(frozen=True)
+class RemoteChart:
+    url: str
+    """Of an HTTP repository or, with no `name`, of one chart in an OCI registry."""
+    name: str = ""
+    version: str = ""
+    plain_http: bool = False
+
+    @property
+    def is_fixed(self) -> bool:
+        return "@sha256:" in self.url or _FIXED_VERSION.fullmatch(self.version) is not None
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    kube_version: str
+    api_versions: tuple[str, ...]
+
+
+class Helm:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._charts: Once[bytes] = Once()
+        self._repositories: Once[dict[str, str]] = Once()
+        self._slots = threading.Semaphore(CORES + 1)
+
+    def pull(self, chart: RemoteChart) -> bytes:
+        """The chart's archive. One of a fixed version or digest is kept for later runs."""
+        return self._charts.get(chart, lambda: self._cached(chart) if chart.is_fixed else self._download(chart))
+
+    def template(
+        self,
+        chart: Mapping[str, bytes],
+        name: str,
+        namespace: str,
+        values: str,
+        cluster: Capabilities | None,
+        *,
+        upgrade: bool,
+    ) -> bytes:
+        options = [f"--namespace={namespace}", "--values=-", "--no-hooks", *["--is-upgrade"] * upgrade]
+        if cluster:
+            options += [
+                f"--kube-version={cluster.kube_version}",
+                *(f"--api-versions={api}" for api in cluster.api_versions),
+            ]
+        with self._slots, self._runtime.folder({f"chart/{path}": content for path, content in chart.items()}) as folder:
+            return self._run(folder, ["template", *options, "--", name, str(folder / "chart")], values.encode()).stdout
+
+    def _cached(self, chart: RemoteChart) -> bytes:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "kubectl-fluxdiff", "charts")
+        file = cache / f"{hashlib.sha256(repr(chart).encode()).hexdigest()}.tgz"
+        with contextlib.suppress(OSError):
+            return file.read_bytes()
+        archive = self._download(chart)
+        # The cache only saves time, so a read-only home is no error.
+        with contextlib.suppress(OSError):
+            cache.mkdir(parents=True, exist_ok=True, mode=0o700)
+            partial = file.with_suffix(f".{os.getpid()}")
+            partial.write_bytes(archive)
+            partial.replace(file)
+        return archive
+
+    def _download(self, chart: RemoteChart) -> bytes:
+        if not chart.url.startswith(("http://", "https://") if chart.name else "oci://"):
+            raise HelmError(f"{chart.url} is not an http, https or oci address")
+        with self._runtime.folder() as folder:
+            options = [f"--destination={folder}", *[f"--version={chart.version}"] * bool(chart.version)]
+            reference = chart.name or chart.url
+            # Helm uses the credentials of `helm repo add` only for a chart that is named through that repository.
+            if alias := chart.name and self._repositories.get(None, self._list_repositories).get(chart.url.rstrip("/")):
+                self._run(folder, ["repo", "update", "--", alias])
+                reference = f"{alias}/{chart.name}"
+            elif chart.name:
+                options.append(f"--repo={chart.url}")
+            self._run(folder, ["pull", *options, *["--plain-http"] * chart.plain_http, "--", reference])
+            archive = next(folder.glob("*.tgz"), None)
+            if archive is None:
+                raise HelmError("helm pull gave no archive")
+            return archive.read_bytes()
+
+    def _list_repositories(self) -> dict[str, str]:
+        try:
+            with self._runtime.folder() as folder:
+                listed = json.loads(self._run(folder, ["repo", "list", "--output=json"]).stdout or "[]")
+        except HelmError:
+            return {}  # Helm 3 calls an empty list an error.
+        return {entry["url"].rstrip("/"): entry["name"] for entry in listed}
+
+    def _run(self, folder: Path, arguments: list[str], stdin: bytes = b"") -> Finished:
+        private = {
+            name: str(folder / "cache") for name in ("HELM_CACHE_HOME", "HELM_REPOSITORY_CACHE", "HELM_CONTENT_CACHE")
+        }
+        environment = {**private, "TMPDIR": str(folder), "KUBECONFIG": str(folder / "none"), "HELM_DEBUG": "false"}
+        done = self._runtime.run(["helm", *arguments], stdin=stdin, env=environment)
+        if done.code == 0:
+            return done
+        if "unknown flag" in done.stderr:
+            raise ProgramError("helm is too old; install 3.13 or later")
+        said = done.stderr.replace(f"{folder}/", "").replace("Use --debug flag to render out invalid YAML", "")
+        raise HelmError(" ".join((said.partition("Error: ")[2] or said).split()) or f"exit status {done.code}")

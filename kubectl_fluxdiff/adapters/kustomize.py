@@ -1,0 +1,84 @@
+"""The kustomize program, or the one inside kubectl."""
+
+import os
+import shutil
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from kubectl_fluxdiff.adapters.runtime import Runtime
+from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
+
+_SIGNS_OF_AGE = ('unknown field "sortOptions"', "unknown flag: --load-restrictor")
+_EXECUTABLE_STARTS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+
+
+class BuildError(FluxdiffError):
+    """In kustomize's own words, which may quote any input: sanitize before showing."""
+
+
+@dataclass(frozen=True)
+class PluginFlags:
+    alpha_plugins: bool = False
+    exec: bool = False
+
+
+class Kustomize:
+    def __init__(self, runtime: Runtime, plugins: PluginFlags) -> None:
+        self._runtime = runtime
+        self.plugins = plugins
+        self.builds = 0
+        self.has_started = threading.Event()
+
+    @cached_property
+    def command(self) -> tuple[str, str]:
+        if shutil.which("kustomize"):
+            return ("kustomize", "build")
+        if shutil.which("kubectl"):
+            return ("kubectl", "kustomize")
+        raise ProgramError("neither kustomize nor kubectl was found; install one and put it on PATH")
+
+    @cached_property
+    def plugin_home(self) -> Path:
+        """Where kustomize looks for exec plugins: the first of these that exists."""
+        configured = os.environ.get("KUSTOMIZE_PLUGIN_HOME")
+        xdg = os.environ.get("XDG_CONFIG_HOME")
+        homes = [configured, xdg and f"{xdg}/kustomize/plugin", "~/.config/kustomize/plugin", "~/kustomize/plugin"]
+        candidates = [Path(os.path.expanduser(home)).absolute() for home in homes if home]
+        return next((home for home in candidates if home.is_dir()), candidates[0])
+
+    def build(self, files: Mapping[str, bytes], folder: str, *, run_plugins: bool = False) -> bytes:
+        """Build `folder` of a private copy that holds `files` and nothing else."""
+        command = [*self.command, "--load-restrictor", "LoadRestrictionsNone"]
+        self.builds += 1
+        with self._runtime.folder({f"source/{path}": content for path, content in files.items()}) as private:
+            root = private / "source"
+            environment = {
+                "TMPDIR": str(private),
+                # Collecting less often saves a sixth of a large build's time.
+                "GOGC": "400",
+                "GOMEMLIMIT": "256MiB",
+                "GIT_ALLOW_PROTOCOL": "https:http:ssh",
+                "GIT_TERMINAL_PROMPT": "0",
+            }
+            if run_plugins:
+                command += self._plugin_flags()
+                environment["KUSTOMIZE_PLUGIN_HOME"] = str(self.plugin_home)
+                for path, content in files.items():
+                    if content.startswith(_EXECUTABLE_STARTS):
+                        (root / path).chmod(0o700)
+            done = self._runtime.run([*command, root / folder], env=environment, on_start=self.has_started.set)
+        if done.code == 0:
+            return done.stdout
+        if any(sign in done.stderr for sign in _SIGNS_OF_AGE):
+            raise ProgramError(f"{command[0]} is too old; install kustomize 5 or kubectl 1.27, or later")
+        said = done.stderr.replace(f"{root}/", "").replace(str(root), ".")
+        lines = [line for line in said.partition("\ngoroutine ")[0].splitlines() if not line.startswith("# Warning")]
+        raise BuildError("\n".join(lines).strip().removeprefix("Error: ") or f"exit status {done.code}")
+
+    def _plugin_flags(self) -> list[str]:
+        if self.plugins.exec and self.command[0] == "kubectl":
+            raise ProgramError("kubectl kustomize has no --enable-exec; install kustomize and put it on PATH")
+        return ["--enable-alpha-plugins", *["--enable-exec"] * self.plugins.exec]

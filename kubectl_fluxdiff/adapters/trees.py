@@ -1,0 +1,116 @@
+"""Read-only views of files. Paths are relative, with slashes; the root is the empty string."""
+
+import os
+import posixpath
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from enum import Enum, auto
+from pathlib import Path
+
+from kubectl_fluxdiff import limits
+from kubectl_fluxdiff.errors import FluxdiffError
+
+
+class Entry(Enum):
+    FILE = auto()
+    FOLDER = auto()
+    LINK = auto()
+
+
+class Tree(ABC):
+    @abstractmethod
+    def entries(self, folder: str) -> Mapping[str, Entry]:
+        """What an existing folder holds."""
+
+    @abstractmethod
+    def read(self, path: str) -> bytes:
+        """The content of an existing file."""
+
+    @abstractmethod
+    def origin(self, path: str) -> str:
+        """The path as the user knows it: relative to the checkout's root."""
+
+    def kind(self, path: str) -> Entry | None:
+        """Asks each parent in turn, so that no path leads through a link."""
+        if not path:
+            return Entry.FOLDER
+        parent, name = posixpath.split(path)
+        return self.entries(parent).get(name) if self.kind(parent) is Entry.FOLDER else None
+
+    def walk(self, folder: str = "") -> Iterator[str]:
+        """Every file below `folder`, in name order."""
+        for name, entry in sorted(self.entries(folder).items()):
+            path = posixpath.join(folder, name)
+            if entry is Entry.FOLDER:
+                yield from self.walk(path)
+            elif entry is Entry.FILE:
+                yield path
+
+    def find(self, name: str) -> list[str]:
+        return [path for path in self.walk() if posixpath.basename(path) == name]
+
+    def why_absent(self, path: str) -> str | None:
+        """What kept a file that the user has out of this tree."""
+        return None
+
+    def gaps(self) -> Mapping[str, str]:
+        """Folders that Flux will see more in than we do, each with the reason."""
+        return {}
+
+
+class FolderTree(Tree):
+    """A folder on disk. Each listing and file is read once, so that one run sees one state."""
+
+    def __init__(self, root: Path, checkout: Path) -> None:
+        self.root = root
+        self.checkout = checkout
+        self._prefix = Path(os.path.relpath(root, checkout)).as_posix()
+        self._listings: dict[str, dict[str, Entry]] = {}
+        self._contents: dict[str, bytes] = {}
+
+    def entries(self, folder: str) -> Mapping[str, Entry]:
+        if folder not in self._listings:
+            try:
+                with os.scandir(os.path.join(self.root, folder)) as found:
+                    kinds = {item.name: _entry(item) for item in found if item.name != ".git"}
+            except OSError as error:
+                raise FluxdiffError(f"cannot list it: {error.strerror}", file=self.origin(folder)) from None
+            self._listings[folder] = {name: kind for name, kind in kinds.items() if kind}
+        return self._listings[folder]
+
+    def read(self, path: str) -> bytes:
+        if path not in self._contents:
+            self._contents[path] = read_file(os.path.join(self.root, path), self.origin(path))
+        return self._contents[path]
+
+    def origin(self, path: str) -> str:
+        return posixpath.normpath(posixpath.join(self._prefix, path))
+
+
+def read_file(path: str | Path, shown: str | None = None) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            check_size(os.fstat(file.fileno()).st_size, shown or str(path))
+            return file.read()
+    except OSError as error:
+        raise FluxdiffError(f"cannot read it: {error.strerror}", file=shown or str(path)) from None
+
+
+def check_size(size: int, file: str) -> None:
+    if size > limits.FILE_BYTES:
+        raise FluxdiffError(f"larger than the limit of {limits.FILE_BYTES >> 20} MiB for one file", file=file)
+
+
+def clamp(path: str) -> str:
+    """A path as Flux joins it to an artifact's root: `..` stops there."""
+    return posixpath.normpath(f"/{path.lstrip('/')}")[1:]
+
+
+def is_within(path: str, folder: str) -> bool:
+    return not folder or path == folder or path.startswith(f"{folder}/")
+
+
+def _entry(item: os.DirEntry[str]) -> Entry | None:
+    if item.is_symlink():
+        return Entry.LINK
+    return Entry.FOLDER if item.is_dir() else Entry.FILE if item.is_file() else None

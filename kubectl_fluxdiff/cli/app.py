@@ -1,0 +1,51 @@
+"""The commands, and handing a command line to one."""
+
+from typing import Any
+
+import typer
+
+from kubectl_fluxdiff.cli import build, check, completion, diff, trace, version
+from kubectl_fluxdiff.cli.arguments import normalised
+from kubectl_fluxdiff.cli.option_groups import with_option_groups
+from kubectl_fluxdiff.errors import FluxdiffError
+
+PROGRAM = "kubectl fluxdiff"
+_HELP = """Show what Flux CD will do to the cluster if this checkout is merged, and trace objects back to git.
+
+\b
+Examples:
+  kubectl fluxdiff diff                      # all that comes from this checkout
+  kubectl fluxdiff diff --base origin/main   # with no cluster
+  kubectl fluxdiff trace deployment/web -n shop
+  kubectl fluxdiff check
+
+\b
+Exit codes:
+  0  nothing to report
+  1  changes (diff), an unmanaged object (trace) or a broken file (check)
+  2  an error
+
+kubectl's connection flags work before or after the command.
+"""
+
+
+def command_line() -> Any:
+    settings = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    app = typer.Typer(help=_HELP, add_completion=False, rich_markup_mode=None, context_settings=settings)
+    for command in (diff.diff, build.build, trace.trace, check.check, version.version):
+        app.command()(with_option_groups(command))
+    return typer.main.get_command(app)
+
+
+def dispatch(arguments: list[str]) -> int:
+    root = command_line()
+    if arguments[:1] == ["__complete"]:
+        return completion.complete(root, arguments[1:])
+    try:
+        return int(root.main(normalised(arguments, root), PROGRAM, standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        message = error.format_message() if hasattr(error, "format_message") else str(error)
+        command = getattr(getattr(error, "ctx", None), "command_path", PROGRAM)
+        raise FluxdiffError(f"{message}\nSee '{command} --help' for usage.") from None
+    except typer.Abort:
+        raise KeyboardInterrupt from None

@@ -1,0 +1,73 @@
+"""`kubectl fluxdiff check`"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from kubectl_fluxdiff.adapters.git import WorkingTree
+from kubectl_fluxdiff.adapters.sops import Sops
+from kubectl_fluxdiff.adapters.trees import Entry, Tree, clamp, is_within
+from kubectl_fluxdiff.cli.options import Decrypt, GeneralOptions, flag
+from kubectl_fluxdiff.cli.session import Session
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.printers.problems import check_lines
+from kubectl_fluxdiff.printers.structured import check_document, serialise
+from kubectl_fluxdiff.report import CheckReport
+from kubectl_fluxdiff.sops.decryptor import Decryptor
+
+
+def check(
+    general: GeneralOptions,
+    paths: Annotated[list[str] | None, typer.Argument(metavar="[PATH]...", show_default=False)] = None,
+    output: Annotated[Literal["text", "json", "yaml"], flag("-o --output", "The output format.")] = "text",
+    decrypt: Decrypt = False,
+) -> int:
+    """Test every SOPS file of the checkout, or those at PATH. Needs no cluster.
+
+    \b
+    Examples:
+      kubectl fluxdiff check
+      kubectl fluxdiff check apps/ --decrypt    # also prove that each file decrypts
+
+    \b
+    Exit codes:
+      0  all sound
+      1  a file is broken
+      2  an error
+    """
+    session = Session(general)
+
+    def work() -> CheckReport:
+        from kubectl_fluxdiff.sops.preflight import check_files
+
+        wanted: dict[Path, list[str]] = {}
+        for path in map(Path, paths or [str(session.checkout.root)]):
+            if not path.exists():
+                raise FluxdiffError("there is no such file or folder", file=str(path))
+            place = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+            root = session.checkout.root_of(place if path.is_dir() else place.parent)
+            wanted.setdefault(root, []).append(clamp(place.relative_to(root).as_posix()))
+        decryptor = Decryptor(Sops(session.runtime)) if decrypt else None
+        trees = {session.checkout.files(root): places for root, places in wanted.items()}
+        reports = [check_files(tree, _files(tree, places), decryptor) for tree, places in trees.items()]
+        return CheckReport(
+            sum(report.files for report in reports), tuple(p for report in reports for p in report.problems)
+        )
+
+    report = session.supervise(work)
+    session.console.result(check_lines(report) if output == "text" else serialise(check_document(report), output))
+    return 1 if any(problem.is_error for problem in report.problems) else 0
+
+
+def _files(tree: Tree, places: list[str]) -> list[str]:
+    """What git ignores is never merged, and is often a decrypted copy; it is checked only when it is named."""
+    folders = [place for place in places if tree.kind(place) is Entry.FOLDER]
+    found = [place for place in places if place not in folders]
+    if folders and isinstance(tree, WorkingTree):
+        for path in tree.git.files():
+            if any(is_within(path, folder) for folder in folders):
+                found += tree.walk(clamp(path)) if tree.kind(clamp(path)) is Entry.FOLDER else [path]
+    else:
+        found += [path for folder in folders for path in tree.walk(folder)]
+    return sorted({path for path in found if tree.kind(path) is Entry.FILE})

@@ -1,0 +1,53 @@
+"""The entry point, and the one error handler."""
+
+import gc
+import os
+import sys
+from typing import NoReturn
+
+
+def main() -> NoReturn:
+    # Nearly all that a run allocates lives until it ends, so collecting as it grows is wasted time.
+    gc.set_threshold(200_000, 20, 20)
+    # Threads that stage files and read sockets would otherwise wait 5 ms behind a busy one, at every call.
+    sys.setswitchinterval(0.0005)
+    code = run(sys.argv[1:])
+    # Everything is flushed and cleaned up by now; threads still waiting on a socket must not hold the exit.
+    os._exit(code)
+
+
+def complete() -> NoReturn:
+    sys.argv.insert(1, "__complete")
+    main()
+
+
+def run(arguments: list[str]) -> int:
+    from kubectl_fluxdiff.cli.console import Console
+    from kubectl_fluxdiff.errors import FluxdiffError
+    from kubectl_fluxdiff.model.problems import Problem
+
+    try:
+        from kubectl_fluxdiff.cli.app import dispatch
+
+        return dispatch(arguments)
+    except FluxdiffError as error:
+        problem = Problem.of(error)
+    except KeyboardInterrupt:
+        problem = Problem.error("interrupted")
+    except Exception as error:
+        problem = Problem.error(_describe_crash(error))
+    Console().problems([problem])
+    return 2
+
+
+def _describe_crash(error: Exception) -> str:
+    """Its kind and place, but not its text, which may hold a secret."""
+    import traceback
+
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}{f': {error.filename}' if error.filename else ''}"
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "kubectl_fluxdiff" in frame.filename]
+    places = " < ".join(
+        f"{frame.filename.rpartition('kubectl_fluxdiff' + os.sep)[2]}:{frame.lineno}" for frame in frames[:-5:-1]
+    )
+    return f"internal error, {type(error).__name__} at {places}; please report it"

@@ -1,0 +1,97 @@
+"""The flags that several commands share."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import typer
+
+
+def flag(names: str, help: str, metavar: str | None = None, **settings: Any) -> Any:
+    return typer.Option(*names.split(), help=help, metavar=metavar, **settings)
+
+
+Words = Annotated[list[str] | None, typer.Argument(metavar="[kustomization|ks] [NAME]", show_default=False)]
+LocalSources = Annotated[
+    list[str] | None, flag("--local-sources", "Folders that hold sources, as Kind/namespace/name=PATH.", "LIST")
+]
+Decrypt = Annotated[bool, flag("--decrypt", "Run your sops to decrypt. Without it, no key service is contacted.")]
+
+
+@dataclass(frozen=True)
+class ScopeOptions:
+    path: Annotated[str | None, flag("--path", "The named Kustomization's folder. Default: its spec.path.", "PATH")] = (
+        None
+    )
+    recursive: Annotated[bool, flag("-r --recursive", "Include the named Kustomization's descendants.")] = False
+    selector: Annotated[str | None, flag("-l --selector", "Only Kustomizations with these labels.", "LABELS")] = None
+    all_namespaces: Annotated[bool, flag("-A --all-namespaces", "With no NAME, disregard -n.")] = False
+    kustomization_file: Annotated[
+        str | None, flag("--kustomization-file", "Take the named Kustomization's spec from this file.", "FILE")
+    ] = None
+    ignore_not_found: Annotated[
+        bool, flag("--ignore-not-found", "Treat a --kustomization-file that the cluster lacks as new.")
+    ] = False
+    cluster_path: Annotated[
+        str | None, flag("--cluster-path", "With no cluster: the folder given to flux bootstrap --path.", "PATH")
+    ] = None
+    local_sources: LocalSources = None
+
+
+@dataclass(frozen=True)
+class RenderingOptions:
+    ignore_paths: Annotated[
+        list[str] | None, flag("--ignore-paths", "Patterns to leave out, as in .gitignore.", "LIST")
+    ] = None
+    substitute: Annotated[list[str] | None, flag("--substitute", "Set a post-build variable.", "NAME=VALUE")] = None
+    substitute_file: Annotated[
+        list[str] | None, flag("--substitute-file", "Set variables from NAME=VALUE lines.", "FILE")
+    ] = None
+    strict_substitute: Annotated[bool, flag("--strict-substitute", "Make an unset variable an error.")] = False
+    decrypt: Decrypt = False
+    failure_policy: Annotated[
+        Literal["fail", "skip"] | None, flag("--failure-policy", "What a broken SOPS file does. Default: fail.")
+    ] = None
+    helm: Annotated[bool, flag("--helm", "Render each HelmRelease with your helm.")] = False
+    enable_alpha_plugins: Annotated[bool, flag("--enable-alpha-plugins", "Run kustomize plugins.")] = False
+    enable_exec: Annotated[bool, flag("--enable-exec", "Also run KRM exec functions.")] = False
+    in_memory_build: Annotated[
+        bool, flag("--in-memory-build", "Accepted as flux's; nothing writes to the checkout.")
+    ] = False
+
+
+@dataclass(frozen=True)
+class GeneralOptions:
+    namespace: Annotated[
+        str | None,
+        flag("-n --namespace", "Default: the context's, then $FLUX_SYSTEM_NAMESPACE or flux-system.", "NAME"),
+    ] = None
+    timeout: Annotated[str, flag("--timeout", "Give up after this long.", "DURATION")] = "5m"
+    concurrency: Annotated[int, flag("--concurrency", "Most requests to the cluster at once.", "N", min=1)] = 16
+    color: Annotated[Literal["auto", "always", "never"], flag("--color", "auto needs a terminal and no NO_COLOR.")] = (
+        "auto"
+    )
+    progress_bar: Annotated[bool, flag("--progress-bar/--no-progress-bar", "Show progress on a terminal.")] = True
+    verbose: Annotated[bool, flag("-v --verbose", "Log requests and commands.")] = False
+    kubeconfig: Annotated[str | None, flag("--kubeconfig", "The kubeconfig to use.", "FILE")] = None
+    context: Annotated[str | None, flag("--context", "The kubeconfig context to use.", "NAME")] = None
+    cluster: Annotated[str | None, flag("--cluster", "The kubeconfig cluster to use.", "NAME")] = None
+    user: Annotated[str | None, flag("--user", "The kubeconfig user to use.", "NAME")] = None
+    server: Annotated[str | None, flag("-s --server", "The API server's address.", "URL")] = None
+    token: Annotated[str | None, flag("--token", "A bearer token for the API server.", "TOKEN")] = None
+    as_user: Annotated[str | None, flag("--as", "A user to impersonate.", "NAME")] = None
+    as_group: Annotated[list[str] | None, flag("--as-group", "A group to impersonate.", "NAME")] = None
+    as_uid: Annotated[str | None, flag("--as-uid", "A UID to impersonate.", "UID")] = None
+    certificate_authority: Annotated[str | None, flag("--certificate-authority", "The server's CA.", "FILE")] = None
+    client_certificate: Annotated[str | None, flag("--client-certificate", "A client certificate.", "FILE")] = None
+    client_key: Annotated[str | None, flag("--client-key", "The client certificate's key.", "FILE")] = None
+    tls_server_name: Annotated[
+        str | None, flag("--tls-server-name", "The name in the server's certificate.", "NAME")
+    ] = None
+    insecure_skip_tls_verify: Annotated[bool, flag("--insecure-skip-tls-verify", "Do not verify the server.")] = False
+    request_timeout: Annotated[
+        str, flag("--request-timeout", "Give up on one request after this long.", "DURATION")
+    ] = "0"
+    # Tuning for Go's client, which command lines written for flux may carry.
+    go_client_tuning: Annotated[
+        list[str] | None, flag("--cache-dir --kube-api-burst --kube-api-qps", "", hidden=True)
+    ] = None

@@ -1,0 +1,126 @@
+"""One run of a command: its console, its cluster, and its end, however that comes."""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.adapters.kubeconfig import ConnectionFlags, load_connection
+from kubectl_fluxdiff.adapters.runtime import Runtime
+from kubectl_fluxdiff.cli.arguments import seconds
+from kubectl_fluxdiff.cli.console import Console
+from kubectl_fluxdiff.cli.options import GeneralOptions
+from kubectl_fluxdiff.discover.checkout import Checkout
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.printers.terminal import Line
+from kubectl_fluxdiff.sanitizer.text import KnownSecrets
+
+T = TypeVar("T")
+
+_SAME_NAMED_FLAGS = [
+    "kubeconfig",
+    "context",
+    "cluster",
+    "user",
+    "namespace",
+    "server",
+    "token",
+    "as_user",
+    "as_uid",
+    "certificate_authority",
+    "client_certificate",
+    "client_key",
+    "tls_server_name",
+    "insecure_skip_tls_verify",
+]
+_GRACE_SECONDS = 1.0
+"""For the work to report its own time-out, which names the cause."""
+_NO_TIMEOUT = 7 * 24 * 3600.0
+_ENDING_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)
+]
+
+
+class Session:
+    def __init__(self, options: GeneralOptions) -> None:
+        self.options = options
+        self.console = Console(options.color, progress=options.progress_bar and not options.verbose)
+        self.runtime = Runtime(min(seconds("--timeout", options.timeout) or _NO_TIMEOUT, _NO_TIMEOUT))
+        self.secrets = KnownSecrets()
+        logger = logging.getLogger("kubectl_fluxdiff")
+        logger.setLevel(logging.DEBUG if options.verbose else logging.WARNING)
+        logger.handlers = [_SanitizedLog(self.console, self.secrets)]
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        options = self.options
+        flags = ConnectionFlags(
+            as_groups=tuple(options.as_group or ()),
+            request_timeout=seconds("--request-timeout", options.request_timeout) or None,
+            **{name: getattr(options, name) for name in _SAME_NAMED_FLAGS},
+        )
+        return Cluster(load_connection(flags), self.runtime, options.concurrency)
+
+    @cached_property
+    def checkout(self) -> Checkout:
+        return Checkout(self.runtime, Path.cwd())
+
+    def namespaces(self, cluster: Cluster | None) -> tuple[str, ...]:
+        """Where to seek a name, in order."""
+        if self.options.namespace:
+            return (self.options.namespace,)
+        flux = os.environ.get("FLUX_SYSTEM_NAMESPACE") or "flux-system"
+        context = cluster.connection.namespace if cluster else None
+        return tuple(dict.fromkeys((context, flux) if context else (flux, "default")))
+
+    def supervise(self, work: Callable[[], T]) -> T:
+        """Work in another thread, so that this one is free to end the run on a signal or at --timeout."""
+        result: Future[T] = Future()
+
+        def attempt() -> None:
+            try:
+                result.set_result(work())
+            except BaseException as error:
+                result.set_exception(error)
+
+        def interrupt(number: int, _: object) -> None:
+            _handle_signals(signal.SIG_IGN)
+            raise FluxdiffError(f"interrupted by {signal.Signals(number).name}")
+
+        _handle_signals(interrupt)
+        try:
+            threading.Thread(target=attempt, daemon=True).start()
+            if not wait([result], self.runtime.remaining() + _GRACE_SECONDS).done:
+                raise FluxdiffError(f"timed out after {self.runtime.timeout:g}s; raise --timeout")
+            return result.result()
+        finally:
+            _handle_signals(signal.SIG_IGN)
+            self.runtime.close()
+            self.console.progress("")
+            _handle_signals(interrupt)
+
+
+def _handle_signals(handler: Callable[[int, object], None] | signal.Handlers) -> None:
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, handler)
+
+
+class _SanitizedLog(logging.Handler):
+    def __init__(self, console: Console, secrets: KnownSecrets) -> None:
+        super().__init__()
+        self._console = console
+        self._secrets = secrets
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = self._secrets.hide_in_message(record.getMessage())
+        if record.levelno >= logging.WARNING:
+            self._console.problems([Problem.warning(message)])
+        else:
+            self._console.remark([Line(f"{record.relativeCreated / 1000:7.3f}s {message}")])

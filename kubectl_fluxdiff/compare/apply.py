@@ -1,0 +1,169 @@
+"""What the controller's apply will do to one object (fluxcd/pkg ssa ApplyAll)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
+from kubectl_fluxdiff.compare import takeover
+from kubectl_fluxdiff.compare.arrivals import Arrivals
+from kubectl_fluxdiff.compare.client_side import apply_locally
+from kubectl_fluxdiff.compare.dry_run import READ_ONLY, DryRunner, Unvalidated, drop_undeclared, is_immutable_error
+from kubectl_fluxdiff.compare.ignore_rules import ignored_pointers, without_pointers
+from kubectl_fluxdiff.compare.outcome import Outcome, created_view, drift_view, skip_reason
+from kubectl_fluxdiff.compare.shortcut import is_already_applied
+from kubectl_fluxdiff.compare.unknowns import Filled, fill
+from kubectl_fluxdiff.documents import Json, clone, same
+from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.model.objects import NAMESPACE, ObjectId, is_marked, labelled_owner
+from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.report import Action, Caveat
+
+
+@dataclass(frozen=True)
+class Subject:
+    id: ObjectId
+    rendered: RenderedObject
+    live: Json | None
+    kustomization: Kustomization
+    earlier: Callable[[], RenderedObject | None]
+    applied_revision: str
+
+
+class Applier:
+    def __init__(self, cluster: Cluster, arrivals: Arrivals, *, exhaustive: bool) -> None:
+        self._cluster = cluster
+        self._arrivals = arrivals
+        self._exhaustive = exhaustive
+        self.dry_runner = DryRunner(cluster, arrivals)
+
+    def predict(self, subject: Subject) -> Outcome:
+        rendered, live = subject.rendered, subject.live
+        if reason := skip_reason(rendered, live):
+            return Outcome.of(rendered, subject.id, Action.SKIPPED, reason)
+        if rendered.refusal:
+            return Outcome.of(rendered, subject.id, Action.FAILED, rendered.refusal)
+        needs_past = live is not None and rendered.has_unknowns and rendered.encrypted
+        filled = fill(rendered, live, subject.earlier() if needs_past else None)
+        outcome = replace(
+            Outcome.of(rendered, subject.id, Action.FAILED, *filled.note(subject.applied_revision)),
+            owner=labelled_owner(live) if live else None,
+            secret_places=frozenset(filled.secret_places),
+            reencrypted_keys=frozenset(str(path[-1]) for path in filled.reencrypted),
+            caveats=frozenset(filled.caveats),
+            sent=(filled.manifest, live),
+        )
+        resource = self._cluster.resource_of(filled.manifest)
+        if obstacle := self._obstacle(subject, resource):
+            return _noted(outcome, obstacle)
+        try:
+            result, warnings = self._apply(subject, resource, filled)
+        except ApiError as error:
+            assert resource is not None
+            return self._refused(outcome, subject, resource, filled, error)
+        return self._compare(replace(outcome, warnings=warnings), subject, resource, filled, result)
+
+    def _obstacle(self, subject: Subject, resource: Resource | None) -> str | None:
+        id, manifest = subject.id, subject.rendered.content
+        if resource is None and not self._arrivals.defines(manifest):
+            return f"the cluster serves no {id.kind} in {manifest['apiVersion']}, and no CRD in this run defines it"
+        namespaced = resource.namespaced if resource else self._arrivals.is_namespaced(id.type)
+        if namespaced and not id.namespace:
+            return "it has no namespace, and Flux gives it none; set one, or the Kustomization's spec.targetNamespace"
+        return None
+
+    def _apply(
+        self, subject: Subject, resource: Resource | None, filled: Filled
+    ) -> tuple[Json | Unvalidated, tuple[str, ...]]:
+        manifest, live = filled.manifest, subject.live
+        # The service account may have lost a right since the last apply, which only a dry-run shows.
+        may_skip = not self._exhaustive and not self.dry_runner.service_account(subject.kustomization)
+        if live and may_skip and is_already_applied(manifest, live):
+            return live, ()
+        if resource is None:
+            return Unvalidated("its CustomResourceDefinition arrives in the same change"), ()
+        if live and subject.rendered.provisional_name:
+            # If it differs at all it is a new object, so the server's view of updating this one does not matter.
+            return apply_locally(manifest, live), ()
+        try:
+            result = self.dry_runner.apply(resource, manifest, subject.kustomization)
+        except ApiError as error:
+            if "not declared in schema" not in error.message:
+                raise
+            before = clone(manifest)
+            warnings = drop_undeclared(manifest)
+            if same(before, manifest):
+                raise
+            return self.dry_runner.apply(resource, manifest, subject.kustomization), warnings
+        return result, drop_undeclared(manifest) if result == Unvalidated(READ_ONLY) else ()
+
+    def _refused(
+        self, outcome: Outcome, subject: Subject, resource: Resource, filled: Filled, error: ApiError
+    ) -> Outcome:
+        manifest, live = filled.manifest, subject.live
+        if filled.may_have_caused(error.message) and error.status in (400, 422, 500):
+            return self._compare(outcome, subject, resource, filled, Unvalidated("some of its values are unknown"))
+        forced = subject.kustomization.spec.get("force") or any(
+            is_marked(side, "force", "enabled") for side in (manifest, live)
+        )
+        if not (live and forced and is_immutable_error(error)):
+            return replace(outcome, said_by_server=error.message)
+        if refusal := self.dry_runner.refusal_to_create(resource, manifest):
+            note = "under force, Flux will delete it and then fail to create it again"
+            return replace(_noted(outcome, note), said_by_server=refusal.message)
+        merged = apply_locally(manifest, live)
+        filled.mark_changes(merged)
+        note = "an immutable field changes, so force deletes it and creates it again"
+        return replace(_noted(outcome, note), action=Action.REPLACED, before=drift_view(live), after=drift_view(merged))
+
+    def _compare(
+        self, outcome: Outcome, subject: Subject, resource: Resource | None, filled: Filled, result: Json | Unvalidated
+    ) -> Outcome:
+        manifest, live = filled.manifest, subject.live
+        if isinstance(result, Unvalidated):
+            if live is None and self._lacks_namespace(subject.id):
+                return _noted(
+                    outcome, f"the namespace {subject.id.namespace} does not exist, and nothing in this run creates it"
+                )
+            if result.reason == READ_ONLY or live:
+                outcome = replace(outcome, caveats=outcome.caveats | {Caveat.CLIENT_SIDE})
+            how = "compared client-side" if live or result.reason == READ_ONLY else "the server could not validate it"
+            outcome = _noted(outcome, f"{how}, since {result.reason}")
+        if live is None:
+            return replace(outcome, action=Action.CREATED, after=created_view(subject.rendered))
+        merged = apply_locally(manifest, live) if isinstance(result, Unvalidated) else result
+        cleaned = takeover.needs_clean_up(live, manifest) and not any(
+            is_marked(side, "ssa", "Merge") for side in (manifest, live)
+        )
+        if cleaned:
+            stripped = takeover.clean_up(merged, manifest)
+            lost_fields = resource and not same(
+                drift_view(stripped) | {"metadata": None}, drift_view(merged) | {"metadata": None}
+            )
+            merged = (
+                self.dry_runner.with_defaults(resource, subject.id, stripped) if resource and lost_fields else stripped
+            )
+            managers = ", ".join(takeover.displaced_managers(live))
+            outcome = _noted(
+                outcome, f"Flux undoes what {managers} set" if managers else "Flux removes metadata left by kubectl"
+            )
+        if filled.changed or filled.reencrypted:
+            filled.mark_changes(merged := clone(merged))
+        pointers = ignored_pointers(subject.kustomization.spec, merged)
+        before, after = (without_pointers(drift_view(side), pointers) for side in (live, merged))
+        if not cleaned and (merged is live or same(before, after)):
+            return replace(outcome, action=Action.UNCHANGED, notes=(), sent=())
+        return replace(outcome, action=Action.CONFIGURED, before=before, after=after)
+
+    def _lacks_namespace(self, id: ObjectId) -> bool:
+        namespace = NAMESPACE.id("", id.namespace)
+        if not id.namespace or self._arrivals.brings(namespace):
+            return False
+        try:
+            return self._cluster.get(namespace) is None
+        except ApiError:
+            return False
+
+
+def _noted(outcome: Outcome, note: str) -> Outcome:
+    return replace(outcome, notes=(*outcome.notes, note))

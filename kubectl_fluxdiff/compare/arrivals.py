@@ -1,0 +1,76 @@
+"""What the change itself brings, which the server does not know of when it judges a dry-run."""
+
+import re
+from collections.abc import Iterable
+
+from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.documents import Json, dig, mappings_at, same, text_at
+from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.model.objects import CRD, Kind, ObjectId, version_of
+from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
+
+_NOT_FOUND = re.compile(r'([\w.]+) "([^"]+)" not found|no (\w+) with name (\S+) was found')
+
+
+class Arrivals:
+    def __init__(self, objects: Iterable[RenderedObject]) -> None:
+        objects = [rendered for rendered in objects if not rendered.skip_reason]
+        self._ids = {rendered.id for rendered in objects}
+        self._rbac = [rendered for rendered in objects if rendered.id.group == "rbac.authorization.k8s.io"]
+        self._definitions = {
+            Kind(
+                text_at(rendered.content, "spec", "group"), text_at(rendered.content, "spec", "names", "kind")
+            ): rendered
+            for rendered in objects
+            if rendered.id.type == CRD
+        }
+
+    def is_namespaced(self, kind: Kind) -> bool | None:
+        definition = self._definitions.get(kind)
+        return None if definition is None else dig(definition.content, "spec", "scope") != "Cluster"
+
+    def defines(self, manifest: Json) -> bool:
+        definition = self._definitions.get(ObjectId.of(manifest).type)
+        versions = mappings_at(definition.content, "spec", "versions") if definition else []
+        return any(version.get("name") == version_of(manifest) and version.get("served") for version in versions)
+
+    def brings(self, id: ObjectId) -> bool:
+        return id in self._ids
+
+    def grants_anew(self, account: ObjectId, cluster: Cluster) -> bool:
+        """Whether a binding of this service account, or the role that it binds, is new or changed."""
+        subject = {"kind": account.kind, "name": account.name}.items()
+        bindings = [
+            r for r in self._rbac if any(subject <= entry.items() for entry in mappings_at(r.content, "subjects"))
+        ]
+        roles = {(text_at(r.content, "roleRef", "kind"), text_at(r.content, "roleRef", "name")) for r in bindings}
+        for rendered in (*bindings, *(r for r in self._rbac if (r.id.kind, r.id.name) in roles)):
+            live = cluster.get(rendered.id)
+            subjects = (
+                [entry.get("name") for entry in mappings_at(side, "subjects")] for side in (live, rendered.content)
+            )
+            if (
+                live is None
+                or next(subjects) != next(subjects)
+                or not same(live.get("rules"), rendered.content.get("rules"))
+            ):
+                return True
+        return False
+
+    def excuse(self, manifest: Json, error: ApiError, cluster: Cluster) -> str | None:
+        """What arrives in the same change and would have made the server answer otherwise."""
+        id = ObjectId.of(manifest)
+        if missing := _NOT_FOUND.search(error.message):
+            resource, name = (missing[1] or missing[3]).lower(), missing[2] or missing[4]
+            for other in self._ids:
+                if (
+                    other.name == name
+                    and other.namespace in ("", id.namespace)
+                    and resource.startswith(other.kind.lower())
+                ):
+                    return f"its {other.kind} arrives in the same change"
+        if error.status in (400, 422, 500) and (definition := self._definitions.get(id.type)):
+            live = cluster.get(definition.id._replace(namespace=""))
+            if not same(dig(live, "spec", "versions"), as_written(dig(definition.content, "spec", "versions"))):
+                return "its CustomResourceDefinition changes in the same change"
+        return None

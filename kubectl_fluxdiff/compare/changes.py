@@ -1,0 +1,36 @@
+"""The fields in which two versions of an object differ."""
+
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from typing import Any
+
+from kubectl_fluxdiff.documents import FieldPath, item_name, same
+from kubectl_fluxdiff.report import FieldChange
+
+
+def field_changes(old: Any, new: Any, path: FieldPath = ()) -> Iterator[FieldChange]:
+    """In the order of a JSON patch: each list position counts on the changes before it."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in sorted(old.keys() | new.keys()):
+            if key not in new:
+                yield FieldChange("remove", (*path, key), old=old[key])
+            elif key not in old:
+                yield FieldChange("add", (*path, key), new=new[key])
+            else:
+                yield from field_changes(old[key], new[key], (*path, key))
+    elif isinstance(old, list) and isinstance(new, list):
+        yield from _list_changes(old, new, path)
+    elif not same(old, new):
+        yield FieldChange("replace", path, old, new)
+
+
+def _list_changes(old: list[Any], new: list[Any], path: FieldPath) -> Iterator[FieldChange]:
+    old_keys, new_keys = ([item_name(item) or repr(item) for item in side] for side in (old, new))
+    for _, old_start, old_end, start, end in SequenceMatcher(None, old_keys, new_keys, autojunk=False).get_opcodes():
+        paired = min(old_end - old_start, end - start)
+        for offset in range(paired):
+            yield from field_changes(old[old_start + offset], new[start + offset], (*path, start + offset))
+        yield from (
+            FieldChange("remove", (*path, start + paired), old=item) for item in old[old_start + paired : old_end]
+        )
+        yield from (FieldChange("add", (*path, index), new=new[index]) for index in range(start + paired, end))

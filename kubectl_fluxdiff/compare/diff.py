@@ -1,0 +1,149 @@
+"""A whole diff: each selected Kustomization against the baseline, then what follows from the deletions."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from kubectl_fluxdiff.compare.baseline import Baseline
+from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.compare.ownership import Ownership
+from kubectl_fluxdiff.compare.pruning import Pruner
+from kubectl_fluxdiff.compare.reporting import Exposure, sanitize
+from kubectl_fluxdiff.concurrency import CORES, parallel_map
+from kubectl_fluxdiff.discover.fleet import Fleet
+from kubectl_fluxdiff.discover.member import Member
+from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, SECRET, ObjectId
+from kubectl_fluxdiff.model.problems import Problem, said_once
+from kubectl_fluxdiff.model.rendering import Rendering
+from kubectl_fluxdiff.report import CHANGES, Action, Caveat, DiffReport, KustomizationReport
+
+if TYPE_CHECKING:
+    from kubectl_fluxdiff.compare.releases import ReleaseComparer
+
+
+@dataclass
+class _Section:
+    member: Member
+    outcomes: list[Outcome] = field(default_factory=list)
+
+
+class Diff:
+    def __init__(
+        self, fleet: Fleet, selected: list[Member], baseline: Baseline, releases: "ReleaseComparer | None"
+    ) -> None:
+        self._fleet = fleet
+        self._selected = selected
+        self._baseline = baseline
+        self._releases = releases
+        self._ownership = Ownership(fleet.members, selected, baseline)
+        self._pruner = Pruner(baseline, self._ownership)
+
+    def report(self, problems: list[Problem]) -> DiffReport:
+        sections = self._apply()
+        self._cascade(sections)
+        finished = parallel_map(self._finish, sections.values(), 2 * CORES if self._releases else 1)
+        kept = [
+            (report, found)
+            for section, (report, found) in zip(sections.values(), finished, strict=True)
+            if self._baseline.is_affected(section.member)
+            or any(entry.action in CHANGES for entry in report.objects)
+            or any(p.is_error for p in found)
+        ]
+        problems = [*problems, *(problem for _, found in kept for problem in found)]
+        return DiffReport(tuple(report for report, _ in kept), tuple(said_once(problems)), self._baseline.name)
+
+    def _apply(self) -> dict[ObjectId, _Section]:
+        sections = {member.id: _Section(member) for member in self._selected}
+        pairs = [(member, rendered) for member in self._selected for rendered in member.objects]
+        outcomes = parallel_map(lambda pair: self._baseline.predict(*pair), pairs, self._baseline.concurrency)
+        for (member, _), outcome in zip(pairs, outcomes, strict=True):
+            sections[member.id].outcomes += filter(None, [self._ownership.attribute(outcome, member)])
+        for member in self._selected:
+            if member.rendering and not member.rendering.failed:
+                sections[member.id].outcomes += self._pruner.prune(member)
+        return sections
+
+    def _cascade(self, sections: dict[ObjectId, _Section]) -> None:
+        def deleted_children(outcomes: list[Outcome]) -> list[ObjectId]:
+            return [o.id for o in outcomes if o.action is Action.DELETED and o.id.type == KUSTOMIZATION]
+
+        pending = [member.id for member in self._selected if member.removed]
+        pending += [id for section in sections.values() for id in deleted_children(section.outcomes)]
+        done = set()
+        for id in pending:
+            if id not in done and (kustomization := self._baseline.applier_of(id)):
+                done.add(id)
+                section = sections.setdefault(id, _Section(Member(kustomization, kustomization, removed=True)))
+                if kustomization.spec.get("kubeConfig") and self._baseline.name == "live":
+                    reason = "it is deleted, and spec.kubeConfig puts its objects in another cluster"
+                    section.member = replace(section.member, skip_reason=reason)
+                    continue
+                listed = {outcome.id for outcome in section.outcomes}
+                section.outcomes += [
+                    outcome for outcome in self._pruner.cascade(kustomization) if outcome.id not in listed
+                ]
+                pending += deleted_children(section.outcomes)
+
+    def _finish(self, section: _Section) -> tuple[KustomizationReport, list[Problem]]:
+        member, rendering = section.member, section.member.rendering or Rendering()
+        problems = [*rendering.problems, *(self._baseline.problems(member) if member.rendering else ())]
+        if any(outcome.action is Action.FAILED and outcome.sent for outcome in section.outcomes):
+            problems.append(
+                Problem.warning(
+                    "Flux stops at the stage in which an object fails, and prunes nothing until it is mended"
+                )
+            )
+        entries = []
+        for outcome in section.outcomes:
+            outcome, exposure = self._with_history(self._annotated(outcome), member)
+            entries.append(sanitize(outcome, exposure))
+        if self._releases:
+            for comparison in self._releases.compare_all(
+                section.outcomes, Exposure(rendering.secret_inputs, _takes_secrets(member.kustomization))
+            ):
+                problems += comparison.problems
+                entries += [sanitize(outcome, comparison.exposure) for outcome in comparison.outcomes]
+        problems += [problem for _, found in entries for problem in found]
+        id = member.kustomization.shown_id
+        report = KustomizationReport(
+            id,
+            member.kustomization.shown_path,
+            tuple(entry for entry, _ in entries),
+            rendering.conditions,
+            member.skip_reason,
+            rendering.failed,
+        )
+        return report, [replace(problem, kustomization=id.key) for problem in problems]
+
+    def _annotated(self, outcome: Outcome) -> Outcome:
+        if outcome.action in CHANGES and outcome.id.type == RESOURCE_SET:
+            return replace(
+                outcome, notes=(*outcome.notes, "its templates were not expanded, so its objects are not shown")
+            )
+        if outcome.action in CHANGES and outcome.id.type == HELM_RELEASE and not self._releases:
+            return replace(outcome, caveats=outcome.caveats | {Caveat.HELM_NOT_RENDERED})
+        return outcome
+
+    def _with_history(self, outcome: Outcome, member: Member) -> tuple[Outcome, Exposure]:
+        """A field that is public in the checkout may hold, in the cluster, a secret from an earlier revision."""
+        values = member.rendering.secret_inputs if member.rendering else frozenset()
+        if outcome.before is None and outcome.rendered is not None:
+            return outcome, Exposure(values)
+        owner = outcome.owner or member.id
+        appliers = [member.kustomization, *filter(None, [self._baseline.applier_of(owner)])]
+        substitutes = bool(values or member.variables.unread or member.variables.unknown) or any(
+            map(_takes_secrets, appliers)
+        )
+        decrypts = any(applier.decrypts for applier in appliers)
+        if not (substitutes or (decrypts and outcome.before and outcome.id.type != SECRET)):
+            return outcome, Exposure(values)
+        earlier = self._baseline.earlier(owner)
+        if earlier:
+            values |= earlier.secret_inputs
+            found = earlier.by_id.get(outcome.rendered.id if outcome.rendered else outcome.id)
+            outcome = replace(outcome, earlier=outcome.earlier or found)
+        return outcome, Exposure(values, in_any_field=substitutes or earlier is None)
+
+
+def _takes_secrets(kustomization: Kustomization) -> bool:
+    return any(id.type == SECRET for id, _ in kustomization.variable_sources)

@@ -1,0 +1,43 @@
+"""A Kustomization's `spec.ignore`: fields whose drift Flux leaves alone."""
+
+from typing import Any
+
+from kubectl_fluxdiff import patterns
+from kubectl_fluxdiff.documents import Json, list_at, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.label_selectors import Selector
+from kubectl_fluxdiff.model.objects import ObjectId, version_of
+
+
+def ignored_pointers(spec: Json, manifest: Json) -> list[str]:
+    rules = [rule for rule in mappings_at(spec, "ignore") if _targets(mapping_at(rule, "target"), manifest)]
+    return [str(pointer) for rule in rules for pointer in list_at(rule, "paths")]
+
+
+def without_pointers(manifest: Json, pointers: list[str]) -> Json:
+    for pointer in pointers:
+        steps = [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+        manifest = _without(manifest, steps) if steps else {key: manifest[key] for key in ("apiVersion", "kind")}
+    return manifest
+
+
+def _without(value: Any, steps: list[str]) -> Any:
+    step, *rest = steps
+    if isinstance(value, dict) and step in value:
+        pruned = {
+            key: _without(child, rest) if key == step else child for key, child in value.items() if rest or key != step
+        }
+        # A map that held only the ignored field is the same as none.
+        return {key: child for key, child in pruned.items() if key != step or child != {}}
+    if isinstance(value, list) and step.isdecimal() and (index := int(step)) < len(value):
+        return [*value[:index], *([_without(value[index], rest)] if rest else []), *value[index + 1 :]]
+    return value
+
+
+def _targets(target: Json, manifest: Json) -> bool:
+    identity = ObjectId.of(manifest)._asdict() | {"version": version_of(manifest)}
+    return all(
+        patterns.fullmatch(text_at(target, key), value) for key, value in identity.items() if text_at(target, key)
+    ) and all(
+        Selector(text_at(target, f"{field}Selector")).matches(mapping_at(manifest, "metadata", f"{field}s"))
+        for field in ("label", "annotation")
+    )

@@ -1,0 +1,79 @@
+"""Reading `managedFields`: who owns which field of a live object."""
+
+import json
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from kubectl_fluxdiff.adapters.cluster import FIELD_MANAGER
+from kubectl_fluxdiff.documents import Json, mappings_at, same
+
+_GONE = object()
+
+
+def entries(manifest: Json) -> list[Json]:
+    return mappings_at(manifest, "metadata", "managedFields")
+
+
+def is_fluxs(entry: Json) -> bool:
+    return entry.get("manager") == FIELD_MANAGER and entry.get("operation") == "Apply" and not entry.get("subresource")
+
+
+def union(managers: Iterable[Json]) -> Json:
+    """One `fieldsV1` tree for several entries."""
+    tree: Json = {}
+    for entry in managers:
+        _merge(tree, entry.get("fieldsV1") or {})
+    return tree
+
+
+def selects(step: str, item: Any) -> bool:
+    """Whether a step of a `fieldsV1` tree, `k:{…}` or `v:…`, means this list item."""
+    if step.startswith("k:"):
+        return isinstance(item, dict) and all(same(item.get(key), value) for key, value in argument(step).items())
+    return step.startswith("v:") and same(argument(step), item)
+
+
+@lru_cache(maxsize=4096)
+def argument(step: str) -> Any:
+    return json.loads(step[2:])
+
+
+def subtree(tree: Json | None, item: Any) -> Json | None:
+    return next((child for step, child in (tree or {}).items() if selects(step, item)), None)
+
+
+def claim(value: Any, tree: Json) -> Json:
+    """The part of a `fieldsV1` tree that applying `value` would hold."""
+    if isinstance(value, dict):
+        return {step: claim(value[step[2:]], child) for step, child in tree.items() if step[2:] in value}
+    items = value if isinstance(value, list) else []
+    return {step: claim(item, child) for step, child in tree.items() for item in items if selects(step, item)}
+
+
+def release(value: Any, released: Json, kept: Json | None) -> Any:
+    """`value` without the fields in the tree `released` that the tree `kept` does not also hold."""
+    if isinstance(value, dict):
+        pairs = (
+            (key, _release_child(child, released.get(f"f:{key}"), (kept or {}).get(f"f:{key}")))
+            for key, child in value.items()
+        )
+        return {key: child for key, child in pairs if child is not _GONE}
+    if isinstance(value, list):
+        items = (_release_child(item, subtree(released, item), subtree(kept, item)) for item in value)
+        return [item for item in items if item is not _GONE]
+    return value
+
+
+def _release_child(child: Any, released: Json | None, kept: Json | None) -> Any:
+    if released is None:
+        return child
+    if kept is None and (not released or "." in released):
+        return _GONE
+    rest = release(child, released, kept)
+    return _GONE if kept is None and rest in ({}, []) else rest
+
+
+def _merge(tree: Json, other: Json) -> None:
+    for step, child in other.items():
+        _merge(tree.setdefault(step, {}), child)

@@ -1,0 +1,62 @@
+"""What will happen to one object. It still holds real values: only `reporting` may let it out."""
+
+from dataclasses import dataclass
+
+from kubectl_fluxdiff.documents import Json, mapping_at, without
+from kubectl_fluxdiff.model.objects import ObjectId, exclusion_marker, is_marked
+from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
+from kubectl_fluxdiff.report import Action, Caveat
+from kubectl_fluxdiff.sanitizer.masking import Place
+
+# The server bumps this with each change of a DaemonSet's template.
+_GENERATION_ANNOTATION = "deprecated.daemonset.template.generation"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    id: ObjectId
+    api_version: str
+    action: Action
+    notes: tuple[str, ...] = ()
+    said_by_server: str = ""
+    warnings: tuple[str, ...] = ()
+    before: Json | None = None
+    after: Json | None = None
+    rendered: RenderedObject | None = None
+    earlier: RenderedObject | None = None
+    """The rendering that `before` came from, where that is known."""
+    secret_places: frozenset[Place] = frozenset()
+    reencrypted_keys: frozenset[str] = frozenset()
+    caveats: frozenset[Caveat] = frozenset()
+    owner: ObjectId | None = None
+    """The Kustomization that has it now."""
+    helm_release: str | None = None
+    chart_labels: str = ""
+    sent: tuple[Json | None, ...] = ()
+    """What the server saw of it, and may echo."""
+
+    @classmethod
+    def of(cls, rendered: RenderedObject, id: ObjectId, action: Action, *notes: str) -> "Outcome":
+        return cls(id, rendered.content["apiVersion"], action, notes, rendered=rendered)
+
+
+def skip_reason(rendered: RenderedObject, current: Json | None) -> str | None:
+    if rendered.skip_reason:
+        return rendered.skip_reason
+    if marker := exclusion_marker(rendered.content) or exclusion_marker(current):
+        return f"it is marked {marker}"
+    if current is not None and is_marked(rendered.content, "ssa", "IfNotPresent"):
+        return "it exists, and is marked ssa: IfNotPresent"
+    return None
+
+
+def drift_view(manifest: Json) -> Json:
+    """What Flux compares: labels, annotations, and everything outside `metadata` and `status`."""
+    metadata = {key: manifest["metadata"].get(key) for key in ("name", "namespace", "labels")}
+    metadata["annotations"] = without(mapping_at(manifest, "metadata", "annotations"), _GENERATION_ANNOTATION)
+    return without(manifest, "status") | {"metadata": {key: value for key, value in metadata.items() if value}}
+
+
+def created_view(rendered: RenderedObject) -> Json:
+    view: Json = as_written(without(rendered.content, "sops") if rendered.encrypted else rendered.content)
+    return view

@@ -1,0 +1,83 @@
+"""Objects that two Kustomizations claim, or that pass from one to another."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+from kubectl_fluxdiff.compare.baseline import Baseline
+from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.discover.member import Member
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.report import Action
+
+
+class Ownership:
+    def __init__(self, members: Mapping[ObjectId, Member], selected: list[Member], baseline: Baseline) -> None:
+        self._members = members
+        self._baseline = baseline
+        self._selected = {member.id for member in selected}
+        self._claims: dict[tuple[object, ObjectId], list[ObjectId]] = defaultdict(list)
+        for member in (*selected, *(m for id, m in sorted(members.items()) if id not in self._selected)):
+            for rendered in member.objects:
+                self._claims[_cluster_of(member), baseline.identify(rendered.id)].append(member.id)
+
+    def claimants(self, id: ObjectId, member: Member | None) -> list[ObjectId]:
+        """Those that render an object for the same cluster as `member`."""
+        cluster = _cluster_of(member)
+        if id.namespace:
+            return self._claims.get((cluster, id), [])
+        # Where the kind's scope could not be learned, a claim still carries the namespace that kustomize gave it.
+        return self._claims.get((cluster, id)) or [
+            owner
+            for (where, other), owners in self._claims.items()
+            for owner in owners
+            if other.name == id.name and other.type == id.type and where == cluster
+        ]
+
+    def is_selected(self, owner: ObjectId) -> bool:
+        return owner in self._selected
+
+    def attribute(self, outcome: Outcome, member: Member) -> Outcome | None:
+        """The outcome with its change of owner, if any; None where another claimant lists the object."""
+        claimants = self.claimants(outcome.id, member)
+        if len(claimants) > 1:
+            lister = outcome.owner if outcome.owner in claimants and outcome.owner in self._selected else claimants[0]
+            if lister != member.id:
+                return None
+            return _warned(
+                outcome, f"{' and '.join(owner.key for owner in claimants)} both claim it, and will undo each other"
+            )
+        previous = outcome.owner
+        if previous in (None, member.id) or outcome.action not in (Action.CONFIGURED, Action.REPLACED):
+            return outcome
+        assert previous is not None
+        old = self._members.get(previous)
+        if self._baseline.applier_of(previous) and old and not (old.is_complete or old.removed):
+            return _warned(outcome, f"{previous.key}, which was not rendered, has it now and may go on claiming it")
+        action = Action.MOVED if outcome.action is Action.CONFIGURED else outcome.action
+        return self.moved(
+            replace(outcome, action=action, notes=(f"from {previous.key}", *outcome.notes)), previous, member.id
+        )
+
+    def moved(self, outcome: Outcome, source: ObjectId, destination: ObjectId) -> Outcome:
+        old = self._members.get(source)
+        applier = old.kustomization if old else self._baseline.applier_of(source)
+        keeps = applier is None or (
+            applier.reason_to_orphan() if old is None or old.removed else not applier.spec.get("prune")
+        )
+        if keeps or (applier and outcome.before and applier.reason_to_spare(outcome.before)):
+            return outcome
+        return _warned(
+            outcome,
+            f"it moves from {source.key} to {destination.key}, and is deleted and recreated if {source.key} reconciles "
+            "first. To avoid that, first merge the annotation kustomize.toolkit.fluxcd.io/prune: disabled",
+        )
+
+
+def _cluster_of(member: Member | None) -> object:
+    remote = member and member.kustomization.spec.get("kubeConfig")
+    return (member.id.namespace, str(remote)) if member and remote else None
+
+
+def _warned(outcome: Outcome, warning: str) -> Outcome:
+    return replace(outcome, warnings=(*outcome.warnings, warning))

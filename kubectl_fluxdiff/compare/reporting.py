@@ -1,0 +1,99 @@
+"""From outcomes to a report: the one place where a diff's content passes the sanitizer."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from kubectl_fluxdiff.compare.changes import field_changes
+from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.documents import Json, leaves, mapping_at
+from kubectl_fluxdiff.model.objects import SECRET, ObjectId
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.report import Action, ObjectReport
+from kubectl_fluxdiff.sanitizer.masking import Evidence, mask_pair, values_at
+from kubectl_fluxdiff.sanitizer.placeholders import SECRET_FIELDS, secret_values
+from kubectl_fluxdiff.sanitizer.text import KnownSecrets
+from kubectl_fluxdiff.sanitizer.twins import hidden_values, leaf_text, shown_id, twin_pair
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """How secrets may have reached the objects of one Kustomization or release."""
+
+    values: frozenset[str] = frozenset()
+    in_any_field: bool = False
+    """What is in the cluster may hold secret values in fields that no rendering tells us of."""
+
+    @cached_property
+    def known(self) -> KnownSecrets:
+        return KnownSecrets(self.values)
+
+
+def sanitize(outcome: Outcome, exposure: Exposure) -> tuple[ObjectReport, list[Problem]]:
+    id = _shown_id(outcome, exposure)
+    before = after = None
+    notes = list(outcome.notes)
+    if outcome.before or outcome.after:
+        renderings = [rendered for rendered in (outcome.rendered, outcome.earlier) if rendered]
+        distrust = exposure.in_any_field or any(rendered.encrypted for rendered in renderings)
+        evidence = Evidence([twin_pair(r) for r in renderings], exposure.known, outcome.secret_places, distrust)
+        before, after = mask_pair(outcome.before, outcome.after, evidence)
+    changes = tuple(field_changes(before, after)) if before and after else ()
+    if before and after and id.type == SECRET:
+        notes[:0] = _key_changes(before, after, outcome.reencrypted_keys)
+    if outcome.action is Action.CONFIGURED and outcome.rendered and outcome.rendered.provisional_name:
+        notes.append("new content gets a new hashed name: Flux then creates that, prunes this, and rolls out its users")
+    if outcome.action is Action.CONFIGURED and not (changes or notes or outcome.chart_labels):
+        notes.append("hidden values changed")
+    warnings = list(outcome.warnings)
+    if outcome.said_by_server or warnings:
+        known = _secrets_of(outcome, exposure)
+        notes += [known.hide_in_message(outcome.said_by_server)] if outcome.said_by_server else []
+        warnings = [exposure.known.hide_in_message(warning) for warning in warnings]
+    message = "; ".join(notes)
+    for real, shown in ((outcome.id.name, id.name), (outcome.id.namespace, id.namespace)):
+        message = message.replace(real, shown)
+    report = ObjectReport(
+        id,
+        outcome.api_version,
+        outcome.action,
+        message,
+        before,
+        after,
+        changes,
+        outcome.caveats,
+        outcome.helm_release,
+        outcome.chart_labels,
+    )
+    return report, [Problem.warning(f"{id}: {warning}") for warning in warnings]
+
+
+def _shown_id(outcome: Outcome, exposure: Exposure) -> ObjectId:
+    id = outcome.id
+    if rendered := outcome.rendered or outcome.earlier:
+        shown = shown_id(rendered)
+        return id._replace(name=shown.name or id.name, namespace=id.namespace and (shown.namespace or id.namespace))
+    return id._replace(name=exposure.known.hide_within(id.name), namespace=exposure.known.hide_within(id.namespace))
+
+
+def _secrets_of(outcome: Outcome, exposure: Exposure) -> KnownSecrets:
+    """Whatever the server may echo of this object that the user must not see."""
+    known = KnownSecrets(exposure.values)
+    if outcome.rendered:
+        known.learn(hidden_values(*twin_pair(outcome.rendered)))
+    for manifest in filter(None, outcome.sent):
+        known.learn(values_at(manifest, outcome.secret_places))
+        if outcome.id.type == SECRET:
+            known.learn(secret_values(manifest).values())
+            known.learn(leaf_text(value) for field in SECRET_FIELDS for _, value in leaves(manifest.get(field, {})))
+    return known
+
+
+def _key_changes(before: Json, after: Json, reencrypted: frozenset[str]) -> list[str]:
+    old, new = mapping_at(before, "data"), mapping_at(after, "data")
+    groups = {
+        "changed": [key for key in new if key in old and old[key] != new[key] and key not in reencrypted],
+        "added": new.keys() - old.keys(),
+        "removed": old.keys() - new.keys(),
+    }
+    parts = [f"{', '.join(sorted(keys))} {verb}" for verb, keys in groups.items() if keys]
+    return [f"{', '.join(parts)}, value{'s' * (sum(map(len, groups.values())) > 1)} hidden"] if parts else []

@@ -1,0 +1,56 @@
+"""When a dry-run can be spared: Flux owns exactly the fields that it would send, with those very values."""
+
+from typing import Any
+
+from kubectl_fluxdiff.compare import managed_fields
+from kubectl_fluxdiff.documents import Json, same, without
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.render.normalise import ADDED_STRUCTS, is_typed
+
+
+def is_already_applied(desired: Json, live: Json) -> bool:
+    """Strict: in any doubt this is False, and the server decides."""
+    own = [entry for entry in managed_fields.entries(live) if managed_fields.is_fluxs(entry)]
+    if len(own) != 1 or not own[0].get("apiVersion") == desired["apiVersion"] == live["apiVersion"]:
+        return False
+    fields = without(desired, "apiVersion", "kind") | {"metadata": without(desired["metadata"], "name", "namespace")}
+    tree = own[0].get("fieldsV1") or {}
+    return _matches(fields, live, without(tree, "f:status"), is_typed(ObjectId.of(desired)))
+
+
+def _matches(desired: Any, live: Any, tree: Json, typed: bool) -> bool:
+    steps = [step for step in tree if step != "."]
+    if not steps:
+        return desired is not None and same(desired, live)
+    if isinstance(desired, dict) and isinstance(live, dict):
+        return _mapping_matches(desired, live, tree, steps, typed)
+    if isinstance(desired, list) and isinstance(live, list) and len(desired) == len(live) == len(steps):
+        return _list_matches(desired, live, tree, steps, typed)
+    return False
+
+
+def _mapping_matches(desired: Json, live: Json, tree: Json, steps: list[str], typed: bool) -> bool:
+    def is_added_struct(key: str) -> bool:
+        """Flux's Go types add these, empty; the server then fills them with defaults that nobody owns."""
+        return typed and key in ADDED_STRUCTS and desired.get(key, {}) == {} and not tree.get(f"f:{key}")
+
+    for key in desired.keys() | {step[2:] for step in steps}:
+        if is_added_struct(key) and f"f:{key}" in tree and isinstance(live.get(key, {}), dict):
+            continue
+        if (
+            key not in desired
+            or f"f:{key}" not in tree
+            or not _matches(desired[key], live.get(key), tree[f"f:{key}"], typed)
+        ):
+            return False
+    return True
+
+
+def _list_matches(desired: list[Any], live: list[Any], tree: Json, steps: list[str], typed: bool) -> bool:
+    unused = list(steps)
+    for wanted, actual in zip(desired, live, strict=True):
+        step = next((step for step in unused if managed_fields.selects(step, actual)), None)
+        if step is None or not _matches(wanted, actual, tree[step], typed):
+            return False
+        unused.remove(step)
+    return True

@@ -1,0 +1,166 @@
+"""Comparing values that we lack: ciphertext, unknown variables, and what a chart generates."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from kubectl_fluxdiff.documents import (
+    FieldPath,
+    Json,
+    dig,
+    dotted,
+    from_base64,
+    item_name,
+    keys_of,
+    leaves,
+    to_base64,
+    to_bytes,
+)
+from kubectl_fluxdiff.model.objects import CONFIG_MAP, ObjectId
+from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown, as_written
+from kubectl_fluxdiff.render.normalise import is_typed, normalise
+from kubectl_fluxdiff.report import Caveat
+from kubectl_fluxdiff.sanitizer.masking import Place, place_of
+from kubectl_fluxdiff.sanitizer.placeholders import SOPS, acceptable_value, is_secret
+from kubectl_fluxdiff.sanitizer.twins import leaf_text
+
+_QUANTITY = re.compile(r"[-+]?[0-9.]+[a-zA-Z]{0,2}")
+_SOME_OTHER_VALUE = "\0another value"
+
+
+@dataclass
+class Filled:
+    """An object with a value for each unknown: the current one where there is one, else a placeholder."""
+
+    manifest: Json
+    changed: list[FieldPath] = field(default_factory=list)
+    """Where the unknown value cannot be the current one, although `manifest` holds that."""
+    reencrypted: list[FieldPath] = field(default_factory=list)
+    placeholders: set[str] = field(default_factory=set)
+    """Each placeholder's text, and the name of its field."""
+    secret_places: set[Place] = field(default_factory=set)
+    caveats: set[Caveat] = field(default_factory=set)
+
+    def mark_changes(self, result: Json) -> None:
+        """Make `result`, which came of applying `manifest`, differ wherever the real value will or may."""
+        for path in (*self.changed, *self.reencrypted):
+            if (found := _counterpart(self.manifest, path, result)) is not None:
+                dig(result, *found[:-1])[found[-1]] = _SOME_OTHER_VALUE
+
+    def may_have_caused(self, refusal: str) -> bool:
+        """Whether the server's refusal may be of a placeholder, and not of the object."""
+        return "immutable" not in refusal and any(mark in refusal for mark in self.placeholders)
+
+    def note(self, revision: str) -> tuple[str, ...]:
+        names = [str(path[-1]) if is_secret(self.manifest) else dotted(path) for path in self.reencrypted]
+        return (f"{', '.join(names)} re-encrypted since {revision}",) if names else ()
+
+
+def desired_state(rendered: RenderedObject) -> Json:
+    manifest = normalise(rendered.content)
+    if rendered.encrypted or is_secret(manifest):
+        manifest.pop("sops", None)
+    return manifest
+
+
+def fill(rendered: RenderedObject, current: Json | None, earlier: RenderedObject | None) -> Filled:
+    """`earlier` is the rendering that `current` came from, if that is known."""
+    filled = Filled(desired_state(rendered))
+    if not rendered.has_unknowns:
+        return filled
+    manifest = filled.manifest
+    past = None if earlier is None or earlier is rendered or earlier.skip_reason else _ciphertexts(earlier)
+    if not rendered.content.get("sops"):
+        _adopt_unaligned_lists(manifest, current, past, filled)
+    unknowns = [(path, leaf) for path, leaf in leaves(manifest) if isinstance(leaf, Unknown)]
+    counterparts = [_counterpart(manifest, path, current) for path, _ in unknowns]
+    for (path, unknown), found in zip(unknowns, counterparts, strict=True):
+        value = None if found is None else dig(current, *found)
+        dig(manifest, *path[:-1])[path[-1]] = _choose(unknown, value, path, past, filled)
+    filled.secret_places |= {place_of(manifest, path) for path, _ in unknowns}
+    return filled
+
+
+def _choose(
+    unknown: Unknown, value: Any, path: FieldPath, past: set[tuple[FieldPath, str]] | None, filled: Filled
+) -> Any:
+    manifest = filled.manifest
+    if isinstance(value, Unknown) and value.text == unknown.text:
+        return value.text
+    secret = is_secret(manifest)
+    by_cause = {Cause.VARIABLE: Caveat.UNKNOWN_VARIABLE, Cause.GENERATED: Caveat.GENERATED_VALUE}
+    filled.caveats.add(by_cause.get(unknown.cause, Caveat.ENCRYPTED_SECRET if secret else Caveat.ENCRYPTED_OBJECT))
+    differs = value is None or _rules_out(unknown, value, manifest)
+    if differs and (value is None or secret or unknown.cause is Cause.VARIABLE):
+        filled.placeholders |= set() if secret and path[0] == "data" else {SOPS, unknown.text, keys_of(path)[-1]}
+        if unknown.cause is Cause.VARIABLE:
+            return to_base64(unknown.text) if secret and path[0] == "data" else unknown.text
+        filled.changed += [] if value is None else [path]
+        return acceptable_value(manifest, path, unknown.text)
+    if differs:
+        filled.changed.append(path)
+    elif unknown.cause is Cause.ENCRYPTED and past is not None and (keys_of(path), unknown.text) not in past:
+        filled.reencrypted.append(path)
+    return as_written(value)
+
+
+def _rules_out(unknown: Unknown, value: Any, manifest: Json) -> bool:
+    """Whether `value` cannot be what the unknown stands for."""
+    if isinstance(value, Unknown):
+        return unknown.cause is Cause.VARIABLE or (None not in (unknown.sizes, value.sizes) and _apart(unknown, value))
+    text = (from_base64(value) or "") if unknown.in_base64 else leaf_text(value)
+    if unknown.literals:
+        return not re.fullmatch(".*".join(map(re.escape, unknown.literals)), text, re.DOTALL)
+    id = ObjectId.of(manifest)
+    respelled = is_typed(id) and id.type != CONFIG_MAP and not is_secret(manifest) and _QUANTITY.fullmatch(text)
+    if unknown.sizes is None or respelled or not isinstance(value, str | int):
+        return False
+    # sops writes a dotenv value's line breaks as \n.
+    return not any(len(to_bytes(spelling)) in unknown.sizes for spelling in (text, text.replace("\\n", "\n")))
+
+
+def _apart(left: Unknown, right: Unknown) -> bool:
+    return left.in_base64 == right.in_base64 and not set(left.sizes or ()) & set(right.sizes or ())
+
+
+def _ciphertexts(rendered: RenderedObject) -> set[tuple[FieldPath, str]]:
+    found = leaves(desired_state(rendered))
+    return {(keys_of(path), leaf.text) for path, leaf in found if isinstance(leaf, Unknown)}
+
+
+def _adopt_unaligned_lists(
+    value: Any, current: Any, past: set[tuple[FieldPath, str]] | None, filled: Filled, path: FieldPath = ()
+) -> None:
+    """A patch merges list items by name. Where it encrypts the names, only the key can tell what the list becomes."""
+    children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for step, child in list(children):
+        here = (*path, step)
+        names = [dig(item, "name") for item in child] if isinstance(child, list) else []
+        if not any(isinstance(name, Unknown) and name.cause is Cause.ENCRYPTED for name in names):
+            _adopt_unaligned_lists(child, current, past, filled, here)
+            continue
+        found = _counterpart(filled.manifest, here, current)
+        existing = None if found is None else dig(current, *found)
+        if isinstance(existing, list) and not any(isinstance(leaf, Unknown) for _, leaf in leaves(existing)):
+            texts = {(keys_of(where), leaf.text) for where, leaf in leaves(child, here) if isinstance(leaf, Unknown)}
+            value[step] = as_written(existing)
+            filled.secret_places.add(place_of(filled.manifest, here))
+            filled.caveats.add(Caveat.ENCRYPTED_OBJECT)
+            if past is not None and not texts <= past:
+                filled.reencrypted.append(here)
+
+
+def _counterpart(document: Any, path: FieldPath, other: Any) -> FieldPath | None:
+    """Where `other` has the field at `path`: list items go by name if they have one, else by position."""
+    found: list[str | int] = []
+    for step in path:
+        name = item_name(document[step]) if isinstance(step, int) else None
+        if name is not None:
+            names = [item_name(item) for item in other] if isinstance(other, list) else []
+            found.append(names.index(name) if name in names else len(names))
+        else:
+            found.append(step)
+        document, other = document[step], dig(other, found[-1])
+        if other is None:
+            return None
+    return tuple(found)

@@ -1,0 +1,53 @@
+"""Doing things once, and side by side."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 2
+
+
+class Once(Generic[R]):
+    """Keeps each key's result or error. A second caller waits for the first instead of repeating its work."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._results: dict[Hashable, Future[R]] = {}
+
+    def get(self, key: Hashable, compute: Callable[[], R]) -> R:
+        with self._lock:
+            first = key not in self._results
+            if first:
+                self._results[key] = Future()
+            result = self._results[key]
+        if first:
+            try:
+                result.set_result(compute())
+            except BaseException as error:
+                result.set_exception(error)
+        return result.result()
+
+
+def parallel_map(function: Callable[[T], R], items: Iterable[T], workers: int = 2 * CORES) -> list[R]:
+    """Results in the order of `items`. The default suits work that waits for a program half of the time."""
+    items = list(items)
+    if len(items) <= 1 or workers == 1:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(function, items))
+
+
+def warm_up(function: Callable[[], object]) -> None:
+    """Fill a `Once` ahead of need. An error is dropped here: whoever needs the result meets it again."""
+
+    def attempt() -> None:
+        with contextlib.suppress(Exception):
+            function()
+
+    threading.Thread(target=attempt, daemon=True).start()

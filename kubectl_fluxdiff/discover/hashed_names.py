@@ -1,0 +1,37 @@
+"""A Secret generated from encrypted files is named by a hash of their plaintext, which takes the key to compute."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from kubectl_fluxdiff.documents import map_leaves
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
+from kubectl_fluxdiff.render.decrypt_objects import HASH_SUFFIX
+
+
+def adopt_names(rendering: Rendering, applied: Collection[ObjectId]) -> Rendering:
+    """Give each such Secret, wherever it is named, the name under which Flux applied it."""
+    provisional = [
+        rendered.id for rendered in rendering.objects if rendered.provisional_name and rendered.id not in applied
+    ]
+    if not provisional:
+        return rendering
+    candidates = {_stem(id): id for id in applied if id not in rendering.by_id and HASH_SUFFIX.search(id.name)}
+    names = {(id.namespace, id.name): candidates[_stem(id)].name for id in provisional if _stem(id) in candidates}
+    anywhere = {old: new for (_, old), new in names.items()}
+
+    def rename(rendered: RenderedObject) -> RenderedObject:
+        def leaf(_: object, value: Any) -> Any:
+            known = isinstance(value, str) and value in anywhere
+            return names.get((rendered.id.namespace, value), anywhere[value]) if known else value
+
+        if (rendered.provisional_name and (rendered.id.namespace, rendered.id.name) not in names) or not anywhere:
+            return rendered
+        return replace(rendered, content=map_leaves(rendered.content, leaf), masked=map_leaves(rendered.masked, leaf))
+
+    return replace(rendering, objects=tuple(map(rename, rendering.objects)))
+
+
+def _stem(id: ObjectId) -> ObjectId:
+    return id._replace(name=HASH_SUFFIX.sub("", id.name))

@@ -1,0 +1,190 @@
+"""Which files each Flux source holds, where they are the user's."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from kubectl_fluxdiff.adapters.trees import Entry, Tree, clamp
+from kubectl_fluxdiff.concurrency import Once
+from kubectl_fluxdiff.discover.artifact_generator import Generator
+from kubectl_fluxdiff.discover.assembled import AssembledTree
+from kubectl_fluxdiff.discover.catalog import Catalog
+from kubectl_fluxdiff.discover.checkout import Checkout, repository_of
+from kubectl_fluxdiff.documents import Json, dig, list_at, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.errors import ApiError, FluxdiffError
+from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.model.objects import ARTIFACT_GENERATOR, GIT_REPOSITORY, ObjectId
+from kubectl_fluxdiff.render.artifact import Artifact
+from kubectl_fluxdiff.render.renderer import Target
+
+BOOTSTRAP_SOURCE = GIT_REPOSITORY.id("flux-system", "flux-system")
+_FIELDS_THAT_SHAPE_AN_ARTIFACT = ("ignore", "recurseSubmodules", "sparseCheckout", "include", "layerSelector")
+
+
+class NotLocalError(FluxdiffError):
+    """The source's files are not at hand."""
+
+
+@dataclass(frozen=True)
+class Locations:
+    """What the user says about where things are."""
+
+    sources: Mapping[ObjectId, Path] = field(default_factory=dict)
+    folders: dict[ObjectId, Path] = field(default_factory=dict)
+    """The folders of Kustomizations, whatever their `spec.path`."""
+
+
+class Sources:
+    def __init__(self, checkout: Checkout, catalog: Catalog, locations: Locations, commit: str | None = None) -> None:
+        self.checkout = checkout
+        self._catalog = catalog
+        self.locations = locations
+        self._commit = commit
+        self._trees: Once[Tree] = Once()
+        self._implied: dict[ObjectId, Path] = {}
+
+    def target(self, kustomization: Kustomization, commit: str | None = None) -> Target:
+        """What to build. With `commit`, as it was then, or NotLocalError if git lacks that commit."""
+        folder = self.locations.folders.get(kustomization.id)
+        if folder is None:
+            return Target(self.tree(kustomization.source, commit), clamp(kustomization.path), kustomization)
+        source, path = kustomization.source, clamp(kustomization.path)
+        root = self.locations.sources.get(source)
+        if root is None or not folder.is_relative_to(root):
+            root = self.checkout.root_of(folder, path)
+        # With no cluster, the checkout's own definition of the bootstrap source decides for its other users.
+        if (
+            folder == root / path
+            and source.kind != "ExternalArtifact"
+            and (self._catalog.cluster or source != BOOTSTRAP_SOURCE)
+        ):
+            self._implied[source] = root
+        tree = self._artifact(source, self._spec_if_readable(source), root, commit, ())
+        return Target(tree, clamp(folder.relative_to(root).as_posix()), kustomization)
+
+    def default_artifact(self, root: Path) -> Tree:
+        return self._artifact(BOOTSTRAP_SOURCE, {}, root, None, ())
+
+    def tree(self, id: ObjectId, commit: str | None = None, via: tuple[ObjectId, ...] = ()) -> Tree:
+        if id in via:
+            raise FluxdiffError(f"{id} is made from itself")
+        if root := self.locations.sources.get(id) or self._implied.get(id):
+            return self._artifact(id, self._spec_if_readable(id), root, commit, via)
+        if id.kind == "ExternalArtifact":
+            return self._generated(id, commit, via)
+        if id.type != GIT_REPOSITORY:
+            raise _not_local(id, "is not a git repository")
+        try:
+            source = self._catalog.find(id)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            raise _not_local(id, "is one that you may not read") from None
+        offline_bootstrap = id == BOOTSTRAP_SOURCE and self._catalog.cluster is None
+        if source is None and not offline_bootstrap:
+            raise _not_local(id, "was not found")
+        url = text_at(source, "spec", "url")
+        unverifiable = offline_bootstrap and not (url and self.checkout.remotes)
+        if not unverifiable and repository_of(url) not in self.checkout.remotes:
+            raise _not_local(id, "is not a git remote of this checkout")
+        return self._artifact(id, mapping_at(source, "spec"), self.checkout.root, commit, via)
+
+    def pin(self, id: ObjectId) -> str | None:
+        """The fixed revision that a source follows, which no merge moves."""
+        reference = mapping_at(self._spec_if_readable(id), "ref") if id.type == GIT_REPOSITORY else {}
+        return next(
+            (f"{field} {reference[field]}" for field in ("commit", "semver", "tag") if reference.get(field)), None
+        )
+
+    def _spec_if_readable(self, id: ObjectId) -> Json:
+        """For a source that the user has located, the object only adds detail."""
+        try:
+            return mapping_at(self._catalog.find(id), "spec") if id.kind != "ExternalArtifact" else {}
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return {}
+
+    def _files(self, root: Path, commit: str | None) -> Tree:
+        revision = commit or self._commit
+        files = self.checkout.files_at(revision, root) if revision else None
+        if commit and files is None:
+            raise NotLocalError(f"git does not have the commit {commit}")
+        return files or self.checkout.files(root)
+
+    def _artifact(self, id: ObjectId, spec: Json, root: Path, commit: str | None, via: tuple[ObjectId, ...]) -> Tree:
+        files = self._files(root, commit)
+        shape = {field: spec[field] for field in _FIELDS_THAT_SHAPE_AN_ARTIFACT if field in spec}
+        if dig(shape, "layerSelector", "operation") == "copy":
+            return files
+        included = [(entry, self._included(entry, id, commit, via)) for entry in mappings_at(shape, "include")]
+        submodules = self._submodules(files)
+        omits_submodules = bool(submodules and spec) and id.type == GIT_REPOSITORY and not spec.get("recurseSubmodules")
+
+        def make() -> Tree:
+            gaps, left_out = {}, {}
+            for path in submodules:
+                if omits_submodules:
+                    left_out[path] = f"{path} is a submodule, and {id} does not set spec.recurseSubmodules"
+                elif files.kind(path) is not Entry.FOLDER or not files.entries(path):
+                    gaps[path] = f"the submodule {path} is not checked out (`git submodule update --init`)"
+            return Artifact(
+                _with_includes(files, included, gaps),
+                spec_ignore=text_at(shape, "ignore"),
+                bucket=id.kind == "Bucket",
+                left_out=left_out,
+                only=tuple(clamp(str(folder)) for folder in list_at(shape, "sparseCheckout")),
+                gaps=gaps,
+            )
+
+        parts = tuple(tree if isinstance(tree, Tree) else None for _, tree in included)
+        return self._trees.get((files, json.dumps(shape), id.kind == "Bucket", omits_submodules, parts), make)
+
+    def _included(self, entry: Json, id: ObjectId, commit: str | None, via: tuple[ObjectId, ...]) -> Tree | str:
+        """The included repository's files, or why they are not at hand."""
+        try:
+            return self.tree(GIT_REPOSITORY.id(id.namespace, text_at(entry, "repository", "name")), commit, (*via, id))
+        except NotLocalError as error:
+            return f"{id} includes files from elsewhere: {error.message}"
+
+    def _submodules(self, files: Tree) -> list[str]:
+        if files.kind(".gitmodules") is not Entry.FILE:
+            return []
+        return [clamp(path) for path in self.checkout.submodules(files.read(".gitmodules"))]
+
+    def _generated(self, id: ObjectId, commit: str | None, via: tuple[ObjectId, ...]) -> Tree:
+        try:
+            manifests = self._catalog.every(ARTIFACT_GENERATOR, id.namespace)
+        except ApiError as error:
+            raise _not_local(id, f"cannot be followed ({error.message})") from None
+        for manifest in manifests:
+            generator = Generator(manifest, lambda source: self.tree(source, commit, (*via, id)))
+            if (rules := generator.rules_for(id.name)) is not None:
+                self._catalog.consulted.add(generator.id)
+                key = (json.dumps(rules), *generator.sources_of(rules))
+                return self._trees.get(key, partial(generator.assemble, rules))
+        raise _not_local(id, "is not made by an ArtifactGenerator")
+
+
+def _with_includes(files: Tree, included: list[tuple[Json, Tree | str]], gaps: dict[str, str]) -> Tree:
+    assembled = None
+    for entry, tree in included:
+        destination = clamp(text_at(entry, "toPath") or text_at(entry, "repository", "name"))
+        if isinstance(tree, str):
+            gaps[destination] = tree
+            continue
+        if assembled is None:
+            assembled = AssembledTree()
+            assembled.add_folder("", files, "")
+        path = clamp(text_at(entry, "fromPath"))
+        if tree.kind(path) is Entry.FILE:
+            assembled.add(destination, tree, path)
+        elif tree.kind(path) is Entry.FOLDER:
+            assembled.add_folder(destination, tree, path)
+    return assembled or files
+
+
+def _not_local(id: ObjectId, why: str) -> NotLocalError:
+    return NotLocalError(f"the source {id} {why}; to include it, pass --local-sources {id}=PATH")

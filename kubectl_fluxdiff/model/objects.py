@@ -1,0 +1,126 @@
+"""Kubernetes objects: who they are, and what Flux's markers on them say."""
+
+from typing import NamedTuple
+
+from kubectl_fluxdiff.documents import Json, dig, text_at
+
+KUSTOMIZE_GROUP = "kustomize.toolkit.fluxcd.io"
+SOURCE_GROUP = "source.toolkit.fluxcd.io"
+HELM_GROUP = "helm.toolkit.fluxcd.io"
+OPERATOR_GROUP = "fluxcd.controlplane.io"
+
+
+class Kind(NamedTuple):
+    group: str
+    name: str
+
+    def id(self, namespace: str, name: str) -> "ObjectId":
+        return ObjectId(self.group, self.name, namespace, name)
+
+
+CONFIG_MAP = Kind("", "ConfigMap")
+NAMESPACE = Kind("", "Namespace")
+SECRET = Kind("", "Secret")
+SERVICE_ACCOUNT = Kind("", "ServiceAccount")
+VOLUME_CLAIM = Kind("", "PersistentVolumeClaim")
+CRD = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
+KUSTOMIZATION = Kind(KUSTOMIZE_GROUP, "Kustomization")
+HELM_RELEASE = Kind(HELM_GROUP, "HelmRelease")
+GIT_REPOSITORY = Kind(SOURCE_GROUP, "GitRepository")
+HELM_CHART = Kind(SOURCE_GROUP, "HelmChart")
+ARTIFACT_GENERATOR = Kind("source.extensions.fluxcd.io", "ArtifactGenerator")
+RESOURCE_SET = Kind(OPERATOR_GROUP, "ResourceSet")
+FLUX_INSTANCE = Kind(OPERATOR_GROUP, "FluxInstance")
+
+OWNER_LABEL_PREFIXES = {
+    KUSTOMIZATION: KUSTOMIZE_GROUP,
+    HELM_RELEASE: HELM_GROUP,
+    RESOURCE_SET: f"resourceset.{OPERATOR_GROUP}",
+    FLUX_INSTANCE: OPERATOR_GROUP,
+}
+
+
+class ObjectId(NamedTuple):
+    """The version is not part of an object's identity."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, manifest: Json) -> "ObjectId":
+        return cls(
+            text_at(manifest, "apiVersion").rpartition("/")[0],
+            text_at(manifest, "kind"),
+            text_at(manifest, "metadata", "namespace"),
+            text_at(manifest, "metadata", "name"),
+        )
+
+    @classmethod
+    def from_inventory(cls, entry: str) -> "ObjectId | None":
+        namespace, _, rest = entry.partition("_")
+        parts = rest.rsplit("_", 2)
+        if len(parts) != 3 or not parts[0] or not parts[2]:
+            return None
+        return cls(parts[1], parts[2], namespace, parts[0].replace("__", ":"))
+
+    @property
+    def type(self) -> Kind:
+        return Kind(self.group, self.kind)
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
+    def kubectl_name(self) -> str:
+        return f"{self.kind.lower()}{'.' if self.group else ''}{self.group}/{self.name}"
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.key}"
+
+
+def version_of(manifest: Json) -> str:
+    return text_at(manifest, "apiVersion").rpartition("/")[2]
+
+
+def api_version(group: str, version: str) -> str:
+    return f"{group}/{version}" if group else version
+
+
+def source_id(reference: Json, namespace: str) -> ObjectId:
+    """What a `sourceRef` or `chartRef` in `namespace` points at."""
+    return ObjectId(
+        SOURCE_GROUP,
+        text_at(reference, "kind"),
+        text_at(reference, "namespace") or namespace,
+        text_at(reference, "name"),
+    )
+
+
+def owner_labels(owner: ObjectId) -> dict[str, str]:
+    prefix = OWNER_LABEL_PREFIXES[owner.type]
+    return {f"{prefix}/name": owner.name, f"{prefix}/namespace": owner.namespace}
+
+
+def labelled_owner(manifest: Json, kind: Kind = KUSTOMIZATION) -> ObjectId | None:
+    prefix = OWNER_LABEL_PREFIXES[kind]
+    name = text_at(manifest, "metadata", "labels", f"{prefix}/name")
+    return kind.id(text_at(manifest, "metadata", "labels", f"{prefix}/namespace"), name) if name else None
+
+
+def is_marked(
+    manifest: Json | None, marker: str, value: str, fields: tuple[str, ...] = ("labels", "annotations")
+) -> bool:
+    """Whether a label or annotation `kustomize.toolkit.fluxcd.io/<marker>` has `value`, in any case."""
+    key = f"{KUSTOMIZE_GROUP}/{marker}"
+    return any(str(dig(manifest, "metadata", field, key)).lower() == value.lower() for field in fields)
+
+
+def exclusion_marker(manifest: Json | None) -> str | None:
+    """The marker that tells Flux to leave this object alone."""
+    for marker, value in (("reconcile", "disabled"), ("ssa", "Ignore")):
+        if is_marked(manifest, marker, value):
+            return f"{marker}: {value}"
+    return None

@@ -1,0 +1,49 @@
+"""What went wrong, or needs saying, without stopping the run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from kubectl_fluxdiff.errors import FluxdiffError
+
+
+@dataclass(frozen=True)
+class Problem:
+    severity: Literal["warning", "error"]
+    message: str
+    file: str | None = None
+    line: int | None = None
+    kustomization: str | None = None
+    about_run: bool = False
+
+    @classmethod
+    def warning(cls, message: str, file: str | None = None, line: int | None = None) -> "Problem":
+        return cls("warning", message, file, line)
+
+    @classmethod
+    def error(cls, message: str, file: str | None = None, line: int | None = None) -> "Problem":
+        return cls("error", message, file, line)
+
+    @classmethod
+    def of(cls, error: FluxdiffError) -> "Problem":
+        return cls.error(error.message, error.file, error.line)
+
+    @property
+    def is_error(self) -> bool:
+        return self.severity == "error"
+
+
+@dataclass(frozen=True)
+class Condition:
+    type: str
+    status: str
+    message: str
+
+
+def said_once(problems: Iterable[Problem]) -> list[Problem]:
+    """A warning about the whole run, which each Kustomization may raise, is given once."""
+    return list(dict.fromkeys(replace(p, kustomization=None) if p.about_run else p for p in problems))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,27 @@
+"""The lines that scripts written for `flux diff` read."""
+
+from collections.abc import Iterator
+
+from kubectl_fluxdiff.printers.terminal import Line
+from kubectl_fluxdiff.printers.unified import has_diff, hunks
+from kubectl_fluxdiff.report import CHANGES, Action, DiffReport
+
+_WORDS = {
+    Action.CREATED: "created",
+    Action.REPLACED: "created",
+    Action.CONFIGURED: "drifted",
+    Action.MOVED: "drifted",
+    Action.DELETED: "deleted",
+    Action.SKIPPED: "skipped",
+}
+
+
+def flux_lines(report: DiffReport) -> Iterator[Line]:
+    for position, kustomization in enumerate(report.kustomizations):
+        if (position or not report.named) and any(entry.action in CHANGES for entry in kustomization.objects):
+            yield Line(f"📁 {kustomization.id} changed")
+        for entry in kustomization.objects:
+            if entry.action in _WORDS:
+                yield Line(f"► {entry.id} {_WORDS[entry.action]}")
+                yield from [Line(f"  {entry.message}")] if entry.message else []
+                yield from hunks(entry) if entry.before and has_diff(entry) else ()

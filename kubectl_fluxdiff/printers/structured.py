@@ -1,0 +1,114 @@
+"""Reports and manifests as JSON or YAML. docs/schema.json describes the reports."""
+
+import json
+from dataclasses import asdict
+
+from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.documents import Json
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.report import (
+    CheckReport,
+    DiffReport,
+    FieldChange,
+    KustomizationReport,
+    Link,
+    ObjectReport,
+    TraceReport,
+)
+
+_REPEATED_FIELDS = {"Owner": "owners", "Patch": "patches"}
+
+
+def serialise(document: Json, format: str) -> str:
+    return json.dumps(document, indent=2) + "\n" if format == "json" else yamlio.dump(document, sort_keys=False)
+
+
+def manifests_text(manifests: list[Json], format: str) -> str:
+    if format == "json":
+        return json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}, indent=2, sort_keys=True) + "\n"
+    return "".join(f"---\n{yamlio.dump(manifest)}" for manifest in manifests)
+
+
+def diff_document(report: DiffReport) -> Json:
+    return _report(
+        "DiffReport",
+        report.problems,
+        summary={action.value: count for action, count in report.summary().items()},
+        caveats={caveat.key: count for caveat, count in report.caveats().items()},
+        kustomizations=[_kustomization(kustomization) for kustomization in report.kustomizations],
+    )
+
+
+def check_document(report: CheckReport) -> Json:
+    return _report("CheckReport", report.problems, files=report.files)
+
+
+def trace_document(report: TraceReport) -> Json:
+    traces = [
+        {"object": _link(t.subject), "managed": t.managed, "chain": list(map(_link, t.chain))} for t in report.traces
+    ]
+    return _report("TraceReport", report.problems, traces=traces)
+
+
+def _report(kind: str, problems: tuple[Problem, ...], **fields: object) -> Json:
+    return {"apiVersion": "fluxdiff/v1", "kind": kind, **fields, "problems": list(map(_problem, problems))}
+
+
+def _problem(problem: Problem) -> Json:
+    place = _present(kustomization=problem.kustomization, file=problem.file, line=problem.line)
+    return {"severity": problem.severity, **place, "message": problem.message}
+
+
+def _kustomization(kustomization: KustomizationReport) -> Json:
+    return {
+        "namespace": kustomization.id.namespace,
+        "name": kustomization.id.name,
+        "path": kustomization.path,
+        **_present(skipped=kustomization.skip_reason, failed=kustomization.failed),
+        "conditions": list(map(asdict, kustomization.conditions)),
+        "objects": list(map(_object, kustomization.objects)),
+    }
+
+
+def _object(entry: ObjectReport) -> Json:
+    return {
+        "apiVersion": entry.api_version,
+        **_identity(entry.id),
+        "action": entry.action.value,
+        "message": entry.message,
+        "changes": list(map(_change, entry.changes)),
+        **_present(
+            manifest=entry.after if entry.before is None else None,
+            caveats=sorted(caveat.key for caveat in entry.caveats),
+            helmRelease=entry.helm_release,
+            chartLabels=entry.chart_labels,
+        ),
+    }
+
+
+def _change(change: FieldChange) -> Json:
+    pointer = "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in change.path)
+    values = ({} if change.op == "add" else {"from": change.old}) | (
+        {} if change.op == "remove" else {"to": change.new}
+    )
+    return {"op": change.op, "path": pointer, **values}
+
+
+def _link(link: Link) -> Json:
+    document = _identity(link.id)
+    for name, value in link.fields:
+        if name in _REPEATED_FIELDS:
+            document.setdefault(_REPEATED_FIELDS[name], []).append(value)
+        else:
+            first, *rest = name.split()
+            document[first.lower() + "".join(rest)] = value
+    return document | _present(unreadable=link.unreadable, warnings=list(link.warnings))
+
+
+def _identity(id: ObjectId) -> Json:
+    return {"kind": id.kind, "namespace": id.namespace, "name": id.name}
+
+
+def _present(**fields: object) -> Json:
+    return {name: value for name, value in fields.items() if value}

@@ -1,0 +1,160 @@
+"""SOPS after the build, object by object: decrypted with the key, else marked as unknown."""
+
+import math
+import re
+from dataclasses import replace
+from typing import Any
+
+from kubectl_fluxdiff.adapters.sops import DamagedError
+from kubectl_fluxdiff.documents import (
+    FieldPath,
+    Json,
+    dig,
+    from_base64,
+    keys_of,
+    map_leaves,
+    mapping_at,
+    text_at,
+    to_base64,
+    to_bytes,
+    to_text,
+)
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.objects import is_marked
+from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
+from kubectl_fluxdiff.render.decrypt_files import OpenedInputs
+from kubectl_fluxdiff.sanitizer import HIDDEN
+from kubectl_fluxdiff.sanitizer.placeholders import is_secret
+from kubectl_fluxdiff.sanitizer.twins import leaf_text
+from kubectl_fluxdiff.sops.checks import check_document
+from kubectl_fluxdiff.sops.decryptor import Decryptor
+from kubectl_fluxdiff.sops.files import (
+    Format,
+    SopsDocument,
+    format_by_marker,
+    format_of,
+    mentions_encryption,
+    read_documents,
+)
+from kubectl_fluxdiff.sops.values import looks_encrypted, parse_value
+
+HASH_SUFFIX = re.compile(r"-[2456789bcdfghkmt]{10}$")
+_NARROWEST_BASE64_LINE = 60
+
+
+def has_sops_block(manifest: Json) -> bool:
+    return bool(text_at(manifest, "sops", "mac"))
+
+
+def opted_out(manifest: Json) -> bool:
+    return is_marked(manifest, "decrypt", "disabled", ("annotations",))
+
+
+def embedded_files(manifest: Json) -> dict[str, tuple[bytes, Format]]:
+    """The values of a Secret that are whole SOPS files."""
+    values = mapping_at(manifest, "data") if is_secret(manifest) else {}
+    contents = {key: to_bytes(from_base64(value) or "") for key, value in values.items()}
+    marked = {key: content for key, content in contents.items() if mentions_encryption(content)}
+    return {key: (content, format) for key, content in marked.items() if (format := format_by_marker(content))}
+
+
+def verify(manifest: Json) -> None:
+    """A sound file can still be spoiled by the build, which may add a plain value where ciphertext belongs."""
+    if has_sops_block(manifest) and not opted_out(manifest):
+        for problem in check_document(SopsDocument.of(manifest)):
+            raise DamagedError(f"after the build, {problem.message.partition(';')[0]}")
+
+
+def decrypt(rendered: RenderedObject, inputs: OpenedInputs, decryptor: Decryptor) -> RenderedObject:
+    sealed = content = rendered.content
+    if not opted_out(sealed):
+        if has_sops_block(sealed):
+            content = decryptor.open_object(sealed)
+        elif files := embedded_files(sealed):
+            opened = {key: decryptor.open_value(*file, format_of(key)) for key, file in files.items()}
+            content = sealed | {
+                "data": sealed["data"] | {key: to_base64(to_text(text)) for key, text in opened.items()}
+            }
+    if content is sealed and not (inputs.patched or inputs.generated):
+        return rendered
+
+    def hide(path: FieldPath, leaf: Any) -> Any:
+        if path in (("apiVersion",), ("kind",)):
+            return leaf
+        from_input = (keys_of(path), leaf_text(leaf)) in inputs.patched or _unwrapped(leaf) in inputs.generated
+        return HIDDEN if from_input or dig(sealed, *path) != leaf else leaf
+
+    masked = map_leaves(content, hide)
+    return rendered if masked == sealed else replace(rendered, content=content, masked=masked, encrypted=True)
+
+
+def seal(rendered: RenderedObject, inputs: OpenedInputs, *, substituted: bool) -> RenderedObject:
+    """Mark what the controller will decrypt. `substituted` is whether it will then expand variables in it."""
+    manifest = rendered.content
+    whole = has_sops_block(manifest) and not opted_out(manifest)
+    files = {} if whole or opted_out(manifest) else embedded_files(manifest)
+    if not (whole or files or inputs.patched or inputs.generated):
+        return rendered
+    if whole and any(looks_encrypted(part) for part in rendered.id):
+        raise FluxdiffError("even the kind or name of this object is encrypted; pass --decrypt")
+    secret = is_secret(manifest)
+    sealed_paths, generated_paths = [], []
+
+    def mark(path: FieldPath, leaf: Any) -> Any:
+        if path[0] == "sops" or not isinstance(leaf, str):
+            return leaf
+        if _unwrapped(leaf) in inputs.generated or (path[0] == "data" and path[-1] in files):
+            sealed_paths.append(path)
+            generated_paths.append(path)
+            return _generated_value(leaf, str(path[-1]))
+        if looks_encrypted(leaf) and (whole or (keys_of(path), leaf) in inputs.patched):
+            sealed_paths.append(path)
+            return _encrypted_value(leaf, base64_text=secret and path[0] == "data", substituted=substituted)
+        return leaf
+
+    content = map_leaves(manifest, mark)
+    if not sealed_paths:
+        return replace(rendered, encrypted=whole)
+    provisional = secret and bool(generated_paths) and HASH_SUFFIX.search(rendered.id.name) is not None
+    return replace(
+        rendered,
+        content=content,
+        has_unknowns=True,
+        encrypted=True,
+        provisional_name=provisional,
+    )
+
+
+def _encrypted_value(text: str, *, base64_text: bool, substituted: bool) -> Unknown:
+    """A ciphertext is as long as its plaintext, unless that is wrapped, substituted or spelled anew."""
+    value = parse_value(text)
+    if base64_text:
+        line_breaks = 2 * math.ceil(value.size / _NARROWEST_BASE64_LINE)
+        return Unknown(Cause.ENCRYPTED, text, range(value.size - line_breaks, value.size + 1))
+    conclusive = value.type in ("str", "int") and not substituted
+    return Unknown(Cause.ENCRYPTED, text, range(value.size, value.size + 1) if conclusive else None)
+
+
+def _generated_value(encoded: str, key: str) -> Unknown:
+    decoded = from_base64(encoded) or ""
+    sizes = None
+    if looks_encrypted(decoded):
+        # Kustomize drops the carriage return that an env file's line may end in.
+        size = parse_value(decoded).size
+        sizes = range(size - 1, size + 1)
+    elif format_of(key) is Format.BINARY and format_by_marker(content := to_bytes(decoded)) is Format.JSON:
+        sizes = _binary_size(content)
+    return Unknown(Cause.ENCRYPTED, encoded, sizes, in_base64=True)
+
+
+def _binary_size(content: bytes) -> range | None:
+    try:
+        size = parse_value(text_at(read_documents(content, Format.BINARY)[0].tree, "data")).size
+    except (FluxdiffError, ValueError):
+        return None
+    return range(size, size + 1)
+
+
+def _unwrapped(leaf: Any) -> str | None:
+    """Kustomize breaks long base64 into lines."""
+    return leaf.replace("\n", "") if isinstance(leaf, str) else None

@@ -1,0 +1,1 @@
+"""A HelmRelease, as helm-controller renders it."""

@@ -1,0 +1,157 @@
+"""A release's values (fluxcd/pkg chartutil.ChartValuesFromReferences), with the secret and the unknown marked."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.documents import (
+    FieldPath,
+    Json,
+    dig,
+    leaves,
+    map_leaves,
+    mapping_at,
+    merge_maps,
+    same,
+    text_at,
+    to_bytes,
+)
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.helm_release import HelmRelease
+from kubectl_fluxdiff.model.rendering import Cause, Unknown
+from kubectl_fluxdiff.sanitizer.twins import STAND_IN, leaf_text
+
+_STEP = re.compile(r"\[(\d{1,4})\]|\.?((?:\\.|[^.\[\\])+)")
+_SET_VALUE = re.compile(r"\{((?:\\.|[^}\\])*)\}|((?:\\.|[^,\\])*)", re.DOTALL)
+_WORDS = {"true": True, "false": False, "null": None}
+
+
+@dataclass(frozen=True)
+class Confidential:
+    value: Any
+
+
+@dataclass(frozen=True)
+class ValuesEntry:
+    """What one `valuesFrom` reference holds."""
+
+    reference: Json
+    content: str | Unknown
+    secret: bool
+
+
+def compose(release: HelmRelease, entries: Iterable[ValuesEntry]) -> Json:
+    def mark_inline(path: FieldPath, leaf: Any) -> Any:
+        public = release.masked is None or same(dig(release.masked, "spec", "values", *path), leaf)
+        return leaf if public or isinstance(leaf, Unknown) else Confidential(leaf)
+
+    inline = map_leaves(mapping_at(release.spec, "values"), mark_inline)
+    values: Json = {}
+    for entry in entries:
+        if path := text_at(entry.reference, "targetPath"):
+            # The merge shares the maps that only `inline` has, so the assignment reaches them there too, as in Go.
+            values = merge_maps(values, inline)
+            _assign(values, path, entry)
+        elif isinstance(entry.content, str):
+            values = merge_maps(values, _marked(_read(entry.content, entry.reference), entry.secret))
+    return merge_maps(values, inline)
+
+
+def resolved(values: Json, *, hide: bool = False, vary: bool = False) -> Json:
+    """Plain values for helm. `hide` swaps each secret for another value, and `vary` each stand-in for an unknown."""
+
+    def resolve(_: FieldPath, leaf: Any) -> Any:
+        if isinstance(leaf, Confidential):
+            return _other_than(leaf.value) if hide else leaf.value
+        return _stand_in(leaf, vary) if isinstance(leaf, Unknown) else leaf
+
+    result: Json = map_leaves(values, resolve)
+    return result
+
+
+def secret_texts(values: Json) -> set[str]:
+    hidden = (leaf.value for _, leaf in leaves(values) if isinstance(leaf, Confidential))
+    return {leaf_text(value) for value in hidden if not isinstance(value, bool | None)}
+
+
+def _other_than(value: Any) -> Any:
+    """Switches stay as they are, or the twin would be another release altogether."""
+    if isinstance(value, bool) or value in (None, ""):
+        return value
+    return STAND_IN if isinstance(value, str) else value + 1
+
+
+def _stand_in(unknown: Unknown, vary: bool) -> Any:
+    """Made from the unknown's text, so that the same ciphertext renders the same, and another does not."""
+    if unknown.cause is Cause.VARIABLE:
+        return unknown.text + "x" * vary
+    digest = hashlib.sha256(to_bytes(unknown.text)).hexdigest()
+    if unknown.text.endswith(("type:int]", "type:float]")):
+        return 1024 + int(digest[:4], 16) // 2 + vary
+    return not vary if unknown.text.endswith("type:bool]") else f"{'b' if vary else 'a'}{digest[:15]}"
+
+
+def _marked(value: Any, secret: bool) -> Any:
+    return map_leaves(value, lambda _, leaf: Confidential(leaf)) if secret else value
+
+
+def _read(text: str, reference: Json) -> Json:
+    try:
+        values = yamlio.load(text) or {}
+    except yamlio.YamlError as error:
+        raise FluxdiffError(f"the values in {_name(reference)}, line {error.line}, are {error.message}") from None
+    if not isinstance(values, dict):
+        raise FluxdiffError(f"the values in {_name(reference)} are not a mapping; did you mean to set targetPath?")
+    return values
+
+
+def _assign(values: Json, path: str, entry: ValuesEntry) -> None:
+    """As `helm --set` would."""
+    text = entry.content
+    if isinstance(text, Unknown):
+        _put(values, path, text)
+        return
+    if entry.reference.get("literal"):
+        _put(values, path, _marked(text, entry.secret))
+        return
+    quoted = text[:1] in ("'", '"') and text.endswith(text[0])
+    rest = text.strip("'\"") if quoted else text
+    while match := _SET_VALUE.match(rest):
+        items = re.split(r"(?<!\\),", match[1]) if match[1] is not None else None
+        value = _typed(match[2], quoted) if items is None else [_typed(item, quoted) for item in items]
+        _put(values, path, _marked(value, entry.secret))
+        if not (rest := rest[match.end() + 1 :]):
+            return
+        path, equals, rest = rest.partition("=")
+        if not equals:
+            raise FluxdiffError(f"the value in {_name(entry.reference)} has a comma; escape it, or set `literal: true`")
+
+
+def _typed(written: str, quoted: bool) -> Any:
+    text = re.sub(r"\\(.)", r"\1", written, flags=re.DOTALL)
+    if quoted:
+        return text
+    return int(text) if re.fullmatch(r"0|[-+]?[1-9][0-9]{0,17}", text) else _WORDS.get(text.lower(), text)
+
+
+def _put(values: Json, path: str, value: Any) -> None:
+    steps = [int(index) if index else re.sub(r"\\(.)", r"\1", key) for index, key in _STEP.findall(path)]
+    if not steps or isinstance(steps[0], int):
+        raise FluxdiffError("a targetPath must start with a key, as in a.b[0].c")
+    node: Any = values
+    for step, following in zip(steps, [*steps[1:], None], strict=True):
+        if isinstance(step, int):
+            node.extend([None] * (step + 1 - len(node)))
+        container = list if isinstance(following, int) else dict
+        if following is None:
+            node[step] = value
+        elif not isinstance(dig(node, step), container):
+            node[step] = container()
+        node = node[step]
+
+
+def _name(reference: Json) -> str:
+    return f"{reference.get('kind')}/{reference.get('name')}"

@@ -1,0 +1,108 @@
+"""The top kustomization file, as Flux generates or amends it (fluxcd/pkg kustomize.Generator)."""
+
+import posixpath
+from collections.abc import Callable, Iterator
+
+from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.adapters.trees import Entry, Tree
+from kubectl_fluxdiff.documents import FieldPath, Json, list_at, mappings_at, text_at
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.render.kustomization_schema import KUSTOMIZATION, conform
+from kubectl_fluxdiff.render.references import is_remote
+
+NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_REPLACED_FIELDS = {
+    "targetNamespace": "namespace",
+    "namePrefix": "namePrefix",
+    "nameSuffix": "nameSuffix",
+    "buildMetadata": "buildMetadata",
+}
+SPEC_FIELDS = (*_REPLACED_FIELDS, "patches", "components", "ignoreMissingComponents", "images")
+"""The fields of a Flux Kustomization that reach kustomize."""
+
+IsIgnored = Callable[[str], bool]
+
+
+def find_in(tree: Tree, folder: str) -> str | None:
+    paths = [path for name in NAMES if tree.kind(path := posixpath.join(folder, name)) is Entry.FILE]
+    if len(paths) > 1:
+        raise FluxdiffError(
+            f"its folder also holds {posixpath.basename(paths[1])}; keep one", file=tree.origin(paths[0])
+        )
+    return paths[0] if paths else None
+
+
+def read(tree: Tree, path: str, dropped: list[FieldPath] | None = None) -> Json:
+    document = yamlio.load(tree.read(path), tree.origin(path))
+    if not isinstance(document, dict | None):
+        raise FluxdiffError(
+            "a kustomization file must be a mapping, such as `resources: [...]`", file=tree.origin(path)
+        )
+    conformed: Json = conform(document or {}, KUSTOMIZATION, dropped)
+    return conformed
+
+
+def generate(tree: Tree, folder: str, is_ignored: IsIgnored) -> Json:
+    resources = [f"./{posixpath.relpath(path, folder or '.')}" for path in _scan(tree, folder, is_ignored)]
+    return {"resources": resources} if resources else {"namespace": "_placeholder"}
+
+
+def adopt(document: Json, folder: str, is_ignored: IsIgnored) -> Json:
+    """What Flux does to a file that the user wrote, before the spec applies."""
+    adopted = dict(document)
+    if not document.get("resources"):
+        adopted["buildMetadata"] = ["originAnnotations"]
+    for field in ("resources", "components", "crds"):
+        if entries := list_at(document, field):
+            adopted[field] = [e for e in entries if not is_ignored(posixpath.normpath(posixpath.join(folder, str(e))))]
+    return adopted
+
+
+def amend(document: Json, spec: Json, tree: Tree, folder: str) -> Json:
+    # Flux keeps the order of the input, which the kustomize program would sort.
+    amended = {"sortOptions": {"order": "fifo"}, **document}
+    amended |= {field: spec[name] for name, field in _REPLACED_FIELDS.items() if spec.get(name)}
+    patches = [
+        {key: patch[key] for key in ("patch", "target") if key in patch} for patch in mappings_at(spec, "patches")
+    ]
+    if patches:
+        amended["patches"] = [*list_at(document, "patches"), *patches]
+    if components := list(_components(spec, tree, folder)):
+        amended["components"] = [*list_at(document, "components"), *components]
+    if images := mappings_at(spec, "images"):
+        amended["images"] = _merged_images(mappings_at(document, "images"), images)
+    conformed: Json = conform(amended, KUSTOMIZATION, [])
+    return conformed
+
+
+def _scan(tree: Tree, folder: str, is_ignored: IsIgnored) -> Iterator[str]:
+    for name, entry in sorted(tree.entries(folder).items()):
+        path = posixpath.join(folder, name)
+        if entry is Entry.FOLDER and not find_in(tree, path):
+            yield from _scan(tree, path, is_ignored)
+        elif (entry is Entry.FOLDER or (entry is Entry.FILE and name.endswith((".yaml", ".yml")))) and not is_ignored(
+            path
+        ):
+            yield path
+
+
+def _components(spec: Json, tree: Tree, folder: str) -> Iterator[str]:
+    for component in map(str, list_at(spec, "components")):
+        if is_remote(component) or posixpath.isabs(component):
+            raise FluxdiffError(f"spec.components lists {component}, but takes only local, relative paths")
+        path = posixpath.normpath(posixpath.join(folder, component))
+        if not spec.get("ignoreMissingComponents") or tree.kind(path):
+            yield component
+
+
+def _merged_images(own: list[Json], overrides: list[Json]) -> list[Json]:
+    images = [dict(image) for image in own]
+    for override in overrides:
+        image = next((image for image in images if image.get("name") == override.get("name")), None)
+        if image is None:
+            images.append(image := {"name": text_at(override, "name")})
+        if override.get("newName"):
+            image["newName"] = override["newName"]
+        if override.get("newTag") or override.get("digest"):
+            image |= {field: override.get(field, "") for field in ("newTag", "digest")}
+    return images

@@ -1,0 +1,70 @@
+"""The fields of a kustomization file, and how Go reads them: key case is ignored."""
+
+from typing import Any
+
+from kubectl_fluxdiff.documents import FieldPath
+
+
+def _texts(*names: str) -> dict[str, Any]:
+    return dict.fromkeys(names, str)
+
+
+# A dict is a struct, a list is a list of its one item, TEXT_MAP maps text to text, and None is anything.
+TEXT_MAP = object()
+_SELECTOR = _texts("group", "version", "kind", "name", "namespace", "labelSelector", "annotationSelector")
+_PATCH = {**_texts("path", "patch"), "target": _SELECTOR, "options": None}
+_IMAGE = _texts("name", "newName", "newTag", "tagSuffix", "digest")
+_OPTIONS = {"labels": TEXT_MAP, "annotations": TEXT_MAP, "disableNameSuffixHash": None, "immutable": None}
+_GENERATOR = {
+    **_texts("namespace", "name", "behavior", "env", "type"),
+    **{field: [str] for field in ("literals", "files", "envs")},
+    "options": _OPTIONS,
+}
+_REPLACEMENT = {"path": str, "source": None, "sourceValue": str, "targets": None}
+KUSTOMIZATION = {
+    **_texts("apiVersion", "kind", "namePrefix", "nameSuffix", "namespace"),
+    **dict.fromkeys(("commonLabels", "commonAnnotations", "openapi"), TEXT_MAP),
+    **{field: [str] for field in ("resources", "bases", "components", "crds", "configurations", "buildMetadata")},
+    **{field: [str] for field in ("generators", "transformers", "validators", "patchesStrategicMerge")},
+    **dict.fromkeys(("metadata", "vars", "sortOptions", "helmGlobals", "helmCharts", "helmChartInflationGenerator")),
+    "labels": [{"pairs": TEXT_MAP, "includeSelectors": None, "includeTemplates": None, "fields": None}],
+    "patches": [_PATCH],
+    "patchesJson6902": [_PATCH],
+    "images": [_IMAGE],
+    "imageTags": [_IMAGE],
+    "replacements": [_REPLACEMENT],
+    "replicas": [{"name": str, "count": None}],
+    "configMapGenerator": [_GENERATOR],
+    "secretGenerator": [_GENERATOR],
+    "generatorOptions": _OPTIONS,
+}
+BUILT_IN_PLUGIN = {
+    **_texts("path", "env", "targetFilePath"),
+    **{field: [str] for field in ("paths", "files", "envs")},
+    "replacements": [_REPLACEMENT],
+}
+
+
+def conform(value: Any, schema: Any, dropped: list[FieldPath] | None = None, path: FieldPath = ()) -> Any:
+    """Spell each known key as the schema does.
+
+    With `dropped`, read as leniently as Flux reads the top file: unknown fields go there, and scalars become text.
+    """
+    if isinstance(schema, dict) and isinstance(value, dict):
+        names = {name.casefold(): name for name in schema}
+        result = {}
+        for key, child in sorted(value.items()):
+            if name := names.get(key.casefold()):
+                result[name] = conform(child, schema[name], dropped, (*path, name))
+            elif dropped is None:
+                result[key] = child
+            else:
+                dropped.append((*path, key))
+        return result
+    if isinstance(schema, list) and isinstance(value, list):
+        return [conform(item, schema[0], dropped, (*path, index)) for index, item in enumerate(value)]
+    if schema is TEXT_MAP and isinstance(value, dict):
+        return {key: conform(child, str, dropped) for key, child in value.items()}
+    if schema is str and dropped is not None and isinstance(value, int | float):
+        return str(value).lower()
+    return value

@@ -1,0 +1,53 @@
+"""The controller's last steps: reading the built objects, and putting its own metadata on them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kubectl_fluxdiff.documents import Json, dig, mapping_at, text_at
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.rendering import RenderedObject, Unknown
+from kubectl_fluxdiff.sanitizer.text import KnownSecrets
+from kubectl_fluxdiff.sanitizer.twins import hide_everything
+
+
+def unpack(rendered: RenderedObject) -> Iterator[RenderedObject]:
+    """Flux takes any kind with an `items` array for a list, and drops kustomize's own Kustomizations."""
+    items = rendered.content.get("items")
+    if isinstance(items, list):
+        for index, item in enumerate(items):
+            if isinstance(item, dict):
+                twin = dig(rendered.masked, "items", index)
+                if rendered.masked is not None and not isinstance(twin, dict):
+                    twin = hide_everything(item, KnownSecrets())
+                yield from unpack(replace(rendered, content=item, masked=twin))
+    elif rendered.id.group != "kustomize.config.k8s.io" or rendered.id.kind != "Kustomization":
+        for path in (["apiVersion"], ["kind"], ["metadata", "name"]):
+            if not text_at(rendered.content, *path):
+                raise FluxdiffError(f"it has no {'.'.join(path)} that is text")
+        yield rendered
+
+
+def with_metadata(rendered: RenderedObject, additions: Json, shown_additions: Json | None = None) -> RenderedObject:
+    """`additions` holds labels and annotations; `shown_additions` is its twin, if any of it is secret."""
+    masked = rendered.masked
+    if masked is not None or shown_additions is not None:
+        masked = _add(masked or rendered.content, shown_additions or additions)
+    return replace(rendered, content=_add(rendered.content, additions), masked=masked)
+
+
+def mistyped_fields(manifest: Json, additions: Json) -> list[str]:
+    """One value that is not text makes the controller discard all of an object's own labels or annotations."""
+    return [field for field in ("labels", "annotations") if additions.get(field) and not _all_text(manifest, field)]
+
+
+def _add(manifest: Json, additions: Json) -> Json:
+    metadata = dict(mapping_at(manifest, "metadata"))
+    for field in ("labels", "annotations"):
+        if added := mapping_at(additions, field):
+            own = mapping_at(metadata, field) if _all_text(manifest, field) else {}
+            metadata[field] = {key: "" if value is None else value for key, value in own.items()} | added
+    return manifest | {"metadata": metadata}
+
+
+def _all_text(manifest: Json, field: str) -> bool:
+    return all(isinstance(value, str | Unknown | None) for value in mapping_at(manifest, "metadata", field).values())

@@ -1,0 +1,222 @@
+"""Which files a build reads. Only these are copied for kustomize, and none may lie outside the artifact."""
+
+import contextlib
+import hashlib
+import json
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from urllib.parse import unquote
+
+from kubectl_fluxdiff import limits, yamlio
+from kubectl_fluxdiff.adapters.kustomize import Kustomize
+from kubectl_fluxdiff.adapters.trees import Entry, Tree, is_within
+from kubectl_fluxdiff.documents import FieldPath, Json, dotted, leaves, to_bytes
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.render import kustomization_file
+from kubectl_fluxdiff.render.artifact import hiding_rule, parse_rules
+from kubectl_fluxdiff.render.plugins import Listing, PluginResolver
+from kubectl_fluxdiff.render.references import PLUGIN_FIELDS, Reference, Role, is_remote, references
+
+_FOLDER_FIELDS = ("resources", "bases", "components", *PLUGIN_FIELDS)
+# A file:// base reads this machine, and kustomize hands a ref or a host to git as it is.
+_UNSAFE_REMOTE = re.compile(r"(?i)file://|[?&](?:ref|version)=\s*-|(?://|@)-")
+
+
+@dataclass(frozen=True)
+class Plan:
+    tree: Tree
+    folder: str
+    kustomizations: Mapping[str, Json]
+    inputs: Mapping[str, bytes]
+    uses: Mapping[str, Reference]
+    warnings: tuple[Problem, ...] = ()
+    gap: str | None = None
+    runs_plugins: bool = False
+    has_remote_bases: bool = False
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        return staged_files(self.kustomizations, self.inputs)
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        return fingerprint(self.folder, self.files)
+
+    @property
+    def copies_values(self) -> bool:
+        """Whether the build may move a value from one object into another."""
+        fields = ("replacements", "vars", "transformers")
+        return any(document.get(field) for document in self.kustomizations.values() for field in fields)
+
+    def locate(self, text: str) -> tuple[str | None, int | None]:
+        """The first input, and line, that holds `text`."""
+        needle = to_bytes(text)
+        for path, content in self.inputs.items():
+            if (offset := content.find(needle)) >= 0:
+                return self.tree.origin(path), content.count(b"\n", 0, offset) + 1
+        return None, None
+
+    def locate_object(self, id: ObjectId) -> tuple[str | None, int | None]:
+        """The document of that kind and name, if there is just one: prefixes and generators leave none."""
+        places = []
+        for path, use in self.uses.items():
+            if use.role is Role.RESOURCE and to_bytes(id.name) in self.inputs[path]:
+                with contextlib.suppress(yamlio.YamlError):
+                    found = (
+                        (ObjectId.of(document.value), document.line) for document in yamlio.parse(self.inputs[path])
+                    )
+                    places += [
+                        (self.tree.origin(path), n) for own, n in found if (own.kind, own.name) == (id.kind, id.name)
+                    ]
+        return places[0] if len(places) == 1 else (None, None)
+
+
+def staged_files(kustomizations: Mapping[str, Json], inputs: Mapping[str, bytes]) -> dict[str, bytes]:
+    # Written back as we understood them, so that kustomize can find no reference that we did not check.
+    return {**inputs, **{path: _as_yaml(document) for path, document in kustomizations.items()}}
+
+
+def fingerprint(folder: str, files: Mapping[str, bytes]) -> bytes:
+    digest = hashlib.sha256(to_bytes(folder))
+    for path, content in sorted(files.items()):
+        digest.update(b"\0%b\0%d\0%b" % (to_bytes(path), len(content), content))
+    return digest.digest()
+
+
+def make_plan(tree: Tree, folder: str, spec: Json | None, ignore_paths: tuple[str, ...], kustomize: Kustomize) -> Plan:
+    """With no `spec`, the folder is a plain kustomize overlay."""
+    return _Planner(tree, kustomize).plan(folder, spec, ignore_paths)
+
+
+class _Planner:
+    def __init__(self, tree: Tree, kustomize: Kustomize) -> None:
+        self._tree = tree
+        self._kustomizations: dict[str, Json] = {}
+        self._inputs: dict[str, bytes] = {}
+        self._uses: dict[str, Reference] = {}
+        self._warnings: list[Problem] = []
+        self._remote = False
+        self._plugins = PluginResolver(
+            kustomize,
+            tree,
+            self._kustomizations,
+            lambda: staged_files(self._kustomizations, self._inputs),
+            self._add_all,
+        )
+
+    def plan(self, folder: str, spec: Json | None, ignore_paths: tuple[str, ...]) -> Plan:
+        tree = self._tree
+        if tree.kind(folder) is not Entry.FOLDER:
+            why = tree.why_absent(folder) or self._gap_at(folder) or "there is no such folder"
+            raise FluxdiffError(f"cannot build {tree.origin(folder)}: {why}")
+        rules = parse_rules(ignore_paths, "in --ignore-paths", folder)
+
+        def is_ignored(path: str) -> bool:
+            inside = bool(rules) and is_within(path, folder)
+            return inside and hiding_rule(rules, path, tree.kind(path) is Entry.FOLDER) is not None
+
+        path = kustomization_file.find_in(tree, folder)
+        if path is None:
+            document = kustomization_file.generate(tree, folder, is_ignored)
+        elif spec is None:
+            document = kustomization_file.read(tree, path)
+        else:
+            document = kustomization_file.adopt(self._read_leniently(path), folder, is_ignored)
+        if spec is not None:
+            document = kustomization_file.amend(document, spec, tree, folder)
+        self._visit(path or posixpath.join(folder, kustomization_file.NAMES[0]), document, (), decrypted=True)
+        return Plan(
+            tree,
+            folder,
+            self._kustomizations,
+            self._inputs,
+            self._uses,
+            (*self._warnings, *self._plugins.warnings),
+            gap=None if path else self._gap_at(folder),
+            runs_plugins=self._plugins.found,
+            has_remote_bases=self._remote,
+        )
+
+    def _read_leniently(self, path: str) -> Json:
+        dropped: list[FieldPath] = []
+        document = kustomization_file.read(self._tree, path, dropped)
+        for field in dropped:
+            message = f"Flux ignores the unknown field {dotted(field)}; is it a typo?"
+            self._warnings.append(Problem.warning(message, self._tree.origin(path)))
+        return document
+
+    def _visit(self, path: str, document: Json, parents: tuple[str, ...], *, decrypted: bool) -> None:
+        """`decrypted` is whether the controller looks here for files to decrypt before the build."""
+        file = self._tree.origin(path)
+        if len(parents) >= limits.KUSTOMIZE_FOLDER_DEPTH:
+            raise FluxdiffError(f"bases nest deeper than the limit of {limits.KUSTOMIZE_FOLDER_DEPTH}", file=file)
+        if document.get("helmCharts") or document.get("helmChartInflationGenerator"):
+            raise FluxdiffError("Flux does not inflate helmCharts; use a HelmRelease", file=file)
+        for _, value in leaves(document):
+            if isinstance(value, str) and ":" in value:
+                yamlio.enforce_limits(to_bytes(value), file)
+        self._kustomizations[path] = document
+        for reference in references(document):
+            self._follow(reference, (*parents, path), decrypted=decrypted)
+        for field in PLUGIN_FIELDS:
+            for reference in self._plugins.resolve(Listing(path, field)) if document.get(field) else ():
+                self._follow(reference, (*parents, path), decrypted=False)
+
+    def _follow(self, reference: Reference, parents: tuple[str, ...], *, decrypted: bool) -> None:
+        tree, target = self._tree, reference.target
+
+        def refuse(why: str) -> FluxdiffError:
+            listing = parents[-1]
+            return FluxdiffError(f"{reference.field} lists {target}, but {why}", file=tree.origin(listing))
+
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(parents[-1]), target))
+        if posixpath.isabs(path) or is_within(path, ".."):
+            raise refuse("a build may read nothing outside its source")
+        path = "" if path == "." else path
+        kind = tree.kind(path)
+        if is_remote(target) and kind is not Entry.FILE:
+            if _UNSAFE_REMOTE.search(unquote(target)):
+                raise refuse("that is not a remote address that is safe to fetch")
+            self._remote = True
+        elif kind is Entry.FILE:
+            self._inputs[path] = tree.read(path)
+            if self._uses.get(path, reference).role is Role.OTHER or path not in self._uses:
+                kept = decrypted or reference.role is Role.RESOURCE
+                self._uses[path] = reference if kept else replace(reference, role=Role.OTHER)
+        elif kind is Entry.FOLDER and reference.field in _FOLDER_FIELDS:
+            inner = kustomization_file.find_in(tree, path)
+            if inner is None:
+                hidden = tree.why_absent(posixpath.join(path, kustomization_file.NAMES[0])) or self._gap_at(path)
+                raise refuse(f"that folder has no kustomization file{f': {hidden}' if hidden else ''}")
+            if inner in parents:
+                raise refuse("that leads back here: the folders form a cycle")
+            if inner not in self._kustomizations:
+                followed = decrypted and reference.field in ("resources", "components")
+                self._visit(inner, kustomization_file.read(tree, inner), parents, decrypted=followed)
+        elif not reference.may_be_inline:
+            raise refuse(
+                tree.why_absent(path) or self._gap_at(path) or ("it is not a file" if kind else "it does not exist")
+            )
+
+    def _add_all(self) -> None:
+        """A plugin may read any file."""
+        for path in self._tree.walk():
+            try:
+                self._inputs.setdefault(path, self._tree.read(path))
+            except FluxdiffError:
+                continue  # A file past the size limit is no reason to fail a build that may not need it.
+
+    def _gap_at(self, path: str) -> str | None:
+        gaps = self._tree.gaps().items()
+        return next((why for folder, why in gaps if is_within(path, folder) or is_within(folder, path)), None)
+
+
+def _as_yaml(document: Json) -> bytes:
+    """JSON is the quickest YAML to write, but spells characters beyond the BMP in a way that YAML lacks."""
+    text = json.dumps(document, sort_keys=True)
+    return (yamlio.dump(document) if "\\ud" in text else text).encode()

@@ -1,0 +1,164 @@
+"""Kustomize plugins: which ones a build lists, whether they may run, and where they are."""
+
+import os
+import posixpath
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
+from kubectl_fluxdiff.adapters.trees import Entry, Tree
+from kubectl_fluxdiff.documents import Json, list_at, text_at, without
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.render import kustomization_file
+from kubectl_fluxdiff.render.kustomization_schema import BUILT_IN_PLUGIN, conform
+from kubectl_fluxdiff.render.references import Reference, plugin_references
+from kubectl_fluxdiff.sanitizer.text import keep_only_prose
+
+NOT_IN_FLUX = Problem("warning", "kustomize plugins ran here, but Flux's controller runs no plugins", about_run=True)
+_FUNCTION_ANNOTATIONS = ("config.kubernetes.io/function", "config.k8s.io/function")
+_PLAIN_NAME = re.compile(r"\w[\w.-]*(?:/\w[\w.-]*)?")
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The `generators`, `transformers` or `validators` of one kustomization file."""
+
+    path: str
+    field: str
+
+
+class PluginResolver:
+    def __init__(
+        self,
+        kustomize: Kustomize,
+        tree: Tree,
+        kustomizations: dict[str, Json],
+        staged_files: Callable[[], dict[str, bytes]],
+        stage_everything: Callable[[], None],
+    ) -> None:
+        self._kustomize = kustomize
+        self._tree = tree
+        self._kustomizations = kustomizations
+        self._staged_files = staged_files
+        self._stage_everything = stage_everything
+        self.found = False
+        self.warnings: list[Problem] = []
+
+    def resolve(self, listing: Listing) -> list[Reference]:
+        """Check each plugin of a listing, and give the files that the built-in ones read."""
+        try:
+            return self._check_all(listing)
+        except FluxdiffError as rejection:
+            misplaced = self._generators_among_configs(listing) if listing.field == "generators" and self.found else []
+            if not misplaced:
+                raise
+            for path in misplaced:
+                document = self._kustomizations[path]
+                resources = [*list_at(document, "resources"), *list_at(document, "generators")]
+                self._kustomizations[path] = without(document, "generators") | {"resources": resources}
+            try:
+                files = self._check_all(listing)
+            except FluxdiffError:
+                raise rejection from None
+        message = (
+            "kustomize itself rejects this layout: it runs the generator here, and takes the result for a plugin's "
+            "configuration. It was built as you meant it; to mend it, write `resources` for `generators` in this file"
+        )
+        self.warnings += [Problem.warning(message, self._tree.origin(path)) for path in misplaced]
+        return files
+
+    def _check_all(self, listing: Listing) -> list[Reference]:
+        files: list[Reference] = []
+        for config in self._configs(listing):
+            if config.get("apiVersion") == "builtin":
+                files += plugin_references(conform(config, BUILT_IN_PLUGIN))
+            else:
+                self._check(config, self._tree.origin(listing.path))
+        return files
+
+    def _configs(self, listing: Listing) -> list[Json]:
+        """Kustomize itself builds them, since a folder of configurations may patch them in any way."""
+        files = self._staged_files()
+        folder = posixpath.dirname(listing.path)
+        entries = []
+        for index, entry in enumerate(map(str, list_at(self._kustomizations[listing.path], listing.field))):
+            if _is_inline(entry):
+                files[posixpath.join(folder, name := f".inline-{index}.yaml")] = entry.encode()
+                entry = name
+            entries.append(entry)
+        # Without the annotation, configurations marked as local would be left out of the answer.
+        probe = {"resources": entries, "commonAnnotations": {"config.kubernetes.io/local-config": "false"}}
+        files[listing.path] = yamlio.dump(probe).encode()
+        for path, content in files.items():
+            yamlio.enforce_limits(content, self._tree.origin(path))
+        try:
+            output = self._kustomize.build(files, folder, run_plugins=self.found)
+        except BuildError as error:
+            message = f"cannot read its {listing.field}: {plugin_failure(error.message)}"
+            raise FluxdiffError(message, file=self._tree.origin(listing.path)) from None
+        return [document.value for document in yamlio.parse(output)]
+
+    def _check(self, config: Json, file: str) -> None:
+        api_version, kind = text_at(config, "apiVersion"), text_at(config, "kind")
+        function = "".join(text_at(config, "metadata", "annotations", name) for name in _FUNCTION_ANNOTATIONS)
+        flags = self._kustomize.plugins
+        needs_exec = "exec" in (yamlio.load(function) or {}) if function else False
+        if not flags.alpha_plugins or (needs_exec and not flags.exec):
+            needed = "--enable-alpha-plugins" + " --enable-exec" * needs_exec
+            message = f"it lists the plugin {kind} ({api_version}). Flux runs no plugins; to run it here, pass {needed}"
+            raise FluxdiffError(message, file=file)
+        if not function:
+            self._check_executable(api_version, kind, file)
+        if not self.found:
+            self.found = True
+            self.warnings.append(NOT_IN_FLUX)
+            self._stage_everything()
+
+    def _check_executable(self, api_version: str, kind: str, file: str) -> None:
+        if not (_PLAIN_NAME.fullmatch(api_version) and _PLAIN_NAME.fullmatch(kind)):
+            raise FluxdiffError(f"{api_version}/{kind} cannot name a plugin", file=file)
+        home = self._kustomize.plugin_home
+        expected = home / api_version / kind.lower() / kind
+        if (expected.is_file() and os.access(expected, os.X_OK)) or expected.with_name(f"{kind}.so").is_file():
+            return
+        if expected.is_file():
+            raise FluxdiffError(f"the plugin {expected} is not executable; run `chmod +x` on it", file=file)
+        message = f"the plugin {kind} was not found; kustomize expects an executable at {expected}"
+        near = next(
+            (path for path in sorted(home.rglob("*")) if path.is_file() and path.name.lower() == kind.lower()), None
+        )
+        raise FluxdiffError(f"{message}, not at {near}" if near else message, file=file)
+
+    def _generators_among_configs(self, listing: Listing) -> list[str]:
+        """The kustomization files, below a listing's folders, that have generators of their own."""
+        found, pending = [], [listing]
+        while pending:
+            current = pending.pop()
+            for entry in list_at(self._kustomizations.get(current.path), current.field):
+                folder = posixpath.normpath(posixpath.join(posixpath.dirname(current.path), str(entry)))
+                if self._tree.kind(folder) is Entry.FOLDER and (path := kustomization_file.find_in(self._tree, folder)):
+                    pending += [Listing(path, field) for field in ("resources", "bases", "components")]
+                    if list_at(self._kustomizations.get(path), "generators") and path not in found:
+                        found.append(path)
+        return found
+
+
+def plugin_failure(said: str) -> str:
+    """Kustomize passes on what a plugin wrote, which may hold secrets that we have never seen."""
+    status = re.search(r"exit status \d+|signal: \w+", said)
+    words = keep_only_prose(
+        re.sub(r"(?:Error: )?failure in plugin configured via.*", "", said, flags=re.DOTALL)
+    ).strip()
+    if status is None:
+        return words
+    return f"a plugin failed with {status[0]}" + (f": {words}" if words else "")
+
+
+def _is_inline(entry: str) -> bool:
+    try:
+        return isinstance(yamlio.load(entry), dict)
+    except yamlio.YamlError:
+        return False

@@ -1,0 +1,186 @@
+"""From kustomize's output to the objects that the controller applies: decrypt, substitute, label."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.adapters.sops import DamagedError, NoKeyError
+from kubectl_fluxdiff.documents import Json, leaves, map_leaves, mapping_at, merge_maps, text_at, without
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.model.objects import owner_labels
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, as_written
+from kubectl_fluxdiff.render import decrypt_objects, failure_policy, labels
+from kubectl_fluxdiff.render.decrypt_files import OpenedInputs
+from kubectl_fluxdiff.render.plan import Plan
+from kubectl_fluxdiff.render.stubs import stubbed_file
+from kubectl_fluxdiff.render.substitute import Substitution, Variables
+from kubectl_fluxdiff.render.undecrypted import left_encrypted, undecrypted_inputs
+from kubectl_fluxdiff.sanitizer import HIDDEN
+from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
+from kubectl_fluxdiff.sanitizer.text import KnownSecrets
+from kubectl_fluxdiff.sanitizer.twins import hidden_values, shown_id
+from kubectl_fluxdiff.sops.decryptor import Decryptor
+from kubectl_fluxdiff.sops.values import looks_encrypted
+
+
+def inherited_secrets(kustomization: Kustomization | None) -> set[str]:
+    """Secret values that a parent put in the spec, other than as variables: they may reach any field."""
+    if kustomization is None or kustomization.masked is None:
+        return set()
+    real, twin = (merge_maps(m, {"spec": {"postBuild": None}}) for m in (kustomization.manifest, kustomization.masked))
+    return set(hidden_values(real, twin, whole=False))
+
+
+class PostBuild:
+    def __init__(
+        self,
+        plan: Plan,
+        kustomization: Kustomization | None,
+        inputs: OpenedInputs,
+        decrypts: bool,
+        decryptor: Decryptor | None,
+        variables: Variables,
+        strict: bool,
+    ) -> None:
+        self._plan = plan
+        self._kustomization = kustomization
+        self._inputs = inputs
+        self._decrypts = decrypts
+        self._decryptor = decryptor
+        self._variables = variables
+        self._strict = strict
+        always = (
+            kustomization is not None and text_at(kustomization.spec, "postBuild", "substituteStrategy") == "Always"
+        )
+        self._substitution = Substitution(variables) if variables or always else None
+        self._problems = [*plan.warnings, *([] if decrypts or not kustomization else undecrypted_inputs(plan))]
+        self._gap = plan.gap
+        self._failed = False
+
+    def run(self, texts: list[str]) -> Rendering:
+        decrypted = [self._decrypt(RenderedObject(yamlio.load(text)), text) for text in texts]
+        copied = self._values_in_any_field([rendered for rendered, _ in decrypted])
+        known = KnownSecrets(copied)
+        objects = [done for rendered, text in decrypted for done in self._finish(rendered, text, known)]
+        self._problems += self._variable_problems()
+        for id, count in Counter(rendered.id for rendered in objects).items():
+            if count > 1:
+                twice = next(rendered for rendered in objects if rendered.id == id)
+                self._fail(Problem.error(f"{shown_id(twice)} is defined twice after substitution"))
+        if self._failed:
+            return Rendering.failure(*self._problems)
+        secrets = copied | (self._substitution.secret_results if self._substitution else set())
+        return Rendering(tuple(objects), tuple(self._problems), gap=self._gap, secret_inputs=frozenset(secrets))
+
+    def _decrypt(self, rendered: RenderedObject, text: str) -> tuple[RenderedObject, str | None]:
+        """The object, and its text while that is still kustomize's."""
+        if not self._decrypts:
+            return rendered, text
+        file = stubbed_file(rendered.content) if self._inputs.problems else None
+        if file is None:
+            try:
+                decrypt_objects.verify(rendered.content)
+                opened = (
+                    decrypt_objects.decrypt(rendered, self._inputs, self._decryptor) if self._decryptor else rendered
+                )
+                return opened, text if opened is rendered else None
+            except (DamagedError, NoKeyError) as error:
+                problem = self._about(rendered, error.message)
+                self._inputs.problems.append(problem)
+                file = problem.file or "its file"
+                if isinstance(error, NoKeyError):
+                    self._inputs.keyless_files.add(problem.file or problem.message)
+        hashed = is_secret(rendered.content) and decrypt_objects.HASH_SUFFIX.search(rendered.id.name) is not None
+        identity = {key: rendered.content.get(key) for key in ("apiVersion", "kind", "metadata")}
+        return RenderedObject(identity, skip_reason=f"{file} could not be decrypted", provisional_name=hashed), None
+
+    def _values_in_any_field(self, objects: list[RenderedObject]) -> set[str]:
+        values = inherited_secrets(self._kustomization)
+        if self._plan.copies_values:
+            values |= self._inputs.plaintexts
+            for rendered in objects if self._plan.runs_plugins else ():
+                values |= set(secret_values(rendered.content).values()) if is_secret(rendered.content) else set()
+        return values
+
+    def _finish(self, rendered: RenderedObject, text: str | None, known: KnownSecrets) -> list[RenderedObject]:
+        original = rendered = self._hide_known(rendered, known)
+        try:
+            if self._substitution:
+                rendered = self._substitution.apply(rendered, text)
+            if not self._decrypts:
+                rendered = self._leave_encrypted(rendered)
+            elif not self._decryptor and not rendered.skip_reason:
+                rendered = decrypt_objects.seal(rendered, self._inputs, substituted=self._substitution is not None)
+            return [self._label(item) for item in labels.unpack(rendered)] if self._kustomization else [rendered]
+        except FluxdiffError as error:
+            problem = self._about(original, error.message)
+            if any(map(looks_encrypted, original.id)):
+                self._problems.append(problem)
+                self._gap = "an object whose name is encrypted may be this one"
+            else:
+                self._fail(problem)
+            return []
+
+    def _hide_known(self, rendered: RenderedObject, known: KnownSecrets) -> RenderedObject:
+        twin = start = rendered.masked or rendered.content
+        if known:
+            twin = map_leaves(
+                twin, lambda path, leaf: leaf if path in (("kind",), ("apiVersion",)) else known.hide_copy(leaf)
+            )
+        if self._plan.runs_plugins and is_secret(twin):
+            twin = twin | {
+                field: dict.fromkeys(twin[field], HIDDEN) for field in ("data", "stringData") if mapping_at(twin, field)
+            }
+        return rendered if twin == start else replace(rendered, masked=twin)
+
+    def _leave_encrypted(self, rendered: RenderedObject) -> RenderedObject:
+        rendered, warning = left_encrypted(rendered)
+        if warning and self._kustomization:
+            self._problems.append(replace(self._about(rendered, warning), severity="warning"))
+        return rendered
+
+    def _label(self, rendered: RenderedObject) -> RenderedObject:
+        assert self._kustomization is not None
+        additions = _metadata_of(self._kustomization)
+        twin = self._kustomization.masked and _metadata_of(Kustomization(self._kustomization.masked))
+        for field in labels.mistyped_fields(rendered.content, additions):
+            message = f"one of its {field} is not text, so Flux discards them all; quote the value"
+            self._problems.append(replace(self._about(rendered, message), severity="warning"))
+        self._problems += failure_policy.not_in_crd(rendered.content)
+        return labels.with_metadata(rendered, additions, twin if twin != additions else None)
+
+    def _variable_problems(self) -> Iterator[Problem]:
+        if self._substitution is None:
+            return
+        for name in sorted(self._substitution.unset):
+            place = self._plan.locate(f"${{{name}")
+            if self._strict:
+                self._failed = True
+                yield Problem.error(f"the variable ${{{name}}} is not set; set it or give it a default", *place)
+            else:
+                message = f"the variable ${{{name}}} is not set and was left empty; Flux 2.9 and later refuse that"
+                yield Problem.warning(message, *place)
+        for name in sorted(self._substitution.unknown):
+            message = f"${{{name}}} stays as written, since {self._variables.why_unknown(name)}; --substitute sets it"
+            yield Problem.warning(message, *self._plan.locate(f"${{{name}"))
+
+    def _about(self, rendered: RenderedObject, message: str) -> Problem:
+        """An error about one object, at the file that its ciphertext or its name points to."""
+        ciphertext = next(
+            (leaf for _, leaf in leaves(without(rendered.content, "sops")) if looks_encrypted(leaf)), None
+        )
+        file, line = self._plan.locate(ciphertext) if ciphertext else self._plan.locate_object(rendered.id)
+        subject = "an object" if any(map(looks_encrypted, rendered.id)) else shown_id(rendered)
+        return Problem.error(f"{subject}: {message}", file, line)
+
+    def _fail(self, problem: Problem) -> None:
+        self._failed = True
+        self._problems.append(problem)
+
+
+def _metadata_of(kustomization: Kustomization) -> Json:
+    common: Json = as_written(mapping_at(kustomization.spec, "commonMetadata"))
+    return merge_maps({"labels": owner_labels(kustomization.id)}, common)

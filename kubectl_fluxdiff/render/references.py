@@ -1,0 +1,81 @@
+"""Every place where a kustomization file, or a built-in plugin's configuration, names another file."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from kubectl_fluxdiff.documents import Json, list_at, mapping_at, mappings_at
+
+PLUGIN_FIELDS = ("generators", "transformers", "validators")
+_REMOTE = re.compile(r"(?i)git::|(?:https?|ssh|file)://|[a-z][a-z0-9-]*@[^/:]+[/:]|github\.com[/:]")
+
+
+class Role(Enum):
+    RESOURCE = auto()
+    PATCH = auto()
+    SECRET_ENV = auto()
+    SECRET_FILE = auto()
+    OTHER = auto()
+
+
+@dataclass(frozen=True)
+class Reference:
+    field: str
+    target: str
+    role: Role = Role.OTHER
+    key: str = ""
+    """A generator's name for the file."""
+    has_selector: bool = False
+    """A patch with a `target` does not need to name its object."""
+
+    @property
+    def may_be_inline(self) -> bool:
+        return self.field in (*PLUGIN_FIELDS, "patchesStrategicMerge", "paths") and ":" in self.target
+
+
+def is_remote(target: str) -> bool:
+    return _REMOTE.match(target) is not None
+
+
+def references(kustomization: Json) -> Iterator[Reference]:
+    for field in ("resources", "bases", "components", *PLUGIN_FIELDS):
+        role = Role.OTHER if field in PLUGIN_FIELDS else Role.RESOURCE
+        yield from (Reference(field, target, role) for target in _texts(list_at(kustomization, field)))
+    for field in ("crds", "configurations", "patchesStrategicMerge"):
+        yield from (Reference(field, target) for target in _texts(list_at(kustomization, field)))
+    for field in ("patches", "patchesJson6902", "replacements"):
+        role = Role.PATCH if field == "patches" else Role.OTHER
+        for entry in mappings_at(kustomization, field):
+            yield from (Reference(field, t, role, has_selector="target" in entry) for t in _texts([entry.get("path")]))
+    yield from (Reference("openapi", target) for target in _texts([mapping_at(kustomization, "openapi").get("path")]))
+    for generator in mappings_at(kustomization, "configMapGenerator"):
+        yield from _generator_inputs(generator, "configMapGenerator", Role.OTHER, Role.OTHER)
+    for generator in mappings_at(kustomization, "secretGenerator"):
+        yield from _generator_inputs(generator, "secretGenerator", Role.SECRET_FILE, Role.SECRET_ENV)
+
+
+def plugin_references(config: Json) -> Iterator[Reference]:
+    single = [
+        config.get("path"),
+        config.get("targetFilePath"),
+        *(r.get("path") for r in mappings_at(config, "replacements")),
+    ]
+    yield from (Reference("path", target) for target in _texts(single))
+    yield from (Reference("paths", target) for target in _texts(list_at(config, "paths")))
+    yield from _generator_inputs(config, "files", Role.OTHER, Role.OTHER)
+
+
+def _generator_inputs(generator: Json, field: str, file_role: Role, env_role: Role) -> Iterator[Reference]:
+    for entry in _texts(list_at(generator, "files")):
+        key, equals, target = entry.partition("=")
+        yield Reference(field, target if equals else entry, file_role, key if equals else posixpath.basename(entry))
+    yield from (
+        Reference(field, target, env_role) for target in _texts([*list_at(generator, "envs"), generator.get("env")])
+    )
+
+
+def _texts(values: list[Any]) -> list[str]:
+    return [value for value in values if isinstance(value, str) and value]

@@ -1,0 +1,110 @@
+"""The one renderer: kustomize-controller's steps, in its order."""
+
+import copy
+import json
+from dataclasses import dataclass, replace
+
+from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
+from kubectl_fluxdiff.adapters.trees import Tree
+from kubectl_fluxdiff.concurrency import Once
+from kubectl_fluxdiff.documents import Json
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.rendering import Rendering, as_written
+from kubectl_fluxdiff.render import failure_policy
+from kubectl_fluxdiff.render.build import Builder, explain
+from kubectl_fluxdiff.render.decrypt_files import OpenedInputs, open_inputs
+from kubectl_fluxdiff.render.failure_policy import FailurePolicy
+from kubectl_fluxdiff.render.kustomization_file import SPEC_FIELDS
+from kubectl_fluxdiff.render.plan import Plan, make_plan
+from kubectl_fluxdiff.render.post_build import PostBuild, inherited_secrets
+from kubectl_fluxdiff.render.substitute import Variables
+from kubectl_fluxdiff.sanitizer.text import KnownSecrets
+from kubectl_fluxdiff.sops.decryptor import Decryptor
+
+
+@dataclass(frozen=True)
+class RenderOptions:
+    ignore_paths: tuple[str, ...] = ()
+    strict_substitute: bool = False
+    failure_policy: FailurePolicy | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    tree: Tree
+    folder: str
+    kustomization: Kustomization | None
+    """None for a plain kustomize overlay."""
+
+
+class Renderer:
+    def __init__(
+        self, kustomize: Kustomize, decryptor: Decryptor | None, options: RenderOptions, seen: KnownSecrets
+    ) -> None:
+        """`seen` learns each secret that may end up in a name, and so in a log."""
+        self.kustomize = kustomize
+        self._builder = Builder(kustomize)
+        self.decryptor = decryptor
+        self._options = options
+        self._seen = seen
+        self._plans: Once[Plan] = Once()
+
+    def plan(self, target: Target) -> Plan:
+        spec = None
+        if target.kustomization:
+            spec = as_written({key: value for key, value in target.kustomization.spec.items() if key in SPEC_FIELDS})
+        return self._plan(target.tree, target.folder, spec)
+
+    def without_key(self) -> "Renderer":
+        """The same renderer, with the same plans and builds, that never decrypts and gets past broken files."""
+        keyless = copy.copy(self)
+        keyless.decryptor = None
+        keyless._options = replace(self._options, strict_substitute=False, failure_policy=FailurePolicy.SKIP)
+        return keyless
+
+    def start_early(self, tree: Tree, folder: str) -> None:
+        """Most specs leave the files alone. Build on that guess while the spec is fetched, where that does no harm."""
+        if self.kustomize.plugins.alpha_plugins:
+            return
+        try:
+            plan = self._plan(tree, folder, {})
+        except FluxdiffError:
+            return
+        if not plan.has_remote_bases:
+            self._builder.start(plan)
+
+    def render(self, target: Target, variables: Variables, plan: Plan | None = None) -> Rendering:
+        """`plan` overrides the target's own."""
+        kustomization = target.kustomization
+        try:
+            plan = plan or self.plan(target)
+            decrypts = kustomization.decrypts if kustomization else self.decryptor is not None
+            inputs = open_inputs(plan, self.decryptor) if decrypts else OpenedInputs(plan.files)
+            steps = PostBuild(
+                plan, kustomization, inputs, decrypts, self.decryptor, variables, self._options.strict_substitute
+            )
+            rendering = self._build(plan, inputs, steps, inherited_secrets(kustomization))
+            self._seen.learn(rendering.secret_inputs)
+            policy = self._options.failure_policy or failure_policy.policy_of(
+                kustomization.spec if kustomization else {}
+            )
+            return failure_policy.enforce(
+                policy, rendering, inputs, len(kustomization.inventory) if kustomization else 0
+            )
+        except FluxdiffError as error:
+            message = KnownSecrets(inherited_secrets(kustomization)).hide_in_message(error.message)
+            return Rendering.failure(Problem.error(message, error.file, error.line))
+
+    def _plan(self, tree: Tree, folder: str, spec: Json | None) -> Plan:
+        key = (tree, folder, json.dumps(spec, sort_keys=True))
+        return self._plans.get(key, lambda: make_plan(tree, folder, spec, self._options.ignore_paths, self.kustomize))
+
+    def _build(self, plan: Plan, inputs: OpenedInputs, steps: PostBuild, inherited: set[str]) -> Rendering:
+        if not inputs.buildable:
+            return Rendering.failure(Problem.error("a broken patch may alter any object, so none can be shown"))
+        try:
+            return steps.run(self._builder.build(plan, inputs.files))
+        except BuildError as error:
+            return Rendering.failure(*explain(error, plan, inputs.files, inputs.plaintexts | inherited))

@@ -1,0 +1,135 @@
+"""Post-build substitution (fluxcd/pkg kustomize.SubstituteVariables), once for real and once for the twin."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import Any
+
+from kubectl_fluxdiff import limits, yamlio
+from kubectl_fluxdiff.documents import FieldPath, Json, dig, map_leaves
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.objects import KUSTOMIZE_GROUP
+from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
+from kubectl_fluxdiff.render import envsubst
+from kubectl_fluxdiff.render.envsubst import Expression, SubstitutionError
+from kubectl_fluxdiff.sanitizer.text import KnownSecrets
+from kubectl_fluxdiff.sanitizer.twins import STAND_IN, align, hide_everything
+
+_NAME = re.compile(r"[_A-Za-z][_A-Za-z0-9]*")
+_MAY_CHANGE = re.compile(r"\$[${]|[0-9]{16}")
+_GAP = re.compile(r"fluxdiffgap([0-9]+)x")
+_IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
+
+
+@dataclass(frozen=True)
+class Variables:
+    values: Mapping[str, str] = field(default_factory=dict)
+    secret: frozenset[str] = frozenset()
+    unknown: Mapping[str, str] = field(default_factory=dict)
+    """Names that have a value which we lack, each with the reason."""
+    unread: str | None = None
+    """Why any other name may have a value too."""
+
+    def __bool__(self) -> bool:
+        return bool(self.values or self.unknown or self.unread)
+
+    def why_unknown(self, name: str) -> str | None:
+        return None if name in self.values else self.unknown.get(name) or self.unread
+
+
+class Substitution:
+    """For one Kustomization. Gathers, over its objects, what the user should hear about."""
+
+    def __init__(self, variables: Variables) -> None:
+        self._variables = variables
+        self.unset: set[str] = set()
+        self.unknown: set[str] = set()
+        self.secret_results = {variables.values[name] for name in variables.secret}
+
+    def apply(self, rendered: RenderedObject, text: str | None) -> RenderedObject:
+        """`text` is the object as kustomize wrote it, unless it has been decrypted since."""
+        key = f"{KUSTOMIZE_GROUP}/substitute"
+        if any(dig(rendered.content, "metadata", place, key) == "disabled" for place in ("labels", "annotations")):
+            return rendered
+        self._check_names()
+        text = text or yamlio.dump(rendered.content)
+        if not _MAY_CHANGE.search(text):
+            return rendered
+        parts = envsubst.parse(text)
+        content, has_unknowns = self._expand(parts, hide=False)
+        masked = None
+        if rendered.masked is not None or any(self._is_secret(part) for part in parts):
+            try:
+                twin_parts = parts if rendered.masked is None else envsubst.parse(yamlio.dump(rendered.masked))
+                masked = align(content, self._expand(twin_parts, hide=True)[0])
+            except FluxdiffError:
+                masked = hide_everything(content, KnownSecrets(self.secret_results))
+        return replace(rendered, content=content, masked=masked, has_unknowns=rendered.has_unknowns or has_unknowns)
+
+    def _check_names(self) -> None:
+        for name in (*self._variables.values, *self._variables.unknown):
+            if not _NAME.fullmatch(name):
+                raise SubstitutionError(f"Flux refuses the variable name {name!r}: use only letters, digits and _")
+
+    def _is_secret(self, part: str | Expression) -> bool:
+        return isinstance(part, Expression) and any(inner.name in self._variables.secret for inner in part.walk())
+
+    def _expand(self, parts: list[str | Expression], *, hide: bool) -> tuple[Json, bool]:
+        gaps: list[str] = []
+        pieces = []
+        size = 0
+        for part in parts:
+            pieces.append(part if isinstance(part, str) else self._evaluate(part, gaps, hide=hide))
+            if (size := size + len(pieces[-1])) > limits.SUBSTITUTED_BYTES:
+                raise envsubst.too_large()
+        try:
+            content = yamlio.load("".join(pieces))
+        except yamlio.YamlError as error:
+            raise SubstitutionError(f"the result is {error.message}; quote the value inside the variable") from None
+        if not isinstance(content, dict):
+            raise SubstitutionError("the result is not an object")
+        return _restore_gaps(map_leaves(content, _rounded), gaps, ()) if gaps else map_leaves(content, _rounded), bool(
+            gaps
+        )
+
+    def _evaluate(self, expression: Expression, gaps: list[str], *, hide: bool) -> str:
+        variables = self._variables
+        if unknown := {inner.name for inner in _needed(expression, variables) if variables.why_unknown(inner.name)}:
+            self.unknown |= unknown
+            gaps.append(re.sub(r"\s*\n\s*", " ", expression.source))
+            return f"fluxdiffgap{len(gaps) - 1}x"
+        for inner in expression.walk():
+            if not (inner.has_default or inner.name in variables.values or variables.why_unknown(inner.name)):
+                self.unset.add(inner.name)
+        if hide and self._is_secret(expression):
+            return STAND_IN
+        result = expression.evaluate(lambda name: variables.values.get(name, ""))
+        if self._is_secret(expression):
+            self.secret_results.add(result)
+        return result
+
+
+def _needed(expression: Expression, variables: Variables) -> list[Expression]:
+    """A default that does not apply needs none of its variables."""
+    return [expression] if expression.has_default and variables.values.get(expression.name) else list(expression.walk())
+
+
+def _rounded(_: FieldPath, leaf: Any) -> Any:
+    """On its way back from text, every number passes through a float."""
+    return int(Decimal(repr(float(leaf)))) if isinstance(leaf, int) and abs(leaf) > 2**53 else leaf
+
+
+def _restore_gaps(value: Any, gaps: list[str], path: FieldPath) -> Any:
+    def written(text: str) -> str:
+        return _GAP.sub(lambda gap: gaps[int(gap[1])] if int(gap[1]) < len(gaps) else gap[0], text)
+
+    if isinstance(value, dict):
+        return {written(key): _restore_gaps(child, gaps, (*path, key)) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_restore_gaps(item, gaps, (*path, index)) for index, item in enumerate(value)]
+    if not isinstance(value, str) or not _GAP.search(value):
+        return value
+    if path in _IDENTITY:
+        return written(value)
+    return Unknown(Cause.VARIABLE, written(value), literals=tuple(_GAP.split(value)[::2]))

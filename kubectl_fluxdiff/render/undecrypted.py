@@ -1,0 +1,31 @@
+"""Encrypted content under a Kustomization that has no `spec.decryption`."""
+
+from dataclasses import replace
+
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.render.decrypt_files import encrypted_inputs
+from kubectl_fluxdiff.render.decrypt_objects import has_sops_block, opted_out
+from kubectl_fluxdiff.render.plan import Plan
+from kubectl_fluxdiff.render.references import Role
+from kubectl_fluxdiff.sanitizer.placeholders import is_secret
+
+_FIX = "the Kustomization has no spec.decryption; add it with `provider: sops`"
+
+
+def left_encrypted(rendered: RenderedObject) -> tuple[RenderedObject, str | None]:
+    """The object, and the warning that it deserves."""
+    if not has_sops_block(rendered.content) or opted_out(rendered.content):
+        return rendered, None
+    if is_secret(rendered.content):
+        refusal = f"it is SOPS-encrypted, but {_FIX}"
+        return replace(rendered, refusal=refusal), refusal
+    return rendered, f"Flux will apply its ciphertext as it is, since {_FIX}"
+
+
+def undecrypted_inputs(plan: Plan) -> list[Problem]:
+    return [
+        Problem.warning(f"Flux will use this file's ciphertext as it is, since {_FIX}", plan.tree.origin(path))
+        for path, use in encrypted_inputs(plan).items()
+        if use.role is not Role.RESOURCE
+    ]

@@ -1,0 +1,58 @@
+"""What stands in for a value that is encrypted or must not be shown."""
+
+from typing import Any
+
+from kubectl_fluxdiff.documents import FieldPath, Json, from_base64, mapping_at, to_base64, without
+from kubectl_fluxdiff.model.objects import SECRET, ObjectId
+from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown, as_written
+from kubectl_fluxdiff.sanitizer import HIDDEN
+
+SOPS = "**SOPS**"
+SECRET_FIELDS = ("data", "stringData")
+_JSON = f'{{"mask":"{SOPS}"}}'
+_JSON_KEYS = (".dockerconfigjson", ".dockercfg")
+_BY_SOPS_TYPE: dict[str, Any] = {"int": 1, "float": 1, "bool": False}
+
+
+def is_secret(manifest: Json) -> bool:
+    return ObjectId.of(manifest).type == SECRET
+
+
+def secret_values(secret: Json) -> dict[str, str]:
+    """A Secret's values, decoded, as the API server would store them."""
+    decoded = {key: from_base64(value) for key, value in mapping_at(secret, "data").items()}
+    values = decoded | mapping_at(secret, "stringData")
+    return {key: value for key, value in values.items() if isinstance(value, str)}
+
+
+def acceptable_value(manifest: Json, path: FieldPath, ciphertext: str) -> Any:
+    """A stand-in that passes the API server's validation: of the Secret types, only two check what a value holds."""
+    if is_secret(manifest) and path[0] == "data":
+        return to_base64(_JSON if path[-1] in _JSON_KEYS else SOPS)
+    return _BY_SOPS_TYPE.get(ciphertext.rpartition("type:")[2].rstrip("]"), SOPS)
+
+
+def printable_manifest(rendered: RenderedObject, *, show_secrets: bool) -> tuple[Json, bool]:
+    """What `build` prints for an object, and whether placeholders make it unfit to apply."""
+    visible = rendered.content if show_secrets or rendered.masked is None else rendered.masked
+    printed = as_written(_with_placeholders(rendered.content, visible) if is_secret(rendered.content) else visible)
+    return printed, printed != as_written(rendered.content)
+
+
+def _with_placeholders(secret: Json, visible: Json) -> Json:
+    """Put flux's own placeholder text for each value that is encrypted or wholly hidden."""
+    text = _JSON if secret.get("type") == "kubernetes.io/dockerconfigjson" else SOPS
+    result = without(visible, "sops")
+    for field, placeholder in (("data", to_base64(text)), ("stringData", text)):
+        for key, shown in mapping_at(visible, field).items():
+            real = mapping_at(secret, field).get(key)
+            if "sops" in secret or _is_ciphertext(real) or (shown == HIDDEN != real):
+                result[field] = result[field] | {key: placeholder}
+    return result
+
+
+def _is_ciphertext(value: Any) -> bool:
+    if isinstance(value, Unknown):
+        return value.cause is Cause.ENCRYPTED
+    decoded = from_base64(value) or ""
+    return "sops" in decoded and "ENC[" in decoded

@@ -1,0 +1,114 @@
+"""Hiding secret values in text that others wrote."""
+
+import json
+import re
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+from kubectl_fluxdiff.documents import from_base64, to_base64
+from kubectl_fluxdiff.sanitizer import HIDDEN
+
+_DISTINCTIVE = 6
+"""From this length on, a value is hidden wherever it turns up. A shorter one would blank unrelated text."""
+_QUOTED = re.compile(r'"((?:[^"\\\n]|\\.)+)"|`([^`\n]+)`|\'([^\'\n]+)\'|(?<=Value:)([^}]+)|(?<=[vV]alue: )([\w.-]+)')
+_DUMPED_INPUT = re.compile(
+    r"(with config: |in object |resource\.Resource|patch:? |bytes: |from \[|line |unmarshal !!\w+ )"
+    r'(?:`.*`|\{.*\}|"(?:[^"\\]|\\.)*"|map\[.*\])',
+    re.DOTALL,
+)
+_REPORTED_VALUE = re.compile(
+    r"((?:Invalid|Unsupported|Duplicate) value: |Value:|Input string )"
+    r'(?:"(?:[^"\\]|\\.)*"|[^}\n]+?(?=[}:]| does not|$))'
+)
+_URL_CREDENTIALS = re.compile(r"(\bhttps?://|\b[a-z]+://(?=[^/@\s]*:))[^/@\s]+@")
+_SECRET_LABEL = re.compile(r"(?i)((?:pass\w*|token|secret|key|value|credential\w*|bearer)\W{0,2}(?:[:=]| is)\s*)\S.*")
+_PROSE_WORD = re.compile(r"[(\[]?(?:[A-Za-z][a-z]{0,13}|\d{1,3}|\*{3})[)\]]?[.,:;!?]?")
+
+
+class KnownSecrets:
+    """Values, and the spellings in which programs echo them."""
+
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self._lock = threading.Lock()
+        self._values: set[str] = set()
+        self._spellings: list[str] | None = None
+        self.learn(values)
+
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
+    def learn(self, values: Iterable[str]) -> None:
+        with self._lock:
+            self._values.update(filter(None, values))
+            self._spellings = None
+
+    def hide_in_value(self, text: str) -> str:
+        """For a field of unknown origin: hides known values, whole, in part or inside base64."""
+        if not self._values or len(text) < _DISTINCTIVE:
+            return text
+        if self._is_fragment(text) or ((decoded := from_base64(text)) and self.hide_within(decoded) != decoded):
+            return HIDDEN
+        return self.hide_within(text)
+
+    def hide_copy(self, value: Any) -> Any:
+        """For a field that the build may have copied a secret into: also hides a short value that stands alone."""
+        if isinstance(value, str | int) and not isinstance(value, bool) and str(value) in self._values:
+            return HIDDEN
+        return self.hide_in_value(value) if isinstance(value, str) else value
+
+    def hide_in_message(self, text: str) -> str:
+        """For an error or status: also hides a short or cut-off value, where it is quoted."""
+
+        def quoted(match: re.Match[str]) -> str:
+            inner = next(filter(None, match.groups()))
+            secret = inner.lower() in self._all_spellings() or self._is_fragment(inner.removesuffix("..."))
+            return match[0].replace(inner, HIDDEN) if secret else match[0]
+
+        return hide_url_credentials(_QUOTED.sub(quoted, self.hide_within(text)))
+
+    def hide_within(self, text: str) -> str:
+        """Hides each distinctive value that the text holds whole."""
+        for spelling in self._all_spellings():
+            if len(spelling) >= _DISTINCTIVE and spelling in text.lower():
+                text = re.sub(re.escape(spelling), HIDDEN, text, flags=re.IGNORECASE)
+        return text
+
+    def _is_fragment(self, text: str) -> bool:
+        return len(text) >= _DISTINCTIVE and any(text.lower() in spelling for spelling in self._all_spellings())
+
+    def _all_spellings(self) -> list[str]:
+        """In lower case, the longest first, so that no part of a value outlives the hiding of another."""
+        with self._lock:
+            if self._spellings is None:
+                spellings = {spelling.lower() for value in self._values for spelling in _spellings(value)}
+                self._spellings = sorted(spellings, key=lambda spelling: (-len(spelling), spelling))
+            return self._spellings
+
+
+def elide_quoted_input(text: str) -> str:
+    """Kustomize's errors hold whole objects, patches and lines of its input."""
+    return _DUMPED_INPUT.sub(rf"\1{HIDDEN}", text)
+
+
+def hide_reported_values(text: str) -> str:
+    """For a controller's message, whose secrets we may not know: each value that the server or sops rejected."""
+    return _REPORTED_VALUE.sub(rf"\1{HIDDEN}", elide_quoted_input(text))
+
+
+def hide_url_credentials(text: str) -> str:
+    return _URL_CREDENTIALS.sub(rf"\1{HIDDEN}@", text)
+
+
+def keep_only_prose(text: str) -> str:
+    """For what a plugin wrote, whose secrets we cannot know: whatever is not a plain word is hidden."""
+    labelled = _SECRET_LABEL.sub(rf"\1{HIDDEN}", text)
+    words = re.sub(r"\S+", lambda word: word[0] if _PROSE_WORD.fullmatch(word[0]) else HIDDEN, labelled)
+    return re.sub(r"\*{3}(?: +\*{3})+", HIDDEN, words)
+
+
+def _spellings(value: str) -> set[str]:
+    escaped = {json.dumps(value, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)}
+    lines = {line.strip() for line in value.splitlines() if len(line.strip()) >= _DISTINCTIVE}
+    encoded = {to_base64(value)} if len(value) >= 4 else set()
+    return {value, value.strip("\"' \r\n") or value, *escaped, *lines, *encoded}

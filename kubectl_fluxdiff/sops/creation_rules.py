@@ -1,0 +1,69 @@
+"""`.sops.yaml`: which files should be encrypted, and for whom."""
+
+import posixpath
+from dataclasses import dataclass
+from typing import Any
+
+from kubectl_fluxdiff import patterns, yamlio
+from kubectl_fluxdiff.adapters.trees import Entry, Tree
+from kubectl_fluxdiff.concurrency import Once
+from kubectl_fluxdiff.documents import Json, mappings_at, text_at
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.sops.metadata import KEY_KINDS, spell_key
+
+CONFIG_NAME = ".sops.yaml"
+_SPELLED_KEYS = (*KEY_KINDS, "azure_keyvault", "hc_vault_transit_uri")
+
+
+@dataclass(frozen=True)
+class CreationRule:
+    file: str
+    recipients: frozenset[str]
+
+
+class CreationRules:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._configs: Once[list[Json]] = Once()
+
+    def rule_for(self, path: str) -> CreationRule | None:
+        """The first rule that matches, in the nearest `.sops.yaml` above `path`."""
+        folder = path
+        while folder:
+            folder = posixpath.dirname(folder)
+            config = posixpath.join(folder, CONFIG_NAME)
+            if self._tree.kind(config) is Entry.FILE:
+                return self._match(config, posixpath.relpath(path, folder or "."))
+        return None
+
+    def _match(self, config: str, path: str) -> CreationRule | None:
+        file = self._tree.origin(config)
+        rules = self._configs.get(
+            config, lambda: mappings_at(yamlio.load(self._tree.read(config), file), "creation_rules")
+        )
+        try:
+            rule = next((rule for rule in rules if patterns.search(text_at(rule, "path_regex"), path)), None)
+        except FluxdiffError as error:
+            raise FluxdiffError(error.message, file=file) from None
+        return None if rule is None else CreationRule(file, frozenset(_recipients(rule)))
+
+
+def comparable(recipient: str) -> str:
+    """Without what the two files spell differently: spaces in a fingerprint, and the role after a KMS key."""
+    return recipient.partition("+arn:")[0].replace(" ", "").lower()
+
+
+def _recipients(rule: Json) -> list[str]:
+    if groups := mappings_at(rule, "key_groups"):
+        return [key for group in groups for part in (group, *mappings_at(group, "merge")) for key in _recipients(part)]
+    return [key for kind in _SPELLED_KEYS for key in _spelled(kind, rule.get(kind)) if key]
+
+
+def _spelled(kind: str, keys: Any) -> list[str]:
+    if isinstance(keys, list):
+        return [key for entry in keys for key in _spelled(kind, entry)]
+    if isinstance(keys, dict):
+        if kind == "azure_keyvault":
+            return [f"{keys.get('vaultUrl')}/keys/{keys.get('key')}/{keys.get('version')}"]
+        return [spell_key(kind, keys)] if kind in KEY_KINDS else []
+    return [key.strip() for key in str(keys or "").split(",")]

@@ -1,0 +1,127 @@
+"""The five formats of a SOPS file, read into one shape."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import lru_cache
+from typing import Any
+
+from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.documents import FieldPath, Json, leaves, mapping_at, to_text, without
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.sops.values import PREFIX, looks_encrypted
+
+
+class Format(StrEnum):
+    YAML = "yaml"
+    JSON = "json"
+    DOTENV = "dotenv"
+    INI = "ini"
+    BINARY = "binary"
+
+
+_SUFFIXES = {
+    "yaml": Format.YAML,
+    "yml": Format.YAML,
+    "json": Format.JSON,
+    "dockerconfigjson": Format.JSON,
+    "env": Format.DOTENV,
+    "ini": Format.INI,
+}
+_MARKERS = {
+    Format.JSON: b'"mac": "ENC[',
+    Format.BINARY: b'"mac": "ENC[',
+    Format.DOTENV: b"sops_mac=ENC[",
+    Format.YAML: b"mac: ENC[",
+    Format.INI: b"[sops]",
+}
+_FLATTENED_STEP = re.compile(r"__(?:map|list)_")
+
+
+def format_of(name: str) -> Format:
+    """As sops and Flux choose it: by the end of the name."""
+    return _SUFFIXES.get(name.rpartition(".")[2], Format.BINARY) if "." in name else Format.BINARY
+
+
+def likely_format(path: str) -> Format:
+    """Also for names such as `app.env.prod` and `secret.yaml.enc`."""
+    suffixes = reversed(posixpath.basename(path).split(".")[1:])
+    return next((_SUFFIXES[suffix] for suffix in suffixes if suffix in _SUFFIXES), Format.BINARY)
+
+
+def has_marker(content: bytes, format: Format) -> bool:
+    return _MARKERS[format] in content
+
+
+def format_by_marker(content: bytes) -> Format | None:
+    return next((format for format in _MARKERS if has_marker(content, format)), None)
+
+
+def mentions_encryption(content: bytes) -> bool:
+    return PREFIX.encode() in content
+
+
+@dataclass(frozen=True)
+class SopsDocument:
+    tree: Any
+    """Everything but the sops block."""
+    metadata: Json | None
+    line: int = 1
+    lines: dict[FieldPath, int] | None = None
+
+    @classmethod
+    def of(cls, value: Any, line: int = 1, lines: dict[FieldPath, int] | None = None) -> "SopsDocument":
+        if isinstance(value, dict) and "sops" in value:
+            return cls(without(value, "sops"), mapping_at(value, "sops"), line, lines)
+        return cls(value, None, line, lines)
+
+    @property
+    def is_encrypted(self) -> bool:
+        return self.metadata is not None or any(looks_encrypted(value) for _, value in leaves(self.tree))
+
+    def line_of(self, *path: str | int) -> int:
+        return (self.lines or {}).get(path, self.line)
+
+
+@lru_cache(maxsize=64)
+def read_documents(content: bytes, format: Format) -> list[SopsDocument]:
+    if format in (Format.DOTENV, Format.INI):
+        return [_read_assignments(to_text(content), format)]
+    # JSON is YAML, and the YAML parser knows its lines.
+    return [SopsDocument.of(found.value, found.line, found.lines) for found in yamlio.parse(content, lines=True)]
+
+
+def _read_assignments(text: str, format: Format) -> SopsDocument:
+    tree: Json = {}
+    metadata: Json = {}
+    lines: dict[FieldPath, int] = {}
+    section: tuple[str, ...] = ()
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip() or line.lstrip().startswith(("#", ";")):
+            continue
+        if format is Format.INI and line.strip().startswith("["):
+            section = (line.strip().strip("[]"),)
+            continue
+        key, equals, value = line.partition("=")
+        if not equals:
+            raise FluxdiffError("this line is not KEY=VALUE", line=number)
+        if format is Format.INI:
+            key, value = key.strip(), value.strip()
+        if section == ("sops",) or (format is Format.DOTENV and key.startswith("sops_")):
+            *parents, last = _FLATTENED_STEP.split(key if section else key.removeprefix("sops_"))
+            path, target = ("sops", *parents, last), _nested(metadata, parents)
+        else:
+            path, target, last = (*section, key), _nested(tree, section), key
+        if path in lines:
+            raise FluxdiffError(f'duplicate key "{key}"', line=number)
+        target[last], lines[path] = value, number
+    return SopsDocument(tree, metadata or None, 1, lines)
+
+
+def _nested(mapping: Json, keys: tuple[str, ...] | list[str]) -> Json:
+    for key in keys:
+        if not isinstance(mapping.get(key), dict):
+            mapping[key] = {}
+        mapping = mapping[key]
+    return mapping

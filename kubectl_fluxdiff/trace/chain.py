@@ -1,0 +1,144 @@
+"""Following an object's owners and sources as far as they go."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.documents import Json, dig, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.model.helm_release import HelmRelease
+from kubectl_fluxdiff.model.kustomization import Kustomization, inventory_of
+from kubectl_fluxdiff.model.objects import (
+    ARTIFACT_GENERATOR,
+    HELM_CHART,
+    HELM_RELEASE,
+    KUSTOMIZATION,
+    OWNER_LABEL_PREFIXES,
+    ObjectId,
+    labelled_owner,
+    source_id,
+)
+from kubectl_fluxdiff.trace.fields import artifact_revision, concerns
+
+
+@dataclass
+class Step:
+    id: ObjectId
+    manifest: Json | None = None
+    unreadable: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Chain:
+    owners: list[Step] = field(default_factory=list)
+    """By ownerReferences, nearest first."""
+    links: list[Step] = field(default_factory=list)
+    """Flux's objects, from the one that applied it up to the root."""
+    applied: tuple[ObjectId, Kustomization] | None = None
+    """The first object on the way that a Kustomization applied, and that Kustomization."""
+
+
+class Tracer:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def follow(self, manifest: Json) -> Chain:
+        chain = Chain()
+        managed: Json | None = self._managed_ancestor(manifest, chain)
+        seen: set[ObjectId] = set()
+        while managed and (manager_id := _manager_of(managed)) and manager_id not in seen:
+            manager = self._read(manager_id)
+            seen.add(manager_id)
+            chain.links.append(manager)
+            if manager.manifest:
+                managed_id = ObjectId.of(managed)
+                if _is_unlisted(managed_id, manager.manifest):
+                    manager.warnings.append(f"its inventory lacks {managed_id}, so it neither updates nor prunes that")
+                if chain.applied is None and manager_id.type == KUSTOMIZATION:
+                    chain.applied = (managed_id, Kustomization(manager.manifest))
+                chain.links += self._sources(manager, seen)
+            managed = manager.manifest
+        return chain
+
+    def _managed_ancestor(self, manifest: Json, chain: Chain) -> Json | None:
+        """Controllers copy labels to what they make, so one that its manager lists beats one that is only labelled."""
+        labelled = None
+        pending, seen = [manifest], {ObjectId.of(manifest)}
+        for current in pending:
+            if manager_id := _manager_of(current):
+                labelled = labelled or current
+                if not _is_unlisted(ObjectId.of(current), self._read(manager_id).manifest or {}):
+                    return current
+            for reference in mappings_at(current, "metadata", "ownerReferences"):
+                owner = self._read(_referenced(reference, ObjectId.of(current).namespace))
+                if owner.id not in seen:
+                    seen.add(owner.id)
+                    chain.owners.append(owner)
+                    pending += [owner.manifest] if owner.manifest else []
+        return labelled
+
+    def _sources(self, step: Step, seen: set[ObjectId]) -> Iterator[Step]:
+        for id in _inputs_of(step.manifest or {}):
+            source = self._read(id)
+            if step.manifest and source.manifest and (lag := _lag(step.manifest, source.manifest)):
+                step.warnings.append(lag)
+            if id not in seen:
+                seen.add(id)
+                yield source
+                yield from self._sources(source, seen)
+
+    def _read(self, id: ObjectId) -> Step:
+        try:
+            manifest = self._cluster.get(id)
+        except ApiError as error:
+            return Step(id, unreadable="Forbidden" if error.status == 403 else f"Unreadable: {error.message}")
+        return (
+            Step(ObjectId.of(manifest), manifest, warnings=concerns(manifest))
+            if manifest
+            else Step(id, unreadable="Not found")
+        )
+
+
+def _manager_of(manifest: Json) -> ObjectId | None:
+    """One that manages itself, as the root Kustomization does, may have another manager too."""
+    managers = [manager for kind in OWNER_LABEL_PREFIXES if (manager := labelled_owner(manifest, kind))]
+    return min(managers, key=lambda manager: manager == ObjectId.of(manifest), default=None)
+
+
+def _is_unlisted(id: ObjectId, manager: Json) -> bool:
+    return dig(manager, "status", "inventory") is not None and id not in inventory_of(manager)
+
+
+def _referenced(reference: Json, namespace: str) -> ObjectId:
+    return ObjectId.of(
+        reference | {"metadata": {"name": reference.get("name"), "namespace": reference.get("namespace", namespace)}}
+    )
+
+
+def _inputs_of(manifest: Json) -> list[ObjectId]:
+    id, spec = ObjectId.of(manifest), mapping_at(manifest, "spec")
+    if id.type == HELM_RELEASE:
+        namespace, _, chart = text_at(manifest, "status", "helmChart").partition("/")
+        # The source is named too, so that it still shows when the HelmChart is missing.
+        return [*([HELM_CHART.id(namespace, chart)] if chart else []), HelmRelease(manifest).chart_source]
+    if id.type == ARTIFACT_GENERATOR:
+        return [source_id(source, id.namespace) for source in mappings_at(spec, "sources")]
+    if not (reference := mapping_at(spec, "sourceRef")):
+        return []
+    return [
+        _referenced(reference, id.namespace) if id.kind == "ExternalArtifact" else source_id(reference, id.namespace)
+    ]
+
+
+def _lag(consumer: Json, source: Json) -> str | None:
+    kinds = (ObjectId.of(consumer).type, ObjectId.of(source).type)
+    applied = text_at(consumer, "status", "lastAppliedRevision") if kinds[0] == KUSTOMIZATION else ""
+    if kinds == (HELM_RELEASE, HELM_CHART):
+        applied = text_at(consumer, "status", "lastAttemptedRevision")
+    latest = artifact_revision(source)
+    return (
+        f"its revision lags behind its source, which is at {latest}"
+        if applied and latest and applied != latest
+        else None
+    )

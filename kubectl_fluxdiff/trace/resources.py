@@ -1,0 +1,55 @@
+"""From what the user typed to objects, as kubectl reads `TYPE NAME...` and `TYPE/NAME...`."""
+
+from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
+from kubectl_fluxdiff.documents import Json
+from kubectl_fluxdiff.errors import ApiError, FluxdiffError
+from kubectl_fluxdiff.model.objects import Kind
+
+_USAGE = "name what to trace as TYPE NAME... or TYPE/NAME..., such as `trace deployment web`"
+
+
+def requested(
+    cluster: Cluster, words: list[str], kind: str | None, api_version: str | None
+) -> list[tuple[Resource, str]]:
+    if kind or api_version:
+        if not (kind and api_version and words):
+            raise FluxdiffError("--kind and --api-version go together, and with a name")
+        group, _, version = api_version.rpartition("/")
+        if (resource := cluster.resource(Kind(group, kind), version)) is None:
+            raise FluxdiffError(f"the server has no kind {kind} in {api_version}")
+        return [(resource, name) for name in words]
+    if words and all("/" in word for word in words):
+        pairs = [word.split("/", 1) for word in words]
+    elif len(words) > 1 and not any("/" in word for word in words):
+        pairs = [[type_name, name] for type_name in words[0].split(",") for name in words[1:]]
+    else:
+        raise FluxdiffError(_USAGE)
+    served = cluster.resources()
+    return [(_resource(served, type_name), name) for type_name, name in pairs]
+
+
+def find(cluster: Cluster, resource: Resource, name: str, namespaces: tuple[str, ...]) -> Json:
+    refusal = None
+    for namespace in namespaces if resource.namespaced else ("",):
+        try:
+            if manifest := cluster.get(resource.kind.id(namespace, name), resource.version):
+                return manifest
+        except ApiError as error:
+            refusal = refusal or error
+    where = f" in the namespace {' or '.join(namespaces)}" if resource.namespaced else ""
+    raise refusal or FluxdiffError(f'{resource.plural} "{name}" not found{where}')
+
+
+def _resource(served: list[Resource], typed: str) -> Resource:
+    name, _, qualifier = typed.lower().partition(".")
+    named = [
+        resource for resource in served if name in (resource.plural, resource.kind.name.lower(), *resource.aliases)
+    ]
+    exact = (r for r in named if qualifier in ("", r.kind.group, f"{r.version}.{r.kind.group}", r.version))
+    # Like kubectl, take the start of a group's name for the group.
+    found = next(exact, None) or next(
+        (resource for resource in named if resource.kind.group.startswith(qualifier)), None
+    )
+    if found is None:
+        raise FluxdiffError(f'the server doesn\'t have a resource type "{typed}"')
+    return found
