@@ -62,17 +62,22 @@ class Cluster:
         versions = [version] if version else self._groups().get(kind.group, [])
         return next((found for v in versions if (found := self._served(kind.group, v).get(kind.name))), None)
 
-    def resources(self) -> list[Resource]:
-        """Everything served, best versions first. A group that is down is left out, as kubectl leaves it out."""
+    def resources(self) -> tuple[list[Resource], list[ApiError]]:
+        """Everything served, best versions first, and the error of each API that is down."""
+        down = []
 
         def served(group_version: tuple[str, str]) -> list[Resource]:
             try:
                 return list(self._served(*group_version).values())
-            except ApiError:
+            except ApiError as error:
+                down.append(error)
                 return []
 
         pairs = [(group, version) for group, versions in self._groups().items() for version in versions]
-        return [resource for found in parallel_map(served, pairs, self.concurrency) for resource in found]
+        return [resource for found in parallel_map(served, pairs, self.concurrency) for resource in found], down
+
+    def resource_of(self, manifest: Json) -> Resource | None:
+        return self.resource(ObjectId.of(manifest).type, version_of(manifest))
 
     def version(self) -> str:
         return text_at(self._read("/version"), "gitVersion")
@@ -82,14 +87,15 @@ class Cluster:
         resource = (version and self.resource(id.type, version)) or self.resource(id.type)
         if resource is None or not id.name or (resource.namespaced and not id.namespace):
             return None
-        return self._read(resource.path(id.namespace, id.name))
+        found = self._read(resource.path(id.namespace, id.name))
+        return None if found is None else _checked(found, "metadata")
 
     def select(self, resource: Resource, namespace: str = "", labels: str = "") -> Mapping[ObjectId, Json]:
         return self._lists.get((resource, namespace, labels), lambda: self._list(resource, namespace, labels))
 
     def dry_run_apply(self, resource: Resource, manifest: Json, as_user: str | None = None) -> Json:
         id = ObjectId.of(manifest)
-        return self._transport.dry_run(
+        merged = self._transport.dry_run(
             "PATCH",
             resource.path(id.namespace, id.name),
             manifest,
@@ -97,6 +103,7 @@ class Cluster:
             query={"fieldManager": FIELD_MANAGER, "force": "true"},
             as_user=as_user,
         )
+        return _checked(merged, "metadata")
 
     def dry_run_create(self, resource: Resource, manifest: Json) -> Json:
         path = resource.path(ObjectId.of(manifest).namespace)
@@ -136,6 +143,11 @@ class Cluster:
 
     def _served(self, group: str, version: str) -> dict[str, Resource]:
         def discover() -> dict[str, Resource]:
+            try:
+                rows = mappings_at(self._read(_prefix(group, version)), "resources")
+            except ApiError as error:
+                message = f"the API {api_version(group, version)} is unavailable: {error.message}"
+                raise ApiError(error.status, error.reason, message) from None
             return {
                 row["kind"]: Resource(
                     Kind(group, row["kind"]),
@@ -144,7 +156,7 @@ class Cluster:
                     row["namespaced"],
                     (row.get("singularName") or row["kind"].lower(), *list_at(row, "shortNames")),
                 )
-                for row in mappings_at(self._read(_prefix(group, version)), "resources")
+                for row in rows
                 if "/" not in row["name"]
             }
 
@@ -168,12 +180,16 @@ class Cluster:
                 items, token, attempts = [], "", attempts + 1
                 query.pop("limit", None)
                 continue
-            items += [header | item for item in list_at(page, "items")]
+            items += [header | item for item in list_at(_checked(page, "items"), "items")]
             if not (token := text_at(page, "metadata", "continue")):
                 return {ObjectId.of(item): item for item in items}
 
-    def resource_of(self, manifest: Json) -> Resource | None:
-        return self.resource(ObjectId.of(manifest).type, version_of(manifest))
+
+def _checked(answer: Json, field: str) -> Json:
+    """A gateway's answer must not pass for an empty object or list."""
+    if field not in answer:
+        raise ApiError(502, "BadGateway", f"the server's answer has no {field}; is it a Kubernetes API server?")
+    return answer
 
 
 def _prefix(group: str, version: str) -> str:

@@ -26,7 +26,7 @@ def trace(
     ] = None,
     local_sources: LocalSources = None,
 ) -> int:
-    """Follow an object to its owners, its source and the file that defines it.
+    """Follow an object to its owners, its source and its file.
 
     \b
     Examples:
@@ -58,9 +58,7 @@ def trace(
         results = parallel_map(follow, resources.requested(cluster, words, kind, api_version))
         traces = tuple(result for result in results if isinstance(result, Trace))
         problems = [result for result in results if isinstance(result, Problem)]
-        problems += [
-            Problem.error(f"cannot tell whether Flux manages {t.subject.id}") for t in traces if t.managed is None
-        ]
+        problems += [problem for trace in traces for problem in reporting.problems_of(trace)]
         return TraceReport(traces, tuple(problems))
 
     report = session.supervise(work)

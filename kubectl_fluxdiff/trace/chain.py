@@ -20,6 +20,8 @@ from kubectl_fluxdiff.model.objects import (
 )
 from kubectl_fluxdiff.trace.fields import artifact_revision, concerns
 
+MISSING, FORBIDDEN = "Not found", "Forbidden"
+
 
 @dataclass
 class Step:
@@ -47,14 +49,14 @@ class Tracer:
         chain = Chain()
         managed: Json | None = self._managed_ancestor(manifest, chain)
         seen: set[ObjectId] = set()
-        while managed and (manager_id := _manager_of(managed)) and manager_id not in seen:
+        while managed and (manager_id := self._manager_of(managed)) and manager_id not in seen:
             manager = self._read(manager_id)
             seen.add(manager_id)
             chain.links.append(manager)
             if manager.manifest:
                 managed_id = ObjectId.of(managed)
                 if _is_unlisted(managed_id, manager.manifest):
-                    manager.warnings.append(f"its inventory lacks {managed_id}, so it neither updates nor prunes that")
+                    manager.warnings.append(f"its inventory lacks {managed_id}, so it neither updates nor prunes it")
                 if chain.applied is None and manager_id.type == KUSTOMIZATION:
                     chain.applied = (managed_id, Kustomization(manager.manifest))
                 chain.links += self._sources(manager, seen)
@@ -66,9 +68,9 @@ class Tracer:
         labelled = None
         pending, seen = [manifest], {ObjectId.of(manifest)}
         for current in pending:
-            if manager_id := _manager_of(current):
+            if manager_id := self._manager_of(current):
                 labelled = labelled or current
-                if not _is_unlisted(ObjectId.of(current), self._read(manager_id).manifest or {}):
+                if not self._disowns(manager_id, current):
                     return current
             for reference in mappings_at(current, "metadata", "ownerReferences"):
                 owner = self._read(_referenced(reference, ObjectId.of(current).namespace))
@@ -77,6 +79,15 @@ class Tracer:
                     chain.owners.append(owner)
                     pending += [owner.manifest] if owner.manifest else []
         return labelled
+
+    def _manager_of(self, manifest: Json) -> ObjectId | None:
+        """Of several, one that lists it. One that manages itself, as the root does, may have another manager too."""
+        managers = [manager for kind in OWNER_LABEL_PREFIXES if (manager := labelled_owner(manifest, kind))]
+        own_id = ObjectId.of(manifest)
+        return min(managers, key=lambda manager: (self._disowns(manager, manifest), manager == own_id), default=None)
+
+    def _disowns(self, manager: ObjectId, manifest: Json) -> bool:
+        return _is_unlisted(ObjectId.of(manifest), self._read(manager).manifest or {})
 
     def _sources(self, step: Step, seen: set[ObjectId]) -> Iterator[Step]:
         for id in _inputs_of(step.manifest or {}):
@@ -92,18 +103,10 @@ class Tracer:
         try:
             manifest = self._cluster.get(id)
         except ApiError as error:
-            return Step(id, unreadable="Forbidden" if error.status == 403 else f"Unreadable: {error.message}")
-        return (
-            Step(ObjectId.of(manifest), manifest, warnings=concerns(manifest))
-            if manifest
-            else Step(id, unreadable="Not found")
-        )
-
-
-def _manager_of(manifest: Json) -> ObjectId | None:
-    """One that manages itself, as the root Kustomization does, may have another manager too."""
-    managers = [manager for kind in OWNER_LABEL_PREFIXES if (manager := labelled_owner(manifest, kind))]
-    return min(managers, key=lambda manager: manager == ObjectId.of(manifest), default=None)
+            return Step(id, unreadable=FORBIDDEN if error.status == 403 else f"Unreadable: {error.message}")
+        if manifest is None:
+            return Step(id, unreadable=MISSING)
+        return Step(ObjectId.of(manifest), manifest, warnings=concerns(manifest))
 
 
 def _is_unlisted(id: ObjectId, manager: Json) -> bool:
@@ -126,19 +129,19 @@ def _inputs_of(manifest: Json) -> list[ObjectId]:
         return [source_id(source, id.namespace) for source in mappings_at(spec, "sources")]
     if not (reference := mapping_at(spec, "sourceRef")):
         return []
-    return [
-        _referenced(reference, id.namespace) if id.kind == "ExternalArtifact" else source_id(reference, id.namespace)
-    ]
+    # An ExternalArtifact may come from an object of any kind.
+    is_typed = id.kind == "ExternalArtifact" and "apiVersion" in reference
+    return [_referenced(reference, id.namespace) if is_typed else source_id(reference, id.namespace)]
 
 
 def _lag(consumer: Json, source: Json) -> str | None:
-    kinds = (ObjectId.of(consumer).type, ObjectId.of(source).type)
-    applied = text_at(consumer, "status", "lastAppliedRevision") if kinds[0] == KUSTOMIZATION else ""
-    if kinds == (HELM_RELEASE, HELM_CHART):
-        applied = text_at(consumer, "status", "lastAttemptedRevision")
-    latest = artifact_revision(source)
-    return (
-        f"its revision lags behind its source, which is at {latest}"
-        if applied and latest and applied != latest
-        else None
-    )
+    kinds, latest = (ObjectId.of(consumer).type, ObjectId.of(source).kind), artifact_revision(source)
+    if kinds[0] == KUSTOMIZATION:
+        used, offered = text_at(consumer, "status", "lastAppliedRevision"), latest
+    elif kinds == (HELM_RELEASE, HELM_CHART.name):
+        used, offered = text_at(consumer, "status", "lastAttemptedRevision"), latest
+    elif kinds == (HELM_RELEASE, "OCIRepository"):
+        used, offered = text_at(consumer, "status", "lastAttemptedRevisionDigest"), latest.rpartition("@")[2]
+    else:
+        return None
+    return f"its revision lags behind its source, which is at {latest}" if used and offered not in ("", used) else None

@@ -31,10 +31,14 @@ def concerns(manifest: Json) -> list[str]:
     paused = dig(manifest, "metadata", "annotations", f"{OPERATOR_GROUP}/reconcile") == "disabled"
     if dig(manifest, "spec", "suspend") or paused:
         found.append("suspended: Flux is not reconciling it")
-    ready = _ready(manifest)
-    if ready and ready.get("status") != "True":
-        found.append(f"not Ready ({ready.get('reason') or ready.get('status')})")
+    if reason := why_not_ready(manifest):
+        found.append(f"not Ready ({reason})")
     return found
+
+
+def why_not_ready(manifest: Json) -> str | None:
+    ready = _ready(manifest)
+    return text_at(ready, "reason") or "Unknown" if ready and ready.get("status") != "True" else None
 
 
 def artifact_revision(source: Json) -> str:
@@ -54,7 +58,7 @@ def _particulars(manifest: Json) -> Iterator[Field]:
     else:
         yield from _source_particulars(id, spec)
         yield "Revision", artifact_revision(manifest)
-        for name, key in (("Origin Source", "source"), ("Origin Revision", "revision")):
+        for name, key in (("Origin Revision", "revision"), ("Origin Source", "source")):
             yield name, text_at(manifest, "status", "artifact", "metadata", f"org.opencontainers.image.{key}")
 
 

@@ -66,28 +66,30 @@ class OriginFinder:
             or has_sops_block(rendered.content)
             or embedded_files(rendered.content)
         )
-        return Origin(self._place(origin, id), tuple(self._patches(id)), bool(sealed))
+        file, written_name = self._place(origin, id)
+        return Origin(file, tuple(self._patches(id, written_name)), bool(sealed))
 
     def _render(self, plan: Plan) -> Rendering:
         return adopt_names(self._renderer.render(self._target, self._variables, plan), self._kustomization.inventory)
 
-    def _place(self, origin: Any, id: ObjectId) -> str:
+    def _place(self, origin: Any, id: ObjectId) -> tuple[str, str]:
+        """Where the object is defined, and its name as written there."""
         relative = text_at(origin, "path") or text_at(origin, "configuredIn")
         if repository := text_at(origin, "repo"):
-            return f"{repository}//{relative}"
+            return f"{repository}//{relative}", id.name
         path = posixpath.normpath(posixpath.join(self._plan.folder, relative))
         tree = self._plan.tree
         if path not in self._plan.files:
-            return relative
+            return relative, id.name
         try:
             documents = yamlio.parse(tree.read(path), lines=True, typed=False, unique_keys=False)
         except yamlio.YamlError:
-            return tree.origin(path)
+            documents = []
         candidates = [candidate for document in documents for candidate in _definitions(document, id)]
         best = max(candidates, key=lambda candidate: _likeness(candidate[0], id), default=None)
-        return f"{tree.origin(path)}:{best[1]}" if best else tree.origin(path)
+        return (f"{tree.origin(path)}:{best[1]}", text_at(best[0], "name")) if best else (tree.origin(path), id.name)
 
-    def _patches(self, id: ObjectId) -> list[str]:
+    def _patches(self, id: ObjectId, written_name: str) -> list[str]:
         """Kustomize does not record which patch changed what, so each likely one is left out in turn."""
         candidates = [
             _Patch(path, field, index)
@@ -95,7 +97,9 @@ class OriginFinder:
             for field in _PATCH_FIELDS
             for index in range(len(list_at(document, field)))
         ]
-        candidates = [patch for patch in candidates if self._may_target(patch, id)]
+        candidates = [
+            patch for patch in candidates if any(_may_match(t, id, written_name) for t in self._targets(patch))
+        ]
         if not candidates:
             return []
         plans = [self._plan, *map(self._without, candidates)]
@@ -112,11 +116,17 @@ class OriginFinder:
         name = text_at(self._entry(patch), "path")
         return posixpath.normpath(posixpath.join(posixpath.dirname(patch.listed_in), name)) if name else None
 
-    def _may_target(self, patch: _Patch, id: ObjectId) -> bool:
+    def _targets(self, patch: _Patch) -> list[tuple[str, str]]:
+        """Patterns for the kind and name of what a patch applies to."""
         entry = self._entry(patch)
         if "target" in entry:
-            return patterns.fullmatch(text_at(entry, "target", "kind") or ".*", id.kind)
-        return id.kind.encode() in (self._plan.inputs.get(self._file(patch) or "") or text_at(entry, "patch").encode())
+            return [(text_at(entry, "target", "kind"), text_at(entry, "target", "name"))]
+        content = self._plan.inputs.get(self._file(patch) or "") or text_at(entry, "patch").encode()
+        try:
+            manifests = [document.value for document in yamlio.parse(content, typed=False, unique_keys=False)]
+        except yamlio.YamlError:
+            return []
+        return [(text_at(manifest, "kind"), text_at(manifest, "metadata", "name")) for manifest in manifests]
 
     def _without(self, patch: _Patch) -> Plan:
         document = self._plan.kustomizations[patch.listed_in]
@@ -145,6 +155,14 @@ def _pick(rendering: Rendering, id: ObjectId) -> RenderedObject | None:
     """Kustomize may have put a namespace on an object that has none in the cluster."""
     unscoped = (rendered for rendered in rendering.objects if rendered.id._replace(namespace="") == id)
     return rendering.by_id.get(id) or next(unscoped, None)
+
+
+def _may_match(target: tuple[str, str], id: ObjectId, written_name: str) -> bool:
+    """A patch may know the object under any name from the written one to the last, with its prefixes and suffixes."""
+    kind, name = target
+    if not patterns.fullmatch(kind or ".*", id.kind):
+        return False
+    return "${" in name or any(patterns.fullmatch(f".*(?:{name}).*", known) for known in (id.name, written_name))
 
 
 def _definitions(document: yamlio.Document, id: ObjectId) -> Iterator[tuple[Any, int]]:

@@ -3,7 +3,6 @@
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
 from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.errors import ApiError, FluxdiffError
-from kubectl_fluxdiff.model.objects import Kind
 
 _USAGE = "name what to trace as TYPE NAME... or TYPE/NAME..., such as `trace deployment web`"
 
@@ -15,17 +14,15 @@ def requested(
         if not (kind and api_version and words):
             raise FluxdiffError("--kind and --api-version go together, and with a name")
         group, _, version = api_version.rpartition("/")
-        if (resource := cluster.resource(Kind(group, kind), version)) is None:
-            raise FluxdiffError(f"the server has no kind {kind} in {api_version}")
-        return [(resource, name) for name in words]
-    if words and all("/" in word for word in words):
+        pairs = [[f"{kind}.{version}.{group}".rstrip("."), name] for name in words]
+    elif words and all("/" in word for word in words):
         pairs = [word.split("/", 1) for word in words]
     elif len(words) > 1 and not any("/" in word for word in words):
         pairs = [[type_name, name] for type_name in words[0].split(",") for name in words[1:]]
     else:
         raise FluxdiffError(_USAGE)
-    served = cluster.resources()
-    return [(_resource(served, type_name), name) for type_name, name in pairs]
+    served, down = cluster.resources()
+    return [(_resource(type_name, served, down), name) for type_name, name in pairs]
 
 
 def find(cluster: Cluster, resource: Resource, name: str, namespaces: tuple[str, ...]) -> Json:
@@ -40,16 +37,14 @@ def find(cluster: Cluster, resource: Resource, name: str, namespaces: tuple[str,
     raise refusal or FluxdiffError(f'{resource.plural} "{name}" not found{where}')
 
 
-def _resource(served: list[Resource], typed: str) -> Resource:
+def _resource(typed: str, served: list[Resource], down: list[ApiError]) -> Resource:
     name, _, qualifier = typed.lower().partition(".")
-    named = [
-        resource for resource in served if name in (resource.plural, resource.kind.name.lower(), *resource.aliases)
-    ]
-    exact = (r for r in named if qualifier in ("", r.kind.group, f"{r.version}.{r.kind.group}", r.version))
+    named = [r for r in served if name in (r.plural, r.kind.name.lower(), *r.aliases)]
+    exact = [r for r in named if qualifier in ("", r.kind.group, f"{r.version}.{r.kind.group}", r.version)]
     # Like kubectl, take the start of a group's name for the group.
-    found = next(exact, None) or next(
-        (resource for resource in named if resource.kind.group.startswith(qualifier)), None
-    )
-    if found is None:
-        raise FluxdiffError(f'the server doesn\'t have a resource type "{typed}"')
-    return found
+    if found := exact or [resource for resource in named if resource.kind.group.startswith(qualifier)]:
+        return found[0]
+    if down:
+        causes = "; ".join(sorted(error.message for error in down))
+        raise FluxdiffError(f'the resource type "{typed}" was not found, but {causes}')
+    raise FluxdiffError(f'the server doesn\'t have a resource type "{typed}"')
