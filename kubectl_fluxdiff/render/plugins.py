@@ -3,13 +3,14 @@
 import os
 import posixpath
 import re
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
 from kubectl_fluxdiff.adapters.trees import Entry, Tree
-from kubectl_fluxdiff.documents import Json, list_at, text_at, without
+from kubectl_fluxdiff.documents import Json, dig, list_at, text_at, without
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.render import kustomization_file
@@ -20,6 +21,15 @@ from kubectl_fluxdiff.sanitizer.text import keep_only_prose
 NOT_IN_FLUX = Problem("warning", "kustomize plugins ran here, but Flux's controller runs no plugins", about_run=True)
 _FUNCTION_ANNOTATIONS = ("config.kubernetes.io/function", "config.k8s.io/function")
 _PLAIN_NAME = re.compile(r"\w[\w.-]*(?:/\w[\w.-]*)?")
+_KUSTOMIZE_FRAMING = re.compile(
+    r"(?i:error: )|.*recursed accumulation of path '[^']*': "
+    r"|(?:: )?failure in plugin configured via(?s:.*)|couldn't execute function: exit status.*"
+)
+_MANIFEST_TYPE = re.compile(r"(?:apps/|batch/|\S+\.k8s\.io/)?v1 \w+|\S+ \w*Secret")
+
+
+class _NotConfigurationError(FluxdiffError):
+    """A listing gives no plugin configurations: it does not build, or what it builds is meant for the cluster."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,7 @@ class PluginResolver:
         """Check each plugin of a listing, and give the files that the built-in ones read."""
         try:
             return self._check_all(listing)
-        except FluxdiffError as rejection:
+        except _NotConfigurationError as rejection:
             misplaced = self._generators_among_configs(listing) if listing.field == "generators" and self.found else []
             if not misplaced:
                 raise
@@ -61,7 +71,7 @@ class PluginResolver:
                 self._kustomizations[path] = without(document, "generators") | {"resources": resources}
             try:
                 files = self._check_all(listing)
-            except FluxdiffError:
+            except _NotConfigurationError:
                 raise rejection from None
         message = (
             "kustomize itself rejects this layout: it runs the generator here, and takes the result for a plugin's "
@@ -76,7 +86,7 @@ class PluginResolver:
             if config.get("apiVersion") == "builtin":
                 files += plugin_references(conform(config, BUILT_IN_PLUGIN))
             else:
-                self._check(config, self._tree.origin(listing.path))
+                self._check(config, listing)
         return files
 
     def _configs(self, listing: Listing) -> list[Json]:
@@ -98,24 +108,38 @@ class PluginResolver:
             output = self._kustomize.build(files, folder, run_plugins=self.found)
         except BuildError as error:
             message = f"cannot read its {listing.field}: {plugin_failure(error.message)}"
-            raise FluxdiffError(message, file=self._tree.origin(listing.path)) from None
+            raise _NotConfigurationError(message, file=self._tree.origin(listing.path)) from None
         return [document.value for document in yamlio.parse(output)]
 
-    def _check(self, config: Json, file: str) -> None:
+    def _check(self, config: Json, listing: Listing) -> None:
+        file = self._tree.origin(listing.path)
         api_version, kind = text_at(config, "apiVersion"), text_at(config, "kind")
         function = "".join(text_at(config, "metadata", "annotations", name) for name in _FUNCTION_ANNOTATIONS)
         flags = self._kustomize.plugins
-        needs_exec = "exec" in (yamlio.load(function) or {}) if function else False
+        executable = dig(yamlio.load(function), "exec")
+        needs_exec = executable is not None
         if not flags.alpha_plugins or (needs_exec and not flags.exec):
             needed = "--enable-alpha-plugins" + " --enable-exec" * needs_exec
             message = f"it lists the plugin {kind} ({api_version}). Flux runs no plugins; to run it here, pass {needed}"
             raise FluxdiffError(message, file=file)
-        if not function:
+        if needs_exec:
+            self._check_function(text_at(executable, "path"), listing)
+        elif not function:
             self._check_executable(api_version, kind, file)
         if not self.found:
             self.found = True
             self.warnings.append(NOT_IN_FLUX)
             self._stage_everything()
+
+    def _check_function(self, command: str, listing: Listing) -> None:
+        """It runs in the folder of its listing."""
+        if "/" in command and not posixpath.isabs(command):
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(listing.path), command))
+            found, place = self._tree.kind(path) is Entry.FILE, f"at {self._tree.origin(path)}"
+        else:
+            found, place = bool(shutil.which(command)), "as an executable"
+        if not found:
+            raise FluxdiffError(f"the function {command} was not found {place}", file=self._tree.origin(listing.path))
 
     def _check_executable(self, api_version: str, kind: str, file: str) -> None:
         if not (_PLAIN_NAME.fullmatch(api_version) and _PLAIN_NAME.fullmatch(kind)):
@@ -127,10 +151,11 @@ class PluginResolver:
         if expected.is_file():
             raise FluxdiffError(f"the plugin {expected} is not executable; run `chmod +x` on it", file=file)
         message = f"the plugin {kind} was not found; kustomize expects an executable at {expected}"
-        near = next(
-            (path for path in sorted(home.rglob("*")) if path.is_file() and path.name.lower() == kind.lower()), None
-        )
-        raise FluxdiffError(f"{message}, not at {near}" if near else message, file=file)
+        if near := next((p for p in sorted(home.rglob("*")) if p.name.lower() == kind.lower() and p.is_file()), None):
+            raise FluxdiffError(f"{message}, not at {near}", file=file)
+        if _MANIFEST_TYPE.fullmatch(f"{api_version} {kind}"):
+            raise _NotConfigurationError(f"{message}. If it is no plugin, list it under resources", file=file)
+        raise FluxdiffError(message, file=file)
 
     def _generators_among_configs(self, listing: Listing) -> list[str]:
         """The kustomization files, below a listing's folders, that have generators of their own."""
@@ -149,9 +174,7 @@ class PluginResolver:
 def plugin_failure(said: str) -> str:
     """Kustomize passes on what a plugin wrote, which may hold secrets that we have never seen."""
     status = re.search(r"exit status \d+|signal: \w+", said)
-    words = keep_only_prose(
-        re.sub(r"(?:Error: )?failure in plugin configured via.*", "", said, flags=re.DOTALL)
-    ).strip()
+    words = keep_only_prose(_KUSTOMIZE_FRAMING.sub("", said)).strip()
     if status is None:
         return words
     return f"a plugin failed with {status[0]}" + (f": {words}" if words else "")
