@@ -45,7 +45,7 @@ class Runtime:
         """A private (0700) folder that holds `files` while the block runs."""
         with self._while_open():
             try:
-                self._root = self._root or Path(tempfile.mkdtemp(prefix="fluxdiff-")).resolve()
+                self._root = self._root or Path(tempfile.mkdtemp(prefix="fluxdiff-", dir=_temporary_folder())).resolve()
                 folder = Path(tempfile.mkdtemp(dir=self._root))
                 for parent in {os.path.dirname(name) for name in files or {}}:
                     os.makedirs(folder / parent, exist_ok=True)
@@ -53,7 +53,8 @@ class Runtime:
                     (folder / name).write_bytes(content)
             except OSError as error:
                 raise FluxdiffError(
-                    f"cannot write to the temporary folder: {error.strerror}; make room there or set TMPDIR"
+                    f"cannot write to the temporary folder {_temporary_folder()}: {error.strerror}; "
+                    "make room there or set TMPDIR"
                 ) from None
         try:
             yield folder
@@ -68,13 +69,14 @@ class Runtime:
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
         may_prompt: bool = False,
+        show_stdout: bool = False,
         show_stderr: bool = False,
         log_arguments: bool = True,
         on_start: Callable[[], None] = lambda: None,
     ) -> Finished:
         """Run a program to its end. `env` adds to our own; `may_prompt` lets it use the terminal, if there is one.
 
-        With `stdin=None` it reads our standard input, and with `show_stderr` it writes to our standard error.
+        With `stdin=None` it reads our standard input, and with `show_stdout` and `show_stderr` it writes to ours.
         """
         name = Path(command[0]).name
         log.debug("run %s", shlex.join(map(str, command)) if log_arguments else name)
@@ -83,7 +85,7 @@ class Runtime:
                 child = subprocess.Popen(
                     command,
                     stdin=None if stdin is None else subprocess.PIPE,
-                    stdout=subprocess.PIPE,
+                    stdout=None if show_stdout else subprocess.PIPE,
                     stderr=None if show_stderr else subprocess.PIPE,
                     env={**os.environ, **env} if env else None,
                     cwd=cwd,
@@ -107,7 +109,7 @@ class Runtime:
         if child.returncode < 0:
             _kill(child)
             raise ProgramError(f"{name} was killed by signal {-child.returncode}")
-        return Finished(child.returncode, stdout, (stderr or b"").decode(errors="replace").strip())
+        return Finished(child.returncode, stdout or b"", (stderr or b"").decode(errors="replace").strip())
 
     def close(self) -> None:
         with self._lock:
@@ -124,6 +126,11 @@ class Runtime:
             if self._closed:
                 raise FluxdiffError("interrupted")
             yield
+
+
+def _temporary_folder() -> str:
+    """As Go chooses it. Python's own search ends in the working directory, which is the user's checkout."""
+    return tempfile.gettempdir() if sys.platform == "win32" else os.environ.get("TMPDIR") or "/tmp"
 
 
 def _kill(child: subprocess.Popen[bytes]) -> None:

@@ -253,5 +253,8 @@ def _refusal(answer: _Answer) -> ApiError:
     phrase = http.client.responses.get(answer.status, "")
     if text_at(status, "kind") == "Status" and (message := text_at(status, "message")):
         return ApiError(answer.status, text_at(status, "reason"), message)
+    if answer.status == 404 and not answer.body.startswith(b"404 page not found"):
+        # Only the API server's own 404 means that something is absent.
+        return ApiError(502, "BadGateway", "a gateway in front of the API server answered 404 Not Found")
     message = f"the server answered {answer.status} {phrase}".strip()
     return ApiError(answer.status, text_at(status, "reason") or phrase.replace(" ", ""), message)

@@ -1,6 +1,7 @@
 """Go's spellings of a command line, as kubectl and flux take them."""
 
 import csv
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,9 +15,22 @@ def options_of(command: Any) -> dict[str, Any]:
     return {name: option for option in command.params for name in option.opts if name.startswith("-")}
 
 
+def every_option(root: Any) -> dict[str, Any]:
+    return {name: option for command in root.commands.values() for name, option in options_of(command).items()}
+
+
 def normalised(arguments: list[str], root: Any) -> list[str]:
     """The command first, wherever it stood, and each flag as typer spells it."""
-    options = {name: option for command in root.commands.values() for name, option in options_of(command).items()}
+    words, flags = separated(arguments, every_option(root))
+    if words[:1] == ["help"]:
+        return [*words[1:2], "--help"]
+    if not words:
+        return ["version"] if "--version" in flags else ["--help"] if {"-h", "--help"} & {*flags} or not flags else []
+    return [words[0], *flags, *["--"] * any(word.startswith("-") for word in words[1:]), *words[1:]]
+
+
+def separated(arguments: list[str], options: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The words, and the flags with their values."""
     words: list[str] = []
     flags: list[str] = []
     pending = list(arguments)
@@ -29,6 +43,8 @@ def normalised(arguments: list[str], root: Any) -> list[str]:
             break
         if not argument.startswith("-"):
             words.append(argument)
+        elif len(name) > 2 and name[:2] in options:
+            pending[:0] = _unbundled(argument, options)
         elif name in ("-v", "--v"):
             level = value if equals else pending.pop(0) if following.isdecimal() else "1"
             flags += ["-v"] * (level not in ("0", "false"))
@@ -38,19 +54,29 @@ def normalised(arguments: list[str], root: Any) -> list[str]:
             flags.append(argument)
         elif options[name].is_flag:
             flags += _switch(name, value if equals else "true", options[name])
+        elif equals or pending:
+            flags += [name, value if equals else pending.pop(0)]
         else:
-            flags += [name, *([value] if equals else [pending.pop(0)] if pending else [])]
-    if words[:1] == ["help"] or not arguments:
-        return [*words[1:2], "--help"]
-    if flags == ["--version"]:
-        return ["version"]
-    return [*words[:1], *flags, *["--"] * any(word.startswith("-") for word in words[1:]), *words[1:]]
+            raise FluxdiffError(f"{name} needs a value")
+    return words, flags
+
+
+def _unbundled(argument: str, options: dict[str, Any]) -> list[str]:
+    """`-rA` is two switches, while `-ojson` and `-v6` are a flag and its value."""
+    first, rest = argument[:2], argument[2:]
+    return [first, f"-{rest}"] if options[first].is_flag and not rest.isdecimal() else [f"{first}={rest}"]
 
 
 def _switch(name: str, value: str, option: Any) -> list[str]:
     if value.lower() not in _BOOLEANS:
         raise FluxdiffError(f"{name} takes true or false, not {value!r}")
     return [name] if _BOOLEANS[value.lower()] else option.secondary_opts[:1]
+
+
+def colour_mode(arguments: list[str]) -> str:
+    """For an error, which may be that the rest of the command line cannot be read."""
+    modes = re.findall(rf"--color\b(?:[= ]({'|'.join(_COLOUR_MODES)})\b)?", " ".join(arguments))
+    return (modes[-1] or "always") if modes else "auto"
 
 
 def comma_list(values: Iterable[str] | None) -> list[str]:

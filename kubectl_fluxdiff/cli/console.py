@@ -27,7 +27,9 @@ class Console:
         colorama.just_fix_windows_console()
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
-                stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+                # This flushes, and so meets again the failure that this console may be here to report.
+                with contextlib.suppress(OSError):
+                    stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
     def result(self, output: str | Iterable[Line]) -> None:
         text = output if isinstance(output, str) else render(output, colour=self._is_coloured(sys.stdout))
@@ -47,10 +49,16 @@ class Console:
 
     def progress(self, text: str) -> None:
         """Replaces the last; any other output erases it."""
-        if self._shows_progress:
-            with self._lock, contextlib.suppress(OSError):
+        with self._lock, contextlib.suppress(OSError):
+            if self._shows_progress:
                 self._write(sys.stderr, text)
                 self._progress_on_screen = bool(text)
+
+    def end_progress(self) -> None:
+        """For good: threads that outlive an interrupted run would go on reporting."""
+        with self._lock:
+            self.progress("")
+            self._shows_progress = False
 
     def _write(self, stream: TextIO | None, text: str) -> None:
         with self._lock:

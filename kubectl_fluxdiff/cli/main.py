@@ -2,11 +2,13 @@
 
 import gc
 import os
+import signal
 import sys
 from typing import NoReturn
 
 
 def main() -> NoReturn:
+    signal.signal(signal.SIGINT, _interrupt)
     # Nearly all that a run allocates lives until it ends, so collecting as it grows is wasted time.
     gc.set_threshold(200_000, 20, 20)
     # Threads that stage files and read sockets would otherwise wait 5 ms behind a busy one, at every call.
@@ -22,6 +24,7 @@ def complete() -> NoReturn:
 
 
 def run(arguments: list[str]) -> int:
+    from kubectl_fluxdiff.cli.arguments import colour_mode
     from kubectl_fluxdiff.cli.console import Console
     from kubectl_fluxdiff.errors import FluxdiffError
     from kubectl_fluxdiff.model.problems import Problem
@@ -32,12 +35,18 @@ def run(arguments: list[str]) -> int:
         return dispatch(arguments)
     except FluxdiffError as error:
         problem = Problem.of(error)
-    except KeyboardInterrupt:
-        problem = Problem.error("interrupted")
     except Exception as error:
         problem = Problem.error(_describe_crash(error))
-    Console().problems([problem])
+    Console(colour_mode(arguments)).problems([problem])
     return 2
+
+
+def _interrupt(*_: object) -> NoReturn:
+    """For while there is nothing to clean up. A session takes over for as long as there is."""
+    try:
+        os.write(2, b"error: interrupted by SIGINT\n")
+    finally:
+        os._exit(2)
 
 
 def _describe_crash(error: Exception) -> str:

@@ -3,9 +3,11 @@
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from dataclasses import fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -24,28 +26,14 @@ from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 
 T = TypeVar("T")
 
-_SAME_NAMED_FLAGS = [
-    "kubeconfig",
-    "context",
-    "cluster",
-    "user",
-    "namespace",
-    "server",
-    "token",
-    "as_user",
-    "as_uid",
-    "certificate_authority",
-    "client_certificate",
-    "client_key",
-    "tls_server_name",
-    "insecure_skip_tls_verify",
-]
 _GRACE_SECONDS = 1.0
 """For the work to report its own time-out, which names the cause."""
 _NO_TIMEOUT = 7 * 24 * 3600.0
-_ENDING_SIGNALS = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)
-]
+_ENDING_SIGNALS = [signal.SIGINT, signal.SIGTERM]
+if sys.platform != "win32":
+    _ENDING_SIGNALS.append(signal.SIGQUIT)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As nohup leaves it.
+        _ENDING_SIGNALS.append(signal.SIGHUP)
 
 
 class Session:
@@ -61,10 +49,11 @@ class Session:
     @cached_property
     def cluster(self) -> Cluster:
         options = self.options
-        flags = ConnectionFlags(
+        names = {field.name for field in fields(ConnectionFlags)}
+        flags = replace(
+            ConnectionFlags(**{name: value for name, value in vars(options).items() if name in names}),
             as_groups=tuple(options.as_group or ()),
             request_timeout=seconds("--request-timeout", options.request_timeout) or None,
-            **{name: getattr(options, name) for name in _SAME_NAMED_FLAGS},
         )
         return Cluster(load_connection(flags), self.runtime, options.concurrency)
 
@@ -94,8 +83,9 @@ class Session:
             _handle_signals(signal.SIG_IGN)
             raise FluxdiffError(f"interrupted by {signal.Signals(number).name}")
 
-        _handle_signals(interrupt)
+        earlier_handlers = {number: signal.getsignal(number) for number in _ENDING_SIGNALS}
         try:
+            _handle_signals(interrupt)
             threading.Thread(target=attempt, daemon=True).start()
             if not wait([result], self.runtime.remaining() + _GRACE_SECONDS).done:
                 raise FluxdiffError(f"timed out after {self.runtime.timeout:g}s; raise --timeout")
@@ -103,8 +93,9 @@ class Session:
         finally:
             _handle_signals(signal.SIG_IGN)
             self.runtime.close()
-            self.console.progress("")
-            _handle_signals(interrupt)
+            self.console.end_progress()
+            for number, handler in earlier_handlers.items():
+                signal.signal(number, handler)
 
 
 def _handle_signals(handler: Callable[[int, object], None] | signal.Handlers) -> None:
