@@ -47,5 +47,5 @@ def dispatch(arguments: list[str]) -> int:
         message = error.format_message() if hasattr(error, "format_message") else str(error)
         command = getattr(getattr(error, "ctx", None), "command_path", PROGRAM)
         raise FluxdiffError(f"{message}\nSee '{command} --help' for usage.") from None
-    except typer.Abort:
-        raise KeyboardInterrupt from None
+    except SystemExit:
+        return 0  # How typer ends when the reader of its help has closed the pipe.

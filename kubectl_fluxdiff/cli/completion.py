@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
-from kubectl_fluxdiff.cli.arguments import normalised, options_of
+from kubectl_fluxdiff.cli.arguments import every_option, options_of, separated
 from kubectl_fluxdiff.cli.options import GeneralOptions
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.wiring import KUSTOMIZATION_WORDS
@@ -17,6 +17,10 @@ _PATIENCE = "3s"
 
 def complete(root: Any, arguments: list[str]) -> int:
     *typed, partial = arguments or [""]
+    if partial.startswith("-") and "=" in partial:
+        # The shell puts the flag back in front of the value.
+        flag, partial = partial.split("=", 1)
+        typed.append(flag)
     try:
         candidates = _candidates(root, typed, partial)
     except FluxdiffError:
@@ -30,23 +34,23 @@ def complete(root: Any, arguments: list[str]) -> int:
 
 def _candidates(root: Any, typed: list[str], partial: str) -> list[str] | None:
     """None where the shell should offer files."""
-    name = next((word for word in typed if word in root.commands), None)
-    if name is None:
-        return list(root.commands)
-    command = root.commands[name]
-    options = options_of(command)
-    if partial.startswith("-"):
-        return [spelling for spelling, option in options.items() if not option.hidden]
-    pending = options.get(typed[-1])
-    pending = None if pending is None or pending.is_flag else pending
-    values = command.make_context(
-        name, normalised(typed[:-1] if pending else typed, root)[1:], resilient_parsing=True
-    ).params
+    pending = every_option(root).get(typed[-1]) if typed else None
+    if pending and pending.is_flag:
+        pending = None
+    words, flags = separated(typed[:-1] if pending else typed, every_option(root))
+    name = words.pop(0) if words else None
+    # Every command has the flags of `version`, so those may come before the command.
+    command = root.commands.get(name, root.commands["version"])
+    values = command.make_context(name, flags, resilient_parsing=True).params
     if pending and pending.name == "namespace":
         return _names(values, NAMESPACE)
     if pending:
+        pending = options_of(command).get(typed[-1], pending)
         return None if pending.metavar in ("PATH", "FILE") else list(map(str, getattr(pending.type, "choices", ())))
-    words = list(values.get("words") or ())
+    if partial.startswith("-"):
+        return [spelling for spelling, option in options_of(command).items() if not option.hidden]
+    if name is None or (name == "help" and not words):
+        return list(root.commands)
     if name in ("diff", "build") and all(word in KUSTOMIZATION_WORDS for word in words):
         return [*([] if words else ["kustomization"]), *_names(values, KUSTOMIZATION)]
     return None if name == "check" else []

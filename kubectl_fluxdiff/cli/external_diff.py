@@ -1,28 +1,57 @@
 """KUBECTL_EXTERNAL_DIFF: the user's own program, on two folders of sanitized objects."""
 
-import re
+import hashlib
 import shlex
+import sys
+from urllib.parse import quote
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
+from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.printers.terminal import Line, render
 from kubectl_fluxdiff.printers.yaml_lines import yaml_lines
-from kubectl_fluxdiff.report import DiffReport
+from kubectl_fluxdiff.report import DiffReport, ObjectReport
+
+_LONGEST_FILE_NAME = 200
 
 
 def run_external_diff(command: str, report: DiffReport, runtime: Runtime) -> str:
+    """What the program printed. On a terminal it prints there itself, so that its colours and keys work."""
+    try:
+        program = shlex.split(command) or ["diff", "-u"]
+    except ValueError as error:
+        raise FluxdiffError(f"cannot read KUBECTL_EXTERNAL_DIFF: {str(error).lower()}") from None
     sides = (report.baseline, "merged")
-    files = {}
-    for entry in report.objects():
-        id = entry.id
-        name = ".".join(filter(None, (entry.api_version, id.kind, id.namespace, id.name)))
-        for side, manifest in zip(sides, (entry.before, entry.after), strict=True) if entry.after else ():
-            text = render((Line(line) for line, _ in yaml_lines(manifest or {})), colour=False)
-            files[f"{side}/{re.sub(r'[^A-Za-z0-9_-]', '.', name)[-200:]}"] = text.encode()
+    files = {
+        f"{side}/{_file_name(entry)}": _text(manifest)
+        for entry in report.objects()
+        if entry.after
+        for side, manifest in zip(sides, (entry.before, entry.after), strict=True)
+    }
     if not files:
         return ""
+    on_terminal = bool(sys.stdout and sys.stdout.isatty())
     with runtime.folder(files) as folder:
-        done = runtime.run([*shlex.split(command), *(folder / side for side in sides)], may_prompt=True)
+        done = runtime.run(
+            [*program, *(folder / side for side in sides)],
+            stdin=None if on_terminal else b"",
+            may_prompt=True,
+            show_stdout=on_terminal,
+            show_stderr=True,
+        )
     if done.code > 1:
-        raise FluxdiffError(f"KUBECTL_EXTERNAL_DIFF failed with exit status {done.code}: {done.stderr}")
+        raise FluxdiffError(f"KUBECTL_EXTERNAL_DIFF failed with exit status {done.code}")
     return done.stdout.decode(errors="replace")
+
+
+def _file_name(entry: ObjectReport) -> str:
+    """kubectl's: group.version.Kind.namespace.name."""
+    parts = (entry.api_version.replace("/", "."), entry.id.kind, entry.id.namespace, entry.id.name)
+    name = quote(".".join(filter(None, parts)), safe="", errors="replace")
+    if len(name) <= _LONGEST_FILE_NAME:
+        return name
+    return f"{name[:_LONGEST_FILE_NAME]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+
+
+def _text(manifest: Json | None) -> bytes:
+    return render((Line(line) for line, _ in yaml_lines(manifest)), colour=False).encode() if manifest else b""
