@@ -23,6 +23,7 @@ _STRING_TAGS = ("!", "tag:yaml.org,2002:str")
 _MAY_EXPAND = re.compile(
     rb"&(?<![\w&]&)[^\s&]|\[[^\]}\[{]*(?:[\[{][^\]}\[{]*){16}|\{(?:[^\]}\[{]*[\[{]){16}|(?:- ){16}"
 )
+_TOO_DEEP = f"YAML nests deeper than the limit of {limits.YAML_DEPTH} levels"
 _MERGE_KEY = object()
 
 
@@ -68,6 +69,8 @@ def parse(
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         cause = " ".join(filter(None, (error.problem, error.context)))
+        if "nesting depth" in cause:
+            raise YamlLimitError(_TOO_DEEP, file=file, line=line) from None
         raise YamlError(f"invalid YAML: {cause}", file=file, line=line) from None
     except (yaml.YAMLError, UnicodeError):
         raise YamlError("invalid YAML: not UTF-8 text, or it holds a control character", file=file) from None
@@ -127,7 +130,7 @@ class _Reader:
                 if value is math.inf:
                     raise self._error("an infinite number has no JSON form; quote it", event)
         elif len(path) >= limits.YAML_DEPTH:
-            raise self._refusal(f"YAML nests deeper than the limit of {limits.YAML_DEPTH} levels", event)
+            raise self._refusal(_TOO_DEEP, event)
         elif kind is yaml.MappingStartEvent:
             value = self._mapping(path)
         else:
@@ -147,7 +150,7 @@ class _Reader:
         if self._aliased_nodes > limits.YAML_ALIASED_NODES:
             raise self._refusal(f"YAML aliases expand past the limit of {limits.YAML_ALIASED_NODES:,} values", event)
         if len(path) + _depth(value) > limits.YAML_DEPTH:
-            raise self._refusal(f"YAML aliases nest deeper than the limit of {limits.YAML_DEPTH} levels", event)
+            raise self._refusal(_TOO_DEEP, event)
         return clone(value)
 
     def _sequence(self, path: FieldPath) -> list[Any]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from kubectl_fluxdiff.adapters.exec_plugin import run_exec_plugin
 from kubectl_fluxdiff.adapters.kubeconfig import ClientCertificate, Connection, Login
-from kubectl_fluxdiff.adapters.oidc import oidc_token
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.documents import to_base64, to_text
 from kubectl_fluxdiff.errors import ClusterError
@@ -69,8 +68,11 @@ class Credentials:
             return Credential(_bearer(issued.token), issued.certificate, expires)
         if login.user_and_password:
             return Credential(f"Basic {to_base64(login.user_and_password)}", login.certificate)
-        token = oidc_token(login.oidc, self._runtime) if login.oidc is not None else _stored_token(login)
-        return Credential(_bearer(token), login.certificate)
+        if login.oidc is not None:
+            from kubectl_fluxdiff.adapters.oidc import oidc_token  # It loads OAuth, which few need.
+
+            return Credential(_bearer(oidc_token(login.oidc, self._runtime)), login.certificate)
+        return Credential(_bearer(_stored_token(login)), login.certificate)
 
 
 def _stored_token(login: Login) -> str:

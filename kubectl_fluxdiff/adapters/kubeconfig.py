@@ -34,6 +34,8 @@ class ConnectionFlags:
     client_key: str | None = None
     tls_server_name: str | None = None
     as_groups: tuple[str, ...] = ()
+    as_user_extra: list[str] | None = None
+    disable_compression: bool = False
     insecure_skip_tls_verify: bool = False
     request_timeout: float | None = None
 
@@ -156,6 +158,8 @@ def _cluster_under_flags(cluster: Section, flags: ConnectionFlags) -> Section:
     if flags.certificate_authority or flags.insecure_skip_tls_verify:
         values |= _file_flag("certificate-authority", flags.certificate_authority)
         values["insecure-skip-tls-verify"] = flags.insecure_skip_tls_verify
+    if flags.disable_compression:
+        values["disable-compression"] = True
     return Section(values, cluster.file, cluster.label)
 
 
@@ -167,7 +171,15 @@ def _user_under_flags(user: Section, flags: ConnectionFlags) -> Section:
         values |= _file_flag("client-certificate", flags.client_certificate)
     if flags.client_key:
         values |= _file_flag("client-key", flags.client_key)
-    impersonation = {"as": flags.as_user, "as-uid": flags.as_uid, "as-groups": list(flags.as_groups)}
+    extra: dict[str, list[str]] = {}
+    for key, _, value in (assignment.partition("=") for assignment in flags.as_user_extra or ()):
+        extra.setdefault(key, []).append(value)
+    impersonation = {
+        "as": flags.as_user,
+        "as-uid": flags.as_uid,
+        "as-groups": list(flags.as_groups),
+        "as-user-extra": extra,
+    }
     values |= {key: value for key, value in impersonation.items() if value}
     return Section(values, user.file, user.label)
 

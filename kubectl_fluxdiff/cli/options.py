@@ -81,6 +81,7 @@ class GeneralOptions:
     as_user: Annotated[str | None, flag("--as", "A user to impersonate.", "NAME")] = None
     as_group: Annotated[list[str] | None, flag("--as-group", "A group to impersonate.", "NAME")] = None
     as_uid: Annotated[str | None, flag("--as-uid", "A UID to impersonate.", "UID")] = None
+    as_user_extra: Annotated[list[str] | None, flag("--as-user-extra", "An extra to impersonate.", "KEY=VALUE")] = None
     certificate_authority: Annotated[str | None, flag("--certificate-authority", "The server's CA.", "FILE")] = None
     client_certificate: Annotated[str | None, flag("--client-certificate", "A client certificate.", "FILE")] = None
     client_key: Annotated[str | None, flag("--client-key", "The client certificate's key.", "FILE")] = None
@@ -91,6 +92,9 @@ class GeneralOptions:
     request_timeout: Annotated[
         str, flag("--request-timeout", "Give up on one request after this long.", "DURATION")
     ] = "0"
+    disable_compression: Annotated[bool, flag("--disable-compression", "Ask for uncompressed answers.")] = False
+    # We always follow the context's namespace.
+    ns_follows_kube_context: Annotated[bool, flag("--ns-follows-kube-context", "", hidden=True)] = False
     # Tuning for Go's client, which command lines written for flux may carry.
     go_client_tuning: Annotated[
         list[str] | None, flag("--cache-dir --kube-api-burst --kube-api-qps", "", hidden=True)

@@ -89,13 +89,15 @@ class Wiring:
             ignore_not_found=scope.ignore_not_found,
         )
         fleet = self.fleet(cluster, commit)
+        selection = Selection(fleet, query)
         if cluster and self.path:
             root = self._session.checkout.root_of(self.path)
             self.renderer.start_early(
                 fleet.sources.default_artifact(root), clamp(self.path.relative_to(root).as_posix())
             )
         self._session.console.progress("reading the cluster" if cluster else "rendering")
-        return Selection(fleet, query)
+        selection.connect_early()
+        return selection
 
     def advice(self) -> list[Problem]:
         """Said only where it would matter."""

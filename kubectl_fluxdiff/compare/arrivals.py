@@ -15,7 +15,9 @@ _NOT_FOUND = re.compile(r'([\w.]+) "([^"]+)" not found|no (\w+) with name (\S+) 
 class Arrivals:
     def __init__(self, objects: Iterable[RenderedObject]) -> None:
         objects = [rendered for rendered in objects if not rendered.skip_reason]
-        self._ids = {rendered.id for rendered in objects}
+        self._by_name: dict[str, list[ObjectId]] = {}
+        for rendered in objects:
+            self._by_name.setdefault(rendered.id.name, []).append(rendered.id)
         self._rbac = [rendered for rendered in objects if rendered.id.group == "rbac.authorization.k8s.io"]
         self._definitions = {
             Kind(
@@ -35,7 +37,7 @@ class Arrivals:
         return any(version.get("name") == version_of(manifest) and version.get("served") for version in versions)
 
     def brings(self, id: ObjectId) -> bool:
-        return id in self._ids
+        return id in self._by_name.get(id.name, ())
 
     def grants_anew(self, account: ObjectId, cluster: Cluster) -> bool:
         """Whether a binding of this service account, or the role that it binds, is new or changed."""
@@ -44,33 +46,23 @@ class Arrivals:
             r for r in self._rbac if any(subject <= entry.items() for entry in mappings_at(r.content, "subjects"))
         ]
         roles = {(text_at(r.content, "roleRef", "kind"), text_at(r.content, "roleRef", "name")) for r in bindings}
-        for rendered in (*bindings, *(r for r in self._rbac if (r.id.kind, r.id.name) in roles)):
-            live = cluster.get(rendered.id)
-            subjects = (
-                [entry.get("name") for entry in mappings_at(side, "subjects")] for side in (live, rendered.content)
-            )
-            if (
-                live is None
-                or next(subjects) != next(subjects)
-                or not same(live.get("rules"), rendered.content.get("rules"))
-            ):
-                return True
-        return False
+        involved = [*bindings, *(r for r in self._rbac if (r.id.kind, r.id.name) in roles)]
+        return any(_grant(cluster.get(rendered.id)) != _grant(rendered.content) for rendered in involved)
 
     def excuse(self, manifest: Json, error: ApiError, cluster: Cluster) -> str | None:
         """What arrives in the same change and would have made the server answer otherwise."""
         id = ObjectId.of(manifest)
         if missing := _NOT_FOUND.search(error.message):
             resource, name = (missing[1] or missing[3]).lower(), missing[2] or missing[4]
-            for other in self._ids:
-                if (
-                    other.name == name
-                    and other.namespace in ("", id.namespace)
-                    and resource.startswith(other.kind.lower())
-                ):
+            for other in self._by_name.get(name, ()):
+                if other.namespace in ("", id.namespace) and resource.startswith(other.kind.lower()):
                     return f"its {other.kind} arrives in the same change"
         if error.status in (400, 422, 500) and (definition := self._definitions.get(id.type)):
             live = cluster.get(definition.id._replace(namespace=""))
             if not same(dig(live, "spec", "versions"), as_written(dig(definition.content, "spec", "versions"))):
                 return "its CustomResourceDefinition changes in the same change"
         return None
+
+
+def _grant(manifest: Json | None) -> object:
+    return manifest and ([entry.get("name") for entry in mappings_at(manifest, "subjects")], manifest.get("rules"))

@@ -34,7 +34,9 @@ class ClusterBaseline:
         self._history = History(self._fleet)
         self._fleet.skips_other_clusters = True
         selection.start()
-        expected = [kustomization for kustomization in selection.expected() if self._is_local(kustomization)]
+        expected = selection.expected()
+        if len(expected) > 1:
+            expected = list(filter(self._is_local, expected))
         self._live = LiveObjects(cluster, expected)
         warm_up(self._live.prefetch)
         warm_up(lambda: [self._history.prepare(k) for k in expected if k.decrypts])

@@ -4,21 +4,23 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from kubectl_fluxdiff.compare.baseline import Baseline
+from kubectl_fluxdiff.compare.exposure import present_exposure, with_history
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.compare.ownership import Ownership
 from kubectl_fluxdiff.compare.pruning import Pruner
-from kubectl_fluxdiff.compare.reporting import Exposure, sanitize
+from kubectl_fluxdiff.compare.reporting import sanitize
 from kubectl_fluxdiff.concurrency import CORES, parallel_map
 from kubectl_fluxdiff.discover.fleet import Fleet
 from kubectl_fluxdiff.discover.member import Member
-from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, SECRET, ObjectId
+from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, said_once
 from kubectl_fluxdiff.model.rendering import Rendering
 from kubectl_fluxdiff.report import CHANGES, Action, Caveat, DiffReport, KustomizationReport
 
 if TYPE_CHECKING:
     from kubectl_fluxdiff.compare.releases import ReleaseComparer
+
+_FAILURE_STOPS_FLUX = Problem.warning("Flux stops at the stage in which an object fails, and then prunes nothing")
 
 
 @dataclass
@@ -88,19 +90,13 @@ class Diff:
         member, rendering = section.member, section.member.rendering or Rendering()
         problems = [*rendering.problems, *(self._baseline.problems(member) if member.rendering else ())]
         if any(outcome.action is Action.FAILED and outcome.sent for outcome in section.outcomes):
-            problems.append(
-                Problem.warning(
-                    "Flux stops at the stage in which an object fails, and prunes nothing until it is mended"
-                )
-            )
+            problems.append(_FAILURE_STOPS_FLUX)
         entries = []
         for outcome in section.outcomes:
-            outcome, exposure = self._with_history(self._annotated(outcome), member)
+            outcome, exposure = with_history(self._annotated(outcome), member, self._baseline, self._fleet)
             entries.append(sanitize(outcome, exposure))
         if self._releases:
-            for comparison in self._releases.compare_all(
-                section.outcomes, Exposure(rendering.secret_inputs, _takes_secrets(member.kustomization))
-            ):
+            for comparison in self._releases.compare_all(section.outcomes, present_exposure(member)):
                 problems += comparison.problems
                 entries += [sanitize(outcome, comparison.exposure) for outcome in comparison.outcomes]
         problems += [problem for _, found in entries for problem in found]
@@ -123,27 +119,3 @@ class Diff:
         if outcome.action in CHANGES and outcome.id.type == HELM_RELEASE and not self._releases:
             return replace(outcome, caveats=outcome.caveats | {Caveat.HELM_NOT_RENDERED})
         return outcome
-
-    def _with_history(self, outcome: Outcome, member: Member) -> tuple[Outcome, Exposure]:
-        """A field that is public in the checkout may hold, in the cluster, a secret from an earlier revision."""
-        values = member.rendering.secret_inputs if member.rendering else frozenset()
-        if outcome.before is None and outcome.rendered is not None:
-            return outcome, Exposure(values)
-        owner = outcome.owner or member.id
-        appliers = [member.kustomization, *filter(None, [self._baseline.applier_of(owner)])]
-        substitutes = bool(values or member.variables.unread or member.variables.unknown) or any(
-            map(_takes_secrets, appliers)
-        )
-        decrypts = any(applier.decrypts for applier in appliers)
-        if not (substitutes or (decrypts and outcome.before and outcome.id.type != SECRET)):
-            return outcome, Exposure(values)
-        earlier = self._baseline.earlier(owner)
-        if earlier:
-            values |= earlier.secret_inputs
-            found = earlier.by_id.get(outcome.rendered.id if outcome.rendered else outcome.id)
-            outcome = replace(outcome, earlier=outcome.earlier or found)
-        return outcome, Exposure(values, in_any_field=substitutes or earlier is None)
-
-
-def _takes_secrets(kustomization: Kustomization) -> bool:
-    return any(id.type == SECRET for id, _ in kustomization.variable_sources)

@@ -9,6 +9,7 @@ from kubectl_fluxdiff.documents import Json, leaves, mapping_at
 from kubectl_fluxdiff.model.objects import SECRET, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.report import Action, ObjectReport
+from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.masking import Evidence, mask_pair, values_at
 from kubectl_fluxdiff.sanitizer.placeholders import SECRET_FIELDS, secret_values
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
@@ -22,6 +23,8 @@ class Exposure:
     values: frozenset[str] = frozenset()
     in_any_field: bool = False
     """What is in the cluster may hold secret values in fields that no rendering tells us of."""
+    without_history: bool = False
+    """And so may any text that the checkout replaces: git lacks the revision that Flux decrypted and applied."""
 
     @cached_property
     def known(self) -> KnownSecrets:
@@ -35,9 +38,17 @@ def sanitize(outcome: Outcome, exposure: Exposure) -> tuple[ObjectReport, list[P
     if outcome.before or outcome.after:
         renderings = [rendered for rendered in (outcome.rendered, outcome.earlier) if rendered]
         distrust = exposure.in_any_field or any(rendered.encrypted for rendered in renderings)
-        evidence = Evidence([twin_pair(r) for r in renderings], exposure.known, outcome.secret_places, distrust)
+        evidence = Evidence(
+            [twin_pair(r) for r in renderings],
+            exposure.known,
+            outcome.secret_places,
+            distrust,
+            exposure.without_history,
+        )
         before, after = mask_pair(outcome.before, outcome.after, evidence)
     changes = tuple(field_changes(before, after)) if before and after else ()
+    if exposure.without_history and any(HIDDEN in str(change.old) for change in changes):
+        notes.append("old values are hidden, since git lacks the applied revision to tell which were encrypted")
     if before and after and id.type == SECRET:
         notes[:0] = _key_changes(before, after, outcome.reencrypted_keys)
     if outcome.action is Action.CONFIGURED and outcome.rendered and outcome.rendered.provisional_name:

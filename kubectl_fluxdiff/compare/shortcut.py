@@ -37,6 +37,8 @@ def _mapping_matches(desired: Json, live: Json, tree: Json, steps: list[str], ty
     for key in desired.keys() | {step[2:] for step in steps}:
         if is_added_struct(key) and f"f:{key}" in tree and isinstance(live.get(key, {}), dict):
             continue
+        if typed and key == "creationTimestamp" and key not in desired and live.get(key) is None:
+            continue  # Older Go types send a null here.
         if (
             key not in desired
             or f"f:{key}" not in tree

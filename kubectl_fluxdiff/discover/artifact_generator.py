@@ -4,6 +4,7 @@ import itertools
 import posixpath
 import re
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 from kubectl_fluxdiff import yamlio
@@ -29,9 +30,9 @@ class Generator:
         """The copy rules of the artifact called `name`, if this generator makes it."""
         for artifact in mappings_at(self._spec, "artifacts"):
             template = text_at(artifact, "name")
-            if not re.fullmatch(".+".join(map(re.escape, _CAPTURE.split(template)[::2])), name):
+            if not name.startswith(template.partition("{")[0]):
                 continue
-            for captures in self._captures():
+            for captures in self._captures:
                 if _filled(template, captures).lower() == name:
                     rules: list[Json] = _filled(mappings_at(artifact, "copy"), captures)
                     return rules
@@ -86,6 +87,7 @@ class Generator:
             if not any(_is_excluded(path, base, str(exclusion)) for exclusion in list_at(rule, "exclude")):
                 yield path, target
 
+    @cached_property
     def _captures(self) -> list[dict[str, str]]:
         """One set of values for each folder that `pathPattern` matches."""
         if not (path_pattern := text_at(self._spec, "pathPattern")):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.documents import Json, dig, mapping_at, same
 from kubectl_fluxdiff.errors import ApiError
-from kubectl_fluxdiff.model.objects import SECRET, Kind, ObjectId, exclusion_marker, is_marked
+from kubectl_fluxdiff.model.objects import ARTIFACT_GENERATOR, SECRET, ObjectId, exclusion_marker, is_marked
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown, as_written
 from kubectl_fluxdiff.sanitizer.placeholders import secret_values
 
@@ -30,8 +30,13 @@ class Catalog:
     def __init__(self, cluster: Cluster | None) -> None:
         self.cluster = cluster
         self.declared: Mapping[ObjectId, RenderedObject] = {}
+        self._generators: dict[ObjectId, Json] = {}
         self.pruned: frozenset[ObjectId] = frozenset()
         self.consulted: set[ObjectId] = set()
+
+    def declare(self, objects: Mapping[ObjectId, RenderedObject]) -> None:
+        self.declared = objects
+        self._generators = {id: as_written(r.content) for id, r in objects.items() if id.type == ARTIFACT_GENERATOR}
 
     def find(self, id: ObjectId) -> Json | None:
         self.consulted.add(id)
@@ -44,15 +49,10 @@ class Catalog:
     def live(self, id: ObjectId) -> Json | None:
         return self.cluster.get(id) if self.cluster else None
 
-    def every(self, kind: Kind, namespace: str) -> list[Json]:
-        resource = self.cluster and self.cluster.resource(kind)
-        live = dict(self.cluster.select(resource, namespace)) if self.cluster and resource else {}
-        declared = {
-            id: as_written(rendered.content)
-            for id, rendered in self.declared.items()
-            if id == kind.id(namespace, id.name)
-        }
-        return list((live | declared).values())
+    def generators(self, namespace: str) -> list[Json]:
+        resource = self.cluster and self.cluster.resource(ARTIFACT_GENERATOR)
+        live = self.cluster.select(resource, namespace) if self.cluster and resource else {}
+        return [manifest for id, manifest in {**live, **self._generators}.items() if id.namespace == namespace]
 
     def data(self, id: ObjectId) -> dict[str, Value] | None:
         """The entries of a ConfigMap or Secret, or None if there is none. Raises ApiError where it may not be read."""

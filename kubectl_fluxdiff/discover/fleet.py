@@ -184,7 +184,7 @@ class Fleet:
             for rendered in member.objects if not member.kustomization.spec.get("kubeConfig") else ():
                 if declared.setdefault(rendered.id, rendered) is rendered and rendered.id.type == KUSTOMIZATION:
                     self._declarers[rendered.id] = member.id
-        self.catalog.declared = declared
+        self.catalog.declare(declared)
         self.catalog.pruned = frozenset(
             id
             for member in self.members.values()

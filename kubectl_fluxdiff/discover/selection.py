@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from kubectl_fluxdiff import yamlio
@@ -11,7 +12,7 @@ from kubectl_fluxdiff.concurrency import parallel_map, warm_up
 from kubectl_fluxdiff.discover.cluster_path import bootstrap_kustomization, find_cluster_path
 from kubectl_fluxdiff.discover.fleet import Fleet
 from kubectl_fluxdiff.discover.member import Member
-from kubectl_fluxdiff.documents import mapping_at, merge_maps
+from kubectl_fluxdiff.documents import Json, mapping_at, merge_maps
 from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.label_selectors import Selector
 from kubectl_fluxdiff.model.kustomization import Kustomization
@@ -43,6 +44,11 @@ class Selection:
         self._named: ObjectId | None = None
         self._whole = False
         fleet.follows_children = lambda member: self._whole or (query.recursive and self._descends(member))
+
+    def connect_early(self) -> None:
+        """Send the first request now, so that the handshake overlaps the rest of start-up."""
+        if cluster := self._cluster:
+            warm_up(partial(cluster.get, self._candidates()[0]) if self.query.name else self._list_everywhere)
 
     def start(self) -> None:
         """Find where the search begins. Nothing is rendered yet."""
@@ -94,7 +100,7 @@ class Selection:
             more := {id for id, k in live.items() if labelled_owner(k.manifest) in found} - found
         ):
             found |= more
-        return [live[id] for id in sorted(found)]
+        return [live[id] for id in sorted(found, key=lambda id: (id != self._named, id))]
 
     def members(self) -> list[Member]:
         """The selected, each parent before its children, and otherwise by name."""
@@ -129,7 +135,13 @@ class Selection:
         """A parent that is not selected is not reported, but its failure changes the answer."""
         selected = self.members()
         ids = {member.id for member in selected}
-        parents = {a.id: a for m in selected for a in self.fleet.ancestors(m) if a.id not in ids}
+        parents = {
+            a.id: a
+            for m in selected
+            if m.id not in self.fleet.fixed
+            for a in self.fleet.ancestors(m)
+            if a.id not in ids
+        }
         return self.problems + [
             Problem.warning(
                 f"its parent {id.key} could not be rendered, so its live spec was used: {_first_error(parent)}"
@@ -223,12 +235,16 @@ class Selection:
         self.fleet.roots = {root.id: root, **self.fleet.roots}
         sources.locations.folders.setdefault(root.id, folder)
 
+    def _list_everywhere(self) -> list[Json]:
+        resource = self._cluster and self._cluster.resource(KUSTOMIZATION)
+        return list(self._cluster.select(resource).values()) if self._cluster and resource else []
+
     def _list_live(self) -> list[Kustomization]:
         cluster = self._cluster
         resource = cluster and cluster.resource(KUSTOMIZATION)
         assert cluster and resource
         try:
-            manifests = list(cluster.select(resource).values())
+            manifests = self._list_everywhere()
         except ApiError as error:
             if error.status != 403:
                 raise

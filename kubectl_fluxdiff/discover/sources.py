@@ -15,7 +15,7 @@ from kubectl_fluxdiff.discover.checkout import Checkout, repository_of
 from kubectl_fluxdiff.documents import Json, dig, list_at, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import ARTIFACT_GENERATOR, GIT_REPOSITORY, ObjectId
+from kubectl_fluxdiff.model.objects import GIT_REPOSITORY, ObjectId
 from kubectl_fluxdiff.render.artifact import Artifact
 from kubectl_fluxdiff.render.renderer import Target
 
@@ -156,7 +156,7 @@ class Sources:
 
     def _generated(self, id: ObjectId, commit: str | None, via: tuple[ObjectId, ...]) -> Tree:
         try:
-            manifests = self._catalog.every(ARTIFACT_GENERATOR, id.namespace)
+            manifests = self._catalog.generators(id.namespace)
         except ApiError as error:
             raise _not_local(id, f"cannot be followed ({error.message})") from None
         for manifest in manifests:

@@ -60,7 +60,9 @@ def folded_labels(entries: Iterable[ObjectReport]) -> list[str]:
 
 def summary(report: DiffReport) -> str:
     counts = ", ".join(f"{count} {action}" for action, count in report.summary().items())
-    return "; ".join([counts or ("nothing was compared" if report.has_errors else "no changes"), *limits_of(report)])
+    none_selected = bool(report.kustomizations) and all(entry.skip_reason for entry in report.kustomizations)
+    blind = report.has_errors or (none_selected and report.baseline == "live")
+    return "; ".join([counts or ("nothing was compared" if blind else "no changes"), *limits_of(report)])
 
 
 def limits_of(report: DiffReport) -> list[str]:

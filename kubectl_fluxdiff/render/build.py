@@ -59,7 +59,7 @@ def explain(error: BuildError, plan: Plan, files: Mapping[str, bytes], secrets: 
     manifests = {path: files[path] for path, use in plan.uses.items() if use.role is Role.RESOURCE}
     if faults := [fault for path, content in manifests.items() for fault in _faults(content, plan.tree.origin(path))]:
         return faults
-    if plan.runs_plugins and re.search("plugin|exit status|couldn't execute function|generat", error.message):
+    if plan.runs_plugins:
         return [Problem.error(plugin_failure(error.message))]
     known = KnownSecrets([*secrets, *_plain_secrets(plan, files)])
     return [Problem.error(f"kustomize build failed: {known.hide_in_message(elide_quoted_input(error.message))}")]

@@ -37,7 +37,7 @@ _EMPTY_STRUCTS: dict[str, tuple[FieldPath, ...]] = {
     "DaemonSet": (("spec", "updateStrategy"),),
     "PersistentVolumeClaim": (("spec", "resources"),),
 }
-ADDED_STRUCTS = frozenset({"spec", "strategy", "updateStrategy", "resources"})
+ADDED_STRUCTS = frozenset({"metadata", "spec", "strategy", "updateStrategy", "resources"})
 # Optional fields that are not pointers in Go, so that their zero value is the same as their absence.
 _ZERO_IS_ABSENT = frozenset(
     [

@@ -13,7 +13,9 @@ from kubectl_fluxdiff.sanitizer.twins import leaf_text
 Place = tuple[str, ...]
 """A field, such that it is the same on both sides: a list item goes by its name or else by `[]`, never by position."""
 
+_BEFORE, _AFTER = " (before)", " (after)"
 _ANY_ITEM = "[]"
+_SELDOM_SECRET = ("image", "tag", "version", "semver")
 _COPY_OF_MANIFEST = ("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
 
 
@@ -28,15 +30,15 @@ class Evidence:
     """Where a value that the rendering lacks was taken from the other side."""
     distrust_removed: bool = False
     """Earlier renderings may have put a secret in a field that is now gone, and we cannot tell which."""
+    distrust_replaced: bool = False
+    """Or in a text field that now has another value."""
 
 
 def mask_pair(before: Json | None, after: Json | None, evidence: Evidence) -> tuple[Json | None, Json | None]:
-    mask = _Mask(evidence, secret=is_secret(after or before or {}))
-    before_lines, after_lines = set(_lines(before)), set(_lines(after))
-    both = before is not None and after is not None
+    knowledge = _Knowledge(evidence)
     return (
-        before and mask.side(before, after_lines, " (before)" if both else "", departing=True),
-        after and mask.side(after, before_lines, " (after)" if both else "", departing=False),
+        before and _Side(evidence, knowledge, after, _BEFORE).mask(before),
+        after and _Side(evidence, knowledge, before, _AFTER).mask(after),
     )
 
 
@@ -56,67 +58,27 @@ def _is_under(place: Place, places: Set[Place]) -> bool:
     return any(place[:depth] in places for depth in range(1, len(place) + 1))
 
 
-class _Mask:
-    def __init__(self, evidence: Evidence, *, secret: bool) -> None:
-        self._evidence = evidence
-        self._secret = secret
-        self._public: set[tuple[Place, str]] = set()
-        self._shown: dict[tuple[Place, str], str] = {}
-        self._secret_places = set(evidence.secret_places)
-        self._opaque: set[Place] = set()
-        self._secret_keys_in: set[Place] = set()
+class _Knowledge:
+    """What the twins say of each place and line."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.public: set[tuple[Place, str]] = set()
+        self.shown: dict[tuple[Place, str], str] = {}
+        self.secret_places = set(evidence.secret_places)
+        self.opaque: set[Place] = set()
+        """Maps and lists that a secret made, whose very shape is secret."""
+        self._has_secret_keys: set[Place] = set()
         self._public_keys: set[Place] = set()
         for real, twin in evidence.twins:
             self._learn(real, twin, ())
 
-    def side(self, document: Json, other: set[tuple[Place, str]], suffix: str, *, departing: bool) -> Json:
-        other_places = {place for place, _ in other}
-
-        def line(place: Place, text: str, multiline: bool) -> str:
-            removed = departing and (place, text) not in other
-            replaced = place in other_places and _ANY_ITEM not in place and not multiline
-            shown = self._line(place, text, distrusted=removed and not replaced)
-            return shown if shown == text or (place, text) in other else shown + suffix
-
-        def walk(value: Any, place: Place) -> Any:
-            if isinstance(value, dict | list) and place in self._opaque:
-                return HIDDEN + ("" if set(_lines(value, place)) <= other else suffix)
-            if isinstance(value, dict):
-                hidden = [
-                    key for key in value if place in self._secret_keys_in and (*place, key) not in self._public_keys
-                ]
-                public = {key: walk(child, (*place, key)) for key, child in value.items() if key not in hidden}
-                unchanged = all(set(_lines(value[key], (*place, key))) <= other for key in hidden)
-                return public | {HIDDEN: HIDDEN + ("" if unchanged else suffix)} if hidden else public
-            if isinstance(value, list):
-                return [walk(item, (*place, _step(item))) for item in value]
-            text = leaf_text(value)
-            if self._always_hidden(place):
-                return HIDDEN + ("" if set(_lines(value, place)) <= other else suffix)
-            shown = "\n".join(line(place, part, "\n" in text) for part in text.split("\n"))
-            return value if shown == text else shown
-
-        masked: Json = walk(document, ())
-        return masked
-
-    def _always_hidden(self, place: Place) -> bool:
-        return place == _COPY_OF_MANIFEST or (self._secret and place[0] in SECRET_FIELDS)
-
-    def _line(self, place: Place, text: str, *, distrusted: bool) -> str:
-        if (place, text) in self._shown:
-            return self._shown[place, text]
-        if (place, text) in self._public or not text:
-            return text
-        if _is_under(place, self._secret_places):
-            return HIDDEN
-        if distrusted and self._evidence.distrust_removed:
-            return HIDDEN
-        return self._evidence.known.hide_in_value(text)
+    def is_secret_key(self, place: Place, key: str) -> bool:
+        return place in self._has_secret_keys and (*place, key) not in self._public_keys
 
     def _learn(self, real: Any, twin: Any, place: Place) -> None:
         if isinstance(real, dict) and isinstance(twin, dict):
             if not real.keys() <= twin.keys():
-                self._secret_keys_in.add(place)
+                self._has_secret_keys.add(place)
             for key in real.keys() & twin.keys():
                 self._public_keys.add((*place, key))
                 self._learn(real[key], twin[key], (*place, key))
@@ -124,18 +86,75 @@ class _Mask:
             for item, twin_item in zip(real, twin, strict=True):
                 self._learn(item, twin_item, (*place, _step(item)))
         elif isinstance(real, dict | list):
-            self._opaque.add(place)
-            self._secret_places.add(place)
+            self.opaque.add(place)
+            self.secret_places.add(place)
         elif same(real, twin):
-            self._public.update(_lines(real, place))
+            self.public.update(_lines(real, place))
         else:
-            self._secret_places.add(place)
+            self.secret_places.add(place)
             real_lines, twin_lines = leaf_text(real).split("\n"), leaf_text(twin).split("\n")
             for text, shown in zip(real_lines, twin_lines, strict=True) if len(real_lines) == len(twin_lines) else ():
                 if text == shown:
-                    self._public.add((place, text))
+                    self.public.add((place, text))
                 else:
-                    self._shown[place, text] = shown
+                    self.shown[place, text] = shown
+
+
+class _Side:
+    """Hides one document. A hidden value that the `other` side lacks gets `suffix`, so that it shows as changed."""
+
+    def __init__(self, evidence: Evidence, knowledge: _Knowledge, other: Json | None, suffix: str) -> None:
+        self._evidence = evidence
+        self._knowledge = knowledge
+        self._other = set(_lines(other))
+        self._other_places = {place for place, _ in self._other}
+        self._suffix = suffix if other else ""
+        self._departing = suffix == _BEFORE
+
+    def mask(self, document: Json) -> Json:
+        always = {_COPY_OF_MANIFEST, *((field,) for field in SECRET_FIELDS if is_secret(document))}
+        masked: Json = self._walk(document, (), always)
+        return masked
+
+    def _walk(self, value: Any, place: Place, always: set[Place]) -> Any:
+        if isinstance(value, dict | list) and place in self._knowledge.opaque:
+            return self._hidden(value, place)
+        if isinstance(value, list):
+            return [self._walk(item, (*place, _step(item)), always) for item in value]
+        if isinstance(value, dict):
+            secret = {key: child for key, child in value.items() if self._knowledge.is_secret_key(place, key)}
+            public = {
+                key: self._walk(child, (*place, key), always) for key, child in value.items() if key not in secret
+            }
+            return public | {HIDDEN: self._hidden(secret, place)} if secret else public
+        if _is_under(place, always):
+            return self._hidden(value, place)
+        text = leaf_text(value)
+        shown = "\n".join(self._line(place, line, value) for line in text.split("\n"))
+        return value if shown == text else shown
+
+    def _hidden(self, value: Any, place: Place) -> str:
+        return HIDDEN if self._other.issuperset(_lines(value, place)) else HIDDEN + self._suffix
+
+    def _line(self, place: Place, text: str, value: Any) -> str:
+        knowledge = self._knowledge
+        on_both_sides = (place, text) in self._other
+        if (place, text) in knowledge.shown:
+            shown = knowledge.shown[place, text]
+        elif (place, text) in knowledge.public or not text:
+            shown = text
+        elif _is_under(place, knowledge.secret_places) or (not on_both_sides and self._distrusts(place, value)):
+            shown = HIDDEN
+        else:
+            shown = self._evidence.known.hide_in_value(text)
+        return shown if shown == text or on_both_sides else shown + self._suffix
+
+    def _distrusts(self, place: Place, value: Any) -> bool:
+        if not self._departing:
+            return False
+        if place in self._other_places and _ANY_ITEM not in place and "\n" not in leaf_text(value):
+            return self._evidence.distrust_replaced and isinstance(value, str) and place[-1] not in _SELDOM_SECRET
+        return self._evidence.distrust_removed
 
 
 def _step(item: Any) -> str:

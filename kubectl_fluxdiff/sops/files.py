@@ -36,6 +36,7 @@ _MARKERS = {
     Format.YAML: b"mac: ENC[",
     Format.INI: b"[sops]",
 }
+_INI_BLOCK = re.compile(r'"""([^"\n]*)(?s:.*?)"""')
 _FLATTENED_STEP = re.compile(r"__(?:map|list)_")
 
 
@@ -97,6 +98,9 @@ def _read_assignments(text: str, format: Format) -> SopsDocument:
     metadata: Json = {}
     lines: dict[FieldPath, int] = {}
     section: tuple[str, ...] = ()
+    if format is Format.INI:
+        # A quoted value may span lines. Keep its start, and the count of lines.
+        text = _INI_BLOCK.sub(lambda block: block[1] + "\n" * block[0].count("\n"), text)
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip() or line.lstrip().startswith(("#", ";")):
             continue

@@ -1,0 +1,139 @@
+"""A checkout cannot make us read outside it, run anything, exhaust the machine or steer the terminal."""
+
+import json
+
+import pytest
+
+from kubectl_fluxdiff import limits
+from scripts import manifests
+from scripts.manifests import config_map, overlay
+
+GENERATOR = {"apiVersion": "builtin", "kind": "ConfigMapGenerator", "metadata": {"name": "c"}}
+BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
+    f"{c}: &{c} [{', '.join([f'*{p}'] * 9)}]\n" for p, c in zip("abcdefghij", "bcdefghijk", strict=True)
+)
+HEADER = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c}\n"
+
+
+def build(repo, **spec):
+    """Under caps of 1 GiB of data and 20 s of processor time."""
+    repo.write("clusters/prod/apps.yaml", manifests.flux_kustomization("apps", "flux-system", "flux-system", **spec))
+    repo.program = ["sh", "-c", 'ulimit -d 1048576; ulimit -t 20; exec "$@"', "capped", repo.program[-1]]
+    return repo.run("build", "--dry-run")
+
+
+@pytest.fixture
+def outside(repo):
+    return repo.write("../outside/file.yaml", config_map("canary", "shop", {"key": "canary"}))
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        lambda path: {"resources": [path]},
+        lambda path: {"ReSources": [path]},
+        lambda path: {"configMapGenerator": [{"name": "c", "files": [f"key={path}"]}]},
+        lambda path: {"secretGenerator": [{"name": "c", "envs": [path]}]},
+        lambda path: {"patches": [{"path": path}]},
+        lambda path: {"patchesStrategicMerge": [f"a: b/../{path}"]},
+        lambda path: {"generators": [json.dumps(GENERATOR | {"Files": [path]})]},
+    ],
+)
+@pytest.mark.parametrize("absolute", [False, True])
+def test_no_reference_leads_outside(repo, outside, field, absolute):
+    repo.write("apps/kustomization.yaml", overlay("../base"))
+    repo.write("base/kustomization.yaml", field(str(outside) if absolute else "../" * 12 + str(outside)[1:]))
+    result = build(repo)
+    assert result.code == 2 and not result.shows("canary")
+    assert "outside its source" in result.stderr or (absolute and "patchesStrategicMerge" in field(""))
+
+
+def test_a_patch_cannot_point_a_built_in_generator_outside(repo, outside):
+    patch = {
+        "target": {"kind": "ConfigMapGenerator"},
+        "patch": json.dumps([{"op": "add", "path": "/files", "value": [str(outside)]}]),
+    }
+    local = {"name": "c", "annotations": {"config.kubernetes.io/local-config": "true"}}
+    repo.write("apps/config/generator.yaml", GENERATOR | {"metadata": local})
+    repo.write("apps/config/kustomization.yaml", overlay("generator.yaml", patches=[patch]))
+    repo.write("apps/kustomization.yaml", overlay(generators=["config"]))
+    assert "outside its source" in build(repo).stderr
+
+
+def test_links_are_not_followed_and_spec_path_stops_at_the_root(repo, outside):
+    repo.write("apps/own.yaml", config_map("own", "shop"))
+    (repo.root / "apps/file.yaml").symlink_to(outside)
+    (repo.root / "apps/folder").symlink_to(outside.parent)
+    assert list(build(repo, path="../../apps").objects) == ["Kustomization/apps", "ConfigMap/own"]
+    assert "symbolic link" in build(repo, path="apps/folder").stderr
+    repo.write("apps/kustomization.yaml", overlay("folder/file.yaml"))
+    assert "apps/folder is a symbolic link" in build(repo).stderr
+
+
+@pytest.mark.parametrize(
+    "base", ["file:///tmp/repository", "ssh://127.0.0.1/a/b?ref=--upload-pack=id", "ssh://-oProxyCommand=id/a/b"]
+)
+def test_a_remote_base_cannot_read_this_machine_or_pass_an_option(repo, base):
+    repo.write("apps/kustomization.yaml", overlay(base))
+    calls = repo.spy_on("kustomize")
+    assert "safe to fetch" in build(repo).stderr and not any(call.endswith("/apps") for call in calls())
+
+
+def test_a_path_that_looks_like_an_option_is_a_path(repo):
+    repo.write("--enable-alpha-plugins/conf.yaml", config_map("conf", "shop"))
+    assert "ConfigMap/conf" in build(repo, path="--enable-alpha-plugins").objects
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "complaint"),
+    [
+        ("bomb.yaml", HEADER + BOMB, "aliases expand past the limit"),
+        ("kustomization.yaml", json.dumps(overlay(patches=[{"patch": BOMB}])), "aliases expand past the limit"),
+        ("deep.yaml", HEADER + "a: " + "[" * 50_000, "deeper than the limit"),
+        ("nested.yaml", HEADER + "a: " + "${a:=" * 5000 + "}" * 5000, "nest deeper than the limit"),
+        ("growing.yaml", HEADER + "a: " + "${a//x/" * 30 + "y" + "}" * 30, "grows past the limit"),
+        ("kustomization.yaml", "resources: [.]", "cycle"),
+    ],
+    ids=["aliases", "aliases in a patch", "nesting", "expressions", "growth", "cycle"],
+)
+def test_input_past_a_limit_is_refused(repo, name, text, complaint):
+    repo.write(f"apps/{name}", text)
+    result = build(repo, postBuild={"substitute": {"a": "x" * 9}})
+    assert result.code == 2 and complaint in result.stderr and f"apps/{name}" in result.stderr
+
+
+def test_a_file_past_the_size_limit_is_refused_only_if_the_build_needs_it(repo):
+    for path in ("apps/large.yaml", "elsewhere/large.yaml"):
+        with repo.write(path, "").open("wb") as file:
+            file.truncate(limits.FILE_BYTES + 1)
+    assert "apps/large.yaml: larger than the limit" in build(repo).stderr
+    repo.remove("apps/large.yaml")
+    assert build(repo).code == 0
+
+
+def test_kustomizations_that_breed_or_nest_without_end_are_refused(repo):
+    breeding = manifests.flux_kustomization(
+        "${n}x", "flux-system", "flux-system", path="apps", postBuild={"substitute": {"n": "${n}x"}}
+    )
+    repo.write("apps/child.yaml", breeding)
+    assert "keeps creating Kustomizations" in build(repo, postBuild={"substitute": {"n": "a"}}).stderr
+    for depth in range(limits.KUSTOMIZATION_DEPTH + 1):
+        repo.write(
+            f"level{depth}/next.yaml", manifests.flux_kustomization(f"level{depth + 1}", "flux-system", "flux-system")
+        )
+    assert "nest deeper than the limit" in build(repo, path="level0").stderr
+
+
+def test_no_escape_sequence_reaches_the_terminal(site):
+    hostile = "\x1b]0;title\x07\x1b[2J\x9b\r\u202e"
+    site.applied()
+    site.write(
+        "apps/conf.yaml",
+        config_map("conf", site.namespace, {"a": f"{hostile}\nsecond"}),
+        config_map(f"x{hostile}\nerror: forged", site.namespace),
+    )
+    site.write(f"other/{hostile}.yaml", "kind: [\n")
+    commands = [["diff", "apps", "-o", output] for output in ("text", "flux", "json", "yaml", "markdown")]
+    for command in (*commands, ["build", "apps"], ["build", "--path=other"]):
+        output = site.run(*command).output
+        assert output and not set(output) & set("\x1b\x07\x9b\r") and "\nerror: forged" not in output
