@@ -27,6 +27,8 @@ def compare_renderings(
         return replace(
             outcome, after=created_view(new), warnings=warnings, caveats=frozenset(fill(new, None, None).caveats)
         )
+    if not new.has_unknowns and same(old.content, new.content):
+        return replace(Outcome.of(new, id, Action.UNCHANGED), earlier=old, owner=labelled_owner(old.content))
     current = desired_state(old)
     filled = fill(new, current, old if old.has_unknowns or spec is not None else None)
     before, after = as_written(current), filled.manifest

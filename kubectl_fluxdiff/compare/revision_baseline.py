@@ -1,13 +1,14 @@
 """A git revision as the baseline: both sides are rendered, but only where the change can reach."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 
 from kubectl_fluxdiff.compare.arrivals import Arrivals
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.compare.renderings import compare_renderings
 from kubectl_fluxdiff.discover.cluster_path import DECLARES_KUSTOMIZATION
+from kubectl_fluxdiff.discover.edited_charts import edited_charts
 from kubectl_fluxdiff.discover.fleet import Fleet
 from kubectl_fluxdiff.discover.member import Member
 from kubectl_fluxdiff.discover.selection import Selection
@@ -20,11 +21,13 @@ from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, as_written
 from kubectl_fluxdiff.model.scopes import is_cluster_scoped
 from kubectl_fluxdiff.render.decrypt_objects import HASH_SUFFIX
+from kubectl_fluxdiff.render.normalise import is_typed
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.report import Action
 
 _SHAPES_THE_FLEET = re.compile(DECLARES_KUSTOMIZATION.pattern + rb"|GitRepository|ArtifactGenerator")
 _RENAMES = re.compile(rb"namePrefix|nameSuffix|name\W+[\w.-]*\$\{|metadata.name")
+_COMPUTES_NAMESPACE = re.compile(rb"[nN]amespace\W+[\w.-]*\$\{|metadata.namespace")
 
 
 class RevisionBaseline:
@@ -45,19 +48,30 @@ class RevisionBaseline:
             selection.fleet.needs_rendering = self._matters
             selection.start()
         self._settle()
+        if not helm and (charts := edited_charts(self._head.sources.checkout, revision)):
+            head.problems.append(Problem.warning(f"only --helm shows what the edits to {', '.join(charts)} change"))
         self._arrivals = Arrivals([*self._base.catalog.declared.values(), *self._head.catalog.declared.values()])
         self._objects = {self.identify(id): rendered for id, rendered in self._base.catalog.declared.items()}
+        self._in_other_clusters = {
+            self.identify(rendered.id): rendered
+            for member in self._base.members.values()
+            if member.kustomization.spec.get("kubeConfig")
+            for rendered in member.objects
+        }
 
     def selected(self) -> list[Member]:
         base, head = self._selections
-        named = base.members()[:1] if head.query.name and not head.members() else []
-        if named and all(member.is_complete for member in self._head.members.values() if member.rendering):
-            return [Member(member.kustomization, removed=True) for member in named]
-        return head.require_members()
+        present = head.members()
+        # Where its parent is selected too, the parent's pruning tells what becomes of a Kustomization.
+        selected = {member.id for member in (*present, *base.members())}
+        gone = [m for m in base.members() if m.id not in self._head.members and m.parent not in selected]
+        if not gone:
+            return head.require_members()
+        return [*present, *map(self._departed, gone)]
 
     def is_affected(self, member: Member) -> bool:
         old = self._base.members.get(member.id)
-        if member.id in self._changed or member.skip_reason or (member.rendering and member.rendering.failed):
+        if member.id in self._changed or member.skip_reason or (member.rendering and member.rendering.gap):
             return True
         return old is None or old.objects != member.objects
 
@@ -76,7 +90,8 @@ class RevisionBaseline:
         }
 
     def current(self, id: ObjectId, version: str) -> Json | None:
-        return as_written(self._objects[id].content) if id in self._objects else None
+        rendered = self._objects.get(id) or self._in_other_clusters.get(id)
+        return as_written(rendered.content) if rendered else None
 
     def can_delete(self, kustomization: Kustomization) -> bool:
         return True
@@ -107,6 +122,8 @@ class RevisionBaseline:
         problems = []
         if member.kustomization.spec.get("suspend"):
             problems.append(Problem.warning("it is suspended: Flux applies none of this until it is resumed"))
+        if (plan := _plan(self._head, member)) and plan.gap:
+            problems.append(Problem.warning(f"some of it was not compared: {plan.gap}"))
         old = self.earlier(member.id)
         if old and old.failed and member.rendering and not member.rendering.failed:
             problems += [
@@ -118,20 +135,47 @@ class RevisionBaseline:
                 for problem in old.problems
                 if problem.is_error
             ]
+        if old and member.is_complete:
+            problems += [
+                Problem.warning(
+                    f"{child.kustomization.shown_id.key} leaves the checkout, and its objects are not shown: "
+                    f"it could not be rendered in full at {self.revision}"
+                )
+                for id in old.by_id
+                if (child := self._base.members.get(id)) and id not in self._head.members and not child.is_complete
+            ]
         return problems
 
+    def _departed(self, old: Member) -> Member:
+        """What a Kustomization is after the merge, given that the checkout no longer leads to it."""
+        parent = self._base.members.get(old.parent) if old.parent else None
+        survivor = self._head.members.get(parent.id) if parent else None
+        manifest = as_written(old.kustomization.manifest)
+        if parent is None or (survivor and not survivor.is_complete):
+            unsure = Problem.error("it may have left the checkout, but its parent could not be rendered in full")
+            return Member(old.kustomization, rendering=Rendering.failure(unsure))
+        if survivor:
+            reason = survivor.kustomization.reason_to_keep(manifest)
+        elif (departed := self._departed(parent)).removed:
+            reason = parent.kustomization.reason_to_orphan() or parent.kustomization.reason_to_spare(manifest)
+        else:
+            return replace(departed, kustomization=old.kustomization)
+        skip_reason = reason and f"it left the checkout, but stays: {reason}"
+        return Member(old.kustomization, skip_reason=skip_reason, removed=not reason)
+
     def _unknown_at_base(self, member: Member) -> bool:
-        olds = (self.earlier(m.id) for m in (member, *self._head.ancestors(member)))
-        return any(old and old.failed for old in olds)
+        olds = (self._base.members.get(m.id) for m in (member, *self._head.ancestors(member)))
+        return any(old and not old.is_complete for old in olds)
 
     def _applied(self, owner: ObjectId) -> Mapping[ObjectId, RenderedObject]:
         rendering = self.earlier(owner)
         return rendering.by_id if rendering else {}
 
     def _settle(self) -> None:
+        pending = [self._base, self._head]
         while True:
-            self._base.settle()
-            self._head.settle()
+            for fleet in pending:
+                fleet.settle()
             ids = self._base.members.keys() | self._head.members.keys()
             changed = {id for id in ids if _inputs(self._base, id) != _inputs(self._head, id)}
             sought = {other for id in ids for other in self._depends_on(id)}
@@ -140,6 +184,10 @@ class RevisionBaseline:
                 return
             self._changed |= changed
             self._sought |= sought
+            pending = [fleet for fleet in (self._base, self._head) if self._has_more_to_render(fleet)]
+
+    def _has_more_to_render(self, fleet: Fleet) -> bool:
+        return any(m.target and m.rendering is None and self._matters(m) for m in fleet.members.values())
 
     def _depends_on(self, owner: ObjectId) -> set[ObjectId]:
         """Objects whose declaration elsewhere would alter what is said of this Kustomization."""
@@ -157,16 +205,36 @@ class RevisionBaseline:
         if self._exhaustive or member.id in self._changed:
             return True
         plan = _plan(self._head, member)
-        if plan is None or plan.has_remote_bases:
+        if plan is None or plan.gap or plan.has_remote_bases:
             return True
         text = b"\n".join(plan.files.values())
         if _SHAPES_THE_FLEET.search(text) or (self._helm and b"Helm" in text):
             return True
-        renames = bool(self._sought) and _RENAMES.search(text) is not None
-        kinds = {id.kind for id in self._sought if id.kind.lower().encode() in text.lower()}
-        return any(
-            id.kind in kinds and (renames or to_bytes(HASH_SUFFIX.sub("", id.name)) in text) for id in self._sought
-        )
+        return _may_declare(text, self._sought)
+
+
+def _may_declare(text: bytes, ids: Set[ObjectId]) -> bool:
+    lowered = text.lower()
+    kinds = {kind for kind in {id.kind for id in ids} if to_bytes(kind.lower()) in lowered}
+    if not kinds:
+        return False
+    any_name, any_namespace = _RENAMES.search(text), _COMPUTES_NAMESPACE.search(text)
+    return any(
+        (any_name or _mentions(text, HASH_SUFFIX.sub("", id.name)))
+        and (any_namespace or not (id.namespace and _is_surely_namespaced(id)) or _mentions(text, id.namespace))
+        for id in ids
+        if id.kind in kinds
+    )
+
+
+def _mentions(text: bytes, name: str) -> bool:
+    """`app1` is not mentioned by `app10`."""
+    return any(not rest[:1].isalnum() for rest in text.split(to_bytes(name))[1:])
+
+
+def _is_surely_namespaced(id: ObjectId) -> bool:
+    """kustomize gives a namespace to every custom resource, whatever its scope."""
+    return id.group.endswith(".fluxcd.io") or (is_typed(id) and not is_cluster_scoped(id.type))
 
 
 def _plan(fleet: Fleet, member: Member) -> Plan | None:
