@@ -1,11 +1,13 @@
 """The user's helm program, 3 or 4, with the user's own credentials."""
 
 import contextlib
+import gzip
 import hashlib
 import json
 import os
 import re
 import threading
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +42,17 @@ class Capabilities:
     api_versions: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Occasion:
+    """All that a chart learns of its release, besides the values."""
+
+    name: str
+    namespace: str
+    cluster: Capabilities | None
+    upgrade: bool
+    hooks: bool
+
+
 class Helm:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -51,30 +64,29 @@ class Helm:
         """The chart's archive. One of a fixed version or digest is kept for later runs."""
         return self._charts.get(chart, lambda: self._cached(chart) if chart.is_fixed else self._download(chart))
 
-    def template(
-        self,
-        chart: Mapping[str, bytes],
-        name: str,
-        namespace: str,
-        values: str,
-        cluster: Capabilities | None,
-        *,
-        upgrade: bool,
-    ) -> bytes:
-        options = [f"--namespace={namespace}", "--values=-", "--no-hooks", *["--is-upgrade"] * upgrade]
-        if cluster:
+    def template(self, chart: Mapping[str, bytes], values: str, occasion: Occasion, *, later: bool = False) -> bytes:
+        """`later` moves the chart's clock, so that a time stamp differs even within one second."""
+        options = [
+            f"--namespace={occasion.namespace}",
+            "--values=-",
+            "--skip-tests" if occasion.hooks else "--no-hooks",
+            *["--is-upgrade"] * occasion.upgrade,
+        ]
+        if cluster := occasion.cluster:
             options += [
                 f"--kube-version={cluster.kube_version}",
-                *(f"--api-versions={api}" for api in cluster.api_versions),
+                *(f"--api-versions={a}" for a in cluster.api_versions),
             ]
         with self._slots, self._runtime.folder({f"chart/{path}": content for path, content in chart.items()}) as folder:
-            return self._run(folder, ["template", *options, "--", name, str(folder / "chart")], values.encode()).stdout
+            arguments = ["template", *options, "--", occasion.name, str(folder / "chart")]
+            return self._run(folder, arguments, values.encode(), "Etc/GMT-14" if later else "Etc/GMT+12").stdout
 
     def _cached(self, chart: RemoteChart) -> bytes:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "kubectl-fluxdiff", "charts")
         file = cache / f"{hashlib.sha256(repr(chart).encode()).hexdigest()}.tgz"
-        with contextlib.suppress(OSError):
-            return file.read_bytes()
+        with contextlib.suppress(OSError, EOFError, zlib.error):
+            if gzip.decompress(archive := file.read_bytes()):
+                return archive
         archive = self._download(chart)
         # The cache only saves time, so a read-only home is no error.
         with contextlib.suppress(OSError):
@@ -110,12 +122,12 @@ class Helm:
             return {}  # Helm 3 calls an empty list an error.
         return {entry["url"].rstrip("/"): entry["name"] for entry in listed}
 
-    def _run(self, folder: Path, arguments: list[str], stdin: bytes = b"") -> Finished:
+    def _run(self, folder: Path, arguments: list[str], stdin: bytes = b"", time_zone: str = "UTC") -> Finished:
         private = {
             name: str(folder / "cache") for name in ("HELM_CACHE_HOME", "HELM_REPOSITORY_CACHE", "HELM_CONTENT_CACHE")
         }
         environment = {**private, "TMPDIR": str(folder), "KUBECONFIG": str(folder / "none"), "HELM_DEBUG": "false"}
-        done = self._runtime.run(["helm", *arguments], stdin=stdin, env=environment)
+        done = self._runtime.run(["helm", *arguments], stdin=stdin, env={**environment, "TZ": time_zone})
         if done.code == 0:
             return done
         if "unknown flag" in done.stderr:

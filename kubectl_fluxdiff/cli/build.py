@@ -7,14 +7,10 @@ from kubectl_fluxdiff.adapters.trees import clamp
 from kubectl_fluxdiff.cli.options import GeneralOptions, RenderingOptions, ScopeOptions, Words, flag
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.wiring import Wiring, name_in
-from kubectl_fluxdiff.concurrency import parallel_map
-from kubectl_fluxdiff.discover.fleet import Fleet
 from kubectl_fluxdiff.discover.member import Member
-from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
-from kubectl_fluxdiff.model.helm_release import HelmRelease
-from kubectl_fluxdiff.model.objects import HELM_RELEASE, ObjectId
+from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem, counted, said_once
-from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
+from kubectl_fluxdiff.model.rendering import Rendering
 from kubectl_fluxdiff.printers.structured import manifests_text
 from kubectl_fluxdiff.render.renderer import Target
 from kubectl_fluxdiff.render.substitute import Variables
@@ -62,7 +58,11 @@ def build(
             renderings = [Rendering(problems=tuple(selection.context_problems()))]
             renderings += map(_rendering_of, _in_flux_order(selection.require_members()))
         if rendering.helm:
-            renderings += _releases(renderings, fleet, session, wiring)
+            from kubectl_fluxdiff.cli.helm_wiring import release_renderer
+            from kubectl_fluxdiff.discover.releases import render_releases
+
+            renderer = release_renderer(session.runtime, wiring.kustomize, fleet.catalog.cluster)
+            renderings += render_releases(renderings, fleet, renderer)
         return [*renderings, Rendering(problems=tuple(wiring.advice()))]
 
     renderings = session.supervise(work)
@@ -103,22 +103,3 @@ def _rendering_of(member: Member) -> Rendering:
         rendering,
         problems=tuple(replace(p, kustomization=member.kustomization.shown_id.key) for p in rendering.problems),
     )
-
-
-def _releases(renderings: list[Rendering], fleet: Fleet, session: Session, wiring: Wiring) -> list[Rendering]:
-    from kubectl_fluxdiff.cli.helm_wiring import release_renderer
-    from kubectl_fluxdiff.discover.releases import release_inputs
-
-    renderer = release_renderer(session.runtime, wiring.kustomize, fleet.catalog.cluster)
-
-    def render(rendered: RenderedObject) -> Rendering:
-        try:
-            return renderer.render(release_inputs(HelmRelease(rendered.content, rendered.masked), fleet))
-        except ClusterError:
-            raise
-        except FluxdiffError as error:
-            message = f"{rendered.id} could not be rendered: {session.secrets.hide_in_message(error.message)}"
-            return Rendering.failure(Problem.error(message, error.file, error.line))
-
-    releases = [r for result in renderings for r in result.objects if r.id.type == HELM_RELEASE and not r.skip_reason]
-    return parallel_map(render, releases)

@@ -1,5 +1,6 @@
 """A chart's files, as source-controller builds them: with its dependencies, and its `valuesFiles` for defaults."""
 
+import json
 import posixpath
 import re
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from kubectl_fluxdiff.adapters.trees import Entry, Tree, clamp
 from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, merge_maps, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
 
+_DEPENDENCY_LISTS = ("Chart.lock", "requirements.lock", "requirements.yaml", "Chart.yaml")
 _LOCAL_SCHEMA = re.compile(rb'"\$(?:ref|id|schema)"\s*:\s*"(?:file:|/|\\)', re.IGNORECASE)
 
 
@@ -25,6 +27,8 @@ class Chart:
     origin: LocalChart | RemoteChart
     values_files: tuple[str, ...] = ()
     ignore_missing_values_files: bool = False
+    follows_revision: bool = True
+    """Flux takes up an edit even if the chart's version stays."""
 
 
 def chart_files(chart: Chart, helm: Helm) -> dict[str, bytes]:
@@ -43,6 +47,22 @@ def chart_files(chart: Chart, helm: Helm) -> dict[str, bytes]:
     return files | {"values.yaml": yamlio.dump(defaults).encode()} if defaults else files
 
 
+def name_and_version(files: dict[str, bytes]) -> tuple[str, str]:
+    metadata = _metadata(files)
+    return text_at(metadata, "name"), str(metadata.get("version"))
+
+
+def with_version(files: dict[str, bytes], version: str) -> dict[str, bytes]:
+    if name_and_version(files)[1] == version:
+        return files
+    line = f"version: {json.dumps(version)}".encode()
+    return files | {"Chart.yaml": re.sub(rb"(?m)^version:.*", lambda _: line, files.get("Chart.yaml", b""))}
+
+
+def _metadata(files: dict[str, bytes]) -> Json:
+    return mapping_at(yamlio.load(files.get("Chart.yaml", b""), "Chart.yaml"))
+
+
 def _local(chart: LocalChart, helm: Helm, depth: int) -> dict[str, bytes]:
     tree, path = chart.tree, chart.path
     if tree.kind(path) is Entry.FILE:
@@ -58,21 +78,29 @@ def _local(chart: LocalChart, helm: Helm, depth: int) -> dict[str, bytes]:
         )
     files = {posixpath.relpath(file, path or "."): tree.read(file) for file in tree.walk(path)}
     yamlio.enforce_limits(files.get("values.yaml", b""), tree.origin(posixpath.join(path, "values.yaml")))
-    for dependency in mappings_at(
-        yamlio.load(files.get("Chart.lock") or files["Chart.yaml"], tree.origin(manifest)), "dependencies"
-    ):
-        name, repository = clamp(text_at(dependency, "name")), text_at(dependency, "repository")
+    return files | _missing_dependencies(chart, files, helm, depth)
+
+
+def _missing_dependencies(chart: LocalChart, files: dict[str, bytes], helm: Helm, depth: int) -> dict[str, bytes]:
+    listing = next(name for name in _DEPENDENCY_LISTS if name in files)
+    document = yamlio.load(files[listing], chart.tree.origin(posixpath.join(chart.path, listing)))
+    wanted = dict.fromkeys(
+        (clamp(text_at(entry, "name")), text_at(entry, "repository"), str(entry.get("version") or ""))
+        for entry in mappings_at(document, "dependencies")
+    )
+    added: dict[str, bytes] = {}
+    for number, (name, repository, version) in enumerate(wanted):
         vendored = re.compile(rf"charts/{re.escape(name)}(?:/Chart\.yaml|-v?\d.*\.tgz)")
         if not repository or any(map(vendored.fullmatch, files)):
             continue
         if repository.startswith("file://"):
-            inner = _local(
-                LocalChart(tree, clamp(posixpath.join(path, repository.removeprefix("file://")))), helm, depth + 1
-            )
+            path = clamp(posixpath.join(chart.path, repository.removeprefix("file://")))
+            inner = _local(LocalChart(chart.tree, path), helm, depth + 1)
         else:
-            inner = _unpacked(helm.pull(in_repository(repository, name, str(dependency.get("version") or ""))), name)
-        files |= {f"charts/{name}/{file}": content for file, content in inner.items()}
-    return files
+            inner = _unpacked(helm.pull(in_repository(repository, name, version)), name)
+        # Aliases may ask for two versions of one chart.
+        added |= {f"charts/{name}-{number}/{file}": content for file, content in inner.items()}
+    return added
 
 
 def in_repository(url: str, name: str, version: str, *, plain_http: bool = False) -> RemoteChart:

@@ -60,6 +60,10 @@ def compose(release: HelmRelease, entries: Iterable[ValuesEntry]) -> Json:
     return merge_maps(values, inline)
 
 
+def values_key(reference: Json) -> str:
+    return text_at(reference, "valuesKey") or "values.yaml"
+
+
 def resolved(values: Json, *, hide: bool = False, vary: bool = False) -> Json:
     """Plain values for helm. `hide` swaps each secret for another value, and `vary` each stand-in for an unknown."""
 
