@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kubectl_fluxdiff.documents import dig, item_name, leaves, text_at
+from kubectl_fluxdiff.documents import item_name
 from kubectl_fluxdiff.model.problems import counted
 from kubectl_fluxdiff.printers.problems import describe, problems_of
 from kubectl_fluxdiff.printers.terminal import printable
-from kubectl_fluxdiff.printers.text import folded_labels, limits_of
+from kubectl_fluxdiff.printers.text import folded_labels, limits_of, skipped_by_reason
 from kubectl_fluxdiff.printers.unified import has_diff, hunks
 from kubectl_fluxdiff.report import CHANGES, Action, DiffReport, ObjectReport
 
@@ -19,6 +19,7 @@ _ROOM_FOR_THE_CUT_NOTICE = 700
 _SHARE_OF_ONE_LIST = 8_000
 _ONE_DIFF = 12_000
 _ONE_TEXT = 600
+_NAMES_IN_A_LINE = 5
 _DESTRUCTIVE = (Action.DELETED, Action.REPLACED)
 _ORDER = (Action.REPLACED, Action.MOVED, Action.CONFIGURED, Action.CREATED)
 
@@ -49,9 +50,15 @@ def markdown(report: DiffReport) -> str:
     return text
 
 
-def _verdict(report: DiffReport) -> str:
+def _counts(report: DiffReport) -> dict[Action, int]:
+    """The destructive first."""
     counts = report.summary()
-    changes = ", ".join(f"{count} {action}" for action, count in counts.items() if action is not Action.UNCHANGED)
+    return {a: counts[a] for a in (*_DESTRUCTIVE, *Action) if a in counts and a is not Action.UNCHANGED}
+
+
+def _verdict(report: DiffReport) -> str:
+    counts = _counts(report)
+    changes = ", ".join(f"{count} {action}" for action, count in counts.items())
     if report.has_errors:
         verdict = "**This diff is incomplete: see the errors.**" + f" {changes}." * bool(changes)
     else:
@@ -67,11 +74,9 @@ def _sections(report: DiffReport) -> Iterator[_Section]:
     destructive = [_bullet(entry) for action in _DESTRUCTIVE for entry in entries if entry.action is action]
     yield _Section("### Deleted and replaced\n\n", destructive, "deleted or replaced object", 3 * _SHARE_OF_ONE_LIST)
     yield _Section("### Warnings\n\n", [f"- {_code(describe(p))}\n" for p in problems if not p.is_error], "warning")
-    images = [row for entry in entries for row in _image_rows(entry)]
+    images = list(dict.fromkeys(row for entry in entries for row in _image_rows(entry)))
     yield _Section("### Images\n\n| Object | From | To |\n|---|---|---|\n", images, "image")
-    skipped = [
-        f"- Kustomization {_code(k.id.key)}: {_code(k.skip_reason)}\n" for k in report.kustomizations if k.skip_reason
-    ]
+    skipped = [_skipped(names, reason) for reason, names in skipped_by_reason(report).items()]
     skipped += [_bullet(entry) for entry in entries if entry.action is Action.SKIPPED]
     yield _Section("### Skipped\n\n", skipped, "skipped item", _SHARE_OF_ONE_LIST // 2)
     changed = [entry for action in _ORDER for entry in entries if entry.action is action and not entry.is_folded]
@@ -80,10 +85,7 @@ def _sections(report: DiffReport) -> Iterator[_Section]:
 
 
 def _table(report: DiffReport) -> _Section:
-    actions = [
-        action for action in (*_DESTRUCTIVE, *Action) if action in report.summary() and action is not Action.UNCHANGED
-    ]
-    actions = list(dict.fromkeys(actions))
+    actions = list(_counts(report))
     rows = []
     for kustomization in report.kustomizations:
         counts = [sum(entry.action is action for entry in kustomization.objects) for action in actions]
@@ -102,6 +104,12 @@ def _bullet(entry: ObjectReport) -> str:
     )
 
 
+def _skipped(names: list[str], reason: str) -> str:
+    more = f" and {len(names) - _NAMES_IN_A_LINE} more" * (len(names) > _NAMES_IN_A_LINE)
+    listed = ", ".join(map(_code, names[:_NAMES_IN_A_LINE]))
+    return f"- **skipped** {counted(len(names), 'Kustomization')}, {listed}{more}: {_code(reason)}\n"
+
+
 def _folded_diff(entry: ObjectReport) -> str:
     title = f"<b>{entry.action}</b> <code>{_html(str(entry.id))}</code>"
     title += f" of HelmRelease <code>{_html(entry.helm_release)}</code>" if entry.helm_release else ""
@@ -110,23 +118,41 @@ def _folded_diff(entry: ObjectReport) -> str:
         return f"<p>{title}</p>\n\n"
     diff = "".join(f"{printable(line.text)}\n" for line in hunks(entry))
     if len(diff) > _ONE_DIFF:
-        kept = diff[:_ONE_DIFF].rpartition("\n")[0]
-        diff = f"{kept}\n# cut: {counted(diff.count(chr(10)) - kept.count(chr(10)) - 1, 'more line')}\n"
+        end = diff.rfind("\n", 0, _ONE_DIFF) + 1
+        rest = counted(diff.count("\n", end), "more line")
+        diff = f"{diff[:end]}# cut: {rest}\n"
     fence = _backticks(diff, 3)
     return f"<details><summary>{title}</summary>\n\n{fence}diff\n{diff}{fence}\n\n</details>\n\n"
 
 
 def _image_rows(entry: ObjectReport) -> Iterator[str]:
-    old, new = _images(entry.before), _images(entry.after)
+    old, new = dict(_images(entry.before)), dict(_images(entry.after))
     for container, image in new.items():
         if old.get(container) != image:
             yield f"| {_cell(str(entry.id))} | {_cell(old[container]) if container in old else ''} | {_cell(image)} |\n"
 
 
-def _images(manifest: object) -> dict[tuple[object, ...], str]:
-    """By the container's name, where it has one."""
-    paths = [path for path, value in leaves(manifest or {}) if path[-1] == "image" and isinstance(value, str)]
-    return {(*path[:-2], item_name(dig(manifest, *path[:-1])) or path[-2:]): text_at(manifest, *path) for path in paths}
+def _images(value: object, place: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], str]]:
+    """Each image with its place, in which a list item goes by its name where it has one."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _images(item, (*place, item_name(item) or index))
+    elif isinstance(value, dict):
+        for key, child in value.items():
+            names_an_image = key == "image" or (isinstance(child, dict) and {"repository", "tag"} <= child.keys())
+            if names_an_image and (image := _image_name(child)):
+                yield (*place, key), image
+            else:
+                yield from _images(child, (*place, key))
+
+
+def _image_name(image: object) -> str:
+    """A container's image is text; that in a chart's values is usually in parts."""
+    if not isinstance(image, dict):
+        return image if isinstance(image, str) else ""
+    parts = {key: str(part) for key, part in image.items() if part and isinstance(part, str | int | float)}
+    name = "/".join(parts[key] for key in ("registry", "repository") if key in parts)
+    return "@".join(filter(None, (":".join(filter(None, (name, parts.get("tag")))), parts.get("digest"))))
 
 
 def _shortened(text: str) -> str:
