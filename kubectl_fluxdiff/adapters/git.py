@@ -3,6 +3,7 @@
 import io
 import os
 import posixpath
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.errors import FluxdiffError
 
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+_BRANCH = re.compile(r"(?![0-9a-f]{7,}$|HEAD$)\w[\w./-]*")
 _SUBMODULE = "160000"
 _MODES = {"120000": Entry.LINK, _SUBMODULE: Entry.FOLDER}
 
@@ -44,14 +46,18 @@ class Git:
         return found[0] if found else None
 
     def merge_base(self, reference: str) -> str:
+        if not reference:
+            raise FluxdiffError("--base needs a revision, such as origin/main")
         shallow = self._lines("rev-parse", "--is-shallow-repository") == ["true"]
         branch = reference.removeprefix("origin/")
-        fetch = f"git fetch {'--unshallow ' * shallow}origin {branch}:refs/remotes/origin/{branch}"
+        is_branch = _BRANCH.fullmatch(branch) is not None
+        fetch = "git fetch" + " --unshallow" * shallow + f" origin {branch}:refs/remotes/origin/{branch}" * is_branch
         commit = self.commit(reference)
         if commit is None:
-            if self.commit(f"origin/{branch}"):
+            if is_branch and self.commit(f"origin/{branch}"):
                 raise FluxdiffError(f"git knows no revision {reference!r}; try --base origin/{branch}")
-            raise FluxdiffError(f"git knows no revision {reference!r}; run `{fetch}` and use --base origin/{branch}")
+            then = f" and use --base origin/{branch}" * is_branch
+            raise FluxdiffError(f"git knows no revision {reference!r}; run `{fetch}`{then}")
         if found := self._lines("merge-base", commit, "HEAD", no_match=1):
             return found[0]
         advice = f": this clone is shallow; run `{fetch}`" if shallow else ""

@@ -12,6 +12,7 @@ from kubectl_fluxdiff.compare.reporting import sanitize
 from kubectl_fluxdiff.concurrency import CORES, parallel_map
 from kubectl_fluxdiff.discover.fleet import Fleet
 from kubectl_fluxdiff.discover.member import Member
+from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, said_once
 from kubectl_fluxdiff.model.rendering import Rendering
@@ -38,11 +39,13 @@ class Diff:
         self._baseline = baseline
         self._releases = releases
         self._ownership = Ownership(fleet.members, selected, baseline)
+        self._changed: set[ObjectId] = set()
         self._pruner = Pruner(baseline, self._ownership)
 
     def report(self, problems: list[Problem]) -> DiffReport:
         sections = self._apply()
         self._cascade(sections)
+        self._changed = {o.id for section in sections.values() for o in section.outcomes if o.action in CHANGES}
         finished = parallel_map(self._finish, sections.values(), 2 * CORES if self._releases else 1)
         kept = [
             (report, found)
@@ -116,6 +119,8 @@ class Diff:
             return replace(
                 outcome, notes=(*outcome.notes, "its templates were not expanded, so its objects are not shown")
             )
-        if outcome.action in CHANGES and outcome.id.type == HELM_RELEASE and not self._releases:
-            return replace(outcome, caveats=outcome.caveats | {Caveat.HELM_NOT_RENDERED})
+        if outcome.id.type == HELM_RELEASE and not self._releases:
+            inputs = HelmRelease(outcome.rendered.content).dependencies if outcome.rendered else []
+            if self._changed.intersection([outcome.id, *inputs]):
+                return replace(outcome, caveats=outcome.caveats | {Caveat.HELM_NOT_RENDERED})
         return outcome

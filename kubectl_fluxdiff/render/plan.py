@@ -179,9 +179,9 @@ class _Planner:
             raise refuse("a build may read nothing outside its source")
         path = "" if path == "." else path
         kind = tree.kind(path)
+        if is_remote(target) and _UNSAFE_REMOTE.search(unquote(target)):
+            raise refuse("that is not a remote address that is safe to fetch")
         if is_remote(target) and kind is not Entry.FILE:
-            if _UNSAFE_REMOTE.search(unquote(target)):
-                raise refuse("that is not a remote address that is safe to fetch")
             self._remote = True
         elif kind is Entry.FILE:
             self._inputs[path] = tree.read(path)
