@@ -4,8 +4,8 @@ import io
 import zlib
 
 from kubectl_fluxdiff import limits
-from kubectl_fluxdiff.adapters.trees import clamp
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.paths import clamp
 
 
 def unpack(archive: bytes, name: str) -> dict[str, bytes]:

@@ -9,9 +9,10 @@ from functools import cached_property
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.adapters.trees import Entry, FolderTree, Tree, check_size, is_within
+from kubectl_fluxdiff.adapters.trees import Entry, FolderTree, Tree, check_size
 from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.paths import is_within
 
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
 _BRANCH = re.compile(r"(?![0-9a-f]{7,}$|HEAD$)\w[\w./-]*")

@@ -34,7 +34,7 @@ class Tree(ABC):
         """Asks each parent in turn, so that no path leads through a link."""
         if not path:
             return Entry.FOLDER
-        parent, name = posixpath.split(path)
+        parent, _, name = path.rpartition("/")
         return self.entries(parent).get(name) if self.kind(parent) is Entry.FOLDER else None
 
     def walk(self, folder: str = "") -> Iterator[str]:
@@ -99,15 +99,6 @@ def read_file(path: str | Path, shown: str | None = None) -> bytes:
 def check_size(size: int, file: str) -> None:
     if size > limits.FILE_BYTES:
         raise FluxdiffError(f"larger than the limit of {limits.FILE_BYTES >> 20} MiB for one file", file=file)
-
-
-def clamp(path: str) -> str:
-    """A path as Flux joins it to an artifact's root: `..` stops there."""
-    return posixpath.normpath(f"/{path.lstrip('/')}")[1:]
-
-
-def is_within(path: str, folder: str) -> bool:
-    return not folder or path == folder or path.startswith(f"{folder}/")
 
 
 def _entry(item: os.DirEntry[str]) -> Entry | None:

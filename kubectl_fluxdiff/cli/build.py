@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Annotated, Literal
 
-from kubectl_fluxdiff.adapters.trees import clamp
 from kubectl_fluxdiff.cli.options import GeneralOptions, RenderingOptions, ScopeOptions, Words, flag
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.wiring import Wiring, name_in
@@ -11,6 +10,7 @@ from kubectl_fluxdiff.discover.member import Member
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem, counted, said_once
 from kubectl_fluxdiff.model.rendering import Rendering
+from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.printers.structured import manifests_text
 from kubectl_fluxdiff.render.renderer import Target
 from kubectl_fluxdiff.render.substitute import Variables
@@ -49,7 +49,7 @@ def build(
             root = session.checkout.root_of(wiring.path)
             target = Target(session.checkout.files(root), clamp(wiring.path.relative_to(root).as_posix()), None)
             renderings = [wiring.renderer.render(target, Variables(fleet.given))]
-            fleet.catalog.declared = renderings[0].by_id
+            fleet.catalog.declare(renderings[0].by_id)
         else:
             selection = wiring.selection(name, None if dry_run else session.cluster)
             selection.start()

@@ -7,10 +7,11 @@ import typer
 
 from kubectl_fluxdiff.adapters.git import WorkingTree
 from kubectl_fluxdiff.adapters.sops import Sops
-from kubectl_fluxdiff.adapters.trees import Entry, Tree, clamp, is_within
+from kubectl_fluxdiff.adapters.trees import Entry, Tree
 from kubectl_fluxdiff.cli.options import Decrypt, GeneralOptions, flag
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.paths import clamp, is_within
 from kubectl_fluxdiff.printers.problems import check_lines
 from kubectl_fluxdiff.printers.structured import check_document, serialise
 from kubectl_fluxdiff.report import CheckReport

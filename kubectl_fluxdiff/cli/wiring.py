@@ -6,7 +6,7 @@ from pathlib import Path
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.kustomize import Kustomize, PluginFlags
 from kubectl_fluxdiff.adapters.sops import Sops
-from kubectl_fluxdiff.adapters.trees import clamp, read_file
+from kubectl_fluxdiff.adapters.trees import read_file
 from kubectl_fluxdiff.cli.arguments import comma_list
 from kubectl_fluxdiff.cli.options import RenderingOptions, ScopeOptions
 from kubectl_fluxdiff.cli.session import Session
@@ -19,6 +19,7 @@ from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.label_selectors import Selector
 from kubectl_fluxdiff.model.objects import SOURCE_GROUP, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, counted
+from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.render.failure_policy import FailurePolicy
 from kubectl_fluxdiff.render.renderer import Renderer, RenderOptions
 from kubectl_fluxdiff.sops.decryptor import Decryptor

@@ -8,7 +8,7 @@ from kubectl_fluxdiff.compare import takeover
 from kubectl_fluxdiff.compare.arrivals import Arrivals
 from kubectl_fluxdiff.compare.client_side import apply_locally
 from kubectl_fluxdiff.compare.dry_run import READ_ONLY, DryRunner, Unvalidated, drop_undeclared, is_immutable_error
-from kubectl_fluxdiff.compare.ignore_rules import ignored_pointers, without_pointers
+from kubectl_fluxdiff.compare.ignored_fields import ignored_pointers, without_pointers
 from kubectl_fluxdiff.compare.outcome import Outcome, created_view, drift_view, skip_reason
 from kubectl_fluxdiff.compare.shortcut import is_already_applied
 from kubectl_fluxdiff.compare.unknowns import Filled, fill

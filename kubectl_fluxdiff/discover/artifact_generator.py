@@ -9,11 +9,12 @@ from typing import Any
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.archives import unpack
-from kubectl_fluxdiff.adapters.trees import Entry, Tree, is_within
+from kubectl_fluxdiff.adapters.trees import Entry, Tree
 from kubectl_fluxdiff.discover.assembled import AssembledTree
 from kubectl_fluxdiff.documents import Json, list_at, map_leaves, mapping_at, mappings_at, merge_maps, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import ObjectId, source_id
+from kubectl_fluxdiff.paths import is_within
 
 _CAPTURE = re.compile(r"\{(\w+)\}")
 _GLOB = re.compile(r"[*?\[\]]")

@@ -30,12 +30,14 @@ class Catalog:
     def __init__(self, cluster: Cluster | None) -> None:
         self.cluster = cluster
         self.declared: Mapping[ObjectId, RenderedObject] = {}
+        self.generation = 0
         self._generators: dict[ObjectId, Json] = {}
         self.pruned: frozenset[ObjectId] = frozenset()
         self.consulted: set[ObjectId] = set()
 
     def declare(self, objects: Mapping[ObjectId, RenderedObject]) -> None:
         self.declared = objects
+        self.generation += 1
         self._generators = {id: as_written(r.content) for id, r in objects.items() if id.type == ARTIFACT_GENERATOR}
 
     def find(self, id: ObjectId) -> Json | None:

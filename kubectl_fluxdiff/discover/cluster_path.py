@@ -4,12 +4,13 @@ import posixpath
 import re
 from pathlib import Path
 
-from kubectl_fluxdiff.adapters.trees import Entry, Tree, is_within
+from kubectl_fluxdiff.adapters.trees import Entry, Tree
 from kubectl_fluxdiff.discover.checkout import Checkout
 from kubectl_fluxdiff.discover.sources import BOOTSTRAP_SOURCE
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION
+from kubectl_fluxdiff.paths import is_within
 
 DECLARES_KUSTOMIZATION = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v\d")
 

@@ -112,9 +112,16 @@ class Fleet:
         if id in self.fixed:
             return Member(self.fixed[id], live, parent)
         if declared and not declared.skip_reason and not (live and _is_left_alone(declared, live)):
-            return Member(Kustomization(declared.content, declared.masked), live, parent)
+            return Member(self._declared_kustomization(declared), live, parent)
         member = Member(self.roots[id], live, parent)
         return replace(member, removed=declared is None and self._is_removed(member))
+
+    def _declared_kustomization(self, declared: RenderedObject) -> Kustomization:
+        """The last round's, if nothing has changed: it has worked out its properties already."""
+        known = self.members[declared.id].kustomization if declared.id in self.members else None
+        return (
+            known if known and known.manifest is declared.content else Kustomization(declared.content, declared.masked)
+        )
 
     def _is_removed(self, member: Member) -> bool:
         parent = self.members.get(member.parent) if member.parent else None

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from kubectl_fluxdiff.adapters.helm import RemoteChart
-from kubectl_fluxdiff.adapters.trees import Entry, clamp
+from kubectl_fluxdiff.adapters.trees import Entry
 from kubectl_fluxdiff.concurrency import parallel_map
 from kubectl_fluxdiff.discover.catalog import Catalog
 from kubectl_fluxdiff.discover.fleet import Fleet
@@ -15,6 +15,7 @@ from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.objects import HELM_CHART, HELM_RELEASE, ObjectId, source_id
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, Unknown, as_written
+from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.render.helm.charts import Chart, LocalChart, in_repository
 from kubectl_fluxdiff.render.helm.release import ReleaseInputs, ReleaseRenderer
 from kubectl_fluxdiff.render.helm.values import ValuesEntry, compose, values_key

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from kubectl_fluxdiff.adapters.trees import Entry, Tree, clamp
+from kubectl_fluxdiff.adapters.trees import Entry, Tree
 from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.discover.artifact_generator import Generator
 from kubectl_fluxdiff.discover.assembled import AssembledTree
@@ -16,6 +16,7 @@ from kubectl_fluxdiff.documents import Json, dig, list_at, mapping_at, mappings_
 from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import GIT_REPOSITORY, ObjectId
+from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.render.artifact import Artifact
 from kubectl_fluxdiff.render.renderer import Target
 
@@ -43,14 +44,15 @@ class Sources:
         self.locations = locations
         self._commit = commit
         self._trees: Once[Tree] = Once()
+        self._resolved: dict[object, Tree] = {}
         self._implied: dict[ObjectId, Path] = {}
 
     def target(self, kustomization: Kustomization, commit: str | None = None) -> Target:
         """What to build. With `commit`, as it was then, or NotLocalError if git lacks that commit."""
         folder = self.locations.folders.get(kustomization.id)
         if folder is None:
-            return Target(self.tree(kustomization.source, commit), clamp(kustomization.path), kustomization)
-        source, path = kustomization.source, clamp(kustomization.path)
+            return Target(self.tree(kustomization.source, commit), kustomization.folder, kustomization)
+        source, path = kustomization.source, kustomization.folder
         root = self.locations.sources.get(source)
         if root is None or not folder.is_relative_to(root):
             root = self.checkout.root_of(folder, path)
@@ -70,6 +72,13 @@ class Sources:
     def tree(self, id: ObjectId, commit: str | None = None, via: tuple[ObjectId, ...] = ()) -> Tree:
         if id in via:
             raise FluxdiffError(f"{id} is made from itself")
+        # Hundreds of Kustomizations share a source, whose meaning changes only with what is declared or implied.
+        key = (id, commit, self._catalog.generation, len(self._implied))
+        if key not in self._resolved:
+            self._resolved[key] = self._resolve(id, commit, via)
+        return self._resolved[key]
+
+    def _resolve(self, id: ObjectId, commit: str | None, via: tuple[ObjectId, ...]) -> Tree:
         if root := self.locations.sources.get(id) or self._implied.get(id):
             return self._artifact(id, self._spec_if_readable(id), root, commit, via)
         if id.kind == "ExternalArtifact":

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.model.objects import ObjectId, exclusion_marker, is_marked, labelled_owner, source_id
+from kubectl_fluxdiff.paths import clamp
 
 _COMMIT = re.compile(r"(?:sha1:|/|^)([0-9a-f]{40})$")
 
@@ -24,13 +25,17 @@ class Kustomization:
     def shown_id(self) -> ObjectId:
         return ObjectId.of(self.masked) if self.masked else self.id
 
-    @property
+    @cached_property
     def spec(self) -> Json:
         return mapping_at(self.manifest, "spec")
 
-    @property
+    @cached_property
     def path(self) -> str:
         return text_at(self.spec, "path") or "./"
+
+    @cached_property
+    def folder(self) -> str:
+        return clamp(self.path)
 
     @property
     def shown_path(self) -> str:

@@ -1,65 +1,23 @@
 """The files that source-controller packs into an artifact (fluxcd/pkg sourceignore and archive)."""
 
 import posixpath
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cached_property
 
-from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
-
-from kubectl_fluxdiff.adapters.trees import Entry, Tree, is_within
+from kubectl_fluxdiff.adapters.trees import Entry, Tree
 from kubectl_fluxdiff.documents import to_text
+from kubectl_fluxdiff.paths import is_within
+from kubectl_fluxdiff.render.ignore_rules import (
+    DEFAULT_RANK,
+    SPEC_RANK,
+    Rule,
+    built_in_rule,
+    matching,
+    parse_rules,
+    winner,
+)
 
 IGNORE_FILE = ".sourceignore"
-_VERSION_CONTROL = ".git/ .gitignore .gitmodules .gitattributes"
-_DEFAULTS = (
-    "*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip .github/ .circleci/ .travis.yml .gitlab-ci.yml appveyor.yml "
-    ".drone.yml cloudbuild.yaml codeship-services.yml codeship-steps.yml .goreleaser.yml .sops.yaml .flux.yaml"
-)
-# Of the rules that match, the highest rank wins, and then the last. A .sourceignore ranks by its depth.
-_DEFAULT_RANK = -2
-_VERSION_CONTROL_RANK = -1
-_SPEC_RANK = 10_000
-
-
-@dataclass(frozen=True)
-class Rule:
-    pattern: GitIgnoreBasicPattern
-    folder: str
-    order: tuple[int, int]
-    description: str
-
-    @property
-    def hides(self) -> bool:
-        return bool(self.pattern.include)
-
-    def matches(self, path: str, is_folder: bool) -> bool:
-        relative = path[len(self.folder) + 1 :] if self.folder else path
-        return self.pattern.match_file(relative + "/" * is_folder) is not None
-
-
-def parse_rules(lines: Iterable[str], where: str, folder: str = "", rank: int = 0) -> list[Rule]:
-    """`where` names the rules' origin, with `{line}` for the line number."""
-    rules = []
-    for number, line in enumerate(lines, 1):
-        try:
-            pattern = GitIgnoreBasicPattern(line)
-        except ValueError:
-            continue  # Like git, Flux lets a malformed pattern match nothing.
-        if pattern.include is not None:
-            description = f"the rule `{line.strip()}` {where.replace('{line}', str(number))}"
-            rules.append(Rule(pattern, folder, (rank, number), description))
-    return rules
-
-
-def hiding_rule(rules: list[Rule], path: str, is_folder: bool) -> Rule | None:
-    """Unlike git, Flux lets `!` bring a file back from an excluded folder."""
-    steps = path.split("/")
-    candidates = [("/".join(steps[:depth]), is_folder or depth < len(steps)) for depth in range(1, len(steps) + 1)]
-    for rule in sorted(rules, key=lambda rule: rule.order, reverse=True):
-        if any(len(name) > len(rule.folder) and rule.matches(name, folder) for name, folder in candidates):
-            return rule if rule.hides else None
-    return None
 
 
 class Artifact(Tree):
@@ -79,10 +37,8 @@ class Artifact(Tree):
         self._left_out = left_out or {}
         self._only = only
         self._gaps = gaps or {}
-        self._spec_rules = parse_rules(spec_ignore.splitlines(), "in the source's spec.ignore", rank=_SPEC_RANK)
-        built_in = "that Flux applies by default"
-        self._built_in = parse_rules(_VERSION_CONTROL.split(), built_in, rank=_VERSION_CONTROL_RANK)
-        self._built_in += parse_rules(_DEFAULTS.split(), built_in, rank=_DEFAULT_RANK)
+        self._spec_rules = parse_rules(spec_ignore.splitlines(), "in the source's spec.ignore", rank=SPEC_RANK)
+        self._folder_winners: dict[str, Rule | None] = {"": None}
         self._rules: dict[str, list[Rule]] = {}
         self._kinds: dict[str, Entry | None] = {"": Entry.FOLDER}
 
@@ -117,13 +73,22 @@ class Artifact(Tree):
             return reason
         if self._only and not any(is_within(path, folder) or is_within(folder, path) for folder in self._only):
             return "the source's spec.sparseCheckout leaves it out"
-        rules = [*self._rules_in(posixpath.dirname(path)), *self._spec_rules]
-        rule = hiding_rule(rules if self._bucket else rules + self._built_in, path, kind is Entry.FOLDER)
-        if rule is None or (rule.order[0] == _DEFAULT_RANK and self._has_user_rules):
+        rule = self._winner(path, kind is Entry.FOLDER)
+        if rule is None or not rule.hides or (rule.order[0] == DEFAULT_RANK and self._has_user_rules):
             return None
         if kind is Entry.FOLDER and self._may_bring_back(path) and self.entries(path):
             return None
         return f"{rule.description} hides it from Flux"
+
+    def _winner(self, path: str, is_folder: bool) -> Rule | None:
+        if path in self._folder_winners:
+            return self._folder_winners[path]
+        parent, _, name = path.rpartition("/")
+        own = matching([*self._rules_in(parent), *self._spec_rules], path, is_folder)
+        rule = winner([self._winner(parent, True), None if self._bucket else built_in_rule(name, is_folder), *own])
+        if is_folder:
+            self._folder_winners[path] = rule
+        return rule
 
     def _may_bring_back(self, folder: str) -> bool:
         rules = [*self._rules_in(folder), *self._spec_rules]

@@ -12,13 +12,14 @@ from urllib.parse import unquote
 
 from kubectl_fluxdiff import limits, yamlio
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
-from kubectl_fluxdiff.adapters.trees import Entry, Tree, is_within
+from kubectl_fluxdiff.adapters.trees import Entry, Tree
 from kubectl_fluxdiff.documents import FieldPath, Json, dotted, leaves, to_bytes
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.paths import is_within
 from kubectl_fluxdiff.render import kustomization_file
-from kubectl_fluxdiff.render.artifact import hiding_rule, parse_rules
+from kubectl_fluxdiff.render.ignore_rules import is_hidden, parse_rules
 from kubectl_fluxdiff.render.plugins import Listing, PluginResolver
 from kubectl_fluxdiff.render.references import PLUGIN_FIELDS, Reference, Role, is_remote, references
 
@@ -118,7 +119,7 @@ class _Planner:
 
         def is_ignored(path: str) -> bool:
             inside = bool(rules) and is_within(path, folder)
-            return inside and hiding_rule(rules, path, tree.kind(path) is Entry.FOLDER) is not None
+            return inside and is_hidden(rules, path, tree.kind(path) is Entry.FOLDER)
 
         path = kustomization_file.find_in(tree, folder)
         if path is None:

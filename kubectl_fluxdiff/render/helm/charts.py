@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from kubectl_fluxdiff import limits, yamlio
 from kubectl_fluxdiff.adapters.archives import unpack
 from kubectl_fluxdiff.adapters.helm import Helm, RemoteChart
-from kubectl_fluxdiff.adapters.trees import Entry, Tree, clamp
+from kubectl_fluxdiff.adapters.trees import Entry, Tree
 from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, merge_maps, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.paths import clamp
 
 _DEPENDENCY_LISTS = ("Chart.lock", "requirements.lock", "requirements.yaml", "Chart.yaml")
 _LOCAL_SCHEMA = re.compile(rb'"\$(?:ref|id|schema)"\s*:\s*"(?:file:|/|\\)', re.IGNORECASE)

@@ -1,0 +1,12 @@
+"""Paths inside a source: relative, with slashes, and the empty string for the root."""
+
+import posixpath
+
+
+def clamp(path: str) -> str:
+    """A path as Flux joins it to an artifact's root: `..` stops there."""
+    return posixpath.normpath(f"/{path.lstrip('/')}")[1:]
+
+
+def is_within(path: str, folder: str) -> bool:
+    return not folder or path == folder or path.startswith(f"{folder}/")
