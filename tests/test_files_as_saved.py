@@ -70,10 +70,9 @@ def test_a_worktree_is_a_checkout(deployed):
 def test_without_git_a_path_or_a_local_source_serves(deployed):
     shutil.rmtree(deployed.root / ".git")
     deployed.keep_on_path("kustomize")
-    assert_only_the_greeting_changes(deployed.diff("apps", "--path=.", cwd="my apps/café"))
-    assert_only_the_greeting_changes(
-        deployed.diff("apps", f"--local-sources=GitRepository/{deployed.namespace}/fleet=.")
-    )
+    changed = {"ConfigMap/conf": "configured"}
+    assert deployed.diff("apps", "--path=.", cwd="my apps/café").actions == changed
+    assert deployed.diff("apps", f"--local-sources=GitRepository/{deployed.namespace}/fleet=.").actions == changed
     assert "--local-sources" in deployed.run("diff", "apps").stderr
 
 

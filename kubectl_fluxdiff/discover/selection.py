@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.trees import read_file
 from kubectl_fluxdiff.concurrency import parallel_map, warm_up
 from kubectl_fluxdiff.discover.cluster_path import bootstrap_kustomization, find_cluster_path
@@ -46,9 +47,16 @@ class Selection:
         fleet.follows_children = lambda member: self._whole or (query.recursive and self._descends(member))
 
     def connect_early(self) -> None:
-        """Send the first request now, so that the handshake overlaps the rest of start-up."""
-        if cluster := self._cluster:
-            warm_up(partial(cluster.get, self._candidates()[0]) if self.query.name else self._list_everywhere)
+        """Send the first requests now, so that their round trips overlap each other and the rest of start-up."""
+
+        def read_named(cluster: Cluster) -> None:
+            if manifest := cluster.get(self._candidates()[0]):
+                cluster.get(Kustomization(manifest).source)
+
+        if self._cluster and self.query.name:
+            warm_up(partial(read_named, self._cluster))
+        if self._cluster and (self.query.recursive or not self.query.name):
+            warm_up(self._list_everywhere)
 
     def start(self) -> None:
         """Find where the search begins. Nothing is rendered yet."""
