@@ -138,7 +138,7 @@ def test_types_are_named_as_kubectl_and_flux_name_them(site):
     ("words", "cause"),
     [
         (["deployment"], "TYPE NAME"),
-        (["gadget/web"], 'resource type "gadget"'),
+        (["nonesuch/web"], 'resource type "nonesuch"'),
         (["web", "--kind=Deployment"], "go together"),
     ],
 )
