@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from kubectl_fluxdiff import limits
-from kubectl_fluxdiff.documents import FieldPath, clone
+from kubectl_fluxdiff.documents import FieldPath, clone, to_text
 from kubectl_fluxdiff.errors import FluxdiffError
 
 _WORDS: dict[str, Any] = {
@@ -24,6 +24,11 @@ _MAY_EXPAND = re.compile(
     rb"&(?<![\w&]&)[^\s&]|\[[^\]}\[{]*(?:[\[{][^\]}\[{]*){16}|\{(?:[^\]}\[{]*[\[{]){16}|(?:- ){16}"
 )
 _TOO_DEEP = f"YAML nests deeper than the limit of {limits.YAML_DEPTH} levels"
+_SLIPS = (
+    (r"^ *\t", "indent with spaces, not tabs"),
+    ("\u00a0", "replace the no-break space with a plain one"),
+    (r"^```", "remove the Markdown fence"),
+)
 _MERGE_KEY = object()
 
 
@@ -71,9 +76,16 @@ def parse(
         cause = " ".join(filter(None, (error.problem, error.context)))
         if "nesting depth" in cause:
             raise YamlLimitError(_TOO_DEEP, file=file, line=line) from None
-        raise YamlError(f"invalid YAML: {cause}", file=file, line=line) from None
+        raise YamlError(f"invalid YAML: {cause}{_likely_cause(text, line)}", file=file, line=line) from None
     except (yaml.YAMLError, UnicodeError):
         raise YamlError("invalid YAML: not UTF-8 text, or it holds a control character", file=file) from None
+
+
+def _likely_cause(text: str | bytes, line: int | None) -> str:
+    """What cannot be seen in an editor, on the line where the parser gave up or the one before."""
+    lines = (to_text(text) if isinstance(text, bytes) else text).split("\n")
+    near = "\n".join(lines[max(0, line - 2) : line]) if line else ""
+    return next((f"; {advice}" for pattern, advice in _SLIPS if re.search(pattern, near, re.MULTILINE)), "")
 
 
 def load(text: str | bytes, file: str | None = None) -> Any:

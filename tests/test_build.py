@@ -121,9 +121,10 @@ def test_every_faulty_manifest_is_named_with_its_line(repo):
     for complaint in (
         "values.yaml:2: not a Kubernetes object",
         "twice.yaml:5: invalid YAML: duplicate key",
-        "tabs.yaml:3",
+        "tabs.yaml:3: invalid YAML",
     ):
         assert f"apps/{complaint}" in result.stderr
+    assert "indent with spaces, not tabs" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -203,9 +203,11 @@ class Selection:
                         f"the cluster has no Kustomization {id.key}; if it is new, pass --ignore-not-found"
                     )
                 return
-        raise FluxdiffError(
-            f"it has no Kustomization {name} in the namespace {' or '.join(self.query.namespaces)}", file=str(file)
+        sought = (
+            f"{KUSTOMIZATION.name}.{KUSTOMIZATION.group} {name} in the namespace {' or '.join(self.query.namespaces)}"
         )
+        held = ", ".join(map(str, list(by_id)[:10])) or "no object"
+        raise FluxdiffError(f"it has no {sought}; it holds {held}", file=str(file))
 
     def _add_with_ancestors(self, ids: Iterable[ObjectId]) -> None:
         pending = list(ids)

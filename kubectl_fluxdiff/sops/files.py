@@ -47,7 +47,7 @@ def format_of(name: str) -> Format:
 
 def likely_format(path: str) -> Format:
     """Also for names such as `app.env.prod` and `secret.yaml.enc`."""
-    suffixes = reversed(posixpath.basename(path).split(".")[1:])
+    suffixes = reversed(posixpath.basename(path).lower().split(".")[1:])
     return next((_SUFFIXES[suffix] for suffix in suffixes if suffix in _SUFFIXES), Format.BINARY)
 
 
