@@ -12,7 +12,7 @@ from kubectl_fluxdiff.compare.ignored_fields import ignored_pointers, without_po
 from kubectl_fluxdiff.compare.outcome import Outcome, created_view, drift_view, skip_reason
 from kubectl_fluxdiff.compare.shortcut import is_already_applied
 from kubectl_fluxdiff.compare.unknowns import Filled, fill
-from kubectl_fluxdiff.documents import Json, clone, same
+from kubectl_fluxdiff.documents import Json, clone, same, without
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import NAMESPACE, ObjectId, is_marked, labelled_owner
@@ -27,6 +27,7 @@ class Subject:
     live: Json | None
     kustomization: Kustomization
     earlier: Callable[[], RenderedObject | None]
+    is_as_last_applied: Callable[[], bool]
     applied_revision: str
 
 
@@ -103,9 +104,7 @@ class Applier:
         manifest, live = filled.manifest, subject.live
         if filled.may_have_caused(error.message) and error.status in (400, 422, 500):
             return self._compare(outcome, subject, resource, filled, Unvalidated("some of its values are unknown"))
-        forced = subject.kustomization.spec.get("force") or any(
-            is_marked(side, "force", "enabled") for side in (manifest, live)
-        )
+        forced = subject.kustomization.spec.get("force") or _either_is_marked(manifest, live, "force", "enabled")
         if not (live and forced and is_immutable_error(error)):
             return replace(outcome, said_by_server=error.message)
         if refusal := self.dry_runner.refusal_to_create(resource, manifest):
@@ -131,22 +130,11 @@ class Applier:
             outcome = _noted(outcome, f"{how}, since {result.reason}")
         if live is None:
             return replace(outcome, action=Action.CREATED, after=created_view(subject.rendered))
-        merged = apply_locally(manifest, live) if isinstance(result, Unvalidated) else result
-        cleaned = takeover.needs_clean_up(live, manifest) and not any(
-            is_marked(side, "ssa", "Merge") for side in (manifest, live)
-        )
+        merged = _merged_locally(subject, manifest, live) if isinstance(result, Unvalidated) else result
+        cleaned = takeover.needs_clean_up(live, manifest) and not _either_is_marked(manifest, live, "ssa", "Merge")
         if cleaned:
-            stripped = takeover.clean_up(merged, manifest)
-            lost_fields = resource and not same(
-                drift_view(stripped) | {"metadata": None}, drift_view(merged) | {"metadata": None}
-            )
-            merged = (
-                self.dry_runner.with_defaults(resource, subject.id, stripped) if resource and lost_fields else stripped
-            )
-            managers = ", ".join(takeover.displaced_managers(live))
-            outcome = _noted(
-                outcome, f"Flux undoes what {managers} set" if managers else "Flux removes metadata left by kubectl"
-            )
+            merged = self._cleaned_up(subject.id, resource, merged, manifest)
+            outcome = _noted(outcome, takeover.description(live))
         if filled.changed or filled.reencrypted:
             filled.mark_changes(merged := clone(merged))
         pointers = ignored_pointers(subject.kustomization.spec, merged)
@@ -154,6 +142,12 @@ class Applier:
         if not cleaned and (merged is live or same(before, after)):
             return replace(outcome, action=Action.UNCHANGED, notes=(), sent=())
         return replace(outcome, action=Action.CONFIGURED, before=before, after=after)
+
+    def _cleaned_up(self, id: ObjectId, resource: Resource | None, merged: Json, manifest: Json) -> Json:
+        stripped = takeover.clean_up(merged, manifest)
+        if resource is None or same(without(stripped, "metadata"), without(merged, "metadata")):
+            return stripped
+        return self.dry_runner.with_defaults(resource, id, stripped)
 
     def _lacks_namespace(self, id: ObjectId) -> bool:
         namespace = NAMESPACE.id("", id.namespace)
@@ -163,6 +157,17 @@ class Applier:
             return self._cluster.get(namespace) is None
         except ApiError:
             return False
+
+
+def _merged_locally(subject: Subject, manifest: Json, live: Json) -> Json:
+    merged = apply_locally(manifest, live)
+    if not same(drift_view(merged), drift_view(live)) and subject.is_as_last_applied():
+        return apply_locally(manifest, live, as_last_applied=True)
+    return merged
+
+
+def _either_is_marked(desired: Json, live: Json | None, marker: str, value: str) -> bool:
+    return is_marked(desired, marker, value) or is_marked(live, marker, value)
 
 
 def _noted(outcome: Outcome, note: str) -> Outcome:

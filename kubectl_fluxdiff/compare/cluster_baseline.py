@@ -82,8 +82,9 @@ class ClusterBaseline:
         try:
             live = None if rendered.skip_reason else self._live.get(id, version_of(rendered.content))
             revision = member.live.applied_revision if member.live else ""
+            unedited = partial(self._history.is_unedited, member, rendered)
             earlier = partial(self._earlier_object, member, rendered)
-            return self._applier.predict(Subject(id, rendered, live, member.kustomization, earlier, revision))
+            return self._applier.predict(Subject(id, rendered, live, member.kustomization, earlier, unedited, revision))
         except ClusterError:
             raise
         except FluxdiffError as error:

@@ -1,5 +1,6 @@
 """A whole diff: each selected Kustomization against the baseline, then what follows from the deletions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -54,7 +55,7 @@ class Diff:
             or any(entry.action in CHANGES for entry in report.objects)
             or any(p.is_error for p in found)
         ]
-        problems = [*problems, *(problem for _, found in kept for problem in found)]
+        problems = [*problems, *self._unread_variables(), *(problem for _, found in kept for problem in found)]
         return DiffReport(tuple(report for report, _ in kept), tuple(said_once(problems)), self._baseline.name)
 
     def _apply(self) -> dict[ObjectId, _Section]:
@@ -113,6 +114,25 @@ class Diff:
             rendering.failed,
         )
         return report, [replace(problem, kustomization=id.key) for problem in problems]
+
+    def _unread_variables(self) -> Iterator[Problem]:
+        """Encrypted variables fall back to their live values, which misleads once they have been rotated."""
+        users: dict[ObjectId, list[str]] = {}
+        for member in self._selected:
+            for id, _ in member.kustomization.variable_sources:
+                users.setdefault(id, []).append(member.kustomization.shown_id.key)
+        for id, names in users.items():
+            declared, owners = self._fleet.catalog.declared.get(id), self._ownership.claimants(id, None)
+            sealed = declared is not None and declared.encrypted and declared.has_unknowns
+            if (
+                declared
+                and sealed
+                and owners
+                and self._baseline.predict(self._fleet.members[owners[0]], declared).action is Action.CONFIGURED
+            ):
+                yield Problem.warning(
+                    f"the variables in {id} change; only --decrypt shows what that does to {', '.join(names)}"
+                )
 
     def _annotated(self, outcome: Outcome) -> Outcome:
         if outcome.action in CHANGES and outcome.id.type == RESOURCE_SET:

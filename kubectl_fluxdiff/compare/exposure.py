@@ -13,6 +13,8 @@ from kubectl_fluxdiff.discover.variables import variables_of
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import SECRET
+from kubectl_fluxdiff.sanitizer import HIDDEN
+from kubectl_fluxdiff.sanitizer.twins import shown_id
 
 
 def present_exposure(member: Member) -> Exposure:
@@ -32,12 +34,17 @@ def with_history(outcome: Outcome, member: Member, baseline: Baseline, fleet: Fl
     decrypts = applier.decrypts and outcome.before is not None and outcome.id.type != SECRET
     if not (substitutes or decrypts):
         return outcome, present
+    if outcome.rendered is None:
+        shown = map(shown_id, member.objects)
+        present = replace(present, masked_ids=tuple(id for id in shown if HIDDEN in id.name))
     values = present.values | _applied_variables(applier, fleet)
     earlier = baseline.earlier(owner)
     if earlier is None:
-        return outcome, Exposure(values, in_any_field=True, without_history=decrypts and _lacks_history(applier, fleet))
+        without_history = decrypts and _lacks_history(applier, fleet)
+        return outcome, replace(present, values=values, in_any_field=True, without_history=without_history)
     found = earlier.by_id.get(outcome.rendered.id if outcome.rendered else outcome.id)
-    return replace(outcome, earlier=outcome.earlier or found), Exposure(values | earlier.secret_inputs, substitutes)
+    exposure = replace(present, values=values | earlier.secret_inputs, in_any_field=substitutes)
+    return replace(outcome, earlier=outcome.earlier or found), exposure
 
 
 def _takes_secrets(kustomization: Kustomization) -> bool:

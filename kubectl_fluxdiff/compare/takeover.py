@@ -15,12 +15,13 @@ _REMOVED_METADATA = {
 }
 
 
-def displaced_managers(live: Json) -> list[str]:
-    return sorted({text_at(entry, "manager") for entry in managed_fields.entries(live) if _is_displaced(entry)})
+def description(live: Json) -> str:
+    managers = sorted({text_at(entry, "manager") for entry in managed_fields.entries(live) if _is_displaced(entry)})
+    return f"Flux undoes what {', '.join(managers)} set" if managers else "Flux removes metadata left by kubectl"
 
 
 def needs_clean_up(live: Json, desired: Json) -> bool:
-    return bool(displaced_managers(live)) or any(
+    return any(map(_is_displaced, managed_fields.entries(live))) or any(
         key in mapping_at(live, "metadata", field) and key not in mapping_at(desired, "metadata", field)
         for field, keys in _REMOVED_METADATA.items()
         for key in keys

@@ -25,7 +25,7 @@ _GLOB_TOKEN = re.compile(rf"(\*+)|(\?)|\[(\^?)((?:{_CLASS_MEMBER}(?:-{_CLASS_MEM
 
 
 class SubstitutionError(FluxdiffError):
-    """Quotes no more than a variable's name: the text may have been decrypted."""
+    """Quotes nothing: the text may have been decrypted."""
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ def _apply(expression: Expression, value: str, arguments: list[str]) -> str:
         case "^^" | ",,", _:
             return _recased(value, expression.operator)
         case ":", _:
-            return _substring(expression.name, value, arguments)
+            return _substring(value, arguments)
         case "#" | "##", [pattern]:
             return _without_prefix(value, pattern, longest=expression.operator == "##")
         case "%" | "%%", [pattern]:
@@ -161,7 +161,7 @@ def _recased(text: str, operator: str) -> str:
     return "".join(changed if len(changed := change(character)) == 1 else character for character in text)
 
 
-def _substring(name: str, value: str, arguments: list[str]) -> str:
+def _substring(value: str, arguments: list[str]) -> str:
     if not all(map(_INTEGER.fullmatch, arguments)):
         return value
     data = to_bytes(value)
@@ -169,7 +169,7 @@ def _substring(name: str, value: str, arguments: list[str]) -> str:
     start = max(0, len(data) + offset) if offset < 0 else offset
     end = start + int(arguments[1]) if len(arguments) > 1 else len(data)
     if end < start and end < len(data):
-        raise SubstitutionError(f"a negative length for ${{{name}}} crashes Flux")
+        raise SubstitutionError("a negative length in ${…:offset:length} crashes Flux")
     return to_text(data[start:end])
 
 

@@ -35,6 +35,7 @@ _EMPTY_STRUCTS: dict[str, tuple[FieldPath, ...]] = {
     "Deployment": (("spec", "strategy"),),
     "StatefulSet": (("spec", "updateStrategy"),),
     "DaemonSet": (("spec", "updateStrategy"),),
+    "CronJob": (("spec", "jobTemplate", "metadata"),),
     "PersistentVolumeClaim": (("spec", "resources"),),
 }
 ADDED_STRUCTS = frozenset({"metadata", "spec", "strategy", "updateStrategy", "resources"})
@@ -157,6 +158,7 @@ def _add_defaults(manifest: Json, id: ObjectId) -> None:
         # Go sends 0, which the server turns into this.
         port.setdefault("targetPort", port.get("port", 0))
     if id.kind in _POD_TEMPLATES:
+        mapping_at(manifest, *_POD_TEMPLATES[id.kind]).setdefault("metadata", {})
         pod = mapping_at(manifest, *_POD_TEMPLATES[id.kind], "spec")
         for container in (*mappings_at(pod, "containers"), *mappings_at(pod, "initContainers")):
             container.setdefault("resources", {})

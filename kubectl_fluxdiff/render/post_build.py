@@ -50,7 +50,6 @@ class PostBuild:
         self._inputs = inputs
         self._decrypts = decrypts
         self._decryptor = decryptor
-        self._variables = variables
         self._strict = strict
         always = (
             kustomization is not None and text_at(kustomization.spec, "postBuild", "substituteStrategy") == "Always"
@@ -163,8 +162,8 @@ class PostBuild:
             else:
                 message = f"the variable ${{{name}}} is not set and was left empty; Flux 2.9 and later refuse that"
                 yield Problem.warning(message, *place)
-        for name in sorted(self._substitution.unknown):
-            message = f"${{{name}}} stays as written, since {self._variables.why_unknown(name)}; --substitute sets it"
+        for name, reason in sorted(self._substitution.unknown.items()):
+            message = f"${{{name}}} stays as written, since {reason}; --substitute sets it"
             yield Problem.warning(message, *self._plan.locate(f"${{{name}"))
 
     def _about(self, rendered: RenderedObject, message: str) -> Problem:

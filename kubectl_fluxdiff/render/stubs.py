@@ -3,7 +3,8 @@
 import re
 
 from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.documents import Json, from_base64, mapping_at, text_at, to_text
+from kubectl_fluxdiff.documents import Json, from_base64, map_leaves, mapping_at, text_at, to_text, without
+from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.render.references import Reference, Role
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret
 from kubectl_fluxdiff.sops.values import looks_encrypted
@@ -19,18 +20,21 @@ def stub_for(content: bytes, use: Reference, file: str) -> tuple[bytes | None, b
         return f"{_MARK}={_MARK}={file}\n".encode(), True
     if use.role is Role.SECRET_FILE:
         return f"{_MARK}={file}".encode(), True
-    text = to_text(content)
-    ours, theirs = (_stubs(_CONFLICT.sub(side, text), file) for side in (r"\1", r"\2"))
-    certain = ours is not None and _identities(ours) == _identities(theirs or [])
-    stubs = ours or theirs or _stubs("".join(_IDENTITY_BLOCK.findall(_CONFLICT.sub(r"\1", text))), file) or []
-    if use.role is Role.PATCH and not stubs:
+    ours, theirs = (_CONFLICT.sub(side, to_text(content)) for side in (r"\1", r"\2"))
+    readings = [_manifests(text) for text in (ours, theirs, "".join(_IDENTITY_BLOCK.findall(ours)))]
+    manifests = next(filter(None, readings), [])
+    if use.role is Role.PATCH and not manifests:
         return None, False
-    return "---\n".join(map(yamlio.dump, stubs)).encode() or b"# nothing\n", certain
+    certain = (
+        _is_whole(ours) and _is_whole(theirs) and [*map(ObjectId.of, readings[0])] == [*map(ObjectId.of, readings[1])]
+    )
+    stubs = [_stub(manifest, file, with_shape=use.role is Role.RESOURCE) for manifest in manifests]
+    return "---\n".join(map(yamlio.dump, stubs)).encode() or b"# nothing\n", certain and bool(readings[0])
 
 
 def stubbed_file(manifest: Json) -> str | None:
     """The unusable file that an object, or a part of it, comes from."""
-    if file := text_at(manifest, "metadata", "annotations", _MARK):
+    if file := text_at(manifest, _MARK):
         return file
     values = (
         (from_base64(value) or "" for value in mapping_at(manifest, "data").values()) if is_secret(manifest) else ()
@@ -38,24 +42,27 @@ def stubbed_file(manifest: Json) -> str | None:
     return next((value.removeprefix(f"{_MARK}=") for value in values if value.startswith(f"{_MARK}=")), None)
 
 
-def _stubs(text: str, file: str) -> list[Json] | None:
+def _manifests(text: str) -> list[Json]:
+    """Nothing, unless every document has a readable identity."""
     try:
         manifests = [document.value for document in yamlio.parse(text, unique_keys=False)]
     except yamlio.YamlError:
-        return None
-    stubs = []
-    for manifest in manifests:
-        api_version, kind, name = (
-            text_at(manifest, *path) for path in (["apiVersion"], ["kind"], ["metadata", "name"])
-        )
-        if not (api_version and kind and name) or looks_encrypted(kind) or looks_encrypted(name):
-            return None
-        # Labels and annotations stay, since patches may select by them.
-        own = {key: value for key, value in manifest["metadata"].items() if key in ("name", "namespace", "labels")}
-        annotations = mapping_at(manifest, "metadata", "annotations") | {_MARK: file}
-        stubs.append({"apiVersion": api_version, "kind": kind, "metadata": own | {"annotations": annotations}})
-    return stubs
+        return []
+    identities = [(text_at(m, "apiVersion"), text_at(m, "kind"), text_at(m, "metadata", "name")) for m in manifests]
+    return manifests if all(part and not looks_encrypted(part) for parts in identities for part in parts) else []
 
 
-def _identities(stubs: list[Json]) -> list[tuple[str, ...]]:
-    return [(stub["kind"], text_at(stub, "metadata", "namespace"), stub["metadata"]["name"]) for stub in stubs]
+def _is_whole(text: str) -> bool:
+    """A lost `---` shows as a repeated key, and a lost end as a sops block without its last field."""
+    try:
+        documents = yamlio.parse(text)
+    except yamlio.YamlError:
+        return False
+    return bool(documents) and bool(text_at(documents[-1].value, "sops", "version"))
+
+
+def _stub(manifest: Json, file: str, *, with_shape: bool) -> Json:
+    """Patches may select it by its metadata, and address the fields of its shape."""
+    identity = {key: manifest[key] for key in ("apiVersion", "kind", "metadata")}
+    shape = map_leaves(without(manifest, "sops"), lambda path, leaf: leaf if path[-1] == "name" else "")
+    return (shape if with_shape else {}) | identity | {_MARK: file}

@@ -13,6 +13,7 @@ from kubectl_fluxdiff.model.objects import KUSTOMIZE_GROUP
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
 from kubectl_fluxdiff.render import envsubst
 from kubectl_fluxdiff.render.envsubst import Expression, SubstitutionError
+from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sanitizer.twins import STAND_IN, align, hide_everything
 
@@ -44,7 +45,7 @@ class Substitution:
     def __init__(self, variables: Variables) -> None:
         self._variables = variables
         self.unset: set[str] = set()
-        self.unknown: set[str] = set()
+        self.unknown: dict[str, str] = {}
         self.secret_results = {variables.values[name] for name in variables.secret}
 
     def apply(self, rendered: RenderedObject, text: str | None) -> RenderedObject:
@@ -57,11 +58,14 @@ class Substitution:
         if not _MAY_CHANGE.search(text):
             return rendered
         parts = envsubst.parse(text)
+        # A decrypted value may hold what looks like a variable, whose name is then a part of the secret.
+        public_text = text if rendered.masked is None else yamlio.dump(rendered.masked)
+        self._note_missing(parts, public_text)
         content, has_unknowns = self._expand(parts, hide=False)
         masked = None
         if rendered.masked is not None or any(self._is_secret(part) for part in parts):
             try:
-                twin_parts = parts if rendered.masked is None else envsubst.parse(yamlio.dump(rendered.masked))
+                twin_parts = parts if rendered.masked is None else envsubst.parse(public_text)
                 masked = align(content, self._expand(twin_parts, hide=True)[0])
             except FluxdiffError:
                 masked = hide_everything(content, KnownSecrets(self.secret_results))
@@ -71,6 +75,17 @@ class Substitution:
         for name in (*self._variables.values, *self._variables.unknown):
             if not _NAME.fullmatch(name):
                 raise SubstitutionError(f"Flux refuses the variable name {name!r}: use only letters, digits and _")
+
+    def _note_missing(self, parts: list[str | Expression], public_text: str) -> None:
+        variables = self._variables
+        for expression in (part for part in parts if isinstance(part, Expression)):
+            needed = _needed(expression, variables)
+            for inner in expression.walk():
+                name = inner.name if f"{{{inner.name}" in public_text or f"#{inner.name}" in public_text else HIDDEN
+                if reason := variables.why_unknown(inner.name):
+                    self.unknown |= {name: reason} if inner in needed else {}
+                elif not inner.has_default and inner.name not in variables.values:
+                    self.unset.add(name)
 
     def _is_secret(self, part: str | Expression) -> bool:
         return isinstance(part, Expression) and any(inner.name in self._variables.secret for inner in part.walk())
@@ -95,13 +110,9 @@ class Substitution:
 
     def _evaluate(self, expression: Expression, gaps: list[str], *, hide: bool) -> str:
         variables = self._variables
-        if unknown := {inner.name for inner in _needed(expression, variables) if variables.why_unknown(inner.name)}:
-            self.unknown |= unknown
+        if any(variables.why_unknown(inner.name) for inner in _needed(expression, variables)):
             gaps.append(re.sub(r"\s*\n\s*", " ", expression.source))
             return f"fluxdiffgap{len(gaps) - 1}x"
-        for inner in expression.walk():
-            if not (inner.has_default or inner.name in variables.values or variables.why_unknown(inner.name)):
-                self.unset.add(inner.name)
         if hide and self._is_secret(expression):
             return STAND_IN
         result = expression.evaluate(lambda name: variables.values.get(name, ""))

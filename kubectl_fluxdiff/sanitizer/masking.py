@@ -6,7 +6,7 @@ from typing import Any
 
 from kubectl_fluxdiff.documents import FieldPath, Json, item_name, same
 from kubectl_fluxdiff.sanitizer import HIDDEN
-from kubectl_fluxdiff.sanitizer.placeholders import SECRET_FIELDS, is_secret
+from kubectl_fluxdiff.sanitizer.placeholders import is_secret
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sanitizer.twins import leaf_text
 
@@ -16,7 +16,13 @@ Place = tuple[str, ...]
 _BEFORE, _AFTER = " (before)", " (after)"
 _ANY_ITEM = "[]"
 _SELDOM_SECRET = ("image", "tag", "version", "semver")
-_COPY_OF_MANIFEST = ("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
+_COPIES_OF_MANIFEST = (
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "kapp.k14s.io/original",
+    "objectset.rio.cattle.io/applied",
+)
+_PUBLIC_FIELDS_OF_A_SECRET = ("apiVersion", "kind", "metadata", "type", "immutable")
+_SHORTEST_COPY = 4
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,10 @@ class Evidence:
 
 def mask_pair(before: Json | None, after: Json | None, evidence: Evidence) -> tuple[Json | None, Json | None]:
     knowledge = _Knowledge(evidence)
+    # The server and other controllers copy values, as from serviceAccountName to serviceAccount.
+    knowledge.copies = {
+        text for side in (before, after) for text in knowledge.secret_lines(side) if len(text) >= _SHORTEST_COPY
+    }
     return (
         before and _Side(evidence, knowledge, after, _BEFORE).mask(before),
         after and _Side(evidence, knowledge, before, _AFTER).mask(after),
@@ -50,8 +60,9 @@ def place_of(document: Any, path: FieldPath) -> Place:
     return tuple(place)
 
 
-def values_at(document: Json, places: frozenset[Place]) -> list[str]:
-    return [text for place, text in _lines(document) if _is_under(place, places)]
+def secret_lines(document: Json, evidence: Evidence) -> list[str]:
+    """What a document holds in the places that are secret."""
+    return _Knowledge(evidence).secret_lines(document)
 
 
 def _is_under(place: Place, places: Set[Place]) -> bool:
@@ -67,10 +78,17 @@ class _Knowledge:
         self.secret_places = set(evidence.secret_places)
         self.opaque: set[Place] = set()
         """Maps and lists that a secret made, whose very shape is secret."""
+        self.copies: set[str] = set()
         self._has_secret_keys: set[Place] = set()
         self._public_keys: set[Place] = set()
         for real, twin in evidence.twins:
             self._learn(real, twin, ())
+
+    def secret_lines(self, document: Json | None) -> list[str]:
+        lines = _lines(document) if self.secret_places else ()
+        return [
+            text for place, text in lines if _is_under(place, self.secret_places) and (place, text) not in self.public
+        ]
 
     def is_secret_key(self, place: Place, key: str) -> bool:
         return place in self._has_secret_keys and (*place, key) not in self._public_keys
@@ -112,7 +130,8 @@ class _Side:
         self._departing = suffix == _BEFORE
 
     def mask(self, document: Json) -> Json:
-        always = {_COPY_OF_MANIFEST, *((field,) for field in SECRET_FIELDS if is_secret(document))}
+        always: set[Place] = {("metadata", "annotations", key) for key in _COPIES_OF_MANIFEST}
+        always |= {(field,) for field in document if field not in _PUBLIC_FIELDS_OF_A_SECRET and is_secret(document)}
         masked: Json = self._walk(document, (), always)
         return masked
 
@@ -143,7 +162,11 @@ class _Side:
             shown = knowledge.shown[place, text]
         elif (place, text) in knowledge.public or not text:
             shown = text
-        elif _is_under(place, knowledge.secret_places) or (not on_both_sides and self._distrusts(place, value)):
+        elif (
+            text in knowledge.copies
+            or _is_under(place, knowledge.secret_places)
+            or (not on_both_sides and self._distrusts(place, value))
+        ):
             shown = HIDDEN
         else:
             shown = self._evidence.known.hide_in_value(text)

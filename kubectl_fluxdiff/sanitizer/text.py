@@ -21,6 +21,8 @@ _REPORTED_VALUE = re.compile(
     r"((?:Invalid|Unsupported|Duplicate) value: |Value:|Input string )"
     r'(?:"(?:[^"\\]|\\.)*"|[^}\n]+?(?=[}:]| does not|$))'
 )
+_GO_JSON_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "&<>\u2028\u2029"}
+_DUMPED_STRUCT = re.compile(r"(Invalid value: )[\w.\[\]&*]*[{\[].*?[}\]](?=: [a-z])|(?<=\n)(?:@@|[ +-]).*\n?")
 _URL_CREDENTIALS = re.compile(r"(\bhttps?://|\b[a-z]+://(?=[^/@\s]*:))[^/@\s]+@")
 _SECRET_LABEL = re.compile(r"(?i)((?:pass\w*|token|secret|key|value|credential\w*|bearer)\W{0,2}(?:[:=]| is)\s*)\S.*")
 _PROSE_WORD = re.compile(r"[(\[]?(?:[A-Za-z][a-z]{0,13}|\d{1,3}|\*{3})[)\]]?[.,:;!?]?")
@@ -91,6 +93,11 @@ def elide_quoted_input(text: str) -> str:
     return _DUMPED_INPUT.sub(rf"\1{HIDDEN}", text)
 
 
+def elide_dumped_fields(text: str) -> str:
+    """The server repeats a whole struct that it refuses, or a diff of it, with old values and new."""
+    return _DUMPED_STRUCT.sub(lambda dump: f"{dump[1]}{{…}}" if dump[1] else "", text).strip()
+
+
 def hide_reported_values(text: str) -> str:
     """For a controller's message, whose secrets we may not know: each value that the server or sops rejected."""
     return _REPORTED_VALUE.sub(rf"\1{HIDDEN}", elide_quoted_input(text))
@@ -109,6 +116,7 @@ def keep_only_prose(text: str) -> str:
 
 def _spellings(value: str) -> set[str]:
     escaped = {json.dumps(value, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)}
+    escaped |= {spelling.translate(_GO_JSON_ESCAPES) for spelling in escaped}
     lines = {line.strip() for line in value.splitlines() if len(line.strip()) >= _DISTINCTIVE}
     encoded = {to_base64(value)} if len(value) >= 4 else set()
     return {value, value.strip("\"' \r\n") or value, *escaped, *lines, *encoded}

@@ -10,7 +10,7 @@ from typing import Any
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.documents import FieldPath, Json, leaves, mapping_at, to_text, without
 from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.sops.values import PREFIX, looks_encrypted
+from kubectl_fluxdiff.sops.values import PREFIX
 
 
 class Format(StrEnum):
@@ -37,6 +37,7 @@ _MARKERS = {
     Format.INI: b"[sops]",
 }
 _INI_BLOCK = re.compile(r'"""([^"\n]*)(?s:.*?)"""')
+_CIPHERTEXT_START = re.compile(re.escape(PREFIX) + r"data:[A-Za-z0-9+/=]*(?:,|$)")
 _FLATTENED_STEP = re.compile(r"__(?:map|list)_")
 
 
@@ -79,7 +80,10 @@ class SopsDocument:
 
     @property
     def is_encrypted(self) -> bool:
-        return self.metadata is not None or any(looks_encrypted(value) for _, value in leaves(self.tree))
+        """Prose about SOPS, and another program's `sops` setting, are not."""
+        if (self.metadata or {}).keys() & {"mac", "lastmodified"}:
+            return True
+        return any(isinstance(value, str) and _CIPHERTEXT_START.match(value) for _, value in leaves(self.tree))
 
     def line_of(self, *path: str | int) -> int:
         return (self.lines or {}).get(path, self.line)

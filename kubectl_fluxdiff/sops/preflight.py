@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_fluxdiff.adapters.trees import Tree
 from kubectl_fluxdiff.concurrency import parallel_map
-from kubectl_fluxdiff.documents import dig, leaves, text_at
+from kubectl_fluxdiff.documents import dig, leaves, list_at, text_at
 from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.report import CheckReport
-from kubectl_fluxdiff.sops.checks import check_file
+from kubectl_fluxdiff.sops.checks import MERGE_MARKER, check_file
 from kubectl_fluxdiff.sops.creation_rules import CONFIG_NAME, CreationRule, CreationRules, comparable
 from kubectl_fluxdiff.sops.decryptor import Decryptor
 from kubectl_fluxdiff.sops.files import Format, SopsDocument, likely_format, mentions_encryption, read_documents
@@ -50,9 +50,11 @@ def _check(tree: Tree, path: str, rules: CreationRules, decryptor: Decryptor | N
     try:
         documents = read_documents(content, format)
     except FluxdiffError:
-        return None  # Such as a Helm template.
+        # Such as a Helm template. In a file that a rule covers, a conflict may hide a plain Secret.
+        return check_file(content, format, file) if MERGE_MARKER.search(content) else None
     problems = list(_against_rule(documents, rule, file)) if rule else []
-    if not any(document.metadata for document in documents):
+    documents = [document for document in documents if document.is_encrypted]
+    if not documents:
         return problems or None
     if any(document.metadata and not document.metadata.get("version") for document in documents):
         return [*problems, Problem.error("the sops block has no version, which the sops program needs", file)]
@@ -69,7 +71,7 @@ def _check(tree: Tree, path: str, rules: CreationRules, decryptor: Decryptor | N
 
 def _against_rule(documents: list[SopsDocument], rule: CreationRule, file: str) -> Iterator[Problem]:
     for document in documents:
-        if _holds_plain_secret(document) and not document.metadata:
+        if _holds_plain_secret(document.tree) and not document.metadata:
             message = f"this Secret is not encrypted, although a rule in {rule.file} covers it; run `sops encrypt -i`"
             yield Problem.error(message, file, document.line)
         if document.metadata and rule.recipients:
@@ -82,12 +84,9 @@ def _against_rule(documents: list[SopsDocument], rule: CreationRule, file: str) 
                 yield Problem.warning(f"{message}; run `sops updatekeys`", file)
 
 
-def _holds_plain_secret(document: SopsDocument) -> bool:
-    if (text_at(document.tree, "apiVersion"), text_at(document.tree, "kind")) != ("v1", "Secret"):
-        return False
-    values = [value for field in ("data", "stringData") for _, value in leaves(dig(document.tree, field))]
-    return any(value and not looks_encrypted(value) and not _is_variable(value) for value in values)
-
-
-def _is_variable(value: object) -> bool:
-    return isinstance(value, str) and value.startswith("${") and value.endswith("}")
+def _holds_plain_secret(manifest: object) -> bool:
+    """A value made from variables is a template: the secret is in the variable."""
+    if (text_at(manifest, "apiVersion"), text_at(manifest, "kind")) != ("v1", "Secret"):
+        return any(map(_holds_plain_secret, list_at(manifest, "items")))
+    values = [value for field in ("data", "stringData") for _, value in leaves(dig(manifest, field))]
+    return any(value and not looks_encrypted(value) and "${" not in str(value) for value in values)
