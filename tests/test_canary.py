@@ -211,3 +211,66 @@ def test_a_variable_that_the_change_stops_using_is_still_known_to_be_secret(site
     site.write("apps/conf.yaml", config_map("conf", ns, {"url": "pg://db"}))
     site.write("ks.yaml", site.kustomization())
     assert "pg://***@db" in assert_clean(site, ["diff", "apps", "--kustomization-file=ks.yaml"])[0].stdout
+
+
+def test_the_server_does_not_repeat_old_or_escaped_values_when_it_refuses_an_update(site):
+    ns = site.namespace
+    site.cluster.apply(secret("vars", ns, {"pass": "canary&<new>"}))
+
+    def workloads(value):
+        pod = deployment("web", env={"PASS": value})["spec"]["template"]["spec"] | {"restartPolicy": "Never"}
+        job = manifests.manifest("batch/v1", "Job", "job", ns, spec={"template": {"spec": pod}})
+        return job, manifests.manifest("v1", "Pod", "pod", ns, spec=pod)
+
+    site.write("apps/all.yaml", *workloads("${pass}"))
+    site.applied(*workloads("canary-old"), by=site.kustomization(postBuild=FROM_VARIABLES))
+    assert assert_clean(site, ["diff", "apps", "-o", "json"])[0].actions == {"Job/job": "failed", "Pod/pod": "failed"}
+
+
+def test_copies_of_a_rotated_secret_in_other_fields_and_names_are_hidden(site):
+    ns = site.namespace
+    site.cluster.apply(secret("vars", ns, {"name": "canary-new"}))
+
+    def objects(name):
+        web = deployment("web", ns)
+        web["spec"]["template"]["spec"]["serviceAccountName"] = name
+        return web, config_map(f"of-{name}", ns)
+
+    site.write("apps/all.yaml", *objects("${name}"), manifests.manifest("v1", "Secret", "typo", ns, stringdata={"a": "canary"}))
+    site.applied(*objects("canary-old"), by=site.kustomization(postBuild=FROM_VARIABLES))
+    assert "configmap/of-*** deleted" in assert_clean(site, ["diff", "apps"])[0].stdout
+
+
+def test_a_reader_is_not_shown_the_value_of_a_variable_that_is_closed_to_them(site):
+    ns = site.namespace
+    site.write("apps/conf.yaml", config_map("conf", ns, {"a": "${pass}"}))
+    site.applied(config_map("conf", ns, {"a": "canary"}), by=site.kustomization(postBuild=FROM_VARIABLES))
+    site.write("apps/conf.yaml", config_map("conf", ns, {"a": "public"}))
+    site.grant(["get", "list"], ["configmaps", "kustomizations", "gitrepositories"])
+    assert "+  a: public" in assert_clean(site, ["diff", "apps", "--context=viewer"])[0].stdout
+
+
+def test_what_looks_like_a_variable_in_a_decrypted_value_is_not_named(site):
+    site.use_key()
+    site.encrypt("apps/db.yaml", secret("db", site.namespace, {"password": "x${canary}y"}))
+    site.applied(by=site.kustomization(decryption=SOPS, postBuild={"substitute": {"a": "b"}}))
+    assert "${***} is not set" in assert_clean(site, ["build", "apps", "--decrypt"])[0].stderr
+
+
+def test_a_long_decrypted_file_is_not_dumped_by_kustomize(site):
+    site.use_key()
+    site.encrypt("apps/key.txt", "canary" * 40, fields=None)
+    site.write("apps/kustomization.yaml", "secretGenerator: [{name: s, files: [key.txt]}]\ncommonLabels: {y: on}\n")
+    site.applied(by=site.kustomization(decryption=SOPS))
+    assert assert_clean(site, ["build", "apps", "--decrypt"])[0].code == 2
+
+
+def test_a_secret_in_a_childs_references_is_not_named_in_messages(site):
+    site.cluster.apply(secret("vars", site.namespace, VARIABLES))
+    site.applied(by=site.kustomization(postBuild=FROM_VARIABLES))
+    site.write(
+        "apps/children.yaml",
+        site.kustomization("a", sourceRef={"kind": "GitRepository", "name": "${pass}"}),
+        site.kustomization("b", postBuild={"substituteFrom": [{"kind": "ConfigMap", "name": "${key:0:8}"}]}),
+    )
+    assert_clean(site, ["diff", "apps", "-r"], ["build", "apps", "-r"])

@@ -102,3 +102,16 @@ def test_the_pre_commit_hook_runs_the_check_on_the_staged_files(repo):
     conflict(repo, "s.yaml")
     program, *arguments = hook["entry"].split()
     assert program == Path(repo.program[0]).name and repo.run(*arguments, "s.yaml").code == 1
+
+
+def test_a_covered_secret_is_found_in_a_list_or_a_conflict_but_a_template_is_fine(repo):
+    plain = secret("db", "shop", {"key": "canary"})
+    repo.write(".sops.yaml", {"creation_rules": [{"age": repo.recipient}]})
+    repo.write("list.yaml", {"apiVersion": "v1", "kind": "List", "items": [plain]})
+    repo.write("conflict.yaml", plain)
+    conflict(repo, "conflict.yaml", "stringData:")
+    repo.write("template.yaml", secret("db", "shop", {"url": "pg://${user}:${pass}@db"}))
+    repo.write("values.yaml", {"sops": {"enabled": True}, "note": "ENC[AES256_GCM,data:...] is what it looks like"})
+    assert files_in(check(repo).problems) == {"list.yaml", "conflict.yaml"}
+    repo.write(".sops.yaml", {"creation_rules": "all"})
+    assert files_in(check(repo).problems) == {".sops.yaml"}

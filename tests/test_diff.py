@@ -268,3 +268,32 @@ def test_a_local_kustomization_that_the_cluster_lacks_needs_ignore_not_found(sit
     assert site.diff("apps", "--kustomization-file=ks.yaml", "--ignore-not-found").actions == {
         "ConfigMap/conf": "created"
     }
+
+
+def test_objects_that_the_server_fills_in_or_trims_are_clean_for_every_account(site):
+    ns, group = site.namespace, f"{site.namespace}.example.test"
+    pod = deployment("web")["spec"]["template"]["spec"] | {"restartPolicy": "Never"}
+    pod["containers"][0] |= {"resources": {"limits": {"cpu": 1}}, "securityContext": {"capabilities": {"add": []}}}
+    pod["volumes"] = [{"name": "a", "emptyDir": {"sizeLimit": "1024Mi"}}]
+    definition = manifests.custom_resource_definition("Route", group)
+    rule = {"type": "object", "properties": {"to": {"type": "string"}, "weight": {"type": "integer", "default": 1}}}
+    schema = {"type": "object", "properties": {"rules": {"type": "array", "items": rule}}}
+    definition["spec"]["versions"][0] |= {"schema": {"openAPIV3Schema": schema}, "deprecated": False}
+    site.deploy(
+        manifest("batch/v1", "Job", "once", ns, spec={"template": {"spec": pod}}),
+        manifest("batch/v1", "CronJob", "daily", ns, spec={"schedule": "@daily", "jobTemplate": {"spec": {"template": {"spec": pod}}}}),
+        manifest("networking.k8s.io/v1", "NetworkPolicy", "np", ns, spec={"podSelector": {"matchLabels": {}}, "ingress": []}),
+        definition,
+        manifest(f"{group}/v1", "Route", "route", ns, rules=[{"to": "web"}]),
+    )
+    site.grant(["get", "list"], cluster_wide=True)
+    for flag in ("--exhaustive", "--context=viewer"):
+        assert outcome(site.diff("apps", flag)) == (0, {})
+
+
+def test_a_reader_sees_a_value_return_to_its_default(site):
+    spec = {"podSelector": {}, "ingress": [{"ports": [{"port": 53, "protocol": "UDP"}]}]}
+    site.deploy(manifest("networking.k8s.io/v1", "NetworkPolicy", "np", site.namespace, spec=spec))
+    site.edit("apps/networkpolicy-np.yaml", "      protocol: UDP\n", "")
+    site.grant(["get", "list"])
+    assert site.diff("apps", "--context=viewer").actions == {"NetworkPolicy/np": "configured"}

@@ -236,3 +236,64 @@ def test_a_live_artifact_generator_is_followed(site):
     site.applied(by=site.kustomization(path="./", sourceRef={"kind": "ExternalArtifact", "name": "shop"}))
     site.write("services/shop/conf.yaml", config_map("conf", ns))
     assert diff(site).actions == {"ConfigMap/conf": "created"}
+    artifact["copy"].append({"from": "@repo/extra.yaml", "to": "@artifact/"})
+    site.cluster.apply(manifest("source.extensions.fluxcd.io/v1beta1", "ArtifactGenerator", "split", ns, spec=spec))
+    site.write("extra.yaml", config_map("extra", ns))
+    assert len(diff(site, "apps", "--path=services/shop").actions) == 2
+
+
+def test_an_object_that_may_have_moved_to_a_broken_kustomization_is_not_deleted(site):
+    ns = site.namespace
+    deploy_tree(site, a=([config_map("moving", ns), config_map("going", ns)],), b=([],))
+    site.git("mv", "a/configmap-moving.yaml", "b/")
+    site.remove("a/configmap-going.yaml")
+    site.write("b/broken.yaml", "kind: [\n")
+    assert diff(site, "a").actions == {"ConfigMap/moving": "failed", "ConfigMap/going": "deleted"}
+
+
+def test_a_named_child_sees_optional_variables_that_a_sibling_creates(site):
+    optional = {"substitute": {"x": "y"}, "substituteFrom": [{"kind": "ConfigMap", "name": "vars", "optional": True}]}
+    deploy_tree(site, infra=([],), apps=([config_map("conf", site.namespace)], {"postBuild": optional}))
+    site.edit("apps/configmap-conf.yaml", "blue", "${colour:=blue}")
+    site.write("infra/vars.yaml", config_map("vars", site.namespace, {"colour": "red"}))
+    assert diff(site, "apps").actions == {"ConfigMap/conf": "configured"}
+
+
+def test_rotated_variables_that_are_not_decrypted_are_a_warning_for_their_users(site):
+    variables = secret("vars", site.namespace, {"a": "short"})
+    from_secret = {"postBuild": {"substituteFrom": [{"kind": "Secret", "name": "vars"}]}}
+    deploy_tree(site, infra=([variables], {"decryption": SOPS}), apps=([], from_secret))
+    site.encrypt("infra/secret-vars.yaml", secret("vars", site.namespace, {"a": "much longer"}))
+    assert f"only --decrypt shows what that does to {site.namespace}/apps" in diff(site, "apps").stderr
+
+
+def test_a_mistyped_spec_is_an_error_and_deletes_nothing(site):
+    deploy_tree(site, apps=([config_map("conf", site.namespace)],))
+    site.write("root/kustomization-apps.yaml", site.kustomization(prune="false"))
+    site.remove("apps/configmap-conf.yaml")
+    result = diff(site, "apps")
+    assert (result.code, result.actions) == (2, {}) and "spec.prune must be true or false" in result.stderr
+
+
+@pytest.fixture
+def self_managed(site):
+    root, apps = site.kustomization("root"), site.kustomization()
+    site.deploy(root, site.source, apps, by=root)
+    site.deploy(config_map("conf", site.namespace), by=apps)
+    site.edit("apps/configmap-conf.yaml", "blue", "red")
+    return site
+
+
+def test_a_root_that_breaks_or_repoints_itself_says_so(self_managed):
+    self_managed.edit("root/kustomization-root.yaml", "./root", "./typo")
+    broken = diff(self_managed)
+    assert (broken.code, broken.actions) == (2, {"ConfigMap/conf": "configured"}) and "cannot build typo" in broken.stderr
+    self_managed.edit("root/kustomization-root.yaml", "./typo", "./root")
+    self_managed.edit("root/gitrepository-fleet.yaml", "git.example.test", "elsewhere.example.test")
+    assert diff(self_managed).actions == {"GitRepository/fleet": "configured"}
+
+
+def test_a_root_that_prunes_itself_takes_everything_along(self_managed):
+    self_managed.remove("root/kustomization-root.yaml")
+    result = diff(self_managed)
+    assert set(result.actions.values()) == {"deleted"} and len(result.entries) == 4

@@ -135,3 +135,10 @@ def test_exclusions_merging_archives_and_path_patterns(repo):
 def test_a_rule_that_leads_nowhere_or_outside_is_an_error(repo, source, destination, complaint):
     result = generated(repo, {"from": source, "to": destination})
     assert result.code == 2 and complaint in result.stderr
+
+
+def test_a_root_of_any_name_is_built_once(repo):
+    root = repo.kustomization("cluster", path="./clusters/prod")
+    repo.write("clusters/prod/all.yaml", repo.source, root)
+    built = repo.run("build", "--dry-run").objects
+    assert [m["metadata"]["labels"]["kustomize.toolkit.fluxcd.io/name"] for m in built.values()] == ["cluster"] * 2

@@ -159,3 +159,17 @@ def test_the_flag_beats_the_policy_in_the_file_which_flux_does_not_know(repo):
     skipped = repo.run(*command)
     assert (skipped.code, set(skipped.objects)) == (0, {"ConfigMap/conf"}) and "Flux's CRD lacks" in skipped.stderr
     assert repo.run(*command, "--failure-policy=fail").code == 2
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda text: text.replace("---\n", ""), lambda text: text[: text.index("    lastmodified")]],
+    ids=["a lost separator", "a lost end"],
+)
+def test_objects_that_damage_has_swallowed_are_not_deleted(site, damage):
+    objects = [secret(name, site.namespace, {"key": "1"}) for name in "ab"]
+    text = site.encrypt("apps/all.yaml", *objects).read_text()
+    patch = '[{"op": "add", "path": "/metadata/annotations", "value": {"a": "b"}}]'
+    apply(site, *objects, patches=[{"target": {"kind": "Secret"}, "patch": patch}])
+    site.write("apps/all.yaml", damage(text))
+    assert site.diff("apps", "--failure-policy=skip").actions == {"Secret/a": "skipped", "Secret/b": "skipped"}

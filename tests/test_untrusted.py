@@ -137,3 +137,10 @@ def test_no_escape_sequence_reaches_the_terminal(site):
     for command in (*commands, ["build", "apps"], ["build", "--path=other"]):
         output = site.run(*command).output
         assert output and not set(output) & set("\x1b\x07\x9b\r") and "\nerror: forged" not in output
+
+
+def test_odd_ignore_rules_neither_crash_nor_hang(repo):
+    repo.write(f"apps/{'a' * 80}.yaml", config_map("conf", "shop"))
+    repo.write(".sourceignore", "[z-a]\n[[:alpha:]].yaml\n" + "*a" * 20 + "*b\n")
+    result = build(repo)
+    assert ("ConfigMap/conf" in result.objects and not result.stderr) or "takes too long" in result.stderr

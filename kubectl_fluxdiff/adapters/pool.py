@@ -6,6 +6,7 @@ import logging
 import os
 import ssl
 import warnings
+from collections.abc import Iterable
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import urllib3
@@ -15,6 +16,14 @@ from kubectl_fluxdiff.adapters.kubernetes_package import Configuration, RESTClie
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.documents import to_base64
 from kubectl_fluxdiff.errors import ClusterError
+
+
+class _SharedContext(ssl.SSLContext):
+    def set_alpn_protocols(self, alpn_protocols: Iterable[str]) -> None:
+        """urllib3 sets these for each connection, which frees the list that another thread's handshake is copying.
+
+        Without ALPN, servers speak HTTP/1.1, which is all that urllib3 would ask for.
+        """
 
 
 def open_pool(
@@ -50,7 +59,7 @@ def silence_urllib3() -> None:
 
 def _tls_context(connection: Connection, certificate: ClientCertificate | None, runtime: Runtime) -> ssl.SSLContext:
     # Not create_default_context: from Python 3.13 its strict X.509 flags refuse older cluster CAs that Go accepts.
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = _SharedContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     # As in Go, any certificate given as an authority ends a chain, and a common name is no host name.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN

@@ -25,6 +25,7 @@ from kubectl_fluxdiff.render.renderer import Renderer, RenderOptions
 from kubectl_fluxdiff.sops.decryptor import Decryptor
 
 KUSTOMIZATION_WORDS = ("kustomization", "kustomizations", "ks")
+_SOURCE_KINDS = ("GitRepository", "OCIRepository", "Bucket", "ExternalArtifact", "HelmChart")
 _ASSIGNMENT = re.compile(r"""\s*(?:export\s+)?(\w+)\s*=\s*(?:"(.*)"|'(.*)'|(.*?))\s*""")
 _EXTRA_SECONDS_PER_KUBECTL_START = 0.07
 _SECONDS_WORTH_SAVING = 0.5
@@ -110,10 +111,14 @@ class Wiring:
 
 
 def _local_source(entry: str) -> tuple[ObjectId, Path]:
-    source, equals, path = entry.partition("=")
-    if not equals or source.count("/") != 2:
-        raise FluxdiffError(f"--local-sources takes Kind/namespace/name=PATH, not {entry!r}")
-    return ObjectId(SOURCE_GROUP, *source.split("/")), folder_of("--local-sources", path)
+    source, _, path = entry.partition("=")
+    typed, *place = source.split("/")
+    kind = next((kind for kind in _SOURCE_KINDS if kind.lower() == typed.lower()), None)
+    if not (kind and path) or len(place) != 2:
+        raise FluxdiffError(
+            f"--local-sources takes Kind/namespace/name=PATH, as in GitRepository/ns/name=., not {entry!r}"
+        )
+    return ObjectId(SOURCE_GROUP, kind, *place), folder_of("--local-sources", path)
 
 
 def _given_variables(options: RenderingOptions) -> dict[str, str]:

@@ -39,7 +39,7 @@ class Diff:
         self._selected = selected
         self._baseline = baseline
         self._releases = releases
-        self._ownership = Ownership(fleet.members, selected, baseline)
+        self._ownership = Ownership(fleet, selected, baseline)
         self._changed: set[ObjectId] = set()
         self._pruner = Pruner(baseline, self._ownership)
 
@@ -84,10 +84,9 @@ class Diff:
                     reason = "it is deleted, and spec.kubeConfig puts its objects in another cluster"
                     section.member = replace(section.member, skip_reason=reason)
                     continue
-                listed = {outcome.id for outcome in section.outcomes}
-                section.outcomes += [
-                    outcome for outcome in self._pruner.cascade(kustomization) if outcome.id not in listed
-                ]
+                # One that deletes itself, and its descendants, were rendered as if they would stay.
+                self._ownership.withdraw(id)
+                section.outcomes = self._pruner.cascade(kustomization)
                 pending += deleted_children(section.outcomes)
 
     def _finish(self, section: _Section) -> tuple[KustomizationReport, list[Problem]]:
@@ -107,7 +106,7 @@ class Diff:
         id = member.kustomization.shown_id
         report = KustomizationReport(
             id,
-            member.kustomization.shown_path,
+            member.shown_path,
             tuple(entry for entry, _ in entries),
             rendering.conditions,
             member.skip_reason,

@@ -1,19 +1,23 @@
 """Objects that two Kustomizations claim, or that pass from one to another."""
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 
 from kubectl_fluxdiff.compare.baseline import Baseline
 from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.discover.fleet import Fleet
 from kubectl_fluxdiff.discover.member import Member
+from kubectl_fluxdiff.documents import to_bytes
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.report import Action
 
 
 class Ownership:
-    def __init__(self, members: Mapping[ObjectId, Member], selected: list[Member], baseline: Baseline) -> None:
-        self._members = members
+    def __init__(self, fleet: Fleet, selected: list[Member], baseline: Baseline) -> None:
+        self._fleet = fleet
+        self._members = members = fleet.members
         self._baseline = baseline
         self._selected = {member.id for member in selected}
         self._claims: dict[tuple[object, ObjectId], list[ObjectId]] = defaultdict(list)
@@ -33,6 +37,24 @@ class Ownership:
             for owner in owners
             if other.name == id.name and other.type == id.type and where == cluster
         ]
+
+    def withdraw(self, owner: ObjectId) -> None:
+        """A Kustomization that is deleted claims nothing."""
+        member = self._members.get(owner)
+        for rendered in member.objects if member else ():
+            self._claims[_cluster_of(member), self._baseline.identify(rendered.id)].remove(owner)
+
+    def possible_claimant(self, id: ObjectId) -> ObjectId | None:
+        """A Kustomization that could not be rendered, and whose files name the object."""
+        name = re.compile(rb"(?<![\w.-])%b(?![\w.-])" % re.escape(to_bytes(id.name)))
+        return next(
+            (owner for owner, text in self._unrendered.items() if to_bytes(id.kind) in text and name.search(text)), None
+        )
+
+    @cached_property
+    def _unrendered(self) -> dict[ObjectId, bytes]:
+        failed = [member for member in self._members.values() if member.rendering and member.rendering.failed]
+        return {member.id: b"\n".join(self._fleet.likely_inputs(member)) for member in failed}
 
     def is_selected(self, owner: ObjectId) -> bool:
         return owner in self._selected

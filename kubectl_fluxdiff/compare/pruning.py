@@ -70,6 +70,9 @@ class Pruner:
                 return replace(self._ownership.moved(moved, owner, claimants[0]), before=None) if was_its else None
             if reason := reason_to_keep(current):
                 return replace(outcome, action=Action.SKIPPED, notes=(reason,))
+            if (other := self._ownership.possible_claimant(id)) and other != owner:
+                note = f"it left this Kustomization, maybe for {other.key}, which could not be rendered"
+                return replace(outcome, action=Action.FAILED, notes=(note,))
             return replace(outcome, warnings=(_TAKES_ALONG[id.type],) if id.type in _TAKES_ALONG else ())
 
         stale = [

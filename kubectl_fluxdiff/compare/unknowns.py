@@ -1,7 +1,9 @@
 """Comparing values that we lack: ciphertext, unknown variables, and what a chart generates."""
 
+import glob
 import re
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any
 
 from kubectl_fluxdiff.documents import (
@@ -110,7 +112,7 @@ def _rules_out(unknown: Unknown, value: Any, manifest: Json) -> bool:
         return unknown.cause is Cause.VARIABLE or (None not in (unknown.sizes, value.sizes) and _apart(unknown, value))
     text = (from_base64(value) or "") if unknown.in_base64 else leaf_text(value)
     if unknown.literals:
-        return not re.fullmatch(".*".join(map(re.escape, unknown.literals)), text, re.DOTALL)
+        return not fnmatchcase(text, "*".join(map(glob.escape, unknown.literals)))
     id = ObjectId.of(manifest)
     respelled = is_typed(id) and id.type != CONFIG_MAP and not is_secret(manifest) and _QUANTITY.fullmatch(text)
     if unknown.sizes is None or respelled or not isinstance(value, str | int):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
-from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff import patterns, yamlio
 from kubectl_fluxdiff.adapters.archives import unpack
 from kubectl_fluxdiff.adapters.trees import Entry, Tree
 from kubectl_fluxdiff.discover.assembled import AssembledTree
@@ -138,7 +138,8 @@ def _matches_at_any_level(path: str, pattern: str) -> bool:
 
     steps = path.split("/")
     flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.FORCEUNIX
-    return any(glob.globmatch("/".join(steps[:depth]), pattern, flags=flags) for depth in range(len(steps), 0, -1))
+    expressions, _ = glob.translate(pattern, flags=flags)
+    return any(patterns.search(e, "/".join(steps[:depth])) for e in expressions for depth in range(len(steps), 0, -1))
 
 
 def _is_excluded(path: str, base: str, pattern: str) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kubectl_fluxdiff.adapters.trees import Entry, Tree
 from kubectl_fluxdiff.discover.checkout import Checkout
+from kubectl_fluxdiff.discover.fleet import Fleet
 from kubectl_fluxdiff.discover.sources import BOOTSTRAP_SOURCE
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
@@ -15,7 +16,23 @@ from kubectl_fluxdiff.paths import is_within
 DECLARES_KUSTOMIZATION = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v\d")
 
 
-def bootstrap_kustomization(path: str) -> Kustomization:
+def start_from_cluster_path(fleet: Fleet, folder: Path | None) -> None:
+    checkout, folders = fleet.sources.checkout, fleet.sources.locations.folders
+    folder = folder or _find_cluster_path(checkout)
+    root = _bootstrap_kustomization(f"./{folder.relative_to(checkout.root_of(folder)).as_posix()}")
+    others, fleet.roots = fleet.roots, {root.id: root}
+    folders.setdefault(root.id, folder)
+    # The folder may declare its own root, under any name.
+    fleet.settle()
+    declared = [Kustomization(child.content, child.masked) for child in fleet.members[root.id].children()]
+    own = [k for k in declared if k.folder == root.folder and k.source.kind == root.source.kind]
+    if own and all(k.id != root.id for k in declared):
+        root = own[0]
+        folders.setdefault(root.id, folder)
+    fleet.roots = {root.id: root, **others}
+
+
+def _bootstrap_kustomization(path: str) -> Kustomization:
     """The root that `flux bootstrap` creates. It serves until the folder declares its own."""
     return Kustomization(
         {
@@ -31,7 +48,7 @@ def bootstrap_kustomization(path: str) -> Kustomization:
     )
 
 
-def find_cluster_path(checkout: Checkout) -> Path:
+def _find_cluster_path(checkout: Checkout) -> Path:
     tree = checkout.files()
     candidates = _bootstrapped(tree) or _conventional(tree) or _holding_kustomizations(tree)
     if len(candidates) == 1:

@@ -1,20 +1,22 @@
 """The Kustomizations of a run. They declare each other's specs, sources and variables, so rendering repeats."""
 
+import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from kubectl_fluxdiff import limits
+from kubectl_fluxdiff.adapters.trees import Entry
 from kubectl_fluxdiff.concurrency import parallel_map
 from kubectl_fluxdiff.discover.catalog import Catalog
 from kubectl_fluxdiff.discover.hashed_names import adopt_names
 from kubectl_fluxdiff.discover.member import Member
 from kubectl_fluxdiff.discover.sources import NotLocalError, Sources
+from kubectl_fluxdiff.discover.spec_check import check_spec
 from kubectl_fluxdiff.discover.variables import variables_of
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import (
     CONFIG_MAP,
-    KUSTOMIZATION,
     SECRET,
     ObjectId,
     exclusion_marker,
@@ -24,7 +26,9 @@ from kubectl_fluxdiff.model.objects import (
 )
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
+from kubectl_fluxdiff.render.post_build import inherited_secrets
 from kubectl_fluxdiff.render.renderer import Renderer
+from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 
 _ROUNDS = 3 * limits.KUSTOMIZATION_DEPTH
 
@@ -74,6 +78,20 @@ class Fleet:
             member = self.members[member.parent]
             seen.add(member.id)
             yield member
+
+    def likely_inputs(self, member: Member) -> list[bytes]:
+        """The files of its build or, where those cannot be listed, the manifests in its folder."""
+        target = member.target
+        with contextlib.suppress(FluxdiffError):
+            return list(self.renderer.plan(target).files.values()) if target else []
+        with contextlib.suppress(FluxdiffError):
+            if target and target.tree.kind(target.folder) is Entry.FOLDER:
+                return [
+                    target.tree.read(path)
+                    for path in target.tree.walk(target.folder)
+                    if path.endswith((".yaml", ".yml"))
+                ]
+        return []
 
     def version_of(self, id: ObjectId) -> str | None:
         declared = self.catalog.declared.get(id)
@@ -145,15 +163,20 @@ class Fleet:
             )
             return replace(member, skip_reason=reason)
         try:
+            check_spec(kustomization)
             target = self.sources.target(kustomization)
             self._check_depth(member)
             return replace(member, target=target, variables=variables_of(kustomization, self.catalog, self.given))
-        except NotLocalError as error:
-            return replace(member, skip_reason=error.message)
         except ClusterError:
             raise
         except FluxdiffError as error:
-            return replace(member, rendering=Rendering.failure(Problem.of(error)))
+            message = KnownSecrets(inherited_secrets(kustomization)).hide_in_message(error.message)
+            if not isinstance(error, NotLocalError):
+                return replace(member, rendering=Rendering.failure(Problem.error(message, error.file, error.line)))
+            # One that points its own source elsewhere does so from this checkout, and that is the change to show.
+            earlier = self.members.get(member.id)
+            repoints = earlier and earlier.rendering and kustomization.source in earlier.rendering.by_id
+            return earlier if earlier and repoints else replace(member, skip_reason=message)
 
     def _check_depth(self, member: Member) -> None:
         chain = [ancestor.kustomization for ancestor in self.ancestors(member)]
@@ -186,11 +209,12 @@ class Fleet:
     def _publish(self) -> None:
         """Let the next round see what this one declares."""
         declared: dict[ObjectId, RenderedObject] = {}
-        self._declarers = {}
+        declarers = {}
         for member in self.members.values():
-            for rendered in member.objects if not member.kustomization.spec.get("kubeConfig") else ():
-                if declared.setdefault(rendered.id, rendered) is rendered and rendered.id.type == KUSTOMIZATION:
-                    self._declarers[rendered.id] = member.id
+            for rendered in self._declarations(member):
+                if declared.setdefault(rendered.id, rendered) is rendered:
+                    declarers[rendered.id] = member.id
+        self._declarers = declarers
         self.catalog.declare(declared)
         self.catalog.pruned = frozenset(
             id
@@ -200,6 +224,15 @@ class Fleet:
             if id.type in (CONFIG_MAP, SECRET) and id not in declared and id in self.catalog.consulted
             if (live := self.catalog.live(id)) and not member.kustomization.reason_to_keep(live)
         )
+
+    def _declarations(self, member: Member) -> Iterable[RenderedObject]:
+        if member.kustomization.spec.get("kubeConfig"):
+            return ()
+        if member.rendering and not member.rendering.failed:
+            return member.objects
+        # What it said of itself may be why it fails now. Taking that back would mend it, and so on for ever.
+        own = (member.id, member.kustomization.source, *(id for id, _ in member.kustomization.variable_sources))
+        return [self.catalog.declared[id] for id in own if self._declarers.get(id) == member.id]
 
 
 def _inputs(member: Member) -> object:

@@ -32,6 +32,13 @@ class Member:
         return self.rendering.objects if self.rendering else ()
 
     @property
+    def shown_path(self) -> str:
+        """The folder that was built, which --path may have chosen."""
+        if self.target is None or self.target.folder == self.kustomization.folder:
+            return self.kustomization.shown_path
+        return f"./{self.target.folder}"
+
+    @property
     def is_complete(self) -> bool:
         return self.rendering is not None and self.rendering.gap is None
 

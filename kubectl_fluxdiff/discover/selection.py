@@ -10,7 +10,7 @@ from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.trees import read_file
 from kubectl_fluxdiff.concurrency import parallel_map, warm_up
-from kubectl_fluxdiff.discover.cluster_path import bootstrap_kustomization, find_cluster_path
+from kubectl_fluxdiff.discover.cluster_path import start_from_cluster_path
 from kubectl_fluxdiff.discover.fleet import Fleet
 from kubectl_fluxdiff.discover.member import Member
 from kubectl_fluxdiff.documents import Json, mapping_at, merge_maps
@@ -81,8 +81,8 @@ class Selection:
         self.fleet.settle()
         while not self._whole and self._cluster and self.include(self._owners_of_consulted()):
             pass
-        if any(member.rendering and member.rendering.failed and not member.target for member in self.members()):
-            self.widen()  # A missing source of variables may be new in another Kustomization.
+        if not self._whole and (any(m.removed for m in self.members()) or self._misses_something()):
+            self.widen()
 
     def include(self, ids: Iterable[ObjectId]) -> bool:
         """Render these live Kustomizations too. False if there was none to add."""
@@ -126,7 +126,7 @@ class Selection:
         reasons = "".join(f"\n  {member.id.key}: {member.skip_reason}" for member in members[:10])
         reasons += "".join(f"\n  {m.id.key} could not be rendered: {_first_error(m)}" for m in failures[:10])
         where = "the cluster or the checkout" if self._cluster else "the checkout"
-        if query.name and not members:
+        if query.name and not members and not (query.selector and self._subject()):
             raise FluxdiffError(
                 f"no Kustomization {query.name} in {where} (namespace {' or '.join(query.namespaces)}){reasons}"
             )
@@ -150,13 +150,18 @@ class Selection:
             for a in self.fleet.ancestors(m)
             if a.id not in ids
         }
-        return self.problems + [
-            Problem.warning(
-                f"its parent {id.key} could not be rendered, so its live spec was used: {_first_error(parent)}"
-            )
-            for id, parent in parents.items()
-            if parent.rendering and parent.rendering.failed
-        ]
+        problems = list(self.problems)
+        for id, parent in parents.items():
+            if parent.rendering and parent.rendering.failed:
+                message = (
+                    f"its parent {id.key} could not be rendered, so its live spec was used: {_first_error(parent)}"
+                )
+                problems.append(Problem.warning(message))
+            if parent.kustomization.spec.get("suspend"):
+                problems.append(
+                    Problem.warning(f"its parent {id.key} is suspended: a new spec waits until that is resumed")
+                )
+        return problems
 
     def _is_selected(self, member: Member) -> bool:
         query = self.query
@@ -234,16 +239,21 @@ class Selection:
 
         return list(filter(None, map(owner, sorted(self.fleet.catalog.consulted))))
 
+    def _misses_something(self) -> bool:
+        """A source or variables that neither the cluster nor the rendered have may be new in another Kustomization."""
+        catalog = self.fleet.catalog
+        with contextlib.suppress(ApiError):
+            return any(
+                id not in catalog.declared and catalog.live(id) is None for id in sorted(catalog.consulted)
+            ) or bool(catalog.pruned)
+        return False
+
     def _open_whole(self) -> None:
-        self._whole = True
         if self._cluster:
             self.fleet.add_live(self._list_live())
-            return
-        sources = self.fleet.sources
-        folder = self.query.cluster_path or find_cluster_path(sources.checkout)
-        root = bootstrap_kustomization(f"./{folder.relative_to(sources.checkout.root_of(folder)).as_posix()}")
-        self.fleet.roots = {root.id: root, **self.fleet.roots}
-        sources.locations.folders.setdefault(root.id, folder)
+        else:
+            start_from_cluster_path(self.fleet, self.query.cluster_path)
+        self._whole = True
 
     def _list_everywhere(self) -> list[Json]:
         resource = self._cluster and self._cluster.resource(KUSTOMIZATION)

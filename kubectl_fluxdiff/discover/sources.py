@@ -50,7 +50,7 @@ class Sources:
     def target(self, kustomization: Kustomization, commit: str | None = None) -> Target:
         """What to build. With `commit`, as it was then, or NotLocalError if git lacks that commit."""
         folder = self.locations.folders.get(kustomization.id)
-        if folder is None:
+        if folder is None or self._is_assembled_from(kustomization, folder):
             return Target(self.tree(kustomization.source, commit), kustomization.folder, kustomization)
         source, path = kustomization.source, kustomization.folder
         root = self.locations.sources.get(source)
@@ -65,6 +65,17 @@ class Sources:
             self._implied[source] = root
         tree = self._artifact(source, self._spec_if_readable(source), root, commit, ())
         return Target(tree, clamp(folder.relative_to(root).as_posix()), kustomization)
+
+    def _is_assembled_from(self, kustomization: Kustomization, folder: Path) -> bool:
+        """Whether `folder` is where an ArtifactGenerator takes the Kustomization's files from, or some of them."""
+        if kustomization.source.kind != "ExternalArtifact" or not folder.is_relative_to(self.checkout.root):
+            return False
+        try:
+            tree = self.tree(kustomization.source)
+        except NotLocalError:
+            return False
+        files = tree.walk(kustomization.folder) if tree.kind(kustomization.folder) is Entry.FOLDER else ()
+        return any((self.checkout.root / tree.origin(path)).is_relative_to(folder) for path in files)
 
     def default_artifact(self, root: Path) -> Tree:
         return self._artifact(BOOTSTRAP_SOURCE, {}, root, None, ())
@@ -81,6 +92,8 @@ class Sources:
     def _resolve(self, id: ObjectId, commit: str | None, via: tuple[ObjectId, ...]) -> Tree:
         if root := self.locations.sources.get(id) or self._implied.get(id):
             return self._artifact(id, self._spec_if_readable(id), root, commit, via)
+        if not (id.kind and id.name):
+            raise FluxdiffError("its sourceRef needs a kind and a name")
         if id.kind == "ExternalArtifact":
             return self._generated(id, commit, via)
         if id.type != GIT_REPOSITORY:
@@ -103,6 +116,8 @@ class Sources:
     def pin(self, id: ObjectId) -> str | None:
         """The fixed revision that a source follows, which no merge moves."""
         reference = mapping_at(self._spec_if_readable(id), "ref") if id.type == GIT_REPOSITORY else {}
+        if text_at(reference, "name").startswith("refs/tags/"):
+            return f"tag {reference['name'].removeprefix('refs/tags/')}"
         return next(
             (f"{field} {reference[field]}" for field in ("commit", "semver", "tag") if reference.get(field)), None
         )

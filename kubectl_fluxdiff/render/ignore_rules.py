@@ -2,8 +2,12 @@
 
 import fnmatch
 import re
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
+
+from kubectl_fluxdiff import patterns
 
 _VERSION_CONTROL = [".git/", ".gitignore", ".gitmodules", ".gitattributes"]
 _DEFAULTS = [
@@ -16,6 +20,7 @@ _BUILT_IN = re.compile("|".join(fnmatch.translate(name) for name in (*_VERSION_C
 DEFAULT_RANK = -2
 _VERSION_CONTROL_RANK = -1
 SPEC_RANK = 10_000
+_STARS_THAT_ARE_QUICK = 2
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class Rule:
     order: tuple[int, int]
     hides: bool
     description: str
-    pattern: re.Pattern[str] = _BUILT_IN
+    matches: Callable[[str], object] = _BUILT_IN.match
     folder: str = ""
 
 
@@ -34,12 +39,15 @@ def parse_rules(lines: Iterable[str], where: str, folder: str = "", rank: int = 
         from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
 
         try:
-            pattern = GitIgnoreBasicPattern(line)
-        except ValueError:
+            with warnings.catch_warnings(action="ignore"):
+                pattern = GitIgnoreBasicPattern(line)
+        except (ValueError, re.error):
             continue  # Like git, Flux lets a malformed pattern match nothing.
         if pattern.regex is not None:
             description = f"the rule `{line.strip()}` {where.replace('{line}', str(number))}"
-            rules.append(Rule((rank, number), bool(pattern.include), description, pattern.regex, folder))
+            may_backtrack = len(re.findall(r"\*+", line)) > _STARS_THAT_ARE_QUICK
+            matches = partial(patterns.search, pattern.regex.pattern) if may_backtrack else pattern.regex.search
+            rules.append(Rule((rank, number), bool(pattern.include), description, matches, folder))
     return rules
 
 
@@ -56,7 +64,7 @@ def built_in_rule(name: str, is_folder: bool) -> Rule | None:
 def matching(rules: Iterable[Rule], path: str, is_folder: bool) -> list[Rule]:
     """Those that match `path` itself. A rule that matches a folder also holds for all that is in it."""
     spelled = path + "/" * is_folder
-    return [rule for rule in rules if rule.pattern.search(spelled.removeprefix(f"{rule.folder}/"))]
+    return [rule for rule in rules if rule.matches(spelled.removeprefix(f"{rule.folder}/"))]
 
 
 def winner(rules: Iterable[Rule | None]) -> Rule | None:

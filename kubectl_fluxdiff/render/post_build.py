@@ -30,7 +30,7 @@ def inherited_secrets(kustomization: Kustomization | None) -> set[str]:
     """Secret values that a parent put in the spec, other than as variables: they may reach any field."""
     if kustomization is None or kustomization.masked is None:
         return set()
-    real, twin = (merge_maps(m, {"spec": {"postBuild": None}}) for m in (kustomization.manifest, kustomization.masked))
+    real, twin = (merge_maps(m, {"spec": {"postBuild": {"substitute": None}}}) for m in (kustomization.manifest, kustomization.masked))
     return set(hidden_values(real, twin, whole=False))
 
 

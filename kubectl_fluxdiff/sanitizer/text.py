@@ -13,7 +13,7 @@ _DISTINCTIVE = 6
 """From this length on, a value is hidden wherever it turns up. A shorter one would blank unrelated text."""
 _QUOTED = re.compile(r'"((?:[^"\\\n]|\\.)+)"|`([^`\n]+)`|\'([^\'\n]+)\'|(?<=Value:)([^}]+)|(?<=[vV]alue: )([\w.-]+)')
 _DUMPED_INPUT = re.compile(
-    r"(with config: |in object |resource\.Resource|patch:? |bytes: |from \[|line |unmarshal !!\w+ )"
+    r"(with config: |interface \{\}|in object |resource\.Resource|patch:? |bytes: |from \[|line |unmarshal !!\w+ )"
     r'(?:`.*`|\{.*\}|"(?:[^"\\]|\\.)*"|map\[.*\])',
     re.DOTALL,
 )
@@ -118,5 +118,7 @@ def _spellings(value: str) -> set[str]:
     escaped = {json.dumps(value, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)}
     escaped |= {spelling.translate(_GO_JSON_ESCAPES) for spelling in escaped}
     lines = {line.strip() for line in value.splitlines() if len(line.strip()) >= _DISTINCTIVE}
-    encoded = {to_base64(value)} if len(value) >= 4 else set()
+    whole = to_base64(value)
+    # Kustomize breaks base64 into lines of 70.
+    encoded = {whole, *(whole[start : start + 70] for start in range(0, len(whole), 70))} if len(value) >= 4 else set()
     return {value, value.strip("\"' \r\n") or value, *escaped, *lines, *encoded}

@@ -38,14 +38,19 @@ class CreationRules:
 
     def _match(self, config: str, path: str) -> CreationRule | None:
         file = self._tree.origin(config)
-        rules = self._configs.get(
-            config, lambda: mappings_at(yamlio.load(self._tree.read(config), file), "creation_rules")
-        )
+        rules = self._configs.get(config, lambda: _read_rules(self._tree.read(config), file))
         try:
             rule = next((rule for rule in rules if patterns.search(text_at(rule, "path_regex"), path)), None)
         except FluxdiffError as error:
             raise FluxdiffError(error.message, file=file) from None
         return None if rule is None else CreationRule(file, frozenset(_recipients(rule)))
+
+
+def _read_rules(content: bytes, file: str) -> list[Json]:
+    config = yamlio.load(content, file) or {}
+    if not isinstance(config, dict) or not isinstance(config.get("creation_rules") or [], list):
+        raise FluxdiffError("it must be a mapping whose creation_rules is a list", file=file)
+    return mappings_at(config, "creation_rules")
 
 
 def comparable(recipient: str) -> str:
