@@ -236,7 +236,9 @@ def test_copies_of_a_rotated_secret_in_other_fields_and_names_are_hidden(site):
         web["spec"]["template"]["spec"]["serviceAccountName"] = name
         return web, config_map(f"of-{name}", ns)
 
-    site.write("apps/all.yaml", *objects("${name}"), manifests.manifest("v1", "Secret", "typo", ns, stringdata={"a": "canary"}))
+    site.write(
+        "apps/all.yaml", *objects("${name}"), manifests.manifest("v1", "Secret", "typo", ns, stringdata={"a": "canary"})
+    )
     site.applied(*objects("canary-old"), by=site.kustomization(postBuild=FROM_VARIABLES))
     assert "configmap/of-*** deleted" in assert_clean(site, ["diff", "apps"])[0].stdout
 

@@ -281,8 +281,16 @@ def test_objects_that_the_server_fills_in_or_trims_are_clean_for_every_account(s
     definition["spec"]["versions"][0] |= {"schema": {"openAPIV3Schema": schema}, "deprecated": False}
     site.deploy(
         manifest("batch/v1", "Job", "once", ns, spec={"template": {"spec": pod}}),
-        manifest("batch/v1", "CronJob", "daily", ns, spec={"schedule": "@daily", "jobTemplate": {"spec": {"template": {"spec": pod}}}}),
-        manifest("networking.k8s.io/v1", "NetworkPolicy", "np", ns, spec={"podSelector": {"matchLabels": {}}, "ingress": []}),
+        manifest(
+            "batch/v1",
+            "CronJob",
+            "daily",
+            ns,
+            spec={"schedule": "@daily", "jobTemplate": {"spec": {"template": {"spec": pod}}}},
+        ),
+        manifest(
+            "networking.k8s.io/v1", "NetworkPolicy", "np", ns, spec={"podSelector": {"matchLabels": {}}, "ingress": []}
+        ),
         definition,
         manifest(f"{group}/v1", "Route", "route", ns, rules=[{"to": "web"}]),
     )

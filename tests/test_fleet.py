@@ -287,7 +287,10 @@ def self_managed(site):
 def test_a_root_that_breaks_or_repoints_itself_says_so(self_managed):
     self_managed.edit("root/kustomization-root.yaml", "./root", "./typo")
     broken = diff(self_managed)
-    assert (broken.code, broken.actions) == (2, {"ConfigMap/conf": "configured"}) and "cannot build typo" in broken.stderr
+    assert (broken.code, broken.actions) == (
+        2,
+        {"ConfigMap/conf": "configured"},
+    ) and "cannot build typo" in broken.stderr
     self_managed.edit("root/kustomization-root.yaml", "./typo", "./root")
     self_managed.edit("root/gitrepository-fleet.yaml", "git.example.test", "elsewhere.example.test")
     assert diff(self_managed).actions == {"GitRepository/fleet": "configured"}

@@ -21,10 +21,10 @@ import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from kubectl_fluxdiff.adapters import credentials, kubeconfig
-from kubectl_fluxdiff.adapters.kubeconfig import ConnectionFlags, load_connection
+from kubectl_fluxdiff.adapters.connection import credentials, kubeconfig
+from kubectl_fluxdiff.adapters.connection.kubeconfig import ConnectionFlags, load_connection
+from kubectl_fluxdiff.adapters.connection.transport import Transport
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.adapters.transport import Transport
 from kubectl_fluxdiff.errors import ApiError, ClusterError
 from tests.support.proxy import FaultProxy, answer
 from tests.support.servers import Issuer, Tunnel
@@ -231,7 +231,7 @@ class TestFiles:
         assert problem in failure()
 
     def test_loading_it_imports_no_client(self):
-        script = "import sys, kubectl_fluxdiff.adapters.kubeconfig; print(*sys.modules)"
+        script = "import sys, kubectl_fluxdiff.adapters.connection.kubeconfig; print(*sys.modules)"
         modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
 
         assert not {"kubernetes", "urllib3", "ssl"} & set(modules)

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kubectl_fluxdiff.adapters import transport as transport_module
-from kubectl_fluxdiff.adapters.kubeconfig import ConnectionFlags, load_connection
+from kubectl_fluxdiff.adapters.connection import transport as transport_module
+from kubectl_fluxdiff.adapters.connection.kubeconfig import ConnectionFlags, load_connection
+from kubectl_fluxdiff.adapters.connection.transport import Transport
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.adapters.transport import Transport
 from kubectl_fluxdiff.errors import ApiError, ClusterError
 from tests.support.proxy import FaultProxy, answer, cut_body, drip, gather, go_down, reset, stall, with_query
 

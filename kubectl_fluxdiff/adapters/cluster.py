@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from kubectl_fluxdiff.adapters.kubeconfig import Connection
+from kubectl_fluxdiff.adapters.connection.kubeconfig import Connection
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.concurrency import Once, parallel_map
 from kubectl_fluxdiff.documents import Json, list_at, mappings_at, text_at
@@ -13,7 +13,7 @@ from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION, SOURCE_GROUP, Kind, ObjectId, api_version, version_of
 
 if TYPE_CHECKING:
-    from kubectl_fluxdiff.adapters.transport import Transport
+    from kubectl_fluxdiff.adapters.connection.transport import Transport
 
 FIELD_MANAGER = "kustomize-controller"
 _PAGE_SIZE = 500
@@ -117,7 +117,7 @@ class Cluster:
     def _transport(self) -> "Transport":
         def connect() -> "Transport":
             # Importing the client takes longer than most builds, so it waits until a build is under way.
-            from kubectl_fluxdiff.adapters.transport import Transport
+            from kubectl_fluxdiff.adapters.connection.transport import Transport
 
             return Transport(self.connection, self._runtime, self.concurrency)
 

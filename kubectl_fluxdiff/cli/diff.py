@@ -1,6 +1,7 @@
 """`kubectl fluxdiff diff`"""
 
 import os
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -15,10 +16,16 @@ from kubectl_fluxdiff.printers.markdown import markdown
 from kubectl_fluxdiff.printers.name import name_lines
 from kubectl_fluxdiff.printers.problems import problems_of
 from kubectl_fluxdiff.printers.structured import diff_document, serialise
+from kubectl_fluxdiff.printers.terminal import Line
 from kubectl_fluxdiff.printers.text import text_lines
 from kubectl_fluxdiff.report import CHANGES, Action, DiffReport
 
 Format = Literal["text", "flux", "name", "json", "yaml", "markdown"]
+_PRINTERS: dict[str, Callable[[DiffReport], str | Iterable[Line]]] = {
+    "flux": flux_lines,
+    "name": name_lines,
+    "markdown": markdown,
+}
 
 
 def diff(
@@ -65,9 +72,7 @@ def diff(
         session.console.result(external or "")
         session.console.result(text_lines(report, diffs=external is None))
     else:
-        session.console.result(
-            markdown(report) if output == "markdown" else flux_lines(report) if output == "flux" else name_lines(report)
-        )
+        session.console.result(_PRINTERS[output](report))
     return 2 if report.has_errors else 1 if failing & report.summary().keys() else 0
 
 
@@ -79,8 +84,8 @@ def _compare(
     cluster = session.cluster if base is None else None
     selection = wiring.selection(name, cluster)
     # These load while the first build runs.
-    from kubectl_fluxdiff.compare.cluster_baseline import ClusterBaseline
     from kubectl_fluxdiff.compare.diff import Diff
+    from kubectl_fluxdiff.compare.live.baseline import ClusterBaseline
     from kubectl_fluxdiff.compare.revision_baseline import RevisionBaseline
 
     baseline: ClusterBaseline | RevisionBaseline
@@ -93,7 +98,7 @@ def _compare(
     releases = None
     if helm:
         from kubectl_fluxdiff.cli.helm_wiring import release_renderer
-        from kubectl_fluxdiff.compare.releases import ReleaseComparer
+        from kubectl_fluxdiff.compare.helm.releases import ReleaseComparer
 
         renderer = release_renderer(session.runtime, wiring.kustomize, cluster)
         releases = ReleaseComparer(renderer, selection.fleet, baseline.state, baseline.identify)

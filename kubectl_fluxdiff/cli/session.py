@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.adapters.kubeconfig import ConnectionFlags, load_connection
+from kubectl_fluxdiff.adapters.connection.kubeconfig import ConnectionFlags, load_connection
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.cli.arguments import seconds
 from kubectl_fluxdiff.cli.console import Console

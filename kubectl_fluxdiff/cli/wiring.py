@@ -20,7 +20,7 @@ from kubectl_fluxdiff.label_selectors import Selector
 from kubectl_fluxdiff.model.objects import SOURCE_GROUP, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, counted
 from kubectl_fluxdiff.paths import clamp
-from kubectl_fluxdiff.render.failure_policy import FailurePolicy
+from kubectl_fluxdiff.render.decryption.failure_policy import FailurePolicy
 from kubectl_fluxdiff.render.renderer import Renderer, RenderOptions
 from kubectl_fluxdiff.sops.decryptor import Decryptor
 

@@ -20,7 +20,7 @@ from kubectl_fluxdiff.model.rendering import Rendering
 from kubectl_fluxdiff.report import CHANGES, Action, Caveat, DiffReport, KustomizationReport
 
 if TYPE_CHECKING:
-    from kubectl_fluxdiff.compare.releases import ReleaseComparer
+    from kubectl_fluxdiff.compare.helm.releases import ReleaseComparer
 
 _FAILURE_STOPS_FLUX = Problem.warning("Flux stops at the stage in which an object fails, and then prunes nothing")
 

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from kubectl_fluxdiff.compare.dry_run import drop_undeclared
 from kubectl_fluxdiff.compare.ignored_fields import ignored_pointers, without_pointers
 from kubectl_fluxdiff.compare.outcome import Outcome, created_view, drift_view, skip_reason
 from kubectl_fluxdiff.compare.unknowns import desired_state, fill
 from kubectl_fluxdiff.documents import Json, keys_of, leaves, same
 from kubectl_fluxdiff.model.objects import ObjectId, labelled_owner
 from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
+from kubectl_fluxdiff.render.normalise import drop_undeclared
 from kubectl_fluxdiff.report import Action
 
 

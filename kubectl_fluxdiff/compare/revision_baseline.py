@@ -20,7 +20,7 @@ from kubectl_fluxdiff.model.objects import HELM_RELEASE, ObjectId, version_of
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, as_written
 from kubectl_fluxdiff.model.scopes import is_cluster_scoped
-from kubectl_fluxdiff.render.decrypt_objects import HASH_SUFFIX
+from kubectl_fluxdiff.render.decryption.objects import HASH_SUFFIX
 from kubectl_fluxdiff.render.normalise import is_typed
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.report import Action

@@ -7,7 +7,7 @@ from typing import Any
 from kubectl_fluxdiff.documents import map_leaves
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
-from kubectl_fluxdiff.render.decrypt_objects import HASH_SUFFIX
+from kubectl_fluxdiff.render.decryption.objects import HASH_SUFFIX
 
 
 def adopt_names(rendering: Rendering, applied: Collection[ObjectId]) -> Rendering:

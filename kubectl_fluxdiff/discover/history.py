@@ -9,7 +9,7 @@ from kubectl_fluxdiff.documents import same
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
-from kubectl_fluxdiff.render.decrypt_files import encrypted_inputs
+from kubectl_fluxdiff.render.decryption.inputs import encrypted_inputs
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.render.renderer import Target
 

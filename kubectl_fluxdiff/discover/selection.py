@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.adapters.trees import read_file
-from kubectl_fluxdiff.concurrency import parallel_map, warm_up
+from kubectl_fluxdiff.concurrency import warm_up
+from kubectl_fluxdiff.discover import live_kustomizations
 from kubectl_fluxdiff.discover.cluster_path import start_from_cluster_path
 from kubectl_fluxdiff.discover.fleet import Fleet
 from kubectl_fluxdiff.discover.member import Member
-from kubectl_fluxdiff.documents import Json, mapping_at, merge_maps
+from kubectl_fluxdiff.discover.spec_file import read_spec_file
+from kubectl_fluxdiff.documents import mapping_at
 from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.label_selectors import Selector
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION, ObjectId, labelled_owner
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.render.failure_policy import not_in_crd
+from kubectl_fluxdiff.render.decryption.failure_policy import not_in_crd
 
 
 @dataclass(frozen=True)
@@ -48,23 +48,18 @@ class Selection:
 
     def connect_early(self) -> None:
         """Send the first requests now, so that their round trips overlap each other and the rest of start-up."""
-
-        def read_named(cluster: Cluster) -> None:
-            if manifest := cluster.get(self._candidates()[0]):
-                cluster.get(Kustomization(manifest).source)
-
         if self._cluster and self.query.name:
-            warm_up(partial(read_named, self._cluster))
+            warm_up(partial(live_kustomizations.read_with_source, self._cluster, self._candidates()[0]))
         if self._cluster and (self.query.recursive or not self.query.name):
-            warm_up(self._list_everywhere)
+            warm_up(partial(live_kustomizations.listed, self._cluster))
 
     def start(self) -> None:
         """Find where the search begins. Nothing is rendered yet."""
         query = self.query
         if query.name and query.kustomization_file:
-            self._fix_spec(query.name, query.kustomization_file)
+            self._fix_spec(query.kustomization_file)
         elif query.name and self._cluster:
-            self._named = next((k.id for k in self._fetch(self._candidates()) if k), None)
+            self._named = live_kustomizations.first_of(self._cluster, self._candidates())
         if query.name and query.path:
             for id in [self._named] if self._named else self._candidates():
                 self.fleet.sources.locations.folders[id] = query.path
@@ -73,7 +68,7 @@ class Selection:
         else:
             self._add_with_ancestors([self._named])
             if query.recursive and self._cluster:
-                self.fleet.live |= {k.id: k for k in self._list_live()}
+                self.fleet.live |= {k.id: k for k in self._list_live(self._cluster)}
                 self.fleet.add_live(self.expected())
 
     def settle(self) -> None:
@@ -181,54 +176,17 @@ class Selection:
     def _candidates(self) -> list[ObjectId]:
         return [KUSTOMIZATION.id(namespace, self.query.name or "") for namespace in self.query.namespaces]
 
-    def _fetch(self, ids: list[ObjectId]) -> Iterable[Kustomization | None]:
-        """A namespace that is closed to the user is passed over, unless it is the last."""
-        for id in ids:
-            try:
-                manifest = self.fleet.catalog.live(id)
-            except ApiError as error:
-                if error.status != 403 or id == ids[-1]:
-                    raise
-                manifest = None
-            yield Kustomization(manifest) if manifest else None
-
-    def _fix_spec(self, name: str, file: Path) -> None:
-        manifests = [document.value for document in yamlio.parse(read_file(file), str(file))]
-        by_id = {ObjectId.of(manifest): manifest for manifest in manifests}
-        for id in self._candidates():
-            if manifest := by_id.get(id) or by_id.get(id._replace(namespace="")):
-                self._named = id
-                kustomization = Kustomization(merge_maps(manifest, {"metadata": {"namespace": id.namespace}}))
-                self.fleet.fixed[id] = self.fleet.roots[id] = kustomization
-                self.problems += [
-                    replace(problem, kustomization=id.key) for problem in not_in_crd(kustomization.manifest)
-                ]
-                if self._cluster and not self.query.ignore_not_found and self._cluster.get(id) is None:
-                    raise FluxdiffError(
-                        f"the cluster has no Kustomization {id.key}; if it is new, pass --ignore-not-found"
-                    )
-                return
-        sought = (
-            f"{KUSTOMIZATION.name}.{KUSTOMIZATION.group} {name} in the namespace {' or '.join(self.query.namespaces)}"
-        )
-        held = ", ".join(map(str, list(by_id)[:10])) or "no object"
-        raise FluxdiffError(f"it has no {sought}; it holds {held}", file=str(file))
+    def _fix_spec(self, file: Path) -> None:
+        kustomization = read_spec_file(file, self._candidates())
+        id = self._named = kustomization.id
+        self.fleet.fixed[id] = self.fleet.roots[id] = kustomization
+        self.problems += [replace(problem, kustomization=id.key) for problem in not_in_crd(kustomization.manifest)]
+        if self._cluster and not self.query.ignore_not_found and self._cluster.get(id) is None:
+            raise FluxdiffError(f"the cluster has no Kustomization {id.key}; if it is new, pass --ignore-not-found")
 
     def _add_with_ancestors(self, ids: Iterable[ObjectId]) -> None:
-        pending = list(ids)
-        while pending and self._cluster:
-            id = pending.pop()
-            if id in self.fleet.live and id in self.fleet.roots:
-                continue
-            try:
-                manifest = self._cluster.get(id)
-            except ApiError as error:
-                if error.status != 403:
-                    raise
-                continue
-            if manifest:
-                self.fleet.add_live([Kustomization(manifest)])
-                pending += filter(None, [labelled_owner(manifest)])
+        if self._cluster:
+            self.fleet.add_live(live_kustomizations.with_ancestors(self._cluster, ids))
 
     def _owners_of_consulted(self) -> list[ObjectId]:
         def owner(id: ObjectId) -> ObjectId | None:
@@ -250,38 +208,16 @@ class Selection:
 
     def _open_whole(self) -> None:
         if self._cluster:
-            self.fleet.add_live(self._list_live())
+            self.fleet.add_live(found := self._list_live(self._cluster))
+            live_kustomizations.prefetch_inputs(self._cluster, found)
         else:
             start_from_cluster_path(self.fleet, self.query.cluster_path)
         self._whole = True
 
-    def _list_everywhere(self) -> list[Json]:
-        resource = self._cluster and self._cluster.resource(KUSTOMIZATION)
-        return list(self._cluster.select(resource).values()) if self._cluster and resource else []
-
-    def _list_live(self) -> list[Kustomization]:
-        cluster = self._cluster
-        resource = cluster and cluster.resource(KUSTOMIZATION)
-        assert cluster and resource
-        try:
-            manifests = self._list_everywhere()
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            manifests, readable = [], []
-            for namespace in self.query.namespaces:
-                with contextlib.suppress(ApiError):
-                    manifests += cluster.select(resource, namespace).values()
-                    readable.append(namespace)
-            if not readable and self._named is None:
-                raise
-            searched = f"only {' and '.join(readable)} was searched" if readable else "no other was looked at"
-            self.problems.append(Problem.warning(f"you may not list Kustomizations in all namespaces, so {searched}"))
-        kustomizations = [Kustomization(manifest) for manifest in manifests]
-        # Each would otherwise wait its turn for a round trip.
-        needed = {id for k in kustomizations for id in (k.source, *(id for id, _ in k.variable_sources))}
-        warm_up(lambda: parallel_map(cluster.get, sorted(needed) if self._whole else (), cluster.concurrency))
-        return kustomizations
+    def _list_live(self, cluster: Cluster) -> list[Kustomization]:
+        found, problems = live_kustomizations.readable(cluster, self.query.namespaces, required=self._named is None)
+        self.problems += problems
+        return found
 
 
 def _first_error(member: Member) -> str:

@@ -3,7 +3,18 @@
 from dataclasses import replace
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, Json, clone, dig, from_base64, mapping_at, mappings_at, to_base64
+from kubectl_fluxdiff.adapters.builtin_types import undeclared_fields
+from kubectl_fluxdiff.documents import (
+    FieldPath,
+    Json,
+    clone,
+    dig,
+    dotted,
+    from_base64,
+    mapping_at,
+    mappings_at,
+    to_base64,
+)
 from kubectl_fluxdiff.model.objects import CRD, SECRET, ObjectId
 from kubectl_fluxdiff.model.rendering import Unknown
 
@@ -109,7 +120,7 @@ def is_typed(id: ObjectId) -> bool:
 
 
 def normalise(manifest: Json) -> Json:
-    """Unknown fields stay: finding them is slow, so the comparison drops them only where it has a doubt."""
+    """Unknown fields stay: finding them is slow, so `drop_undeclared` is for where there is a doubt."""
     id = ObjectId.of(manifest)
     result: Json = _without_zero_values(manifest, "") if is_typed(id) else clone(manifest)
     if is_typed(id):
@@ -121,6 +132,14 @@ def normalise(manifest: Json) -> Json:
     result.pop("status", None)
     result["metadata"].pop("creationTimestamp", None)
     return result
+
+
+def drop_undeclared(manifest: Json) -> tuple[str, ...]:
+    """Remove what Flux's Go types would drop, and warn of each."""
+    paths = undeclared_fields(manifest) if is_typed(ObjectId.of(manifest)) else []
+    for path in paths:
+        del dig(manifest, *path[:-1])[path[-1]]
+    return tuple(f"Flux drops the unknown field {dotted(path)}; is it a typo?" for path in paths if path != ("sops",))
 
 
 def _without_zero_values(value: Any, key: str) -> Any:

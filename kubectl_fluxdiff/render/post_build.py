@@ -12,12 +12,14 @@ from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import owner_labels
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, as_written
-from kubectl_fluxdiff.render import decrypt_objects, failure_policy, labels
-from kubectl_fluxdiff.render.decrypt_files import OpenedInputs
+from kubectl_fluxdiff.render import labels
+from kubectl_fluxdiff.render.decryption import failure_policy
+from kubectl_fluxdiff.render.decryption.inputs import OpenedInputs
+from kubectl_fluxdiff.render.decryption.objects import HASH_SUFFIX, decrypt, seal, verify
+from kubectl_fluxdiff.render.decryption.stubs import stubbed_file
+from kubectl_fluxdiff.render.decryption.undecrypted import left_encrypted, undecrypted_inputs
 from kubectl_fluxdiff.render.plan import Plan
-from kubectl_fluxdiff.render.stubs import stubbed_file
 from kubectl_fluxdiff.render.substitute import Substitution, Variables
-from kubectl_fluxdiff.render.undecrypted import left_encrypted, undecrypted_inputs
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
@@ -30,7 +32,10 @@ def inherited_secrets(kustomization: Kustomization | None) -> set[str]:
     """Secret values that a parent put in the spec, other than as variables: they may reach any field."""
     if kustomization is None or kustomization.masked is None:
         return set()
-    real, twin = (merge_maps(m, {"spec": {"postBuild": {"substitute": None}}}) for m in (kustomization.manifest, kustomization.masked))
+    real, twin = (
+        merge_maps(m, {"spec": {"postBuild": {"substitute": None}}})
+        for m in (kustomization.manifest, kustomization.masked)
+    )
     return set(hidden_values(real, twin, whole=False))
 
 
@@ -81,10 +86,8 @@ class PostBuild:
         file = stubbed_file(rendered.content) if self._inputs.problems else None
         if file is None:
             try:
-                decrypt_objects.verify(rendered.content)
-                opened = (
-                    decrypt_objects.decrypt(rendered, self._inputs, self._decryptor) if self._decryptor else rendered
-                )
+                verify(rendered.content)
+                opened = decrypt(rendered, self._inputs, self._decryptor) if self._decryptor else rendered
                 return opened, text if opened is rendered else None
             except (DamagedError, NoKeyError) as error:
                 problem = self._about(rendered, error.message)
@@ -92,7 +95,7 @@ class PostBuild:
                 file = problem.file or "its file"
                 if isinstance(error, NoKeyError):
                     self._inputs.keyless_files.add(problem.file or problem.message)
-        hashed = is_secret(rendered.content) and decrypt_objects.HASH_SUFFIX.search(rendered.id.name) is not None
+        hashed = is_secret(rendered.content) and HASH_SUFFIX.search(rendered.id.name) is not None
         identity = {key: rendered.content.get(key) for key in ("apiVersion", "kind", "metadata")}
         return RenderedObject(identity, skip_reason=f"{file} could not be decrypted", provisional_name=hashed), None
 
@@ -112,7 +115,7 @@ class PostBuild:
             if not self._decrypts:
                 rendered = self._leave_encrypted(rendered)
             elif not self._decryptor and not rendered.skip_reason:
-                rendered = decrypt_objects.seal(rendered, self._inputs, substituted=self._substitution is not None)
+                rendered = seal(rendered, self._inputs, substituted=self._substitution is not None)
             return [self._label(item) for item in labels.unpack(rendered)] if self._kustomization else [rendered]
         except FluxdiffError as error:
             problem = self._about(original, error.message)

@@ -12,10 +12,10 @@ from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import Rendering, as_written
-from kubectl_fluxdiff.render import failure_policy
 from kubectl_fluxdiff.render.build import Builder, explain
-from kubectl_fluxdiff.render.decrypt_files import OpenedInputs, open_inputs
-from kubectl_fluxdiff.render.failure_policy import FailurePolicy
+from kubectl_fluxdiff.render.decryption import failure_policy
+from kubectl_fluxdiff.render.decryption.failure_policy import FailurePolicy
+from kubectl_fluxdiff.render.decryption.inputs import OpenedInputs, open_inputs
 from kubectl_fluxdiff.render.kustomization_file import SPEC_FIELDS
 from kubectl_fluxdiff.render.plan import Plan, make_plan
 from kubectl_fluxdiff.render.post_build import PostBuild, inherited_secrets

@@ -74,7 +74,7 @@ def _against_rule(documents: list[SopsDocument], rule: CreationRule, file: str) 
         if _holds_plain_secret(document.tree) and not document.metadata:
             message = f"this Secret is not encrypted, although a rule in {rule.file} covers it; run `sops encrypt -i`"
             yield Problem.error(message, file, document.line)
-        if document.metadata and rule.recipients:
+        if document.metadata and document.is_encrypted and rule.recipients:
             actual = {comparable(key): key for key in recipients(document.metadata)}
             wanted = {comparable(key): key for key in rule.recipients}
             differences = [f"lacks {wanted[key]}" for key in sorted(wanted.keys() - actual.keys())]

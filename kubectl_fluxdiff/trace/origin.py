@@ -17,7 +17,7 @@ from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
 from kubectl_fluxdiff.render import kustomization_file
-from kubectl_fluxdiff.render.decrypt_objects import embedded_files, has_sops_block
+from kubectl_fluxdiff.render.decryption.objects import embedded_files, has_sops_block
 from kubectl_fluxdiff.render.plan import Plan
 
 _PATCH_FIELDS = ("patches", "patchesJson6902", "patchesStrategicMerge")

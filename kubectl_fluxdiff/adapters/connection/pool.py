@@ -11,8 +11,12 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import urllib3
 
-from kubectl_fluxdiff.adapters.kubeconfig import ClientCertificate, Connection
-from kubectl_fluxdiff.adapters.kubernetes_package import Configuration, RESTClientObject, should_bypass_proxies
+from kubectl_fluxdiff.adapters.connection.kubeconfig import ClientCertificate, Connection
+from kubectl_fluxdiff.adapters.connection.kubernetes_package import (
+    Configuration,
+    RESTClientObject,
+    should_bypass_proxies,
+)
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.documents import to_base64
 from kubectl_fluxdiff.errors import ClusterError

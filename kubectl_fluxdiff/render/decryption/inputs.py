@@ -10,9 +10,9 @@ from kubectl_fluxdiff.documents import FieldPath, dig, keys_of, leaves, to_base6
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import is_marked
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.render.decryption.stubs import stub_for
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.render.references import Reference, Role
-from kubectl_fluxdiff.render.stubs import stub_for
 from kubectl_fluxdiff.sanitizer.twins import leaf_text
 from kubectl_fluxdiff.sops.checks import check_file
 from kubectl_fluxdiff.sops.decryptor import Decryptor, Opened

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kubectl_fluxdiff.compare import managed_fields
+from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.documents import Json, same, without
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.render.normalise import ADDED_STRUCTS, is_typed

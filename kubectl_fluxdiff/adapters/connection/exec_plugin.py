@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TextIO
 
-from kubectl_fluxdiff.adapters.kubeconfig import ClientCertificate, Connection, ExecPlugin
+from kubectl_fluxdiff.adapters.connection.kubeconfig import ClientCertificate, Connection, ExecPlugin
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.documents import Json, text_at
 from kubectl_fluxdiff.errors import ClusterError, ProgramError

@@ -1,7 +1,7 @@
 """The controller's clean-up: it takes over what kubectl set, and its next apply drops it. No dry-run shows this."""
 
 from kubectl_fluxdiff.adapters.cluster import FIELD_MANAGER
-from kubectl_fluxdiff.compare import managed_fields
+from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.documents import Json, mapping_at, text_at, without
 from kubectl_fluxdiff.model.objects import KUSTOMIZE_GROUP
 

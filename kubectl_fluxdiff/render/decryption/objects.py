@@ -22,7 +22,7 @@ from kubectl_fluxdiff.documents import (
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import is_marked
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
-from kubectl_fluxdiff.render.decrypt_files import OpenedInputs
+from kubectl_fluxdiff.render.decryption.inputs import OpenedInputs
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret
 from kubectl_fluxdiff.sanitizer.twins import leaf_text

@@ -3,14 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from kubectl_fluxdiff.adapters.builtin_types import undeclared_fields
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
 from kubectl_fluxdiff.compare.arrivals import Arrivals
-from kubectl_fluxdiff.documents import Json, dig, dotted, mapping_at, text_at, without
+from kubectl_fluxdiff.documents import Json, mapping_at, text_at, without
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import SERVICE_ACCOUNT, ObjectId
-from kubectl_fluxdiff.render.normalise import is_typed
 
 _LACKS_RIGHT = re.compile(r"cannot (?:patch|create|update) resource|RBAC permissions not currently held")
 READ_ONLY = "you may not dry-run it"
@@ -21,14 +19,6 @@ class Unvalidated:
     """The server could not judge the object, through no fault of the object."""
 
     reason: str
-
-
-def drop_undeclared(manifest: Json) -> tuple[str, ...]:
-    """Remove what Flux's Go types would drop, and warn of each."""
-    paths = undeclared_fields(manifest) if is_typed(ObjectId.of(manifest)) else []
-    for path in paths:
-        del dig(manifest, *path[:-1])[path[-1]]
-    return tuple(f"Flux drops the unknown field {dotted(path)}; is it a typo?" for path in paths if path != ("sops",))
 
 
 def is_immutable_error(error: ApiError) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from kubectl_fluxdiff.adapters.kubeconfig_files import Kubeconfig, Section, load_kubeconfig
+from kubectl_fluxdiff.adapters.connection.kubeconfig_files import Kubeconfig, Section, load_kubeconfig
 from kubectl_fluxdiff.errors import ClusterError
 
 SERVICE_ACCOUNT_FOLDER = Path("/var/run/secrets/kubernetes.io/serviceaccount")

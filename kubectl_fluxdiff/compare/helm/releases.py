@@ -6,16 +6,16 @@ from dataclasses import dataclass, field, replace
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.helm import HelmError, RemoteChart
 from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease, deployed_release
-from kubectl_fluxdiff.compare.chart_labels import fold_chart_labels
-from kubectl_fluxdiff.compare.deployed_values import DeployedValues, is_concealed
-from kubectl_fluxdiff.compare.outcome import Outcome
-from kubectl_fluxdiff.compare.release_objects import (
+from kubectl_fluxdiff.compare.helm.chart_labels import fold_chart_labels
+from kubectl_fluxdiff.compare.helm.deployed_values import DeployedValues, is_concealed
+from kubectl_fluxdiff.compare.helm.objects import (
     Side,
     crd_outcomes,
     object_outcomes,
     reason_to_reinstall,
     reinstalled,
 )
+from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.compare.reporting import Exposure
 from kubectl_fluxdiff.concurrency import parallel_map
 from kubectl_fluxdiff.discover.fleet import Fleet

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.compare.apply import Applier, Subject
 from kubectl_fluxdiff.compare.arrivals import Arrivals
-from kubectl_fluxdiff.compare.live_objects import LiveObjects
+from kubectl_fluxdiff.compare.live.apply import Applier, Subject
+from kubectl_fluxdiff.compare.live.objects import LiveObjects
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.concurrency import parallel_map, warm_up
 from kubectl_fluxdiff.discover.history import History

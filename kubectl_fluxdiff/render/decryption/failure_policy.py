@@ -8,7 +8,7 @@ from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION, ObjectId
 from kubectl_fluxdiff.model.problems import Condition, Problem, counted
 from kubectl_fluxdiff.model.rendering import Rendering
-from kubectl_fluxdiff.render.decrypt_files import OpenedInputs
+from kubectl_fluxdiff.render.decryption.inputs import OpenedInputs
 
 
 class FailurePolicy(StrEnum):

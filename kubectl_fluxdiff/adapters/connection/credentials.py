@@ -4,8 +4,8 @@ import threading
 import time
 from dataclasses import dataclass
 
-from kubectl_fluxdiff.adapters.exec_plugin import run_exec_plugin
-from kubectl_fluxdiff.adapters.kubeconfig import ClientCertificate, Connection, Login
+from kubectl_fluxdiff.adapters.connection.exec_plugin import run_exec_plugin
+from kubectl_fluxdiff.adapters.connection.kubeconfig import ClientCertificate, Connection, Login
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.documents import to_base64, to_text
 from kubectl_fluxdiff.errors import ClusterError
@@ -69,7 +69,7 @@ class Credentials:
         if login.user_and_password:
             return Credential(f"Basic {to_base64(login.user_and_password)}", login.certificate)
         if login.oidc is not None:
-            from kubectl_fluxdiff.adapters.oidc import oidc_token  # It loads OAuth, which few need.
+            from kubectl_fluxdiff.adapters.connection.oidc import oidc_token  # It loads OAuth, which few need.
 
             return Credential(_bearer(oidc_token(login.oidc, self._runtime)), login.certificate)
         return Credential(_bearer(_stored_token(login)), login.certificate)

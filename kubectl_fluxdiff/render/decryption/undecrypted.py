@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject
-from kubectl_fluxdiff.render.decrypt_files import encrypted_inputs
-from kubectl_fluxdiff.render.decrypt_objects import has_sops_block, opted_out
+from kubectl_fluxdiff.render.decryption.inputs import encrypted_inputs
+from kubectl_fluxdiff.render.decryption.objects import has_sops_block, opted_out
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.render.references import Role
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret

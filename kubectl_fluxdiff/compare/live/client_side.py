@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from kubectl_fluxdiff.compare import managed_fields
-from kubectl_fluxdiff.compare.equivalence import Equivalence, context_of
+from kubectl_fluxdiff.compare.live import managed_fields
+from kubectl_fluxdiff.compare.live.equivalence import Equivalence, context_of
 from kubectl_fluxdiff.documents import Json, item_name, without
 from kubectl_fluxdiff.model.objects import ObjectId
 

@@ -16,10 +16,10 @@ from urllib.parse import urlencode
 import urllib3
 
 from kubectl_fluxdiff import __version__
-from kubectl_fluxdiff.adapters.credentials import Credential, Credentials
-from kubectl_fluxdiff.adapters.kubeconfig import ClientCertificate, Connection
-from kubectl_fluxdiff.adapters.pool import open_pool, proxy_for, silence_urllib3
-from kubectl_fluxdiff.adapters.retries import Breakdown, Retries
+from kubectl_fluxdiff.adapters.connection.credentials import Credential, Credentials
+from kubectl_fluxdiff.adapters.connection.kubeconfig import ClientCertificate, Connection
+from kubectl_fluxdiff.adapters.connection.pool import open_pool, proxy_for, silence_urllib3
+from kubectl_fluxdiff.adapters.connection.retries import Breakdown, Retries
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.documents import Json, text_at, to_bytes
 from kubectl_fluxdiff.errors import ApiError, ClusterError

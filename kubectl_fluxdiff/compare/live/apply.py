@@ -4,19 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
-from kubectl_fluxdiff.compare import takeover
 from kubectl_fluxdiff.compare.arrivals import Arrivals
-from kubectl_fluxdiff.compare.client_side import apply_locally
-from kubectl_fluxdiff.compare.dry_run import READ_ONLY, DryRunner, Unvalidated, drop_undeclared, is_immutable_error
 from kubectl_fluxdiff.compare.ignored_fields import ignored_pointers, without_pointers
+from kubectl_fluxdiff.compare.live import takeover
+from kubectl_fluxdiff.compare.live.client_side import apply_locally
+from kubectl_fluxdiff.compare.live.dry_run import READ_ONLY, DryRunner, Unvalidated, is_immutable_error
+from kubectl_fluxdiff.compare.live.shortcut import is_already_applied
 from kubectl_fluxdiff.compare.outcome import Outcome, created_view, drift_view, skip_reason
-from kubectl_fluxdiff.compare.shortcut import is_already_applied
 from kubectl_fluxdiff.compare.unknowns import Filled, fill
 from kubectl_fluxdiff.documents import Json, clone, same, without
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import NAMESPACE, ObjectId, is_marked, labelled_owner
 from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.render.normalise import drop_undeclared
 from kubectl_fluxdiff.report import Action, Caveat
 
 

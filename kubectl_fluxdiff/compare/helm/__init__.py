@@ -1,0 +1,1 @@
+"""The objects that HelmReleases install, against the deployed release or a revision."""
