@@ -21,6 +21,8 @@ class Once(Generic[R]):
         self._results: dict[Hashable, Future[R]] = {}
 
     def get(self, key: Hashable, compute: Callable[[], R]) -> R:
+        if (known := self._results.get(key)) is not None:
+            return known.result()
         with self._lock:
             first = key not in self._results
             if first:

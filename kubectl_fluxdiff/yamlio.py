@@ -191,7 +191,7 @@ class _Reader:
         return inherited | mapping if inherited else mapping
 
     def _key(self, event: Any, path: FieldPath) -> Any:
-        key = self._node(event, (*path, ""))
+        key = self._node(event, path if type(event) is yaml.ScalarEvent else (*path, ""))
         if type(key) is str:
             return _MERGE_KEY if key == "<<" and not getattr(event, "style", None) else key
         if key is None or isinstance(key, dict | list):

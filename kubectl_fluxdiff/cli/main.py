@@ -12,7 +12,7 @@ def main() -> NoReturn:
     # Nearly all that a run allocates lives until it ends, so collecting as it grows is wasted time.
     gc.set_threshold(200_000, 20, 20)
     # Threads that stage files and read sockets would otherwise wait 5 ms behind a busy one, at every call.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.001)
     code = run(sys.argv[1:])
     # Everything is flushed and cleaned up by now; threads still waiting on a socket must not hold the exit.
     os._exit(code)

@@ -13,6 +13,7 @@ from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.concurrency import CORES
 from kubectl_fluxdiff.discover.catalog import Catalog
 from kubectl_fluxdiff.discover.fleet import Fleet
+from kubectl_fluxdiff.discover.head_start import head_start
 from kubectl_fluxdiff.discover.selection import Query, Selection
 from kubectl_fluxdiff.discover.sources import Locations, Sources
 from kubectl_fluxdiff.errors import FluxdiffError
@@ -94,9 +95,8 @@ class Wiring:
         selection = Selection(fleet, query)
         if cluster and self.path:
             root = self._session.checkout.root_of(self.path)
-            self.renderer.start_early(
-                fleet.sources.default_artifact(root), clamp(self.path.relative_to(root).as_posix())
-            )
+            folder = clamp(self.path.relative_to(root).as_posix())
+            head_start(self.renderer, fleet.sources.default_artifact(root), folder, recursive=scope.recursive)
         self._session.console.progress("reading the cluster" if cluster else "rendering")
         selection.connect_early()
         return selection

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
-from kubectl_fluxdiff.concurrency import CORES, Once, warm_up
+from kubectl_fluxdiff.concurrency import CORES, Once
 from kubectl_fluxdiff.documents import leaves, list_at, mappings_at, text_at, to_text
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.render.plan import Plan, fingerprint
@@ -27,18 +27,6 @@ class Builder:
         self._kustomize = kustomize
         self._outputs: Once[bytes] = Once()
         self._slots = threading.Semaphore(CORES + 1)
-
-    def start(self, plan: Plan) -> None:
-        """Returns once kustomize runs: staging goes slowly beside a thread that is busy."""
-
-        def build() -> None:
-            try:
-                self.build(plan, plan.files)
-            finally:
-                self._kustomize.has_started.set()
-
-        warm_up(build)
-        self._kustomize.has_started.wait()
 
     def build(self, plan: Plan, files: Mapping[str, bytes]) -> list[str]:
         """The text of each object. Raises BuildError, unsanitized: pass it to `explain`."""

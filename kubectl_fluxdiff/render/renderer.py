@@ -1,5 +1,6 @@
 """The one renderer: kustomize-controller's steps, in its order."""
 
+import contextlib
 import copy
 import json
 from dataclasses import dataclass, replace
@@ -64,16 +65,12 @@ class Renderer:
         keyless._options = replace(self._options, strict_substitute=False, failure_policy=FailurePolicy.SKIP)
         return keyless
 
-    def start_early(self, tree: Tree, folder: str) -> None:
-        """Most specs leave the files alone. Build on that guess while the spec is fetched, where that does no harm."""
-        if self.kustomize.plugins.alpha_plugins:
-            return
-        try:
-            plan = self._plan(tree, folder, {})
-        except FluxdiffError:
-            return
-        if not plan.has_remote_bases:
-            self._builder.start(plan)
+    def prebuild(self, target: Target) -> list[str]:
+        """Run kustomize ahead of need, where that can do no harm. Gives each object's text, or nothing."""
+        with contextlib.suppress(FluxdiffError):
+            if not self.kustomize.plugins.alpha_plugins and not (plan := self.plan(target)).has_remote_bases:
+                return self._builder.build(plan, plan.files)
+        return []
 
     def render(self, target: Target, variables: Variables, plan: Plan | None = None) -> Rendering:
         """`plan` overrides the target's own."""

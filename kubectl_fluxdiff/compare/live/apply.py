@@ -63,7 +63,9 @@ class Applier:
         except ApiError as error:
             assert resource is not None
             return self._refused(outcome, subject, resource, filled, error)
-        return self._compare(replace(outcome, warnings=warnings), subject, resource, filled, result)
+        return self._compare(
+            replace(outcome, warnings=warnings) if warnings else outcome, subject, resource, filled, result
+        )
 
     def _obstacle(self, subject: Subject, resource: Resource | None) -> str | None:
         id, manifest = subject.id, subject.rendered.content
@@ -138,11 +140,12 @@ class Applier:
             outcome = _noted(outcome, takeover.description(live))
         if filled.changed or filled.reencrypted:
             filled.mark_changes(merged := clone(merged))
-        pointers = ignored_pointers(subject.kustomization.spec, merged)
-        before, after = (without_pointers(drift_view(side), pointers) for side in (live, merged))
-        if not cleaned and (merged is live or same(before, after)):
-            return replace(outcome, action=Action.UNCHANGED, notes=(), sent=())
-        return replace(outcome, action=Action.CONFIGURED, before=before, after=after)
+        if merged is not live:
+            pointers = ignored_pointers(subject.kustomization.spec, merged)
+            before, after = (without_pointers(drift_view(side), pointers) for side in (live, merged))
+            if cleaned or not same(before, after):
+                return replace(outcome, action=Action.CONFIGURED, before=before, after=after)
+        return replace(outcome, action=Action.UNCHANGED, notes=(), sent=())
 
     def _cleaned_up(self, id: ObjectId, resource: Resource | None, merged: Json, manifest: Json) -> Json:
         stripped = takeover.clean_up(merged, manifest)

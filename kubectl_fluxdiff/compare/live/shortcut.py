@@ -19,7 +19,7 @@ def is_already_applied(desired: Json, live: Json) -> bool:
 
 
 def _matches(desired: Any, live: Any, tree: Json, typed: bool) -> bool:
-    steps = [step for step in tree if step != "."]
+    steps = [step for step in tree if step != "."] if tree else []
     if not steps:
         return desired is not None and same(desired, live)
     if isinstance(desired, dict) and isinstance(live, dict):
@@ -30,22 +30,22 @@ def _matches(desired: Any, live: Any, tree: Json, typed: bool) -> bool:
 
 
 def _mapping_matches(desired: Json, live: Json, tree: Json, steps: list[str], typed: bool) -> bool:
-    def is_added_struct(key: str) -> bool:
-        """Flux's Go types add these, empty; the server then fills them with defaults that nobody owns."""
-        return typed and key in ADDED_STRUCTS and desired.get(key, {}) == {} and not tree.get(f"f:{key}")
-
-    for key in desired.keys() | {step[2:] for step in steps}:
-        if is_added_struct(key) and f"f:{key}" in tree and isinstance(live.get(key, {}), dict):
+    owned = {step[2:]: tree[step] for step in steps}
+    if not desired.keys() <= owned.keys():
+        return False
+    for key, subtree in owned.items():
+        if typed and not subtree and _is_added_by_go(key, desired, live):
             continue
-        if typed and key == "creationTimestamp" and key not in desired and live.get(key) is None:
-            continue  # Older Go types send a null here.
-        if (
-            key not in desired
-            or f"f:{key}" not in tree
-            or not _matches(desired[key], live.get(key), tree[f"f:{key}"], typed)
-        ):
+        if key not in desired or not _matches(desired[key], live.get(key), subtree, typed):
             return False
     return True
+
+
+def _is_added_by_go(key: str, desired: Json, live: Json) -> bool:
+    """Flux's Go types add empty structs, which the server fills with defaults, and older ones a null time."""
+    if key in ADDED_STRUCTS:
+        return desired.get(key, {}) == {} and isinstance(live.get(key, {}), dict)
+    return key == "creationTimestamp" and key not in desired and live.get(key) is None
 
 
 def _list_matches(desired: list[Any], live: list[Any], tree: Json, steps: list[str], typed: bool) -> bool:
