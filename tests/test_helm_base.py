@@ -218,3 +218,27 @@ def test_without_the_key_encrypted_values_are_unknown_and_delete_nothing(repo):
     assert "data.token re-encrypted" in result.entries["ConfigMap/web"]["message"]
     assert result.actions["ConfigMap/whole"] == "skipped"
     assert any("--decrypt" in message for message in messages(result, "warning"))
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        (None, "helm was not found"),
+        ("echo 'Error: unknown flag: --no-hooks' >&2; exit 1", "helm is too old"),
+        ("kill -9 $$", "helm was killed"),
+        ("exec sleep 600", "timed out"),
+    ],
+)
+def test_a_helm_that_does_not_work_is_an_error_that_deletes_nothing(repo, script, cause):
+    write_chart(repo, COLOUR)
+    repo.write("apps/web.yaml", helm_release(repo, values={"colour": "blue"}))
+    branch_off(repo)
+    repo.edit("apps/web.yaml", "blue", "red")
+    repo.keep_on_path("git", "kustomize", "sleep")
+    if script:
+        repo.wrap("helm", script)
+
+    result = helm_diff(repo, "--timeout=5s")
+
+    assert (result.code, result.actions) == (2, {"HelmRelease/web": "configured"})
+    assert cause in result.stderr
