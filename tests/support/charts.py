@@ -4,15 +4,15 @@ import base64
 import contextlib
 import socket
 import subprocess
-import threading
 import time
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 
 import yaml
 
 from scripts.local_cluster import HARNESS_USER, free_ports
 from scripts.manifests import manifest
+from tests.support.servers import LoopbackServer
 
 SETTINGS = """\
 apiVersion: v1
@@ -71,24 +71,16 @@ def helm_install(site, release, chart, values):
     site.call("helm", "install", release, chart, "--kubeconfig", kubeconfig, "-n", site.namespace, "-f", values_file)
 
 
-class ChartServer(ThreadingHTTPServer):
+class ChartServer(LoopbackServer):
     """Serves `folder`, and records the `paths` asked for. With `login` set to USER:PASSWORD, it demands that."""
 
     def __init__(self, folder):
         folder.mkdir()
-        super().__init__(("127.0.0.1", 0), partial(_ChartHandler, directory=folder))
+        super().__init__(partial(_ChartHandler, directory=folder))
         self.folder = folder
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.url = f"http://{self.address}"
         self.paths = []
         self.login = None
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
 
 class _ChartHandler(SimpleHTTPRequestHandler):

@@ -12,7 +12,9 @@ from socketserver import StreamRequestHandler, ThreadingTCPServer
 from urllib.parse import parse_qsl
 
 
-class _Server(ThreadingTCPServer):
+class LoopbackServer(ThreadingTCPServer):
+    """Serves from a thread, on a free port, for the length of a `with` block."""
+
     daemon_threads = True
 
     def __init__(self, handler):
@@ -28,7 +30,7 @@ class _Server(ThreadingTCPServer):
         self.server_close()
 
 
-class Tunnel(_Server):
+class Tunnel(LoopbackServer):
     """An HTTP CONNECT and SOCKS5 proxy. It records the `targets` asked for, and joins every one to `port`."""
 
     def __init__(self, port):
@@ -61,7 +63,7 @@ class _TunnelHandler(StreamRequestHandler):
         self.wfile.write(b"\5\0\0\1" + bytes(6))
 
 
-class Issuer(_Server):
+class Issuer(LoopbackServer):
     """Answers a refresh with `tokens`, and records the `paths` and `forms` that it was sent."""
 
     def __init__(self, authority, tokens):
