@@ -15,7 +15,7 @@ from kubectl_fluxdiff.render.references import Role
 from kubectl_fluxdiff.sanitizer.placeholders import SECRET_FIELDS, is_secret
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets, elide_quoted_input
 from kubectl_fluxdiff.sanitizer.twins import leaf_text
-from kubectl_fluxdiff.sops.checks import MERGE_MARKER
+from kubectl_fluxdiff.sops.checks import merge_conflict
 
 _SEPARATOR = re.compile(r"^---\n", re.MULTILINE)
 
@@ -57,11 +57,7 @@ def _faults(content: bytes, file: str) -> Iterator[Problem]:
     try:
         documents = yamlio.parse(content, file, typed=False)
     except yamlio.YamlError as error:
-        if marker := MERGE_MARKER.search(content):
-            line = content.count(b"\n", 0, marker.start()) + 1
-            yield Problem.error("merge conflict markers; resolve the conflict", file, line)
-        else:
-            yield Problem.of(error)
+        yield merge_conflict(content, file) or Problem.of(error)
         return
     for document in documents:
         kind = text_at(document.value, "kind")

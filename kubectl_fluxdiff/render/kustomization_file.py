@@ -62,10 +62,7 @@ def amend(document: Json, spec: Json, tree: Tree, folder: str) -> Json:
     # Flux keeps the order of the input, which the kustomize program would sort.
     amended = {"sortOptions": {"order": "fifo"}, **document}
     amended |= {field: spec[name] for name, field in _REPLACED_FIELDS.items() if spec.get(name)}
-    patches = [
-        {key: patch[key] for key in ("patch", "target") if key in patch} for patch in mappings_at(spec, "patches")
-    ]
-    if patches:
+    if patches := inline_patches(spec):
         amended["patches"] = [*list_at(document, "patches"), *patches]
     if components := list(_components(spec, tree, folder)):
         amended["components"] = [*list_at(document, "components"), *components]
@@ -73,6 +70,11 @@ def amend(document: Json, spec: Json, tree: Tree, folder: str) -> Json:
         amended["images"] = _merged_images(mappings_at(document, "images"), images)
     conformed: Json = conform(amended, KUSTOMIZATION, [])
     return conformed
+
+
+def inline_patches(spec: Json) -> list[Json]:
+    """Only the fields that Flux passes on to kustomize: a `path` would make it read a file."""
+    return [{key: patch[key] for key in ("patch", "target") if key in patch} for patch in mappings_at(spec, "patches")]
 
 
 def _scan(tree: Tree, folder: str, is_ignored: IsIgnored) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from kubectl_fluxdiff import limits, yamlio
 from kubectl_fluxdiff.documents import FieldPath, Json, dig, map_leaves
 from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.model.objects import KUSTOMIZE_GROUP
+from kubectl_fluxdiff.model.objects import IDENTITY_PATHS, KUSTOMIZE_GROUP
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
 from kubectl_fluxdiff.render import envsubst
 from kubectl_fluxdiff.render.envsubst import Expression, SubstitutionError
@@ -20,7 +20,6 @@ from kubectl_fluxdiff.sanitizer.twins import STAND_IN, align, hide_everything
 _NAME = re.compile(r"[_A-Za-z][_A-Za-z0-9]*")
 _MAY_CHANGE = re.compile(r"\$[${]|[0-9]{16}")
 _GAP = re.compile(r"fluxdiffgap([0-9]+)x")
-_IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
 
 
 @dataclass(frozen=True)
@@ -141,6 +140,6 @@ def _restore_gaps(value: Any, gaps: list[str], path: FieldPath) -> Any:
         return [_restore_gaps(item, gaps, (*path, index)) for index, item in enumerate(value)]
     if not isinstance(value, str) or not _GAP.search(value):
         return value
-    if path in _IDENTITY:
+    if path in IDENTITY_PATHS:
         return written(value)
     return Unknown(Cause.VARIABLE, written(value), literals=tuple(_GAP.split(value)[::2]))

@@ -17,15 +17,21 @@ _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:
 _RESTORE = "restore it from git history, or encrypt it again"
 
 
+def merge_conflict(content: bytes, file: str | None = None) -> Problem | None:
+    if marker := MERGE_MARKER.search(content):
+        line = content.count(b"\n", 0, marker.start()) + 1
+        return Problem.error("merge conflict markers; resolve the conflict", file, line)
+    return None
+
+
 def check_file(content: bytes, format: Format, file: str) -> list[Problem]:
     return [replace(problem, file=file) for problem in _check_content(content, format)]
 
 
 @lru_cache(maxsize=64)
 def _check_content(content: bytes, format: Format) -> list[Problem]:
-    if marker := MERGE_MARKER.search(content):
-        line = content.count(b"\n", 0, marker.start()) + 1
-        return [Problem.error("merge conflict markers; resolve the conflict", line=line)]
+    if conflict := merge_conflict(content):
+        return [conflict]
     if format is Format.DOTENV and re.search(rb"^sops_lastmodified=.*\r$", content, re.MULTILINE):
         return [Problem.error("sops cannot read a dotenv file with CRLF line endings; save it with LF", line=1)]
     try:

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
-from kubectl_fluxdiff.documents import Json, dig, list_at, mappings_at, text_at
+from kubectl_fluxdiff.documents import Json, dig, list_at, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.render.kustomization_file import inline_patches
 
 _CRD_FILE = re.compile(r"crds/.*\.(?:ya?ml|json)")
 
@@ -30,10 +31,7 @@ def hook_events(manifest: Json) -> str:
 
 def post_render(manifests: list[Json], spec: Json, kustomize: Kustomize) -> list[Json]:
     for renderer in mappings_at(spec, "postRenderers") if manifests else ():
-        patches = [
-            {key: patch[key] for key in ("patch", "target") if key in patch}
-            for patch in mappings_at(renderer, "kustomize", "patches")
-        ]
+        patches = inline_patches(mapping_at(renderer, "kustomize"))
         for patch in patches:
             yamlio.enforce_limits(text_at(patch, "patch").encode(), "spec.postRenderers")
         kustomization = {
