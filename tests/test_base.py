@@ -269,3 +269,36 @@ def test_fail_on_chooses_the_actions_that_give_exit_1(repo):
     assert [code(actions) for actions in ("created,replaced", "replaced,deleted", "none", "removed")] == [0, 1, 0, 2]
     repo.write("apps/all.yaml", "kind: [unclosed\n")
     assert code("none") == 2
+
+
+@pytest.mark.parametrize("change", ["moves", "is claimed twice", "loses its Kustomization"])
+def test_a_kustomization_named_from_a_secret_is_masked_wherever_it_is_mentioned(repo, change):
+    repo.write("parent/named.yaml", repo.kustomization("team-${TOKEN}", path="./team"))
+    repo.write("parent/other.yaml", repo.kustomization("other"))
+    repo.write("team/settings.yaml", config_map("settings", "shop"))
+    for folder in ("team", "other"):
+        repo.write(f"{folder}/stays.yaml", config_map(f"in-{folder}", "shop"))
+    repo.write("cluster/variables.yaml", secret("variables", repo.namespace, {"TOKEN": "canaryvalue"}))
+    post_build = {"substituteFrom": [{"kind": "Secret", "name": "variables"}]}
+    branch_off(repo, repo.kustomization("parent", postBuild=post_build))
+    repo.write("other/settings.yaml", repo.read("team/settings.yaml"))
+    if change != "is claimed twice":
+        repo.remove("team/settings.yaml" if change == "moves" else "parent/named.yaml")
+
+    result = repo.run("diff", *BASE)
+
+    assert "team-***" in result.stdout + result.stderr
+    assert "canaryvalue" not in result.stdout + result.stderr
+
+
+def test_a_second_claim_on_an_object_is_a_change_although_its_owner_is_untouched(repo):
+    repo.write("apps/settings.yaml", config_map("settings", "shop"))
+    repo.write("other/stays.yaml", config_map("stays", "shop"))
+    branch_off(repo, repo.kustomization("apps"), repo.kustomization("other"))
+    repo.write("other/settings.yaml", config_map("settings", "shop", {"colour": "red"}))
+
+    result = repo.diff(*BASE)
+
+    assert result.code == 1
+    assert changes(result.entries["ConfigMap/settings"])["/data/colour"] == ("blue", "red")
+    assert "both claim it" in result.stderr

@@ -103,7 +103,7 @@ class Diff:
                 problems += comparison.problems
                 entries += [sanitize(outcome, comparison.exposure) for outcome in comparison.outcomes]
         problems += [problem for _, found in entries for problem in found]
-        id = member.kustomization.shown_id
+        id = self._ownership.shown(member.id)
         report = KustomizationReport(
             id,
             member.shown_path,

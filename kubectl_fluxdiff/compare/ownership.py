@@ -12,6 +12,7 @@ from kubectl_fluxdiff.discover.member import Member
 from kubectl_fluxdiff.documents import to_bytes
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.report import Action
+from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 
 
 class Ownership:
@@ -56,6 +57,22 @@ class Ownership:
         failed = [member for member in self._members.values() if member.rendering and member.rendering.failed]
         return {member.id: b"\n".join(self._fleet.likely_inputs(member)) for member in failed}
 
+    def shown(self, owner: ObjectId) -> ObjectId:
+        """A Kustomization as it may be printed: its parent may have made its name from a secret."""
+        member = self._members.get(owner)
+        if member and not member.removed:
+            return member.kustomization.shown_id
+        applier = self._baseline.applier_of(owner)
+        if applier and applier.masked:
+            return applier.shown_id
+        hide = self._secrets.hide_within
+        return owner._replace(name=hide(owner.name), namespace=hide(owner.namespace))
+
+    @cached_property
+    def _secrets(self) -> KnownSecrets:
+        renderings = [member.rendering for member in self._members.values() if member.rendering]
+        return KnownSecrets(value for rendering in renderings for value in rendering.secret_inputs)
+
     def is_selected(self, owner: ObjectId) -> bool:
         return owner in self._selected
 
@@ -63,23 +80,24 @@ class Ownership:
         """The outcome with its change of owner, if any; None where another claimant lists the object."""
         claimants = self.claimants(outcome.id, member)
         if len(claimants) > 1:
-            lister = outcome.owner if outcome.owner in claimants and outcome.owner in self._selected else claimants[0]
-            if lister != member.id:
+            if self._lister(claimants, outcome.owner) != member.id:
                 return None
-            return _warned(
-                outcome, f"{' and '.join(owner.key for owner in claimants)} both claim it, and will undo each other"
-            )
+            names = " and ".join(self.shown(owner).key for owner in claimants)
+            return _warned(outcome, f"{names} both claim it, and will undo each other")
         previous = outcome.owner
         if previous in (None, member.id) or outcome.action not in (Action.CONFIGURED, Action.REPLACED):
             return outcome
         assert previous is not None
-        old = self._members.get(previous)
+        old, name = self._members.get(previous), self.shown(previous).key
         if self._baseline.applier_of(previous) and old and not (old.is_complete or old.removed):
-            return _warned(outcome, f"{previous.key}, which was not rendered, has it now and may go on claiming it")
+            return _warned(outcome, f"{name}, which was not rendered, has it now and may go on claiming it")
         action = Action.MOVED if outcome.action is Action.CONFIGURED else outcome.action
-        return self.moved(
-            replace(outcome, action=action, notes=(f"from {previous.key}", *outcome.notes)), previous, member.id
-        )
+        return self.moved(replace(outcome, action=action, notes=(f"from {name}", *outcome.notes)), previous, member.id)
+
+    def _lister(self, claimants: list[ObjectId], owner: ObjectId | None) -> ObjectId:
+        """One that the change leaves alone is not reported, and would take the object out of the report with it."""
+        reported = [id for id in claimants if id in self._selected and self._baseline.is_affected(self._members[id])]
+        return owner if owner and owner in reported else (reported or claimants)[0]
 
     def moved(self, outcome: Outcome, source: ObjectId, destination: ObjectId) -> Outcome:
         old = self._members.get(source)
@@ -89,9 +107,10 @@ class Ownership:
         )
         if keeps or (applier and outcome.before and applier.reason_to_spare(outcome.before)):
             return outcome
+        old_name, new_name = self.shown(source).key, self.shown(destination).key
         return _warned(
             outcome,
-            f"it moves from {source.key} to {destination.key}, and is deleted and recreated if {source.key} reconciles "
+            f"it moves from {old_name} to {new_name}, and is deleted and recreated if {old_name} reconciles "
             "first. To avoid that, first merge the annotation kustomize.toolkit.fluxcd.io/prune: disabled",
         )
 

@@ -65,13 +65,19 @@ class Pruner:
             if current is None:
                 return None
             if claimants := self._ownership.claimants(id, member):
-                moved = replace(outcome, action=Action.MOVED, notes=(f"to {claimants[0].key}",), before=current)
+                moved = replace(
+                    outcome,
+                    action=Action.MOVED,
+                    notes=(f"to {self._ownership.shown(claimants[0]).key}",),
+                    before=current,
+                )
                 was_its = labelled_owner(current) == owner
                 return replace(self._ownership.moved(moved, owner, claimants[0]), before=None) if was_its else None
             if reason := reason_to_keep(current):
                 return replace(outcome, action=Action.SKIPPED, notes=(reason,))
             if (other := self._ownership.possible_claimant(id)) and other != owner:
-                note = f"it left this Kustomization, maybe for {other.key}, which could not be rendered"
+                name = self._ownership.shown(other).key
+                note = f"it left this Kustomization, maybe for {name}, which could not be rendered"
                 return replace(outcome, action=Action.FAILED, notes=(note,))
             return replace(outcome, warnings=(_TAKES_ALONG[id.type],) if id.type in _TAKES_ALONG else ())
 

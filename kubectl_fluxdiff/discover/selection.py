@@ -118,8 +118,10 @@ class Selection:
         if query.name and members and members[0].kustomization.spec.get("kubeConfig"):
             return members
         failures = [m for m in self.fleet.members.values() if m.rendering and m.rendering.failed]
-        reasons = "".join(f"\n  {member.id.key}: {member.skip_reason}" for member in members[:10])
-        reasons += "".join(f"\n  {m.id.key} could not be rendered: {_first_error(m)}" for m in failures[:10])
+        reasons = "".join(f"\n  {member.kustomization.shown_id.key}: {member.skip_reason}" for member in members[:10])
+        reasons += "".join(
+            f"\n  {m.kustomization.shown_id.key} could not be rendered: {_first_error(m)}" for m in failures[:10]
+        )
         where = "the cluster or the checkout" if self._cluster else "the checkout"
         if query.name and not members and not (query.selector and self._subject()):
             raise FluxdiffError(
@@ -146,7 +148,8 @@ class Selection:
             if a.id not in ids
         }
         problems = list(self.problems)
-        for id, parent in parents.items():
+        for parent in parents.values():
+            id = parent.kustomization.shown_id
             if parent.rendering and parent.rendering.failed:
                 message = (
                     f"its parent {id.key} could not be rendered, so its live spec was used: {_first_error(parent)}"

@@ -151,7 +151,7 @@ class PostBuild:
         for field in labels.mistyped_fields(rendered.content, additions):
             message = f"one of its {field} is not text, so Flux discards them all; quote the value"
             self._problems.append(replace(self._about(rendered, message), severity="warning"))
-        self._problems += failure_policy.not_in_crd(rendered.content)
+        self._problems += failure_policy.not_in_crd(rendered.masked or rendered.content)
         return labels.with_metadata(rendered, additions, twin if twin != additions else None)
 
     def _variable_problems(self) -> Iterator[Problem]:
