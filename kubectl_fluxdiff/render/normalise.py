@@ -1,7 +1,7 @@
 """An object as the controller sends it (fluxcd/pkg ssa/normalize). Built-in kinds pass through their Go types there."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 from kubectl_fluxdiff.adapters.builtin_types import undeclared_fields
 from kubectl_fluxdiff.documents import (
@@ -15,188 +15,99 @@ from kubectl_fluxdiff.documents import (
     mappings_at,
     to_base64,
 )
-from kubectl_fluxdiff.model.objects import CRD, SECRET, ObjectId
-from kubectl_fluxdiff.model.rendering import Unknown
+from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
+from kubectl_fluxdiff.model.objects import CRD, SECRET, Kind, ObjectId, version_of
+from kubectl_fluxdiff.model.rendering import RenderedObject, Unknown
+from kubectl_fluxdiff.model.round_trip import round_trip
 
-_TYPED_GROUPS = {"", "apps", "autoscaling", "batch", "policy"} | {
-    f"{name}.k8s.io"
-    for name in [
-        "admissionregistration",
-        "certificates",
-        "coordination",
-        "discovery",
-        "events",
-        "flowcontrol.apiserver",
-        "networking",
-        "node",
-        "rbac.authorization",
-        "resource",
-        "scheduling",
-        "storage",
-    ]
+# Flux leaves v1 of these alone, because their Go types would add `rules: null` and so reset aggregated rules.
+_ROLES = (Kind("rbac.authorization.k8s.io", "Role"), Kind("rbac.authorization.k8s.io", "ClusterRole"))
+_POD_SPECS: dict[tuple[str, str], FieldPath] = {
+    ("apps/v1", "DaemonSet"): ("spec", "template", "spec"),
+    ("apps/v1", "Deployment"): ("spec", "template", "spec"),
+    ("apps/v1", "ReplicaSet"): ("spec", "template", "spec"),
+    ("apps/v1", "StatefulSet"): ("spec", "template", "spec"),
+    ("batch/v1", "CronJob"): ("spec", "jobTemplate", "spec", "template", "spec"),
+    ("batch/v1", "Job"): ("spec", "template", "spec"),
+    ("v1", "Pod"): ("spec",),
 }
-_UNTYPED_KINDS = ("Role", "ClusterRole")
-_POD_TEMPLATES: dict[str, FieldPath] = {
-    **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job"), ("spec", "template")),
-    "CronJob": ("spec", "jobTemplate", "spec", "template"),
-    "Pod": (),
-}
-_EMPTY_STRUCTS: dict[str, tuple[FieldPath, ...]] = {
-    "Namespace": (("spec",),),
-    "Deployment": (("spec", "strategy"),),
-    "StatefulSet": (("spec", "updateStrategy"),),
-    "DaemonSet": (("spec", "updateStrategy"),),
-    "CronJob": (("spec", "jobTemplate", "metadata"),),
-    "PersistentVolumeClaim": (("spec", "resources"),),
-}
-ADDED_STRUCTS = frozenset({"metadata", "spec", "strategy", "updateStrategy", "resources"})
-# Optional fields that are not pointers in Go, so that their zero value is the same as their absence.
-_ZERO_IS_ABSENT = frozenset(
-    [
-        "hostPID",
-        "hostIPC",
-        "hostNetwork",
-        "stdin",
-        "stdinOnce",
-        "tty",
-        "paused",
-        "publishNotReadyAddresses",
-        "globalDefault",
-        "minReadySeconds",
-        "initialDelaySeconds",
-        "timeoutSeconds",
-        "periodSeconds",
-        "successThreshold",
-        "failureThreshold",
-        "hostPort",
-        "nodePort",
-        "value",
-        "subPath",
-        "workingDir",
-        "clusterIP",
-        "loadBalancerIP",
-        "serviceAccountName",
-        "priorityClassName",
-        "imagePullPolicy",
-        "host",
-        "args",
-        "command",
-        "env",
-        "envFrom",
-        "ports",
-        "volumes",
-        "volumeMounts",
-        "initContainers",
-        "imagePullSecrets",
-        "tolerations",
-        "nodeSelector",
-        "topologySpreadConstraints",
-        "labels",
-        "annotations",
-        "finalizers",
-        "data",
-        "stringData",
-        "binaryData",
-        "secrets",
-    ]
-)
-_TEXT_MAPS = frozenset(
-    [
-        "labels",
-        "annotations",
-        "data",
-        "stringData",
-        "binaryData",
-        "matchLabels",
-        "nodeSelector",
-        "parameters",
-        "volumeAttributes",
-    ]
-)
+_SOPS_BLOCK = ("sops",)
 
 
 def is_typed(id: ObjectId) -> bool:
-    return id.group in _TYPED_GROUPS and id.kind not in _UNTYPED_KINDS
+    """Whether Flux passes this kind through a Go type."""
+    return bool(builtin_versions(id.type)) and id.type not in _ROLES
+
+
+def survives_round_trip(manifest: Json) -> bool:
+    """Whether Flux has a Go type for the object and every value fits it. If not, Flux sends the object as written."""
+    return not _is_exempt(manifest) and round_trip(manifest).result is not None
 
 
 def normalise(manifest: Json) -> Json:
-    """Unknown fields stay: finding them is slow, so `drop_undeclared` is for where there is a doubt."""
+    """Unknown fields stay, so that `without_undeclared` or `drop_undeclared` can warn of them."""
     id = ObjectId.of(manifest)
-    result: Json = _without_zero_values(manifest, "") if is_typed(id) else clone(manifest)
-    if is_typed(id):
-        _add_defaults(result, id)
-    if id.type == SECRET:
+    exempt = _is_exempt(manifest)
+    result = None if exempt else round_trip(manifest, keep_undeclared=True).result
+    if result is None:
+        result = clone(manifest)
+    elif id.type == SECRET:
         _fold_string_data(result)
+    else:
+        for port in _ports(result):
+            port.setdefault("protocol", "TCP")
     if id.type == CRD:
         _drop_unusable_ca_bundle(result)
-    result.pop("status", None)
+    if not exempt:
+        result.pop("status", None)
     result["metadata"].pop("creationTimestamp", None)
     return result
 
 
+def without_undeclared(rendered: RenderedObject) -> tuple[RenderedObject, tuple[str, ...]]:
+    """The object without the fields that Flux's Go types would drop, and a warning for each."""
+    if _is_exempt(rendered.content):
+        return rendered, ()
+    trip = round_trip(rendered.content)
+    # The sops block of an encrypted object tells the comparison which values it cannot know.
+    paths = [path for path in trip.undeclared if path != _SOPS_BLOCK or not rendered.encrypted]
+    if trip.mismatched or not paths:
+        return rendered, ()
+    content = clone(rendered.content)
+    return replace(rendered, content=content), _drop(content, paths)
+
+
 def drop_undeclared(manifest: Json) -> tuple[str, ...]:
-    """Remove what Flux's Go types would drop, and warn of each."""
-    paths = undeclared_fields(manifest) if is_typed(ObjectId.of(manifest)) else []
+    """Remove unknown fields in place and warn of each, even if a placeholder in `manifest` has the wrong type."""
+    return () if _is_exempt(manifest) else _drop(manifest, undeclared_fields(manifest))
+
+
+def _drop(manifest: Json, paths: list[FieldPath]) -> tuple[str, ...]:
     for path in paths:
         del dig(manifest, *path[:-1])[path[-1]]
-    return tuple(f"Flux drops the unknown field {dotted(path)}; is it a typo?" for path in paths if path != ("sops",))
+    return tuple(f"Flux drops the unknown field {dotted(path)}; is it a typo?" for path in paths if path != _SOPS_BLOCK)
 
 
-def _without_zero_values(value: Any, key: str) -> Any:
-    if isinstance(value, list):
-        return [_without_zero_values(item, key) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if key in _TEXT_MAPS:
-        return {name: "" if child is None else child for name, child in value.items()}
-    if key == "selector" and not {"matchLabels", "matchExpressions"} & value.keys():
-        return dict(value)
-    return {
-        name: _without_zero_values(child, name) for name, child in value.items() if not _is_absent(key, name, child)
-    }
+def _is_exempt(manifest: Json) -> bool:
+    return ObjectId.of(manifest).type in _ROLES and version_of(manifest) == "v1"
 
 
-def _is_absent(parent: str, name: str, value: Any) -> bool:
-    if value is None or isinstance(value, Unknown):
-        return value is None
-    if name == "value":
-        return value == "" and parent in ("env", "tolerations")
-    if name == "timeoutSeconds":
-        return value == 0 and parent.endswith("Probe")
-    if name == "readOnly":
-        return value is False and parent in ("volumeMounts", "persistentVolumeClaim")
-    return not value and name in _ZERO_IS_ABSENT
-
-
-def _add_defaults(manifest: Json, id: ObjectId) -> None:
-    for *parents, name in _EMPTY_STRUCTS.get(id.kind, ()):
-        if isinstance(parent := dig(manifest, *parents), dict):
-            parent.setdefault(name, {})
-    ports = mappings_at(manifest, "spec", "ports") if id.kind == "Service" else []
-    for port in ports:
-        # Go sends 0, which the server turns into this.
-        port.setdefault("targetPort", port.get("port", 0))
-    if id.kind in _POD_TEMPLATES:
-        mapping_at(manifest, *_POD_TEMPLATES[id.kind]).setdefault("metadata", {})
-        pod = mapping_at(manifest, *_POD_TEMPLATES[id.kind], "spec")
-        for container in (*mappings_at(pod, "containers"), *mappings_at(pod, "initContainers")):
-            container.setdefault("resources", {})
-        ports = [port for container in mappings_at(pod, "containers") for port in mappings_at(container, "ports")]
-    for port in ports:
-        port["protocol"] = port.get("protocol") or "TCP"
+def _ports(manifest: Json) -> Iterable[Json]:
+    """The ports to which Flux gives a protocol. Those of init containers are not among them."""
+    kind = manifest["apiVersion"], manifest["kind"]
+    if kind == ("v1", "Service"):
+        return mappings_at(manifest, "spec", "ports")
+    containers = mappings_at(manifest, *_POD_SPECS[kind], "containers") if kind in _POD_SPECS else []
+    return (port for container in containers for port in mappings_at(container, "ports"))
 
 
 def _fold_string_data(secret: Json) -> None:
-    texts, data = secret.get("stringData", {}), secret.get("data", {})
-    if not (isinstance(texts, dict) and isinstance(data, dict)):
-        return
-    if not all(isinstance(value, str | Unknown) for value in texts.values()):
-        return  # The server will say what is wrong.
-    unwrapped = {key: value if (text := from_base64(value)) is None else to_base64(text) for key, value in data.items()}
-    encoded = {k: replace(v, in_base64=True) if isinstance(v, Unknown) else to_base64(v) for k, v in texts.items()}
-    secret.pop("stringData", None)
-    if unwrapped or encoded:
-        secret["data"] = unwrapped | encoded
+    texts, data = secret.get("stringData"), secret.get("data", {})
+    if isinstance(texts, dict) and isinstance(data, dict):
+        secret["data"] = data | {
+            key: replace(text, in_base64=True) if isinstance(text, Unknown) else to_base64(text)
+            for key, text in secret.pop("stringData").items()
+        }
 
 
 def _drop_unusable_ca_bundle(crd: Json) -> None:

@@ -4,12 +4,14 @@ from typing import Any
 
 from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.compare.live.equivalence import Equivalence, context_of
+from kubectl_fluxdiff.compare.zero_values import with_zeros_defaulted
 from kubectl_fluxdiff.documents import Json, item_name, without
 from kubectl_fluxdiff.model.objects import ObjectId
 
 
 def apply_locally(desired: Json, live: Json, *, as_last_applied: bool = False) -> Json:
     """`as_last_applied` says that git has not changed the object, so whatever else Flux's fields hold is a default."""
+    desired = with_zeros_defaulted(desired)
     entries = managed_fields.entries(live)
     own = managed_fields.union(filter(managed_fields.is_fluxs, entries))
     others = [entry for entry in entries if not managed_fields.is_fluxs(entry)]

@@ -6,6 +6,7 @@ from typing import Any
 
 from kubectl_fluxdiff.documents import same
 from kubectl_fluxdiff.model.objects import CRD, ObjectId
+from kubectl_fluxdiff.render.normalise import is_typed
 
 _QUANTITY = re.compile(r"([-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]{1,2})?)(|[numkMGTPE]|[KMGTPE]i)")
 _FACTORS = {suffix: Decimal(1000) ** power for power, suffix in enumerate(("n", "u", "m", "", *"kMGTPE"), -3)}
@@ -22,7 +23,6 @@ _DEFAULTS: dict[str, Any] = {
     "kind": "PersistentVolumeClaim",
     "protocol": "TCP",
     "scope": "*",
-    "status": {"phase": "Pending"},
     "volumeMode": "Filesystem",
 }
 
@@ -31,6 +31,7 @@ class Equivalence:
     def __init__(self, id: ObjectId, *, any_default: bool) -> None:
         self._any_default = any_default
         self._is_crd = id.type == CRD
+        self._is_typed = is_typed(id)
         self._built_in = "." not in id.group or (id.group.endswith(".k8s.io") and not id.group.startswith("gateway."))
 
     def holds(self, desired: Any, live: Any, field: str) -> bool:
@@ -55,7 +56,8 @@ class Equivalence:
             return False
         if value == {}:
             return was_sent or key in ("matchLabels", "metadata", "resources", "spec")
-        return was_sent or (value in ("", []) and key != "storageClassName")
+        # A typed object has already lost the empty values that Go omits, so those that remain are stored.
+        return was_sent or (value in ("", []) and not self._is_typed)
 
     def _is_default(self, field: str, key: str, value: Any) -> bool:
         if self._any_default:

@@ -3,9 +3,13 @@
 from typing import Any
 
 from kubectl_fluxdiff.compare.live import managed_fields
+from kubectl_fluxdiff.compare.zero_values import with_zeros_defaulted
 from kubectl_fluxdiff.documents import Json, same, without
 from kubectl_fluxdiff.model.objects import ObjectId
-from kubectl_fluxdiff.render.normalise import ADDED_STRUCTS, is_typed
+from kubectl_fluxdiff.render.normalise import is_typed
+
+# Applying one of these as `{}` leaves the server's defaults in it. An atomic struct, such as a selector, is emptied.
+_MERGED_STRUCTS = frozenset({"metadata", "spec", "strategy", "updateStrategy", "resources"})
 
 
 def is_already_applied(desired: Json, live: Json) -> bool:
@@ -13,6 +17,7 @@ def is_already_applied(desired: Json, live: Json) -> bool:
     own = [entry for entry in managed_fields.entries(live) if managed_fields.is_fluxs(entry)]
     if len(own) != 1 or not own[0].get("apiVersion") == desired["apiVersion"] == live["apiVersion"]:
         return False
+    desired = with_zeros_defaulted(desired)
     fields = without(desired, "apiVersion", "kind") | {"metadata": without(desired["metadata"], "name", "namespace")}
     tree = own[0].get("fieldsV1") or {}
     return _matches(fields, live, without(tree, "f:status"), is_typed(ObjectId.of(desired)))
@@ -42,10 +47,12 @@ def _mapping_matches(desired: Json, live: Json, tree: Json, steps: list[str], ty
 
 
 def _is_added_by_go(key: str, desired: Json, live: Json) -> bool:
-    """Flux's Go types add empty structs, which the server fills with defaults, and older ones a null time."""
-    if key in ADDED_STRUCTS:
-        return desired.get(key, {}) == {} and isinstance(live.get(key, {}), dict)
-    return key == "creationTimestamp" and key not in desired and live.get(key) is None
+    """Flux's Go types add nulls, and empty structs that the server fills with defaults. Older ones add a null time."""
+    if key not in desired:
+        return key == "creationTimestamp" and live.get(key) is None
+    if desired[key] is None:
+        return live.get(key) is None
+    return key in _MERGED_STRUCTS and desired[key] == {} and isinstance(live.get(key, {}), dict)
 
 
 def _list_matches(desired: list[Any], live: list[Any], tree: Json, steps: list[str], typed: bool) -> bool:
