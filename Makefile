@@ -3,6 +3,8 @@ PYTHON ?= python3
 RELEASE_URL ?=
 # The shapes to measure: see `python -m scripts.bench --help`.
 SHAPES ?=
+# Which scenarios the controllers judge: see `python -m tests.conformance --help`.
+SCENARIOS ?= --generate 300
 
 BIN := .venv/bin
 INSTALLED := .venv/.installed
@@ -11,7 +13,7 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --fork-strategy fewest \
 	--custom-compile-command 'make lock'
 
-.PHONY: help demo test lint dist bench lock
+.PHONY: help demo test conformance lint dist bench lock
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile
@@ -21,6 +23,9 @@ demo: $(INSTALLED) ## Diff a small fleet against a throwaway cluster
 
 test: lint ## Run every check and test
 	$(BIN)/pytest -n 2
+
+conformance: $(INSTALLED) ## Let the real controllers in $FLUX_CONTROLLERS judge our predictions
+	$(BIN)/python -m tests.conformance $(SCENARIOS)
 
 lint: $(INSTALLED) ## Check style, types, imports and workflows
 	$(BIN)/ruff check .

@@ -12,8 +12,9 @@ from typing import Any
 Object = dict[str, Any]
 
 FIELD_MANAGER = "kustomize-controller"
-OWNER_NAME = "kustomize.toolkit.fluxcd.io/name"
-OWNER_NAMESPACE = "kustomize.toolkit.fluxcd.io/namespace"
+GROUP = "kustomize.toolkit.fluxcd.io"
+OWNER_NAME = f"{GROUP}/name"
+OWNER_NAMESPACE = f"{GROUP}/namespace"
 TIMESTAMP = "2026-01-01T00:00:00Z"
 
 # Go serialises a struct that is not behind a pointer even when it is empty.
@@ -55,6 +56,12 @@ def as_applied(manifest: Object, kustomization: Object) -> Object:
         for key, text in obj.pop("stringData", {}).items():
             _ensure(obj, "data")[key] = base64.b64encode(text.encode()).decode()
     return obj
+
+
+def is_left_alone(obj: Object) -> bool:
+    """Such an object is listed in the inventory, but never sent."""
+    markers = {**obj["metadata"].get("labels", {}), **obj["metadata"].get("annotations", {})}
+    return markers.get(f"{GROUP}/reconcile", "").lower() == "disabled" or markers.get(f"{GROUP}/ssa") == "Ignore"
 
 
 def has_owner(obj: Object) -> bool:

@@ -6,7 +6,7 @@ import secrets
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -29,6 +29,8 @@ USERS = {HARNESS_USER: "system:masters", "operator": "system:masters", "viewer":
 SERVER_NAMES = ("127.0.0.1", "localhost", "api.example.test")
 READ_VERBS = frozenset({"get", "list", "watch", "head"})
 PATIENCE_SECONDS = 120
+# The fields that Flux 2.9 adds to each spec. The flux program that supplies the CRDs is older.
+NEWER_FIELDS = {"Kustomization": ("ignore", "buildMetadata"), "HelmRelease": ("postRenderStrategy",)}
 
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
@@ -92,10 +94,7 @@ class LocalCluster:
             self._start_servers()
             definitions = _flux_definitions()
             self._wait_for(lambda: self.request("GET", "/readyz"))
-            self.apply_all(definitions)
-            for definition in definitions:
-                if definition["kind"] == "CustomResourceDefinition":
-                    self._wait_until_served(definition)
+            self.define(definitions)
         except BaseException:
             self._running.close()
             raise
@@ -109,18 +108,27 @@ class LocalCluster:
         """The live version of `obj`, of which only apiVersion, kind, namespace and name are read."""
         return self.request("GET", self._path(obj))
 
-    def exists(self, obj: Object) -> bool:
+    def find(self, obj: Object) -> Object | None:
         try:
-            self.get(obj)
+            return self.get(obj)
         except ApiError as error:
             if error.status == 404:
-                return False
+                return None
             raise
-        return True
 
-    def apply(self, obj: Object, manager: str = "harness") -> Object:
+    def exists(self, obj: Object) -> bool:
+        return self.find(obj) is not None
+
+    def define(self, definitions: list[Object]) -> None:
+        """Apply, and wait until each CRD among them is served."""
+        self.apply_all(definitions)
+        for definition in definitions:
+            if definition["kind"] == "CustomResourceDefinition":
+                self._wait_until_served(definition)
+
+    def apply(self, obj: Object, manager: str = "harness", *, dry_run: bool = False) -> Object:
         """Apply `obj` on the server side, forcing conflicts."""
-        path = f"{self._path(obj)}?force=true&fieldManager={manager}"
+        path = f"{self._path(obj)}?force=true&fieldManager={manager}{'&dryRun=All' * dry_run}"
         return self.request("PATCH", path, obj, "application/apply-patch+yaml")
 
     def apply_all(self, objects: Iterable[Object], manager: str = "harness") -> None:
@@ -140,8 +148,8 @@ class LocalCluster:
     def set_status(self, obj: Object, status: Object) -> Object:
         return self.request("PATCH", f"{self._path(obj)}/status", {"status": status}, "application/merge-patch+json")
 
-    def delete(self, obj: Object) -> None:
-        self.request("DELETE", self._path(obj))
+    def delete(self, obj: Object, *, dry_run: bool = False) -> None:
+        self.request("DELETE", self._path(obj) + "?dryRun=All" * dry_run)
 
     def record_applied(self, kustomization: Object, objects: Iterable[Object], revision: str) -> None:
         """Leave the cluster as kustomize-controller does once `kustomization` has applied `objects`.
@@ -149,8 +157,8 @@ class LocalCluster:
         Nothing is pruned. A Kustomization that a parent has applied is left as the parent made it.
         """
         applied = [flux_records.as_applied(obj, kustomization) for obj in objects]
-        self.apply_all(applied, flux_records.FIELD_MANAGER)
-        live = self.get(kustomization) if self.exists(kustomization) else None
+        self.apply_all([obj for obj in applied if not flux_records.is_left_alone(obj)], flux_records.FIELD_MANAGER)
+        live = self.find(kustomization)
         if live is None or not flux_records.has_owner(live):
             live = self.apply(kustomization)
         self.set_status(live, flux_records.kustomization_status(live, applied, revision))
@@ -174,6 +182,32 @@ class LocalCluster:
             "users": [{"name": user, "user": {"token": self.tokens[user]}} for user in users],
             "contexts": [{"name": user, "context": {"cluster": "local", "user": user}} for user in users],
         }
+
+    def harness_kubeconfig(self) -> Path:
+        """For a program that must write, which the audit allows only to the harness."""
+        config = self.kubeconfig_document()
+        for user in config["users"]:
+            user["user"]["token"] = self.tokens[HARNESS_USER]
+        file = self.folder / "harness-kubeconfig"
+        if not file.exists():
+            file.write_text(yaml.safe_dump(config))
+        return file
+
+    def start(self, program: str | Path, *flags: str, env: Mapping[str, str] | None = None) -> None:
+        """Run a server until the cluster stops, with its log in the cluster's folder."""
+        name = Path(program).name
+        with open(self.folder / f"{name}.log", "wb") as log:
+            server = subprocess.Popen(
+                [program, *flags], cwd=self.folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        self._servers[name] = server
+        self._running.callback(server.wait)
+        self._running.callback(server.kill)
+
+    def require_servers(self) -> None:
+        for name, server in self._servers.items():
+            if server.poll() is not None:
+                raise RuntimeError(f"{name} stopped:\n{(self.folder / f'{name}.log').read_text()[-2000:]}")
 
     def audit_position(self) -> int:
         """A mark to give to `requests` later."""
@@ -236,10 +270,7 @@ class LocalCluster:
             try:
                 return attempt()
             except (ApiError, urllib3.exceptions.HTTPError):
-                for name, server in self._servers.items():
-                    if server.poll() is not None:
-                        log = (self.folder / f"{name}.log").read_text()
-                        raise RuntimeError(f"{name} stopped:\n{log[-2000:]}") from None
+                self.require_servers()
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.05)
@@ -258,7 +289,7 @@ class LocalCluster:
 
     def _start_servers(self) -> None:
         etcd, peer = f"http://127.0.0.1:{self._etcd_port}", f"http://127.0.0.1:{self._peer_port}"
-        self._start(
+        self.start(
             "etcd",
             "--data-dir=etcd",
             "--unsafe-no-fsync",
@@ -268,7 +299,7 @@ class LocalCluster:
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
         )
-        self._start(
+        self.start(
             "kube-apiserver",
             f"--etcd-servers={etcd}",
             "--bind-address=127.0.0.1",
@@ -293,15 +324,6 @@ class LocalCluster:
             "--audit-log-maxsize=100000",
         )
 
-    def _start(self, program: str, *flags: str) -> None:
-        with open(self.folder / f"{program}.log", "wb") as log:
-            server = subprocess.Popen(
-                [program, *flags], cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
-        self._servers[program] = server
-        self._running.callback(server.wait)
-        self._running.callback(server.kill)
-
 
 def free_ports(count: int) -> list[int]:
     """Distinct loopback ports that nothing listens on."""
@@ -317,4 +339,10 @@ def _flux_definitions() -> list[Object]:
     """Flux's CRDs and its namespace. The flux program carries them, so this needs no network."""
     export = subprocess.check_output(["flux", "install", "--export", "--components-extra=source-watcher"])
     documents = yaml.load_all(export, yaml.CSafeLoader)
-    return [obj for obj in documents if obj and obj["kind"] in ("Namespace", "CustomResourceDefinition")]
+    definitions = [obj for obj in documents if obj and obj["kind"] in ("Namespace", "CustomResourceDefinition")]
+    for definition in definitions:
+        for version in definition.get("spec", {}).get("versions", []):
+            fields = version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
+            for name in NEWER_FIELDS.get(definition["spec"]["names"]["kind"], ()):
+                fields.setdefault(name, {"x-kubernetes-preserve-unknown-fields": True})
+    return definitions

@@ -57,6 +57,11 @@ def helm_3() -> Path:
     return conda_programs(HELM_3) / "helm"
 
 
+def controller_manager() -> Path:
+    """kube-controller-manager, which comes in the API server's package and is not on PATH."""
+    return conda_programs(SERVERS).parent / "prefix/bin/kube-controller-manager"
+
+
 def registry() -> Path:
     """A real OCI registry: the one on PATH, else Debian's, unpacked without root and without its service."""
     if found := shutil.which(REGISTRY):

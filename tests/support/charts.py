@@ -10,7 +10,7 @@ from http.server import SimpleHTTPRequestHandler
 
 import yaml
 
-from scripts.local_cluster import HARNESS_USER, free_ports
+from scripts.local_cluster import free_ports
 from scripts.manifests import manifest
 from tests.support.servers import LoopbackServer
 
@@ -62,11 +62,7 @@ def package(repo, folder, version, *templates, name="web"):
 
 def helm_install(site, release, chart, values):
     """Install with the real helm, as the harness, whose writes the audit allows."""
-    config = site.cluster.kubeconfig_document()
-    for user in config["users"]:
-        user["user"]["token"] = site.cluster.tokens[HARNESS_USER]
-    kubeconfig, values_file = site.folder / "harness-kubeconfig", site.folder / "values.yaml"
-    kubeconfig.write_text(yaml.safe_dump(config))
+    kubeconfig, values_file = site.cluster.harness_kubeconfig(), site.folder / "values.yaml"
     values_file.write_text(yaml.safe_dump(values))
     site.call("helm", "install", release, chart, "--kubeconfig", kubeconfig, "-n", site.namespace, "-f", values_file)
 

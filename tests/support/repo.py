@@ -22,8 +22,8 @@ class Repo(Checkout):
     `program` is the command that `run` starts, and `source` is the GitRepository that names this checkout.
     """
 
-    def __init__(self, folder, namespace="flux-system"):
-        super().__init__(folder, f"https://git.example.test/{namespace}/{SOURCE_NAME}")
+    def __init__(self, folder, namespace="flux-system", url=None):
+        super().__init__(folder, url or f"https://git.example.test/{namespace}/{SOURCE_NAME}")
         self.namespace = namespace
         self.source = manifests.git_repository(SOURCE_NAME, namespace, self.url)
         self.program = [INSTALLED_PROGRAM]

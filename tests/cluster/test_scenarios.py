@@ -1,0 +1,26 @@
+"""The table of scenarios with no controller. `make conformance` proves its expectations, and the records laid here."""
+
+import secrets
+
+import pytest
+
+from tests.conformance import judge
+from tests.conformance.recording import record
+from tests.conformance.stage import Stage
+from tests.conformance.table import TABLE
+
+
+@pytest.mark.parametrize("scenario", TABLE, ids=lambda scenario: scenario.name)
+def test_the_prediction_is_what_the_controllers_did(scenario, cluster, tmp_path):
+    stage = Stage(tmp_path / "stage", cluster, scenario, f"run-{secrets.token_hex(4)}")
+    stage.prepare_cluster()
+    stage.write_files(scenario.files)
+    record(stage, stage.commit())
+    stage.edit_by_hand(scenario.drift)
+    stage.write_files(scenario.after)
+    stage.commit()
+    result = stage.predict()
+    assert [*judge.as_expected(scenario, result, stage.namespace), *judge.no_secret(result)] == [], result
+    if scenario.has_secrets:
+        keyless = stage.predict(key=False)
+        assert (keyless.code == 2, list(judge.no_secret(keyless))) == (scenario.fails, []), keyless

@@ -1,0 +1,103 @@
+"""Let Flux's real controllers judge the table of scenarios, and generated ones.
+
+FLUX_CONTROLLERS names a folder with the controllers' programs, and their CRDs in crds/.
+"""
+
+import argparse
+import pprint
+import random
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+from scripts import tools
+from scripts.local_cluster import LocalCluster
+from scripts.workspace import workspace
+from tests.conformance.controllers import controllers_folder, start_controllers
+from tests.conformance.generator import generate
+from tests.conformance.git_server import GitServer
+from tests.conformance.shrinking import shrink
+from tests.conformance.table import TABLE
+from tests.conformance.trial import Bench
+from tests.support.charts import oci_registry
+
+
+def arguments():
+    parser = argparse.ArgumentParser("python -m tests.conformance", description=__doc__)
+    parser.add_argument("-k", dest="words", action="append", help="only the table's scenarios with this in their name")
+    parser.add_argument("--no-table", action="store_true", help="only generated scenarios")
+    parser.add_argument("--generate", type=int, default=0, metavar="N", help="also judge N generated scenarios")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**9), help="the first of them; default: fresh")
+    parser.add_argument("--shrink", type=int, default=40, metavar="N", help="the attempts to shrink each disagreement")
+    parser.add_argument("--jobs", type=int, default=4, metavar="N", help="scenarios at once")
+    return parser.parse_args()
+
+
+def judge_table(bench, scenarios, pool):
+    """The number of disagreements."""
+    failures = 0
+    for scenario, verdict in zip(scenarios, pool.map(bench.try_scenario, scenarios), strict=True):
+        failures += report(scenario, verdict.disagreements + [verdict.unfit] * bool(verdict.unfit), verdict.output)
+    print(f"table: {len(scenarios) - failures} of {len(scenarios)} scenarios agree with the controllers")
+    return failures
+
+
+def judge_generated(bench, options, pool):
+    """A scenario whose first commit Flux refuses proves nothing, so the next seed takes its place."""
+    seed, tried, disagreeing, events = options.seed, 0, [], Counter()
+    while tried < options.generate:
+        scenarios = [generate(number) for number in range(seed, seed + options.generate - tried)]
+        seed += len(scenarios)
+        for scenario, verdict in zip(scenarios, pool.map(bench.try_scenario, scenarios), strict=True):
+            if verdict.unfit:
+                print(f"unfit     {scenario.name}: {verdict.unfit[:300]}", flush=True)
+                continue
+            tried += 1
+            events.update(verdict.happened)
+            if report(scenario, verdict.disagreements, verdict.output):
+                disagreeing.append((scenario, verdict.disagreements[0].partition(":")[0]))
+    print(f"seeds {options.seed} to {seed - 1}: {tried - len(disagreeing)} of {tried} agree with the controllers")
+    print(f"what happened in them: {', '.join(f'{count} {event}' for event, count in events.most_common())}")
+
+    def smallest(scenario, sort):
+        def still_disagrees(smaller):
+            return any(line.startswith(sort) for line in bench.try_scenario(smaller).disagreements)
+
+        return shrink(scenario, still_disagrees, options.shrink)
+
+    for scenario in pool.map(lambda found: smallest(*found), disagreeing if options.shrink else ()):
+        print(f"\nMend this, and add it to tests/conformance/table:\n{pprint.pformat(scenario, width=120)}")
+    return len(disagreeing)
+
+
+def report(scenario, disagreements, output):
+    print(f"{'DISAGREES' if disagreements else 'agrees':9} {scenario.name}", flush=True)
+    for line in (*disagreements, *output.splitlines()) if disagreements else ():
+        print(f"    {line[:600]}", flush=True)
+    return bool(disagreements)
+
+
+def main():
+    options = arguments()
+    table = [s for s in TABLE if not options.no_table and any(words in s.name for words in options.words or [""])]
+    if not (table or options.generate):
+        sys.exit("error: no scenario is selected")
+    with workspace() as folder, ExitStack() as running:
+        programs = controllers_folder()
+        cluster = running.enter_context(LocalCluster(folder / "cluster"))
+        start_controllers(cluster, programs)
+        spare = running.enter_context(LocalCluster(folder / "spare")) if table else None
+        registry = running.enter_context(oci_registry(tools.registry(), folder)).removeprefix("oci://")
+        bench = Bench(folder, cluster, spare, running.enter_context(GitServer(folder / "git")), registry)
+        pool = running.enter_context(ThreadPoolExecutor(options.jobs))
+        running.callback(pool.shutdown, cancel_futures=True)
+        failures = judge_table(bench, table, pool) if table else 0
+        failures += judge_generated(bench, options, pool) if options.generate else 0
+        if writes := [request for request in cluster.requests() if request.is_write]:
+            sys.exit(f"error: the plugin asked the cluster to write: {writes[0]}")
+    sys.exit(bool(failures))
+
+
+if __name__ == "__main__":
+    main()

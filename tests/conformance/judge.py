@@ -1,0 +1,228 @@
+"""Where a prediction and what the controllers did disagree. Each function yields one sentence for each place."""
+
+import json
+import re
+
+from scripts import flux_records
+from scripts.local_cluster import ApiError
+from tests.conformance.observing import identity, label, view
+from tests.conformance.scenario import CANARY
+
+HIDDEN = "***"
+_CHANGES = ("created", "configured", "replaced", "moved", "deleted")
+_OUTCOMES = {
+    "unchanged": {"unchanged"},
+    "skipped": {"unchanged"},
+    "failed": {"unchanged"},
+    "created": {"created"},
+    "configured": {"configured"},
+    "replaced": {"replaced"},
+    "moved": {"configured"},
+    "deleted": {"deleted"},
+}
+# With no server to ask, nothing shows that a field is immutable, or that a new value is only the default spelled out.
+_OUTCOMES_OFFLINE = _OUTCOMES | {
+    "configured": {"configured", "replaced", "unchanged"},
+    "moved": {"configured", "replaced"},
+}
+_HASHED = re.compile(r"-[2456789bcdfghkmt]{10}$")
+
+
+class Events:
+    """What happened between two observations."""
+
+    def __init__(self, before, after, not_ready):
+        self.before = before
+        self.after = after
+        self.not_ready = not_ready
+
+    def of(self, key):
+        old, new = self.before.get(key), self.after.get(key)
+        if old is None or new is None:
+            return "unchanged" if old is new else "deleted" if old else "created"
+        if old["metadata"]["uid"] != new["metadata"]["uid"]:
+            return "replaced"
+        if "deletionTimestamp" in new["metadata"]:
+            return "deleted"
+        return "unchanged" if view(old) == view(new) else "configured"
+
+    def took_over(self, key):
+        """Whether Flux took fields from kubectl, which it reports as a change even if their values stay."""
+        old, new = ({entry["manager"] for entry in _managers(side.get(key))} for side in (self.before, self.after))
+        return any(manager.startswith("kubectl") for manager in old - new)
+
+    def keys_with(self, result):
+        return sorted(self.before.keys() | self.after.keys() | entries(result).keys())
+
+
+def entries(result):
+    return {identity(entry): entry for section in result.report["kustomizations"] for entry in section["objects"]}
+
+
+def against_cluster(result, events, cluster):
+    yield from _readiness(result, events)
+    predicted = entries(result)
+    for key in events.keys_with(result):
+        entry, happened = predicted.get(key, {"action": "unchanged"}), events.of(key)
+        if happened not in _allowed(entry, key, result, events):
+            held = ", held up," * bool(entry.get("heldUp"))
+            yield f"action: {label(key)} was predicted {entry['action']}{held} but is {happened}"
+        elif happened == "created":
+            yield from _created(entry, events.after[key], cluster)
+        elif happened == "configured" and not entry.get("heldUp"):
+            yield from differing_fields(
+                key, _patched(view(events.before[key]), entry["changes"]), view(events.after[key])
+            )
+        elif happened == entry["action"] == "replaced":
+            old, new = (side[key] for side in (events.before, events.after))
+            sides = _patched(view(old), entry["changes"]), view(new)
+            yield from differing_fields(key, *(_without_assigned(side, old, new) for side in sides))
+
+
+def without_key(result, events):
+    """It may take a secret that was encrypted again for a change, but must miss no change and invent no deletion."""
+    predicted = entries(result)
+    admits_doubt = any(words in result.output for words in ("only --decrypt shows", "hashed name", "pass --decrypt"))
+    for key in events.keys_with(result):
+        action, happened = predicted.get(key, {"action": "unchanged"})["action"], events.of(key)
+        if action == "deleted" and happened != "deleted" and not events.not_ready:
+            yield f"keyless: {label(key)} was predicted deleted but is {happened}"
+        provisional = key[1] == "Secret" and _HASHED.search(key[3])
+        if happened != "unchanged" and action not in (*_CHANGES, "failed") and not (admits_doubt or provisional):
+            yield f"keyless: {label(key)} was predicted {action} but is {happened}"
+
+
+def against_base(result, events):
+    """For a scenario with no edits by hand, which git cannot know of."""
+    unbuilt = [name for name, message in events.not_ready.items() if re.search("build failed|decrypt", message)]
+    if (result.code == 2 and not events.not_ready) or (result.code != 2 and unbuilt):
+        yield f"base: exit {result.code}, but not Ready are {events.not_ready}"
+    predicted = entries(result)
+    for key in [] if events.not_ready else events.keys_with(result):
+        action, happened = predicted.get(key, {"action": "unchanged"})["action"], events.of(key)
+        if happened not in _OUTCOMES_OFFLINE[action]:
+            yield f"base: {label(key)} was predicted {action} but is {happened}"
+
+
+def same_changes(name, result, exhaustive):
+    """A shortcut may leave out what is unchanged, and nothing else."""
+    default, full = (
+        {key: entry for key, entry in entries(side).items() if entry["action"] in (*_CHANGES, "failed")}
+        for side in (result, exhaustive)
+    )
+    for key in sorted(default.keys() | full.keys()):
+        if default.get(key) != full.get(key):
+            yield f"exhaustive: {name} gives {default.get(key)} for {label(key)}, and --exhaustive {full.get(key)}"
+
+
+def no_secret(result):
+    if CANARY in result.output.lower():
+        yield f"secret: {next(line for line in result.output.splitlines() if CANARY in line.lower()).strip()}"
+
+
+def as_expected(scenario, result, namespace):
+    actions = {name.replace(namespace, "NS"): action for name, action in result.actions.items()}
+    actions = {_HASHED.sub(f"-HASH ({action})", name): action for name, action in actions.items()}
+    code = 2 if scenario.fails else 1 if set(actions.values()) & set(_CHANGES) else 0
+    if (actions, result.code) != (scenario.expect, code):
+        yield f"table: exit {result.code} with {actions}, but the table has exit {code} with {scenario.expect}"
+    if scenario.says not in result.output:
+        yield f"table: the output lacks {scenario.says!r}"
+
+
+def _readiness(result, events):
+    failing = {p.get("kustomization", "").partition("/")[2] for p in result.problems if p["severity"] == "error"}
+    for section in result.report["kustomizations"]:
+        if section.get("failed") or any(_fails_its_owner(entry) for entry in section["objects"]):
+            failing.add(section["name"])
+    # One that waits for another, or for its source, has no fault of its own.
+    own = {name: why for name, why in events.not_ready.items() if not re.match("dependency '|Source ", why)}
+    names = {name.partition("/")[2] for name in own}
+    if (result.code == 2) != bool(events.not_ready):
+        yield f"readiness: exit {result.code}, but not Ready are {events.not_ready}"
+    elif own and all(name.startswith("Kustomization/") for name in own) and failing != names:
+        yield f"readiness: {sorted(failing)} were predicted to fail, but not Ready are {events.not_ready}"
+
+
+def _fails_its_owner(entry):
+    """An object is `failed` also where it may have moved to a Kustomization that cannot be rendered."""
+    return entry["action"] == "failed" and "which could not be rendered" not in entry["message"]
+
+
+def _allowed(entry, key, result, events):
+    """The outcomes that an entry admits. Where controllers race, its words must name both."""
+    action, message = entry["action"], entry.get("message", "")
+    allowed = set(_OUTCOMES["unchanged" if entry.get("heldUp") else action])
+    if action == "moved" and f"{key[3]}: it moves from" in result.stderr:
+        allowed.add("deleted" if entry.get("heldUp") else "replaced")
+    if "delete it and then" in message:
+        allowed.add("deleted")
+    if events.took_over(key) and action in ("configured", "moved", "replaced"):
+        allowed |= {"unchanged", "configured"} if action == "configured" or entry.get("heldUp") else set()
+    return allowed
+
+
+def _created(entry, live, cluster):
+    """The server judges: applying the predicted manifest in Flux's name must change nothing."""
+    manifest = entry["manifest"]
+    if manifest["kind"] == "Secret" and "stringData" in manifest:
+        manifest["data"] = {**manifest.get("data", {}), **manifest.pop("stringData")}
+    manager = next(entry["manager"] for entry in _managers(live) if entry["operation"] == "Apply")
+    manifest = _unhidden(manifest, live)
+    if manager != flux_records.FIELD_MANAGER:
+        manifest["metadata"] |= {field: live["metadata"].get(field, {}) for field in ("labels", "annotations")}
+    manifest["metadata"] |= {field: live["metadata"][field] for field in ("namespace",) if field in live["metadata"]}
+    try:
+        yield from differing_fields(identity(live), view(cluster.apply(manifest, manager, dry_run=True)), view(live))
+    except ApiError as error:
+        yield f"object: the server refuses the manifest predicted for {label(identity(live))}: {error}"
+
+
+def _unhidden(value, live):
+    if isinstance(value, dict) and isinstance(live, dict):
+        return {key: _unhidden(child, live.get(key)) for key, child in value.items()}
+    if isinstance(value, list) and isinstance(live, list) and len(value) == len(live):
+        return list(map(_unhidden, value, live))
+    return live if _is_hidden(value) else value
+
+
+def _patched(document, changes):
+    for change in changes:
+        *parents, last = (step.replace("~1", "/").replace("~0", "~") for step in change["path"].split("/")[1:])
+        node = document
+        for step in parents:
+            node = node[int(step)] if isinstance(node, list) else node.setdefault(step, {})
+        if isinstance(node, list):
+            node[int(last) : int(last) + (change["op"] != "add")] = [change["to"]] if "to" in change else []
+        elif "to" in change:
+            node[last] = change["to"]
+        else:
+            node.pop(last, None)
+    return view(document)
+
+
+def _without_assigned(document, old, new):
+    """The server gives a new object a UID and addresses that nobody can know beforehand."""
+    document = json.loads(json.dumps(document).replace(old["metadata"]["uid"], new["metadata"]["uid"]))
+    if document["kind"] == "Service":
+        document["spec"] = {key: value for key, value in document["spec"].items() if not key.startswith("clusterIP")}
+    return document
+
+
+def differing_fields(key, predicted, live, path=""):
+    if isinstance(predicted, dict) and isinstance(live, dict):
+        for field in sorted(predicted.keys() | live.keys()):
+            yield from differing_fields(key, predicted.get(field), live.get(field), f"{path}/{field}")
+    elif isinstance(predicted, list) and isinstance(live, list) and len(predicted) == len(live):
+        for index, pair in enumerate(zip(predicted, live, strict=True)):
+            yield from differing_fields(key, *pair, f"{path}/{index}")
+    elif predicted != live and not (_is_hidden(predicted) and live is not None):
+        yield f"object: {label(key)} was predicted to have {predicted!r} at {path}, but has {live!r}"
+
+
+def _is_hidden(value):
+    return isinstance(value, str) and (HIDDEN in value or "(generated by the chart)" in value)
+
+
+def _managers(obj):
+    return obj["metadata"].get("managedFields", []) if obj else []

@@ -1,0 +1,75 @@
+"""Laying out commit A with no controller: the real sops and `flux build` render it, and `flux_records` applies it."""
+
+import shutil
+
+import yaml
+
+from scripts import flux_records
+from tests.conformance.judge import differing_fields
+from tests.conformance.observing import label, view
+from tests.conformance.scenario import Encrypted
+from tests.support.result import load_documents
+
+_STATUS_THAT_IS_READ = ("lastAppliedRevision", "lastAttemptedRevision")
+
+
+def record(stage, revision):
+    """The checkout must be at commit A."""
+    plain = stage.folder / "decrypted"
+    shutil.copytree(stage.root, plain, ignore=shutil.ignore_patterns(".git"))
+    for path, content in stage.scenario.files.items():
+        if isinstance(content, Encrypted):
+            stage.call("env", f"SOPS_AGE_KEY_FILE={stage.key_file}", "sops", "decrypt", "--in-place", plain / path)
+    stage.cluster.apply(stage.root_source)
+    stage.cluster.apply(stage.root_kustomization)
+    pending, sources = [stage.root_kustomization], [stage.root_source]
+    for kustomization in pending:
+        objects = _built(stage, kustomization, plain)
+        stage.cluster.record_applied(kustomization, objects, revision)
+        children = [obj for obj in objects if obj["kind"] == "Kustomization"]
+        pending += sorted(children, key=lambda child: "dependsOn" in child["spec"])
+        sources += [obj for obj in objects if obj["kind"] == "GitRepository"]
+    for source in sources:
+        stage.cluster.set_status(source, flux_records.source_status(revision))
+
+
+def differences(recorded, real):
+    """Between two observations of commit A, in content, in who owns each field, and in what a Kustomization reports."""
+    for key in sorted(recorded.keys() | real.keys()):
+        if key not in recorded or key not in real:
+            yield f"records: {label(key)} is only {'recorded' if key in recorded else 'real'}"
+        else:
+            yield from (
+                f"records: {line}" for line in differing_fields(key, _comparable(recorded[key]), _comparable(real[key]))
+            )
+
+
+def _built(stage, kustomization, folder):
+    name = kustomization["metadata"]["name"]
+    if name in (stage.scenario.built or {}):
+        return stage.placed(stage.scenario.built[name])
+    file = stage.folder / "kustomization-to-build.yaml"
+    file.write_text(yaml.safe_dump(kustomization))
+    place = f"--path={folder / kustomization['spec']['path']}"
+    return load_documents(
+        stage.call("flux", "build", "ks", name, "-n", stage.namespace, place, f"--kustomization-file={file}")
+    )
+
+
+def _comparable(obj):
+    """A controller's finalizer is not recorded, since nothing would remove it again."""
+    owners = {
+        f"{entry['manager']} {entry['operation']} {entry['apiVersion']}": entry["fieldsV1"]
+        for entry in obj["metadata"].get("managedFields", [])
+        if entry["operation"] == "Apply" or not (entry.get("subresource") or "fluxcd" in obj["apiVersion"])
+    }
+    text = yaml.safe_dump(view(obj)).replace(obj["metadata"]["uid"], "UID")
+    comparable = yaml.safe_load(text) | {"managedFields": owners}
+    if obj["kind"] == "Service":
+        comparable["spec"] = {key: value for key, value in obj["spec"].items() if not key.startswith("clusterIP")}
+    if obj["kind"] == "Kustomization":
+        status = obj.get("status", {})
+        inventory = sorted((entry["id"], entry["v"]) for entry in status.get("inventory", {}).get("entries", []))
+        ready = [(c["status"], c["reason"], c["message"]) for c in status.get("conditions", []) if c["type"] == "Ready"]
+        comparable["status"] = [inventory, ready, *(status.get(field) for field in _STATUS_THAT_IS_READ)]
+    return comparable

@@ -1,0 +1,129 @@
+"""SOPS: what the controller decrypts, what it refuses, and what it applies as ciphertext."""
+
+from scripts.manifests import overlay, secret
+from tests.conformance.scenario import NS, SOPS, Encrypted, Scenario, kustomization
+from tests.conformance.table.parts import KEEP, conf
+
+DECRYPTS = KEEP | {"cluster/apps.yaml": kustomization(decryption=SOPS)}
+LOGIN = secret("login", NS, {"password": "canary-aaa"})
+COMMENTED = f"""\
+apiVersion: v1
+kind: Secret
+metadata:
+  name: login
+  namespace: {NS}
+stringData:
+  # seal
+  password: canary-aaa
+"""
+
+
+def generating(**inputs):
+    return {"apps/kustomization.yaml": overlay(namespace=NS, secretGenerator=[{"name": "made", **inputs}])}
+
+
+SCENARIOS = [
+    Scenario(
+        "a value is rotated",
+        DECRYPTS | {"apps/login.yaml": Encrypted(LOGIN)},
+        {"apps/login.yaml": Encrypted(secret("login", NS, {"password": "canary-bbb"}))},
+        {"Secret/login": "configured"},
+    ),
+    Scenario(
+        "a secret variable reaches another kind",
+        {
+            "cluster/apps.yaml": kustomization(postBuild={"substituteFrom": [{"kind": "Secret", "name": "login"}]}),
+            "cluster/login.yaml": Encrypted(LOGIN),
+            "apps/conf.yaml": conf(colour="${password^^}"),
+        },
+        {"cluster/login.yaml": Encrypted(secret("login", NS, {"password": "canary-bbb"}))},
+        {"Secret/login": "configured", "ConfigMap/conf": "configured"},
+    ),
+    Scenario(
+        "a generated Secret gets a new name with its new content",
+        DECRYPTS | generating(envs=["a.env"]) | {"apps/a.env": Encrypted("TOKEN=canary-aaa\n", {})},
+        {"apps/a.env": Encrypted("TOKEN=canary-bbb\n", {})},
+        {"Secret/made-HASH (created)": "created", "Secret/made-HASH (deleted)": "deleted"},
+    ),
+    Scenario(
+        "the Secret that holds the keys is missing",
+        KEEP,
+        {
+            "cluster/apps.yaml": kustomization(decryption=SOPS | {"secretRef": {"name": "no-keys"}}),
+            "apps/conf.yaml": conf(),
+        },
+        {"Kustomization/apps": "configured", "ConfigMap/conf": "created"},
+        fails=True,
+        says="no-keys",
+    ),
+    Scenario(
+        "encrypted stringData is applied as ciphertext without spec.decryption",
+        {"apps/login.yaml": LOGIN},
+        {"apps/login.yaml": Encrypted(LOGIN)},
+        {"Secret/login": "configured"},
+        says="ciphertext",
+    ),
+    Scenario(
+        "encrypted data is refused without spec.decryption",
+        KEEP,
+        {"apps/login.yaml": Encrypted(secret("login", NS, data={"password": "canary-aaa"}))},
+        {"Secret/login": "failed"},
+        fails=True,
+    ),
+    Scenario(
+        "a value that a comment has encrypted stays ciphertext",
+        DECRYPTS | {"apps/login.yaml": LOGIN},
+        {"apps/login.yaml": Encrypted(COMMENTED, {"encrypted_comment_regex": "seal"})},
+        {"Secret/login": "configured"},
+        says="ciphertext",
+    ),
+    Scenario(
+        "a value that a comment has left plain does not decrypt",
+        DECRYPTS,
+        {
+            "apps/login.yaml": Encrypted(
+                "".join(f"# plain\n{line}\n" if line[0] in "akm" else f"{line}\n" for line in COMMENTED.splitlines()),
+                {"unencrypted_comment_regex": "plain"},
+            )
+        },
+        {},
+        fails=True,
+    ),
+    Scenario(
+        "an encrypted patch spoils an encrypted Secret",
+        DECRYPTS | {"apps/login.yaml": Encrypted(LOGIN), "apps/kustomization.yaml": overlay("login.yaml")},
+        {
+            "apps/patch.yaml": Encrypted(secret("login", NS, {"password": "canary-bbb"})),
+            "apps/kustomization.yaml": overlay("login.yaml", patches=[{"path": "patch.yaml"}]),
+        },
+        {},
+        fails=True,
+    ),
+    Scenario(
+        "encrypted YAML under a key with no suffix fails",
+        DECRYPTS,
+        generating(files=["config=a.yaml"]) | {"apps/a.yaml": Encrypted({"token": "canary-aaa"}, {})},
+        {},
+        fails=True,
+    ),
+    Scenario(
+        "nested YAML under a dotenv key fails",
+        DECRYPTS,
+        generating(files=["a.env=a.yaml"]) | {"apps/a.yaml": Encrypted({"db": {"token": "canary-aaa"}}, {})},
+        {},
+        fails=True,
+    ),
+    Scenario(
+        "encrypted JSON under a key with no suffix fails",
+        DECRYPTS,
+        generating(files=["config=a.json"]) | {"apps/a.json": Encrypted('{"token": "canary-aaa"}', {})},
+        {},
+        fails=True,
+    ),
+    Scenario(
+        "YAML under a JSON key is converted after the build",
+        DECRYPTS,
+        generating(files=["a.json=a.yaml"]) | {"apps/a.yaml": Encrypted({"token": "canary-aaa"}, {})},
+        {"Secret/made-HASH (created)": "created"},
+    ),
+]

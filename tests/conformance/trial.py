@@ -1,0 +1,101 @@
+"""One scenario from end to end: reconcile A, predict B, push B, and compare."""
+
+import copy
+import secrets
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from scripts import manifests
+from scripts.local_cluster import ApiError, LocalCluster
+from tests.conformance import judge, recording
+from tests.conformance.git_server import GitServer
+from tests.conformance.observing import observe
+from tests.conformance.reconciling import Reconciler
+from tests.conformance.stage import Stage
+
+
+@dataclass
+class Verdict:
+    disagreements: list = field(default_factory=list)
+    unfit: str = ""
+    """Why the scenario could not be tried: Flux refused commit A, or the server an edit by hand."""
+    output: str = ""
+    happened: list = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    cluster: LocalCluster
+    """The controllers reconcile this one."""
+    spare: LocalCluster | None
+    """This one has no controller, and takes the records that must equal what the controllers leave."""
+    git: GitServer
+    registry: str
+
+    def try_scenario(self, scenario):
+        namespace = f"run-{secrets.token_hex(4)}"
+        url = f"{self.git.url}/{namespace}.git"
+        stage = Stage(self.folder / namespace, self.cluster, scenario, namespace, url, self.registry)
+        flux = Reconciler(stage, self.git.folder / f"{namespace}.git")
+        try:
+            return self._try(stage, flux)
+        except (TimeoutError, AssertionError, ApiError, RuntimeError) as error:
+            self.cluster.require_servers()
+            return Verdict([f"run: {error}"])
+        finally:
+            flux.withdraw()
+            self._clear(stage)
+
+    def _try(self, stage, flux):
+        scenario = stage.scenario
+        stage.prepare_cluster()
+        stage.write_files(scenario.files)
+        revision = stage.commit()
+        flux.bootstrap()
+        if failing := flux.not_ready():
+            return Verdict(unfit=f"commit A is not Ready: {failing}")
+        found = list(self._check_records(stage, revision)) if self.spare and scenario.expect is not None else []
+        try:
+            stage.edit_by_hand(scenario.drift)
+        except ApiError as error:
+            return Verdict(unfit=str(error))
+        before = observe(stage)
+        stage.write_files(scenario.after)
+        stage.commit()
+        result, exhaustive = stage.predict(), stage.predict("--exhaustive")
+        keyless = stage.predict(key=False) if scenario.has_secrets else None
+        reviews = [stage.review(revision.rpartition(":")[2], *flags) for flags in ((), ("--exhaustive",))]
+        flux.merge()
+        after = observe(stage)
+        if any(key[1] in ("Namespace", "CustomResourceDefinition") for key in before.keys() - after.keys()):
+            # Flux misses what went with those only at its next reconciliation.
+            flux.settle()
+        events = judge.Events(before, after, flux.not_ready())
+        found += judge.against_cluster(result, events, self.cluster)
+        found += judge.same_changes("diff", result, exhaustive)
+        found += judge.same_changes("diff --base", *reviews)
+        found += judge.without_key(keyless, events) if keyless else ()
+        found += () if scenario.first or scenario.drift else judge.against_base(reviews[0], events)
+        found += [line for run in (result, exhaustive, keyless, *reviews) if run for line in judge.no_secret(run)]
+        found += () if scenario.expect is None else judge.as_expected(scenario, result, stage.namespace)
+        happened = [events.of(key) for key in events.keys_with(result)] + ["not Ready"] * len(events.not_ready)
+        return Verdict(found, output=f"{result.actions}\n{result.stderr}{events.not_ready}", happened=happened)
+
+    def _check_records(self, stage, revision):
+        twin = copy.copy(stage)
+        twin.cluster, twin.env = self.spare, stage.env | {"KUBECONFIG": str(self.spare.kubeconfig)}
+        twin.prepare_cluster()
+        recording.record(twin, revision)
+        return recording.differences(observe(twin), observe(stage))
+
+    def _clear(self, stage):
+        with suppress(TimeoutError):
+            for obj in observe(stage).values():
+                if "namespace" not in obj["metadata"]:
+                    with suppress(ApiError):
+                        self.cluster.delete(obj)
+        self.cluster.delete(manifests.namespace(stage.namespace))
+        shutil.rmtree(stage.folder)
