@@ -75,6 +75,8 @@ class ObjectReport:
     helm_release: str | None = None
     chart_labels: str = ""
     """How its chart-version labels change. That is left out of `changes`, and said once for the release."""
+    held_up: bool = False
+    """Flux will not get to this change until what its message names is dealt with."""
 
     @property
     def is_folded(self) -> bool:

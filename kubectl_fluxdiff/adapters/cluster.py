@@ -1,6 +1,6 @@
 """The API server's objects, as plain dicts. Each is read once, so that one run sees one state."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -10,7 +10,7 @@ from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.concurrency import Once, parallel_map
 from kubectl_fluxdiff.documents import Json, list_at, mappings_at, text_at
 from kubectl_fluxdiff.errors import ApiError
-from kubectl_fluxdiff.model.objects import KUSTOMIZATION, SOURCE_GROUP, Kind, ObjectId, api_version, version_of
+from kubectl_fluxdiff.model.objects import KUSTOMIZATION, SECRET, SOURCE_GROUP, Kind, ObjectId, api_version, version_of
 
 if TYPE_CHECKING:
     from kubectl_fluxdiff.adapters.connection.transport import Transport
@@ -40,7 +40,7 @@ _WELL_KNOWN = {
         Resource(KUSTOMIZATION, "v1", "kustomizations", True),
         Resource(Kind(SOURCE_GROUP, "GitRepository"), "v1", "gitrepositories", True),
         Resource(Kind("", "ConfigMap"), "v1", "configmaps", True),
-        Resource(Kind("", "Secret"), "v1", "secrets", True),
+        Resource(SECRET, "v1", "secrets", True),
     )
 }
 
@@ -90,6 +90,11 @@ class Cluster:
         found = self._read(resource.path(id.namespace, id.name))
         return None if found is None else _checked(found, "metadata")
 
+    def has_secret(self, id: ObjectId) -> bool:
+        """Whether it exists, without its values. Raises like `get`."""
+        path = _WELL_KNOWN[SECRET].path(id.namespace, id.name)
+        return self._once((path, "metadata"), lambda: self._transport.read_metadata(path)) is not None
+
     def select(self, resource: Resource, namespace: str = "", labels: str = "") -> Mapping[ObjectId, Json]:
         return self._lists.get((resource, namespace, labels), lambda: self._list(resource, namespace, labels))
 
@@ -109,6 +114,9 @@ class Cluster:
         path = resource.path(ObjectId.of(manifest).namespace)
         return self._transport.dry_run("POST", path, manifest, content_type="application/json")
 
+    def dry_run_delete(self, resource: Resource, id: ObjectId, as_user: str | None = None) -> Json:
+        return self._transport.dry_run_delete(resource.path(id.namespace, id.name), as_user)
+
     def dry_run_patch(self, resource: Resource, id: ObjectId, operations: list[Json]) -> Json:
         path = resource.path(id.namespace, id.name)
         return self._transport.dry_run("PATCH", path, operations, content_type="application/json-patch+json")
@@ -124,15 +132,18 @@ class Cluster:
         return self._transports.get(None, connect)
 
     def _read(self, path: str) -> Json | None:
+        return self._once(path, lambda: self._transport.read(path))
+
+    def _once(self, key: Hashable, request: Callable[[], Json]) -> Json | None:
         def read() -> Json | None:
             try:
-                return self._transport.read(path)
+                return request()
             except ApiError as error:
                 if error.status == 404:
                     return None
                 raise
 
-        return self._documents.get(path, read)
+        return self._documents.get(key, read)
 
     def _groups(self) -> dict[str, list[str]]:
         groups = {"": ["v1"]}

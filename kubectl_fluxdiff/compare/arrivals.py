@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.compare.stages import stage_of
 from kubectl_fluxdiff.documents import Json, dig, mappings_at, same, text_at
 from kubectl_fluxdiff.errors import ApiError
-from kubectl_fluxdiff.model.objects import CRD, Kind, ObjectId, version_of
+from kubectl_fluxdiff.model.objects import CRD, Kind, ObjectId, labelled_owner, version_of
 from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
 
 _NOT_FOUND = re.compile(r'([\w.]+) "([^"]+)" not found|no (\w+) with name (\S+) was found')
@@ -15,9 +16,9 @@ _NOT_FOUND = re.compile(r'([\w.]+) "([^"]+)" not found|no (\w+) with name (\S+) 
 class Arrivals:
     def __init__(self, objects: Iterable[RenderedObject]) -> None:
         objects = [rendered for rendered in objects if not rendered.skip_reason]
-        self._by_name: dict[str, list[ObjectId]] = {}
+        self._by_name: dict[str, list[RenderedObject]] = {}
         for rendered in objects:
-            self._by_name.setdefault(rendered.id.name, []).append(rendered.id)
+            self._by_name.setdefault(rendered.id.name, []).append(rendered)
         self._rbac = [rendered for rendered in objects if rendered.id.group == "rbac.authorization.k8s.io"]
         self._definitions = {
             Kind(
@@ -37,24 +38,25 @@ class Arrivals:
         return any(version.get("name") == version_of(manifest) and version.get("served") for version in versions)
 
     def brings(self, id: ObjectId) -> bool:
-        return id in self._by_name.get(id.name, ())
+        return any(rendered.id == id for rendered in self._by_name.get(id.name, ()))
 
-    def grants_anew(self, account: ObjectId, cluster: Cluster) -> bool:
-        """Whether a binding of this service account, or the role that it binds, is new or changed."""
+    def grants_anew(self, account: ObjectId, cluster: Cluster, manifest: Json | None = None) -> bool:
+        """Whether a binding of this service account, or its role, is new or changed before `manifest` is applied."""
         subject = {"kind": account.kind, "name": account.name}.items()
         bindings = [
             r for r in self._rbac if any(subject <= entry.items() for entry in mappings_at(r.content, "subjects"))
         ]
         roles = {(text_at(r.content, "roleRef", "kind"), text_at(r.content, "roleRef", "name")) for r in bindings}
         involved = [*bindings, *(r for r in self._rbac if (r.id.kind, r.id.name) in roles)]
-        return any(_grant(cluster.get(rendered.id)) != _grant(rendered.content) for rendered in involved)
+        in_time = (rendered for rendered in involved if manifest is None or _precedes(rendered, manifest))
+        return any(_grant(cluster.get(rendered.id)) != _grant(rendered.content) for rendered in in_time)
 
     def excuse(self, manifest: Json, error: ApiError, cluster: Cluster) -> str | None:
         """What arrives in the same change and would have made the server answer otherwise."""
         id = ObjectId.of(manifest)
         if missing := _NOT_FOUND.search(error.message):
             resource, name = (missing[1] or missing[3]).lower(), missing[2] or missing[4]
-            for other in self._by_name.get(name, ()):
+            for other in (rendered.id for rendered in self._by_name.get(name, ()) if _precedes(rendered, manifest)):
                 if other.namespace in ("", id.namespace) and resource.startswith(other.kind.lower()):
                     return f"its {other.kind} arrives in the same change"
         if error.status in (400, 422, 500) and (definition := self._definitions.get(id.type)):
@@ -62,6 +64,12 @@ class Arrivals:
             if not same(dig(live, "spec", "versions"), as_written(dig(definition.content, "spec", "versions"))):
                 return "its CustomResourceDefinition changes in the same change"
         return None
+
+
+def _precedes(other: RenderedObject, manifest: Json) -> bool:
+    """Flux tries again until another owner has applied it, but never applies it from the stage that fails."""
+    same_owner = labelled_owner(other.content) == labelled_owner(manifest)
+    return not same_owner or stage_of(other.id.type) < stage_of(ObjectId.of(manifest).type)
 
 
 def _grant(manifest: Json | None) -> object:

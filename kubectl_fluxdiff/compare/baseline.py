@@ -34,6 +34,9 @@ class Baseline(Protocol):
     def can_delete(self, kustomization: Kustomization) -> bool:
         """A Kustomization whose service account is gone deletes nothing."""
 
+    def refusal_to_delete(self, kustomization: Kustomization, id: ObjectId, version: str) -> str | None:
+        """What the server says, if it will not let a Kustomization delete an object."""
+
     def predict(self, member: Member, rendered: RenderedObject) -> Outcome: ...
 
     def gap(self, member: Member) -> str | None:

@@ -5,16 +5,28 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from kubectl_fluxdiff.compare.baseline import Baseline
+from kubectl_fluxdiff.compare.consequences import held_up, pruned_on_the_way, stopping_stage, taken_along
 from kubectl_fluxdiff.compare.exposure import present_exposure, with_history
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.compare.ownership import Ownership
 from kubectl_fluxdiff.compare.pruning import Pruner
 from kubectl_fluxdiff.compare.reporting import sanitize
+from kubectl_fluxdiff.compare.stages import Stage
 from kubectl_fluxdiff.concurrency import CORES, parallel_map
 from kubectl_fluxdiff.discover.fleet import Fleet
 from kubectl_fluxdiff.discover.member import Member
+from kubectl_fluxdiff.documents import text_at
 from kubectl_fluxdiff.model.helm_release import HelmRelease
-from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, ObjectId
+from kubectl_fluxdiff.model.objects import (
+    CRD,
+    HELM_RELEASE,
+    KUSTOMIZATION,
+    NAMESPACE,
+    RESOURCE_SET,
+    Kind,
+    ObjectId,
+    is_marked,
+)
 from kubectl_fluxdiff.model.problems import Problem, said_once
 from kubectl_fluxdiff.model.rendering import Rendering
 from kubectl_fluxdiff.report import CHANGES, Action, Caveat, DiffReport, KustomizationReport
@@ -23,12 +35,15 @@ if TYPE_CHECKING:
     from kubectl_fluxdiff.compare.helm.releases import ReleaseComparer
 
 _FAILURE_STOPS_FLUX = Problem.warning("Flux stops at the stage in which an object fails, and then prunes nothing")
+_NOT_APPLIED = (Action.SKIPPED, Action.FAILED)
 
 
 @dataclass
 class _Section:
     member: Member
     outcomes: list[Outcome] = field(default_factory=list)
+    deleted: bool = False
+    stopped: bool = False
 
 
 class Diff:
@@ -46,6 +61,9 @@ class Diff:
     def report(self, problems: list[Problem]) -> DiffReport:
         sections = self._apply()
         self._cascade(sections)
+        self._hold_up(sections)
+        self._follow_failed_moves(sections)
+        self._take_along(sections)
         self._changed = {o.id for section in sections.values() for o in section.outcomes if o.action in CHANGES}
         finished = parallel_map(self._finish, sections.values(), 2 * CORES if self._releases else 1)
         kept = [
@@ -86,8 +104,50 @@ class Diff:
                     continue
                 # One that deletes itself, and its descendants, were rendered as if they would stay.
                 self._ownership.withdraw(id)
+                section.deleted = True
                 section.outcomes = self._pruner.cascade(kustomization)
                 pending += deleted_children(section.outcomes)
+
+    def _hold_up(self, sections: dict[ObjectId, _Section]) -> None:
+        waiting: set[ObjectId] = set()
+        for id, section in sections.items():
+            stage, until = stopping_stage(section.outcomes), "the failure in its Kustomization is mended"
+            if id in waiting:
+                stage, until = Stage.DEFINITIONS, "the change to its Kustomization goes ahead"
+            elif section.member.kustomization.spec.get("suspend"):
+                stage, until = Stage.DEFINITIONS, "its Kustomization is resumed"
+            if stage:
+                section.stopped, section.outcomes = True, held_up(section.outcomes, stage, until)
+                waiting |= {o.id for o in section.outcomes if o.held_up and o.action is not Action.CONFIGURED}
+
+    def _follow_failed_moves(self, sections: dict[ObjectId, _Section]) -> None:
+        for id, section in sections.items():
+            for index, outcome in enumerate(section.outcomes):
+                if outcome.owner in (None, id) or not (outcome.held_up or outcome.action in _NOT_APPLIED):
+                    continue
+                assert outcome.owner is not None
+                member = self._fleet.members.get(outcome.owner)
+                old = sections.get(outcome.owner) or (member and _Section(member, deleted=member.removed))
+                if not old or old.stopped or outcome.owner in self._ownership.claimants(outcome.id, section.member):
+                    continue
+                if self._pruner.would_delete(old.member, outcome.id, removed=old.deleted):
+                    seeded = outcome.rendered is not None and is_marked(outcome.rendered.content, "ssa", "IfNotPresent")
+                    names = (self._ownership.shown(owner).key for owner in (outcome.owner, id))
+                    section.outcomes[index] = pruned_on_the_way(
+                        outcome, *names, comes_back=seeded and not section.stopped
+                    )
+
+    def _take_along(self, sections: dict[ObjectId, _Section]) -> None:
+        outcomes = [outcome for section in sections.values() for outcome in section.outcomes]
+        deleted = [outcome.id for outcome in outcomes if outcome.action is Action.DELETED and not outcome.held_up]
+        namespaces = {id.name: id for id in deleted if id.type == NAMESPACE}
+        definitions = {id: self._baseline.current(id, "v1") for id in deleted if id.type == CRD}
+        kinds = {
+            Kind(text_at(crd, "spec", "group"), text_at(crd, "spec", "names", "kind")): id
+            for id, crd in definitions.items()
+        }
+        for section in sections.values() if namespaces or kinds else ():
+            section.outcomes = [taken_along(outcome, namespaces, kinds) for outcome in section.outcomes]
 
     def _finish(self, section: _Section) -> tuple[KustomizationReport, list[Problem]]:
         member, rendering = section.member, section.member.rendering or Rendering()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from kubectl_fluxdiff.compare.stages import Stage
 from kubectl_fluxdiff.documents import Json, mapping_at, without
 from kubectl_fluxdiff.model.objects import ObjectId, exclusion_marker, is_marked
 from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
@@ -34,6 +35,10 @@ class Outcome:
     chart_labels: str = ""
     sent: tuple[Json | None, ...] = ()
     """What the server saw of it, and may echo."""
+    errors: tuple[str, ...] = ()
+    stops_at: Stage | None = None
+    """The stage at which this failure stops Flux."""
+    held_up: bool = False
 
     @classmethod
     def of(cls, rendered: RenderedObject, id: ObjectId, action: Action, *notes: str) -> "Outcome":

@@ -49,6 +49,17 @@ class Pruner:
 
         return self._judge_all(kustomization.id, Member(kustomization), reason_to_keep)
 
+    def would_delete(self, member: Member, id: ObjectId, *, removed: bool) -> bool:
+        """Whether an object that has left `member` is deleted, unless another Kustomization takes it over first."""
+        version = self._baseline.inventory(member.id).get(id)
+        current = None if version is None else self._baseline.current(id, version)
+        applier = self._baseline.applier_of(member.id)
+        if current is None or applier is None:
+            return False
+        if removed:
+            return not (applier.reason_to_orphan() or applier.reason_to_spare(current))
+        return member.is_complete and not member.kustomization.reason_to_keep(current)
+
     def _judge_all(
         self, owner: ObjectId, member: Member, reason_to_keep: Callable[[Json], str | None]
     ) -> list[Outcome]:
@@ -78,7 +89,11 @@ class Pruner:
             if (other := self._ownership.possible_claimant(id)) and other != owner:
                 name = self._ownership.shown(other).key
                 note = f"it left this Kustomization, maybe for {name}, which could not be rendered"
+                note += ": until that is mended, Flux will delete it and then not create it again"
                 return replace(outcome, action=Action.FAILED, notes=(note,))
+            if refusal := self._baseline.refusal_to_delete(member.kustomization, id, inventory[id]):
+                note = "it left the checkout, but Flux cannot delete it"
+                return replace(outcome, action=Action.FAILED, notes=(note,), said_by_server=refusal)
             return replace(outcome, warnings=(_TAKES_ALONG[id.type],) if id.type in _TAKES_ALONG else ())
 
         stale = [

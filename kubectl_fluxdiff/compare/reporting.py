@@ -67,8 +67,10 @@ def sanitize(outcome: Outcome, exposure: Exposure) -> tuple[ObjectReport, list[P
         outcome.caveats,
         outcome.helm_release,
         outcome.chart_labels,
+        outcome.held_up,
     )
-    return report, [Problem.warning(f"{id}: {warning}") for warning in warnings]
+    errors = [Problem.error(f"{id}: {error}") for error in outcome.errors]
+    return report, [*errors, *(Problem.warning(f"{id}: {warning}") for warning in warnings)]
 
 
 def _shown_id(outcome: Outcome, exposure: Exposure) -> ObjectId:

@@ -16,7 +16,7 @@ from kubectl_fluxdiff.documents import Json, to_bytes
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import HELM_RELEASE, ObjectId, version_of
+from kubectl_fluxdiff.model.objects import HELM_RELEASE, ObjectId, labelled_owner, version_of
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, as_written
 from kubectl_fluxdiff.model.scopes import is_cluster_scoped
@@ -96,6 +96,9 @@ class RevisionBaseline:
     def can_delete(self, kustomization: Kustomization) -> bool:
         return True
 
+    def refusal_to_delete(self, kustomization: Kustomization, id: ObjectId, version: str) -> str | None:
+        return None
+
     def predict(self, member: Member, rendered: RenderedObject) -> Outcome:
         id = self.identify(rendered.id)
         own = self.earlier(member.id)
@@ -103,6 +106,7 @@ class RevisionBaseline:
         if old is None and not member.kustomization.spec.get("kubeConfig"):
             old = self._objects.get(id)
         outcome = compare_renderings(id, old, rendered, self.revision, member.kustomization.spec)
+        outcome = replace(outcome, owner=labelled_owner(old.content)) if old else outcome
         if outcome.action is Action.CREATED and self._unknown_at_base(member):
             return replace(outcome, notes=("it may exist already: the base could not be rendered",))
         return outcome

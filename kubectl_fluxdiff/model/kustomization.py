@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, text_at
-from kubectl_fluxdiff.model.objects import ObjectId, exclusion_marker, is_marked, labelled_owner, source_id
+from kubectl_fluxdiff.model.objects import SECRET, ObjectId, exclusion_marker, is_marked, labelled_owner, source_id
 from kubectl_fluxdiff.paths import clamp
 
 _COMMIT = re.compile(r"(?:sha1:|/|^)([0-9a-f]{40})$")
@@ -48,6 +48,11 @@ class Kustomization:
     @property
     def decrypts(self) -> bool:
         return text_at(self.spec, "decryption", "provider") == "sops"
+
+    @property
+    def key_secret(self) -> ObjectId | None:
+        name = text_at(self.spec, "decryption", "secretRef", "name")
+        return SECRET.id(self.id.namespace, name) if name else None
 
     @property
     def variable_sources(self) -> list[tuple[ObjectId, bool]]:

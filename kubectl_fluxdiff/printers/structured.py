@@ -83,6 +83,7 @@ def _object(entry: ObjectReport) -> Json:
             caveats=sorted(caveat.key for caveat in entry.caveats),
             helmRelease=entry.helm_release,
             chartLabels=entry.chart_labels,
+            heldUp=entry.held_up,
         ),
     }
 

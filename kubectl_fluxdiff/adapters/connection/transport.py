@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 from urllib.parse import urlencode
 
@@ -27,6 +27,7 @@ from kubectl_fluxdiff.errors import ApiError, ClusterError
 log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 10.0
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _CHUNK_BYTES = 256 * 1024
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL_CHARACTER = re.compile("[\0-\x1f\x7f]")
@@ -73,6 +74,17 @@ class Transport:
 
     def read(self, path: str, query: Mapping[str, str] | None = None) -> Json:
         return self._send(self._build("GET", path, query))
+
+    def read_metadata(self, path: str) -> Json:
+        """For an object whose content we have no use for, and so had better not receive."""
+        request = self._build("GET", path, None)
+        headers = (("Accept", _METADATA_ONLY), *(header for header in request.headers if header[0] != "Accept"))
+        return self._send(replace(request, headers=headers))
+
+    def dry_run_delete(self, path: str, as_user: str | None = None) -> Json:
+        # The server reads a DELETE's options from its body if it has one, and otherwise from its query.
+        options = {"apiVersion": "v1", "kind": "DeleteOptions", "dryRun": ["All"], "propagationPolicy": "Background"}
+        return self._send(self._build("DELETE", path, None, ("application/json", _encode(options)), as_user))
 
     def dry_run(
         self,

@@ -11,13 +11,14 @@ from kubectl_fluxdiff.compare.live.client_side import apply_locally
 from kubectl_fluxdiff.compare.live.dry_run import READ_ONLY, DryRunner, Unvalidated, is_immutable_error
 from kubectl_fluxdiff.compare.live.shortcut import is_already_applied
 from kubectl_fluxdiff.compare.outcome import Outcome, created_view, drift_view, skip_reason
+from kubectl_fluxdiff.compare.stages import Stage, stage_of
 from kubectl_fluxdiff.compare.unknowns import Filled, fill
 from kubectl_fluxdiff.documents import Json, clone, same, without
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import NAMESPACE, ObjectId, is_marked, labelled_owner
 from kubectl_fluxdiff.model.rendering import RenderedObject
-from kubectl_fluxdiff.render.normalise import drop_undeclared
+from kubectl_fluxdiff.render.normalise import without_undeclared
 from kubectl_fluxdiff.report import Action, Caveat
 
 
@@ -40,16 +41,26 @@ class Applier:
         self.dry_runner = DryRunner(cluster, arrivals)
 
     def predict(self, subject: Subject) -> Outcome:
+        outcome = self._predict(subject)
+        if outcome.action is Action.FAILED:
+            # The controller looks for Secrets that are still encrypted before it applies anything.
+            stage = Stage.DEFINITIONS if subject.rendered.refusal else stage_of(subject.id.type)
+            outcome = replace(outcome, stops_at=stage)
+        return replace(outcome, owner=labelled_owner(subject.live)) if subject.live else outcome
+
+    def _predict(self, subject: Subject) -> Outcome:
         rendered, live = subject.rendered, subject.live
-        if reason := skip_reason(rendered, live):
-            return Outcome.of(rendered, subject.id, Action.SKIPPED, reason)
         if rendered.refusal:
             return Outcome.of(rendered, subject.id, Action.FAILED, rendered.refusal)
+        if reason := skip_reason(rendered, live):
+            return Outcome.of(rendered, subject.id, Action.SKIPPED, reason)
+        rendered, warnings = without_undeclared(rendered)
+        subject = replace(subject, rendered=rendered) if warnings else subject
         needs_past = live is not None and rendered.has_unknowns and rendered.encrypted
         filled = fill(rendered, live, subject.earlier() if needs_past else None)
         outcome = replace(
             Outcome.of(rendered, subject.id, Action.FAILED, *filled.note(subject.applied_revision)),
-            owner=labelled_owner(live) if live else None,
+            warnings=warnings,
             secret_places=frozenset(filled.secret_places),
             reencrypted_keys=frozenset(str(path[-1]) for path in filled.reencrypted),
             caveats=frozenset(filled.caveats),
@@ -59,13 +70,11 @@ class Applier:
         if obstacle := self._obstacle(subject, resource):
             return _noted(outcome, obstacle)
         try:
-            result, warnings = self._apply(subject, resource, filled)
+            result = self._apply(subject, resource, filled)
         except ApiError as error:
             assert resource is not None
             return self._refused(outcome, subject, resource, filled, error)
-        return self._compare(
-            replace(outcome, warnings=warnings) if warnings else outcome, subject, resource, filled, result
-        )
+        return self._compare(outcome, subject, resource, filled, result)
 
     def _obstacle(self, subject: Subject, resource: Resource | None) -> str | None:
         id, manifest = subject.id, subject.rendered.content
@@ -76,30 +85,18 @@ class Applier:
             return "it has no namespace, and Flux gives it none; set one, or the Kustomization's spec.targetNamespace"
         return None
 
-    def _apply(
-        self, subject: Subject, resource: Resource | None, filled: Filled
-    ) -> tuple[Json | Unvalidated, tuple[str, ...]]:
+    def _apply(self, subject: Subject, resource: Resource | None, filled: Filled) -> Json | Unvalidated:
         manifest, live = filled.manifest, subject.live
         # The service account may have lost a right since the last apply, which only a dry-run shows.
         may_skip = not self._exhaustive and not self.dry_runner.service_account(subject.kustomization)
         if live and may_skip and is_already_applied(manifest, live):
-            return live, ()
+            return live
         if resource is None:
-            return Unvalidated("its CustomResourceDefinition arrives in the same change"), ()
+            return Unvalidated("its CustomResourceDefinition arrives in the same change")
         if live and subject.rendered.provisional_name:
             # If it differs at all it is a new object, so the server's view of updating this one does not matter.
-            return apply_locally(manifest, live), ()
-        try:
-            result = self.dry_runner.apply(resource, manifest, subject.kustomization)
-        except ApiError as error:
-            if "not declared in schema" not in error.message:
-                raise
-            before = clone(manifest)
-            warnings = drop_undeclared(manifest)
-            if same(before, manifest):
-                raise
-            return self.dry_runner.apply(resource, manifest, subject.kustomization), warnings
-        return result, drop_undeclared(manifest) if result == Unvalidated(READ_ONLY) else ()
+            return apply_locally(manifest, live)
+        return self.dry_runner.apply(resource, manifest, subject.kustomization)
 
     def _refused(
         self, outcome: Outcome, subject: Subject, resource: Resource, filled: Filled, error: ApiError
@@ -110,10 +107,13 @@ class Applier:
         forced = subject.kustomization.spec.get("force") or _either_is_marked(manifest, live, "force", "enabled")
         if not (live and forced and is_immutable_error(error)):
             return replace(outcome, said_by_server=error.message)
+        if refusal := self.dry_runner.refusal_to_delete(resource, subject.id, subject.kustomization):
+            note = "an immutable field changes, and force cannot replace it"
+            return replace(_noted(outcome, note), said_by_server=refusal.message)
         if refusal := self.dry_runner.refusal_to_create(resource, manifest):
             note = "under force, Flux will delete it and then fail to create it again"
             return replace(_noted(outcome, note), said_by_server=refusal.message)
-        merged = apply_locally(manifest, live)
+        merged = self.dry_runner.as_created(resource, manifest, live) or apply_locally(manifest, live)
         filled.mark_changes(merged)
         note = "an immutable field changes, so force deletes it and creates it again"
         return replace(_noted(outcome, note), action=Action.REPLACED, before=drift_view(live), after=drift_view(merged))

@@ -75,6 +75,11 @@ class ClusterBaseline:
         except ApiError:
             return True
 
+    def refusal_to_delete(self, kustomization: Kustomization, id: ObjectId, version: str) -> str | None:
+        resource = self._cluster.resource(id.type, version) or self._cluster.resource(id.type)
+        refusal = resource and self._applier.dry_runner.refusal_to_delete(resource, id, kustomization)
+        return refusal.message if refusal else None
+
     def predict(self, member: Member, rendered: RenderedObject) -> Outcome:
         id = self.identify(rendered.id)
         if _has_unknown_name(rendered):

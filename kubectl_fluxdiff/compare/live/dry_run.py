@@ -1,16 +1,20 @@
 """Asking the server what applying one object would give, and making sense of a refusal."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
 from kubectl_fluxdiff.compare.arrivals import Arrivals
-from kubectl_fluxdiff.documents import Json, mapping_at, text_at, without
+from kubectl_fluxdiff.documents import Json, map_leaves, mapping_at, merge_maps, text_at, without
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import SERVICE_ACCOUNT, ObjectId
 
-_LACKS_RIGHT = re.compile(r"cannot (?:patch|create|update) resource|RBAC permissions not currently held")
+_LACKS_RIGHT = re.compile(r"cannot (?:patch|create|update|delete) resource|RBAC permissions not currently held")
+_OTHER_NAME = "-dry-run"
+_LONGEST_LABEL_NAME = 52
 READ_ONLY = "you may not dry-run it"
 
 
@@ -43,24 +47,43 @@ class DryRunner:
 
     def apply(self, resource: Resource, manifest: Json, kustomization: Kustomization) -> Json | Unvalidated:
         """Raises ApiError where the controller would get one too."""
-        account = self.service_account(kustomization)
         try:
-            user = account and f"system:serviceaccount:{account.namespace}:{account.name}"
-            return self._cluster.dry_run_apply(resource, manifest, user)
+            return self._as_controller(kustomization, partial(self._cluster.dry_run_apply, resource, manifest))
         except ApiError as error:
-            if account and error.status == 403 and "cannot impersonate" in error.message:
-                self.not_impersonated.add(kustomization.id)
-                return self.apply(resource, manifest, kustomization)
-            if error.status == 403 and _LACKS_RIGHT.search(error.message):
-                if account is None:
-                    return Unvalidated(READ_ONLY)
-                if self._arrivals.grants_anew(account, self._cluster):
-                    return Unvalidated("its service account's rights arrive in the same change")
-            if "does not support dry run" in error.message:
-                return Unvalidated("an admission webhook refuses dry-runs")
+            if excuse := self._excuse(error, kustomization, manifest):
+                return Unvalidated(excuse)
             if excuse := self._arrivals.excuse(manifest, error, self._cluster):
                 return Unvalidated(excuse)
             raise
+
+    def refusal_to_delete(self, resource: Resource, id: ObjectId, kustomization: Kustomization) -> ApiError | None:
+        """None also where the user may not ask."""
+        try:
+            self._as_controller(kustomization, partial(self._cluster.dry_run_delete, resource, id))
+        except ApiError as error:
+            if error.status != 404 and not self._excuse(error, kustomization, None):
+                return error
+        return None
+
+    def _as_controller(self, kustomization: Kustomization, request: Callable[[str | None], Json]) -> Json:
+        account = self.service_account(kustomization)
+        try:
+            return request(account and f"system:serviceaccount:{account.namespace}:{account.name}")
+        except ApiError as error:
+            if not (account and error.status == 403 and "cannot impersonate" in error.message):
+                raise
+        self.not_impersonated.add(kustomization.id)
+        return request(None)
+
+    def _excuse(self, error: ApiError, kustomization: Kustomization, manifest: Json | None) -> str | None:
+        """Why a refusal says nothing of the answer that the controller will get."""
+        if error.status == 403 and _LACKS_RIGHT.search(error.message):
+            account = self.service_account(kustomization)
+            if account is None:
+                return READ_ONLY
+            if self._arrivals.grants_anew(account, self._cluster, manifest):
+                return "its service account's rights arrive in the same change"
+        return "an admission webhook refuses dry-runs" if "does not support dry run" in error.message else None
 
     def refusal_to_create(self, resource: Resource, manifest: Json) -> ApiError | None:
         """The server validates a new object before it finds the name taken."""
@@ -70,6 +93,19 @@ class DryRunner:
             if error.status in (400, 422) and "already allocated" not in error.message:
                 return error
         return None
+
+    def as_created(self, resource: Resource, manifest: Json, live: Json) -> Json | None:
+        """The object that takes the place of `live`. Its name is in use, so the server is asked under another."""
+        name = ObjectId.of(manifest).name
+        # The server copies the name into some fields, so the other name must be one that can be found again.
+        other = name[: _LONGEST_LABEL_NAME - len(_OTHER_NAME)].rstrip(".") + _OTHER_NAME
+        try:
+            created = self._cluster.dry_run_create(resource, merge_maps(manifest, {"metadata": {"name": other}}))
+        except ApiError:
+            return None
+        own = {other: name, text_at(created, "metadata", "uid"): text_at(live, "metadata", "uid")}
+        result: Json = map_leaves(created, lambda _, leaf: own.get(leaf, leaf) if leaf else leaf)
+        return result
 
     def with_defaults(self, resource: Resource, id: ObjectId, stripped: Json) -> Json:
         """kubectl also owns the defaults of what it created, and the server puts those back."""

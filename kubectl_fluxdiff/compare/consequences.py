@@ -1,0 +1,59 @@
+"""What one object's fate does to others: a failure holds up its stage, and a deleted Namespace takes its contents."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.compare.stages import Stage, stage_of
+from kubectl_fluxdiff.model.objects import Kind, ObjectId
+from kubectl_fluxdiff.report import CHANGES, Action
+
+
+def stopping_stage(outcomes: list[Outcome]) -> Stage | None:
+    return min((outcome.stops_at for outcome in outcomes if outcome.stops_at), default=None)
+
+
+def held_up(outcomes: list[Outcome], stage: Stage, until: str) -> list[Outcome]:
+    """Mark each change that Flux does not reach because it stops at `stage`."""
+
+    def hold(outcome: Outcome) -> Outcome:
+        own_stage = stage_of(outcome.id.type) if outcome.rendered else Stage.PRUNING
+        hands_over = outcome.action is Action.MOVED and not outcome.rendered
+        if outcome.action not in CHANGES or outcome.held_up or own_stage < stage or hands_over:
+            return outcome
+        notes = [f"held up until {until}"]
+        if outcome.action is Action.REPLACED and own_stage == stopping_stage(outcomes):
+            notes.append("meanwhile force may delete it and then not create it again")
+        return replace(outcome, held_up=True, notes=(*outcome.notes, *notes))
+
+    return list(map(hold, outcomes))
+
+
+def pruned_on_the_way(outcome: Outcome, old: str, new: str, *, comes_back: bool) -> Outcome:
+    """For an object that `old` prunes because `new`, to which it moves, does not put its own labels on it."""
+    if outcome.action is Action.FAILED:
+        note = f"it has left {old}, so Flux will delete it and then fail to create it again"
+        return replace(outcome, notes=(*outcome.notes, note))
+    if comes_back:
+        action, note = Action.REPLACED, f"{old} prunes it, since {new} only creates it when it is absent"
+    else:
+        action, note = Action.DELETED, f"{old} prunes it, since {new} does not take it over"
+    reasons = outcome.notes[-1:] if outcome.held_up or outcome.action is Action.SKIPPED else ()
+    return replace(outcome, action=action, notes=(note, *reasons), warnings=(), held_up=False, before=None, after=None)
+
+
+def taken_along(outcome: Outcome, namespaces: Mapping[str, ObjectId], kinds: Mapping[Kind, ObjectId]) -> Outcome:
+    """`namespaces` and `kinds` are those that the change deletes, each with its Namespace or CRD."""
+    holder = namespaces.get(outcome.id.namespace) or kinds.get(outcome.id.type)
+    if holder is None or outcome.action in (Action.DELETED, Action.FAILED):
+        return outcome
+    still_applied = outcome.rendered is not None and outcome.action is not Action.SKIPPED
+    return replace(
+        outcome,
+        action=Action.FAILED if outcome.action is Action.CREATED else Action.DELETED,
+        notes=(f"its {holder.kind} is deleted, and takes it along",),
+        errors=(f"Flux will fail to apply it once its {holder.kind} is gone; remove it, or keep that",) * still_applied,
+        held_up=False,
+        before=None,
+        after=None,
+    )
