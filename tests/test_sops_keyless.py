@@ -194,7 +194,7 @@ def test_a_rotated_generator_input_is_one_change_without_the_key_and_three_with_
 def test_without_spec_decryption_a_secret_fails_and_other_kinds_warn(site):
     ns = site.namespace
     site.applied()
-    site.encrypt("apps/db.yaml", secret("db", ns, {"a": "1"}))
+    site.encrypt("apps/db.yaml", secret("db", ns, data={"a": "1"}))
     site.encrypt(
         "apps/as-is.yaml",
         secret("as-is", ns, {"a": "1"}, annotations={"kustomize.toolkit.fluxcd.io/decrypt": "Disabled"}),

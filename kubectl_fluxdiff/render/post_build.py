@@ -6,7 +6,18 @@ from dataclasses import replace
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.sops import DamagedError, NoKeyError
-from kubectl_fluxdiff.documents import Json, leaves, map_leaves, mapping_at, merge_maps, text_at, without
+from kubectl_fluxdiff.documents import (
+    Json,
+    dig,
+    dotted,
+    keys_of,
+    leaves,
+    map_leaves,
+    mapping_at,
+    merge_maps,
+    text_at,
+    without,
+)
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import owner_labels
@@ -15,7 +26,7 @@ from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, as_writt
 from kubectl_fluxdiff.render import labels
 from kubectl_fluxdiff.render.decryption import failure_policy
 from kubectl_fluxdiff.render.decryption.inputs import OpenedInputs
-from kubectl_fluxdiff.render.decryption.objects import HASH_SUFFIX, decrypt, seal, verify
+from kubectl_fluxdiff.render.decryption.objects import HASH_SUFFIX, decrypt, seal, stays_encrypted, verify
 from kubectl_fluxdiff.render.decryption.stubs import stubbed_file
 from kubectl_fluxdiff.render.decryption.undecrypted import left_encrypted, undecrypted_inputs
 from kubectl_fluxdiff.render.plan import Plan
@@ -86,7 +97,8 @@ class PostBuild:
         file = stubbed_file(rendered.content) if self._inputs.problems else None
         if file is None:
             try:
-                verify(rendered.content)
+                verify(rendered.content, self._inputs.patched)
+                self._warn_of_ciphertext(rendered)
                 opened = decrypt(rendered, self._inputs, self._decryptor) if self._decryptor else rendered
                 return opened, text if opened is rendered else None
             except (DamagedError, NoKeyError) as error:
@@ -98,6 +110,19 @@ class PostBuild:
         hashed = is_secret(rendered.content) and HASH_SUFFIX.search(rendered.id.name) is not None
         identity = {key: rendered.content.get(key) for key in ("apiVersion", "kind", "metadata")}
         return RenderedObject(identity, skip_reason=f"{file} could not be decrypted", provisional_name=hashed), None
+
+    def _warn_of_ciphertext(self, rendered: RenderedObject) -> None:
+        paths = [
+            path
+            for path in stays_encrypted(rendered.content)
+            if (keys_of(path), dig(rendered.content, *path)) not in self._inputs.patched
+        ]
+        if paths:
+            message = (
+                f"Flux will apply the ciphertext of {', '.join(map(dotted, paths))} as it is, since the file's rule "
+                "does not cover that after the build, which also discards comments; use a rule such as encrypted_regex"
+            )
+            self._problems.append(replace(self._about(rendered, message), severity="warning"))
 
     def _values_in_any_field(self, objects: list[RenderedObject]) -> set[str]:
         values = inherited_secrets(self._kustomization)

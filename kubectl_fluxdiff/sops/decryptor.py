@@ -12,7 +12,7 @@ from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.documents import FieldPath, Json, dig, keys_of, leaves, map_leaves, text_at
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.sops.files import Format, SopsDocument, read_documents
-from kubectl_fluxdiff.sops.metadata import recipients
+from kubectl_fluxdiff.sops.metadata import is_decrypted_after_build, recipients
 from kubectl_fluxdiff.sops.values import looks_encrypted
 
 _DOCUMENT_START = re.compile(rb"^(?=---(?:\s|$))", re.MULTILINE)
@@ -64,11 +64,13 @@ class Decryptor:
         """A built object in plaintext. Raises what sops raises."""
         document = SopsDocument.of(manifest)
         mac = text_at(document.metadata, "mac")
+
+        def opened(path: FieldPath, leaf: Any) -> Any:
+            covered = looks_encrypted(leaf) and is_decrypted_after_build(document.metadata or {}, path)
+            return self._values[mac, keys_of(path), leaf] if covered else leaf
+
         try:
-            plain: Json = map_leaves(
-                document.tree,
-                lambda path, leaf: self._values[mac, keys_of(path), leaf] if looks_encrypted(leaf) else leaf,
-            )
+            plain: Json = map_leaves(document.tree, opened)
         except KeyError:
             # The build moved a value, or took it from elsewhere: only sops can say what Flux will make of that.
             plain = json.loads(self._decrypt(json.dumps(manifest).encode(), Format.JSON, Format.JSON).content)

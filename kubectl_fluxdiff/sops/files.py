@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.documents import FieldPath, Json, leaves, mapping_at, to_text, without
+from kubectl_fluxdiff.documents import FieldPath, Json, dig, leaves, mapping_at, to_text, without
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.sops.values import PREFIX
 
@@ -95,6 +95,16 @@ def read_documents(content: bytes, format: Format) -> list[SopsDocument]:
         return [_read_assignments(to_text(content), format)]
     # JSON is YAML, and the YAML parser knows its lines.
     return [SopsDocument.of(found.value, found.line, found.lines) for found in yamlio.parse(content, lines=True)]
+
+
+def fits_format(tree: Any, format: Format) -> bool:
+    """Whether sops can write a document's content in `format`, which need not be the one that it was read in."""
+    values = list(tree.values()) if isinstance(tree, dict) else [[]]
+    if format is Format.BINARY:
+        return isinstance(dig(tree, "data"), str)
+    if format is Format.DOTENV:
+        return not any(isinstance(value, dict | list) for value in values)
+    return format is not Format.INI or all(isinstance(value, dict) for value in values)
 
 
 def _read_assignments(text: str, format: Format) -> SopsDocument:

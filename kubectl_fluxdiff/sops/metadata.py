@@ -37,16 +37,24 @@ def spell_key(kind: str, key: Json) -> str:
 
 def demands_ciphertext(metadata: Json, path: FieldPath) -> bool:
     """A rule that matches any key on the path covers the value. Rules about comments decide nothing here."""
-    keys = keys_of(path)
-    rule = next((name for name in RULES if text_at(metadata, name)), "unencrypted_suffix")
+    return not _rule(metadata).endswith("comment_regex") and is_decrypted_after_build(metadata, path)
+
+
+def is_decrypted_after_build(metadata: Json, path: FieldPath) -> bool:
+    """Kustomize discards comments, so a rule about them then matches nothing."""
+    keys, rule = keys_of(path), _rule(metadata)
     argument = text_at(metadata, rule) or "_unencrypted"
     if rule.endswith("comment_regex"):
-        return False
-    if rule.endswith("regex"):
+        matched = False
+    elif rule.endswith("regex"):
         matched = any(patterns.search(argument, key) for key in keys)
     else:
         matched = any(key.endswith(argument) for key in keys)
     return matched == rule.startswith("encrypted")
+
+
+def _rule(metadata: Json) -> str:
+    return next((name for name in RULES if text_at(metadata, name)), "unencrypted_suffix")
 
 
 def _entries(value: Any) -> Iterator[Json]:

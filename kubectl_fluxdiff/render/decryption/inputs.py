@@ -18,6 +18,7 @@ from kubectl_fluxdiff.sops.checks import check_file
 from kubectl_fluxdiff.sops.decryptor import Decryptor, Opened
 from kubectl_fluxdiff.sops.files import (
     Format,
+    fits_format,
     format_by_marker,
     format_of,
     has_marker,
@@ -104,9 +105,22 @@ def _inspect(content: bytes, path: str, use: Reference, file: str, decryptor: De
     actual = format if marked or use.role is Role.RESOURCE else format_by_marker(content) or format
     if problems := check_file(content, actual, file):
         return [Opened(problem=problem) for problem in problems]
+    if use.role is Role.SECRET_FILE and (fault := format_fault(content, actual, use.key)):
+        return [Opened(problem=Problem.error(fault, file))]
     if decryptor and use.role is Role.RESOURCE:
         return decryptor.open_manifests(content, format, file)
     return [decryptor.open_file(content, format, file)] if decryptor and marked else []
+
+
+def format_fault(content: bytes, format: Format, key: str) -> str | None:
+    """Flux decrypts a file into the format that the name of its key in the Secret suggests."""
+    documents = [document for document in read_documents(content, format) if document.metadata]
+    if all(fits_format(document.tree, format_of(key)) for document in documents):
+        return None
+    return (
+        f"the key {key} makes Flux write this {format} file as {format_of(key)}, which its content does not fit; "
+        "give the key the file's own suffix"
+    )
 
 
 def _replace_by_stub(inputs: OpenedInputs, path: str, use: Reference, file: str) -> None:

@@ -1,7 +1,9 @@
 """SOPS after the build, object by object: decrypted with the key, else marked as unknown."""
 
+import contextlib
 import math
 import re
+from collections.abc import Set
 from dataclasses import replace
 from typing import Any
 
@@ -10,19 +12,22 @@ from kubectl_fluxdiff.documents import (
     FieldPath,
     Json,
     dig,
+    dotted,
     from_base64,
     keys_of,
+    leaves,
     map_leaves,
     mapping_at,
     text_at,
     to_base64,
     to_bytes,
     to_text,
+    without,
 )
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import is_marked
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
-from kubectl_fluxdiff.render.decryption.inputs import OpenedInputs
+from kubectl_fluxdiff.render.decryption.inputs import OpenedInputs, format_fault
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret
 from kubectl_fluxdiff.sanitizer.twins import leaf_text
@@ -36,7 +41,9 @@ from kubectl_fluxdiff.sops.files import (
     mentions_encryption,
     read_documents,
 )
+from kubectl_fluxdiff.sops.metadata import is_decrypted_after_build
 from kubectl_fluxdiff.sops.values import looks_encrypted, parse_value
+from kubectl_fluxdiff.yamlio import YamlError
 
 HASH_SUFFIX = re.compile(r"-[2456789bcdfghkmt]{10}$")
 _NARROWEST_BASE64_LINE = 60
@@ -58,11 +65,44 @@ def embedded_files(manifest: Json) -> dict[str, tuple[bytes, Format]]:
     return {key: (content, format) for key, content in marked.items() if (format := format_by_marker(content))}
 
 
-def verify(manifest: Json) -> None:
-    """A sound file can still be spoiled by the build, which may add a plain value where ciphertext belongs."""
-    if has_sops_block(manifest) and not opted_out(manifest):
-        for problem in check_document(SopsDocument.of(manifest)):
-            raise DamagedError(f"after the build, {problem.message.partition(';')[0]}")
+def verify(manifest: Json, patched: Set[tuple[FieldPath, str]] = frozenset()) -> None:
+    """A sound file can still be spoiled by the build, which may add a plain value where ciphertext belongs.
+
+    `patched` is what encrypted patches set. Flux decrypts those before the build, so they are plain values too.
+    """
+    if opted_out(manifest):
+        return
+    if not has_sops_block(manifest):
+        for key, (content, format) in embedded_files(manifest).items():
+            with contextlib.suppress(YamlError):
+                if fault := format_fault(content, format, key):
+                    raise DamagedError(fault)
+        return
+    document = SopsDocument.of(manifest)
+    for path, leaf in leaves(document.tree):
+        if leaf in (None, "") or not is_decrypted_after_build(manifest["sops"], path):
+            continue
+        if (keys_of(path), leaf_text(leaf)) in patched:
+            raise DamagedError(
+                f"an encrypted patch sets {dotted(path)}. Flux decrypts the patch first, and then cannot decrypt the "
+                "patched object; keep the values in one of the two files"
+            )
+        if not looks_encrypted(leaf):
+            raise DamagedError(
+                f"after the build, {dotted(path)} is plain text where the file's rule demands ciphertext"
+            )
+    for problem in check_document(document):
+        raise DamagedError(f"after the build, {problem.message.partition(';')[0]}")
+
+
+def stays_encrypted(manifest: Json) -> list[FieldPath]:
+    """The ciphertexts that the object's rule no longer covers after the build. Flux applies them as they are."""
+    if not has_sops_block(manifest) or opted_out(manifest):
+        return []
+    found = leaves(without(manifest, "sops"))
+    return [
+        path for path, leaf in found if looks_encrypted(leaf) and not is_decrypted_after_build(manifest["sops"], path)
+    ]
 
 
 def decrypt(rendered: RenderedObject, inputs: OpenedInputs, decryptor: Decryptor) -> RenderedObject:
@@ -98,16 +138,20 @@ def seal(rendered: RenderedObject, inputs: OpenedInputs, *, substituted: bool) -
     if whole and any(looks_encrypted(part) for part in rendered.id):
         raise FluxdiffError("even the kind or name of this object is encrypted; pass --decrypt")
     secret = is_secret(manifest)
-    sealed_paths, generated_paths = [], []
+    sealed_paths: list[FieldPath] = []
+    generated_paths: list[FieldPath] = []
 
     def mark(path: FieldPath, leaf: Any) -> Any:
         if path[0] == "sops" or not isinstance(leaf, str):
             return leaf
-        if _unwrapped(leaf) in inputs.generated or (path[0] == "data" and path[-1] in files):
+        generated = _unwrapped(leaf) in inputs.generated
+        if generated or (path[0] == "data" and path[-1] in files):
             sealed_paths.append(path)
-            generated_paths.append(path)
+            # A file that is decrypted only after the build gives its Secret's name a hash of the ciphertext.
+            generated_paths.extend([path] * generated)
             return _generated_value(leaf, str(path[-1]))
-        if looks_encrypted(leaf) and (whole or (keys_of(path), leaf) in inputs.patched):
+        covered = whole and is_decrypted_after_build(manifest["sops"], path)
+        if looks_encrypted(leaf) and (covered or (keys_of(path), leaf) in inputs.patched):
             sealed_paths.append(path)
             return _encrypted_value(leaf, base64_text=secret and path[0] == "data", substituted=substituted)
         return leaf
