@@ -1,4 +1,4 @@
-"""Regular expressions that a checkout supplies, written for Go."""
+"""Regular expressions and globs that a checkout supplies, written for Go."""
 
 import re
 from functools import lru_cache
@@ -8,6 +8,10 @@ from kubectl_fluxdiff.errors import FluxdiffError
 _SECONDS = 1.0
 # Most patterns are as simple as ^(data|stringData)$, and need not wait for `regex` to load.
 _ALTERNATIVES = re.compile(r"[\w^$|./-]*(?:\((?:\?:)?[\w|./-]*\))?[\w$./-]*")
+_CLASS_MEMBER = r"(?:\\.|[^-\]\\])"
+_GLOB_TOKEN = re.compile(
+    rf"(\*+)|(\?)|\[(\^?+)((?:{_CLASS_MEMBER}(?:-{_CLASS_MEMBER})?)+)\]|\\(.)|([^\[\\])", re.DOTALL
+)
 
 
 @lru_cache(maxsize=4096)
@@ -27,3 +31,32 @@ def search(pattern: str, text: str) -> bool:
 
 def fullmatch(pattern: str, text: str) -> bool:
     return search(f"^(?:{pattern})$", text)
+
+
+def glob_expression(pattern: str, *, crosses_slashes: bool = False) -> str | None:
+    """A regular expression for a pattern of Go's path.Match, or None if the pattern is malformed."""
+    anything, guard = ("(?s:.)", "") if crosses_slashes else ("[^/]", "(?!/)")
+    chunks, position = [""], 0
+    while position < len(pattern):
+        token = _GLOB_TOKEN.match(pattern, position)
+        if not token:
+            return None
+        position = token.end()
+        if token[1]:
+            chunks.append("")
+        elif token[4]:
+            chunks[-1] += guard + _character_class(token[4], negated=bool(token[3]))
+        else:
+            chunks[-1] += anything if token[2] else re.escape(token[5] or token[6])
+    # Atomic groups commit to each chunk's first match, which keeps a pattern of many stars from running for ever.
+    middle = "".join(f"(?>{anything}*?{chunk})" for chunk in chunks[1:-1])
+    return chunks[0] + middle + (f"{anything}*{chunks[-1]}" if len(chunks) > 1 else "")
+
+
+def _character_class(members: str, *, negated: bool) -> str:
+    pairs = re.findall(f"({_CLASS_MEMBER})(?:-({_CLASS_MEMBER}))?", members, re.DOTALL)
+    bounds = [(low[-1], (high or low)[-1]) for low, high in pairs]
+    ranges = "".join(f"{re.escape(low)}-{re.escape(high)}" for low, high in bounds if low <= high)
+    if not ranges:
+        return "(?s:.)" if negated else "(?!)"
+    return f"[{'^' * negated}{ranges}]"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from kubectl_fluxdiff import limits
+from kubectl_fluxdiff import limits, patterns
 from kubectl_fluxdiff.documents import to_bytes, to_text
 from kubectl_fluxdiff.errors import FluxdiffError
 
@@ -20,8 +20,6 @@ _ESCAPED_TO_BRACE = re.compile(r"(?:\$\$|\\[/\\]|(?!\$\{)[^}])+")
 _COLONS = re.compile(":+")
 _SLASHES = re.compile("/+")
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
-_CLASS_MEMBER = r"(?:\\.|[^-\]\\])"
-_GLOB_TOKEN = re.compile(rf"(\*+)|(\?)|\[(\^?)((?:{_CLASS_MEMBER}(?:-{_CLASS_MEMBER})?)+)\]|\\(.)|([^\[\\])", re.DOTALL)
 
 
 class SubstitutionError(FluxdiffError):
@@ -174,36 +172,9 @@ def _substring(value: str, arguments: list[str]) -> str:
 
 
 def _without_prefix(value: str, pattern: str, *, longest: bool) -> str:
-    glob = _glob(pattern)
-    if glob is None:
+    expression = patterns.glob_expression(pattern, crosses_slashes=True)
+    if expression is None:
         return value
+    glob = re.compile(expression)
     lengths = range(len(value), 0, -1) if longest else range(1, len(value) + 1)
     return next((value[length:] for length in lengths if glob.fullmatch(value, 0, length)), value)
-
-
-def _glob(pattern: str) -> re.Pattern[str] | None:
-    """Go's path.Match, except that `*` crosses `/`. None for a malformed pattern."""
-    chunks, position = [""], 0
-    while position < len(pattern):
-        token = _GLOB_TOKEN.match(pattern, position)
-        if not token:
-            return None
-        position = token.end()
-        if token[1]:
-            chunks.append("")
-        elif token[4]:
-            chunks[-1] += _character_class(token[4], negated=bool(token[3]))
-        else:
-            chunks[-1] += "." if token[2] else re.escape(token[5] or token[6])
-    # Atomic groups commit to each chunk's first match, which keeps a pattern of many stars from running for ever.
-    middle = "".join(f"(?>.*?{chunk})" for chunk in chunks[1:-1])
-    return re.compile(chunks[0] + middle + (f".*{chunks[-1]}" if len(chunks) > 1 else ""), re.DOTALL)
-
-
-def _character_class(members: str, *, negated: bool) -> str:
-    pairs = re.findall(f"({_CLASS_MEMBER})(?:-({_CLASS_MEMBER}))?", members, re.DOTALL)
-    bounds = [(low[-1], (high or low)[-1]) for low, high in pairs]
-    ranges = "".join(f"{re.escape(low)}-{re.escape(high)}" for low, high in bounds if low <= high)
-    if not ranges:
-        return "." if negated else "(?!)"
-    return f"[{'^' * negated}{ranges}]"

@@ -1,13 +1,12 @@
-"""Ignore rules as Flux matches them: in gitignore's syntax, but `!` can bring a file back from an excluded folder."""
+"""Ignore rules as Flux matches them (fluxcd/pkg sourceignore). They look like git's, but the matcher is go-git's."""
 
 import fnmatch
 import re
-import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 from kubectl_fluxdiff import patterns
+from kubectl_fluxdiff.documents import to_bytes
 
 _VERSION_CONTROL = [".git/", ".gitignore", ".gitmodules", ".gitattributes"]
 _DEFAULTS = [
@@ -20,7 +19,8 @@ _BUILT_IN = re.compile("|".join(fnmatch.translate(name) for name in (*_VERSION_C
 DEFAULT_RANK = -2
 _VERSION_CONTROL_RANK = -1
 SPEC_RANK = 10_000
-_STARS_THAT_ARE_QUICK = 2
+_SCANNER_BUFFER_BYTES = 64 * 1024
+_NOTHING = "(?!)"
 
 
 @dataclass(frozen=True)
@@ -32,23 +32,52 @@ class Rule:
     folder: str = ""
 
 
-def parse_rules(lines: Iterable[str], where: str, folder: str = "", rank: int = 0) -> list[Rule]:
-    """`where` names the rules' origin, with `{line}` for the line number."""
-    rules = []
-    for number, line in enumerate(lines, 1):
-        from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
+def split_lines(text: str) -> Iterator[str]:
+    """As Go's bufio.Scanner does: only a line feed ends a line, and a line too long for its buffer ends the text."""
+    for line in text.split("\n"):
+        if len(to_bytes(line)) >= _SCANNER_BUFFER_BYTES:
+            return
+        yield line.removesuffix("\r")
 
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                pattern = GitIgnoreBasicPattern(line)
-        except (ValueError, re.error):
-            continue  # Like git, Flux lets a malformed pattern match nothing.
-        if pattern.regex is not None:
-            description = f"the rule `{line.strip()}` {where.replace('{line}', str(number))}"
-            may_backtrack = len(re.findall(r"\*+", line)) > _STARS_THAT_ARE_QUICK
-            matches = partial(patterns.search, pattern.regex.pattern) if may_backtrack else pattern.regex.search
-            rules.append(Rule((rank, number), bool(pattern.include), description, matches, folder))
-    return rules
+
+def parse_rules(lines: Iterable[str], where: str, folder: str = "", rank: int = 0) -> list[Rule]:
+    """`where` names the rules' origin, with `{line}` for the line number.
+
+    A pattern that can match nothing still makes a rule, because any rule switches Flux's defaults off.
+    """
+    return [
+        Rule(
+            (rank, number),
+            not line.startswith("!"),
+            f"the rule `{line.strip()}` {where.replace('{line}', str(number))}",
+            re.compile(_expression(line.removeprefix("!"))).match,
+            folder,
+        )
+        for number, line in enumerate(lines, 1)
+        if line.strip() and not line.startswith("#")
+    ]
+
+
+def _expression(pattern: str) -> str:
+    """It matches the start of a path, in which a slash follows the name of each folder."""
+    pattern = pattern if pattern.endswith("\\ ") else pattern.rstrip(" ")
+    only_folders = "(?<=/)" if pattern.endswith("/") else ""
+    pattern = pattern.removesuffix("/")
+    if "/" not in pattern:
+        return _level(pattern, at_any_depth=True) + only_folders
+    steps = pattern.split("/")
+    levels = [
+        _NOTHING if "**" in step else _level(step, at_any_depth=previous == "**")
+        for previous, step in zip(["", *steps], steps, strict=False)
+        if step not in ("", "**")
+    ]
+    return "".join(levels or [_NOTHING]) + only_folders
+
+
+def _level(glob: str, *, at_any_depth: bool) -> str:
+    name = rf"(?=[^/]){patterns.glob_expression(glob) or _NOTHING}(?:/|\Z)"
+    # The group is atomic because go-git takes the first name that fits, and never tries a deeper one.
+    return f"(?>(?:[^/]++/)*?{name})" if at_any_depth else name
 
 
 def built_in_rule(name: str, is_folder: bool) -> Rule | None:
@@ -62,9 +91,13 @@ def built_in_rule(name: str, is_folder: bool) -> Rule | None:
 
 
 def matching(rules: Iterable[Rule], path: str, is_folder: bool) -> list[Rule]:
-    """Those that match `path` itself. A rule that matches a folder also holds for all that is in it."""
+    """Those that match `path` or a folder above it. A rule holds only below its own folder."""
     spelled = path + "/" * is_folder
-    return [rule for rule in rules if rule.matches(spelled.removeprefix(f"{rule.folder}/"))]
+    return [
+        rule
+        for rule in rules
+        if path.startswith(prefix := rule.folder and f"{rule.folder}/") and rule.matches(spelled[len(prefix) :])
+    ]
 
 
 def winner(rules: Iterable[Rule | None]) -> Rule | None:
@@ -72,10 +105,10 @@ def winner(rules: Iterable[Rule | None]) -> Rule | None:
 
 
 def is_hidden(rules: list[Rule], path: str, is_folder: bool) -> bool:
-    """For rules that all belong to one folder above `path`."""
-    found: list[Rule] = []
-    while rules and len(path) > len(rules[0].folder):
-        found += matching(rules, path, is_folder)
-        path, is_folder = path.rpartition("/")[0], True
-    rule = winner(found)
+    rule = winner(matching(rules, path, is_folder))
     return rule is not None and rule.hides
+
+
+def is_brought_back(rules: list[Rule], path: str, is_folder: bool) -> bool:
+    rule = winner(matching(rules, path, is_folder))
+    return rule is not None and not rule.hides
