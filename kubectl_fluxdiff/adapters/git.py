@@ -1,5 +1,6 @@
 """The git program. Only plumbing that reads: even `git diff` would rewrite the index."""
 
+import contextlib
 import io
 import os
 import posixpath
@@ -8,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from kubectl_fluxdiff.adapters.blobs import recover_blob
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.adapters.trees import Entry, FolderTree, Tree, check_size
 from kubectl_fluxdiff.concurrency import Once
@@ -17,7 +19,7 @@ from kubectl_fluxdiff.paths import is_within
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
 _BRANCH = re.compile(r"(?![0-9a-f]{7,}$|HEAD$)\w[\w./-]*")
 _SUBMODULE = "160000"
-_MODES = {"120000": Entry.LINK, _SUBMODULE: Entry.FOLDER}
+MODES = {"120000": Entry.LINK, _SUBMODULE: Entry.FOLDER}
 
 
 def checkout_root(folder: Path) -> Path | None:
@@ -36,6 +38,10 @@ class Git:
 
     def is_sparse(self) -> bool:
         return "true" in self._settings(r"^core\.sparsecheckout$")
+
+    def converts_crlf(self) -> bool:
+        values = self._settings(r"^core\.autocrlf$", "--type=bool-or-str")
+        return bool(values) and values[-1] != "false"
 
     def submodules(self, gitmodules: bytes) -> list[str]:
         return self._settings(r"^submodule\..*\.path$", "--no-includes", "--file", "-", stdin=gitmodules)
@@ -68,6 +74,30 @@ class Git:
         """What is tracked, or would be by `git add`."""
         return list(dict.fromkeys(self._records("ls-files", "-z", "-co", "--exclude-standard", "--", *patterns)))
 
+    def index(self) -> dict[str, tuple[str, str]]:
+        """Each path's mode and object id. Both are empty for a path that is untracked or has a merge conflict."""
+        index = {}
+        for record in self._records("ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard"):
+            if record.startswith("?"):
+                index[record[2:]] = ("", "")
+            else:
+                head, path = record.split("\t", 1)
+                _, mode, id, stage = head.split()
+                index[path] = (mode, id) if stage == "0" else ("", "")
+        return index
+
+    def edited(self) -> set[str]:
+        """The tracked files that `git add` would read again."""
+        return set(self._records("ls-files", "-z", "--modified"))
+
+    def attributes(self, paths: Iterable[str]) -> dict[str, dict[str, str]]:
+        names = b"".join(os.fsencode(path) + b"\0" for path in paths)
+        fields = self._records("check-attr", "-z", "--all", "--stdin", stdin=names)
+        found: dict[str, dict[str, str]] = {}
+        for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
+            found.setdefault(path, {})[name] = value
+        return found
+
     def listing(self, commit: str) -> dict[str, tuple[str, str]]:
         """Each path's mode and object id."""
         rows = (record.split("\t", 1) for record in self._records("ls-tree", "-r", "-z", commit))
@@ -92,8 +122,8 @@ class Git:
     def _lines(self, *arguments: str, no_match: int = 0) -> list[str]:
         return os.fsdecode(self._run(*arguments, no_match=no_match)).splitlines()
 
-    def _records(self, *arguments: str) -> list[str]:
-        return os.fsdecode(self._run(*arguments)).split("\0")[:-1]
+    def _records(self, *arguments: str, stdin: bytes = b"") -> list[str]:
+        return os.fsdecode(self._run(*arguments, stdin=stdin)).split("\0")[:-1]
 
     def _run(self, *arguments: str, stdin: bytes = b"", no_match: int = 0) -> bytes:
         """`no_match` is the exit code by which this command says that it found nothing."""
@@ -104,7 +134,7 @@ class Git:
 
 
 class WorkingTree(FolderTree):
-    """A folder in a git checkout."""
+    """A folder in a git checkout, as it lies on disk."""
 
     def __init__(self, root: Path, checkout: Path, runtime: Runtime) -> None:
         super().__init__(root, checkout)
@@ -118,6 +148,12 @@ class WorkingTree(FolderTree):
     def gaps(self) -> Mapping[str, str]:
         return {"": "the checkout is sparse (`git sparse-checkout disable`)"} if self._is_sparse else {}
 
+    def submodule(self, path: str) -> "WorkingTree | None":
+        """None for one that is not checked out."""
+        if self.kind(path) is not Entry.FOLDER or not (self.root / path / ".git").exists():
+            return None
+        return WorkingTree(self.root / path, self.checkout, self.git.runtime)
+
     @cached_property
     def _is_sparse(self) -> bool:
         repository = self.root / ".git"
@@ -127,18 +163,21 @@ class WorkingTree(FolderTree):
 
 
 class RevisionTree(Tree):
-    """A commit. What has not changed since is read from the working tree, which is far quicker than asking git."""
+    """A commit. A file comes from the disk where its hash shows it to be the same, which is far quicker than git."""
 
-    def __init__(self, working: WorkingTree, commit: str) -> None:
+    def __init__(self, working: WorkingTree, commit: str, *, as_checked_out: bool = False) -> None:
+        """With `as_checked_out`, unchanged files keep the line endings and filtering that they have on disk."""
         self._working = working
+        self._commit = commit
+        self._as_checked_out = as_checked_out
         self._files = working.git.listing(commit)
-        self._changed = working.git.possibly_changed(commit) & self._files.keys()
+        self._changes: Once[set[str]] = Once()
         self._blobs: Once[dict[str, bytes]] = Once()
         self._submodule_trees: Once[RevisionTree | None] = Once()
         self._submodules = [path for path, (mode, _) in self._files.items() if mode == _SUBMODULE]
         self._folders: dict[str, dict[str, Entry]] = {"": {}}
         for path, (mode, _) in self._files.items():
-            self._register(path, _MODES.get(mode, Entry.FILE))
+            self._register(path, MODES.get(mode, Entry.FILE))
 
     def entries(self, folder: str) -> Mapping[str, Entry]:
         if inner := self._in_submodule(folder):
@@ -148,8 +187,8 @@ class RevisionTree(Tree):
     def read(self, path: str) -> bytes:
         if inner := self._in_submodule(path):
             return inner[0].read(inner[1])
-        if path not in self._changed and self._working.kind(path) is Entry.FILE:
-            return self._working.read(path)
+        if (content := self._from_disk(path)) is not None:
+            return content
         # Changed manifests come in one call; anything else may be large, and waits until it is asked for.
         batch = _is_manifest(path) and path in self._changed
         wanted = filter(_is_manifest, self._changed) if batch else [path]
@@ -162,7 +201,27 @@ class RevisionTree(Tree):
         return self._working.origin(path)
 
     def find(self, name: str) -> list[str]:
-        return [path for path in self._files if posixpath.basename(path) == name and self.kind(path) is Entry.FILE]
+        found = [path for path in self._files if posixpath.basename(path) == name and self.kind(path) is Entry.FILE]
+        for root in self._submodules:
+            # A submodule that lacks the recorded commit must fail only the builds that read from it.
+            with contextlib.suppress(FluxdiffError):
+                if inner := self._in_submodule(root):
+                    found += (f"{root}/{path}" for path in inner[0].find(name))
+        return found
+
+    @property
+    def _changed(self) -> set[str]:
+        return self._changes.get(None, lambda: self._working.git.possibly_changed(self._commit) & self._files.keys())
+
+    def _from_disk(self, path: str) -> bytes | None:
+        # The commit's file may be sound even if the one on disk is unreadable or too large.
+        with contextlib.suppress(FluxdiffError):
+            if self._working.kind(path) is Entry.FILE:
+                content = self._working.read(path)
+                if self._as_checked_out and path not in self._changed:
+                    return content
+                return recover_blob(content, self._files[path][1])
+        return None
 
     def _register(self, path: str, entry: Entry) -> None:
         parent, _, name = path.rpartition("/")
@@ -177,10 +236,8 @@ class RevisionTree(Tree):
         return (tree, path[len(root) + 1 :]) if root and tree else None
 
     def _open_submodule(self, root: str) -> "RevisionTree | None":
-        if self._working.kind(root) is not Entry.FOLDER or not (self._working.root / root / ".git").exists():
-            return None
-        working = WorkingTree(self._working.root / root, self._working.checkout, self._working.git.runtime)
-        return RevisionTree(working, self._files[root][1])
+        working = self._working.submodule(root)
+        return RevisionTree(working, self._files[root][1], as_checked_out=self._as_checked_out) if working else None
 
 
 def _is_manifest(path: str) -> bool:

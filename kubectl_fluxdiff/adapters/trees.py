@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kubectl_fluxdiff import limits
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.paths import is_within
 
 
 class Entry(Enum):
@@ -56,6 +57,15 @@ class Tree(ABC):
     def gaps(self) -> Mapping[str, str]:
         """Folders that Flux will see more in than we do, each with the reason."""
         return {}
+
+    def gap_at(self, path: str) -> str | None:
+        """Why Flux may see more than we do at or below `path`."""
+        gaps = self.gaps().items()
+        return next((why for folder, why in gaps if is_within(path, folder) or is_within(folder, path)), None)
+
+    def uncommitted(self, folder: str) -> Iterator[str]:
+        """Files on disk that git will not commit: those in `folder`, and in its subfolders that this tree lacks."""
+        return iter(())
 
 
 class FolderTree(Tree):

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.git import Git, RevisionTree, WorkingTree, checkout_root
+from kubectl_fluxdiff.adapters.next_commit import NextCommitTree
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.adapters.trees import FolderTree, Tree
 from kubectl_fluxdiff.concurrency import Once
@@ -33,6 +34,7 @@ class Checkout:
         self.git = Git(runtime, self.root)
         self._submodules: Once[list[str]] = Once()
         self._trees: Once[Tree | None] = Once()
+        self._next_commits: Once[Tree] = Once()
 
     @cached_property
     def remotes(self) -> list[str]:
@@ -52,6 +54,7 @@ class Checkout:
         return self._submodules.get(gitmodules, lambda: self.git.submodules(gitmodules))
 
     def files(self, folder: Path | None = None) -> Tree:
+        """As they lie on disk."""
         folder = folder or self.root
 
         def open_tree() -> Tree:
@@ -65,15 +68,27 @@ class Checkout:
         assert tree is not None
         return tree
 
-    def files_at(self, commit: str, folder: Path) -> Tree | None:
-        """None where git does not have that commit."""
+    def files_to_commit(self, folder: Path | None = None) -> Tree:
+        """As `git add --all` would record them. A folder that git knows nothing of is taken as it lies on disk."""
+        working = self.files(folder)
+
+        def open_tree() -> Tree:
+            if not isinstance(working, WorkingTree):
+                return working
+            tree = NextCommitTree(working)
+            return tree if checkout_root(working.root) == working.root or tree.entries("") else working
+
+        return self._next_commits.get(working, open_tree)
+
+    def files_at(self, commit: str, folder: Path, *, as_checked_out: bool = False) -> Tree | None:
+        """None where git does not have that commit. `as_checked_out` suits a comparison with `files`."""
 
         def open_tree() -> Tree | None:
             working = self.files(folder)
             return (
-                RevisionTree(working, commit)
+                RevisionTree(working, commit, as_checked_out=as_checked_out)
                 if isinstance(working, WorkingTree) and working.git.commit(commit)
                 else None
             )
 
-        return self._trees.get((folder, commit), open_tree)
+        return self._trees.get((folder, commit, as_checked_out), open_tree)

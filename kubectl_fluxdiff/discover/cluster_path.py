@@ -49,7 +49,7 @@ def _bootstrap_kustomization(path: str) -> Kustomization:
 
 
 def _find_cluster_path(checkout: Checkout) -> Path:
-    tree = checkout.files()
+    tree = checkout.files_to_commit()
     candidates = _bootstrapped(tree) or _conventional(tree) or _holding_kustomizations(tree)
     if len(candidates) == 1:
         return checkout.root / candidates[0]

@@ -8,7 +8,7 @@ from kubectl_fluxdiff.errors import FluxdiffError
 
 
 def edited_charts(checkout: Checkout, commit: str) -> list[str]:
-    now = checkout.files()
+    now = checkout.files_to_commit()
     folders = sorted(map(posixpath.dirname, now.find("Chart.yaml")))
     then = checkout.files_at(commit, checkout.root) if folders else None
     return [folder or "." for folder in folders if then and _is_edited(folder, then, now)]
