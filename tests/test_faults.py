@@ -125,6 +125,7 @@ def test_lists_are_paged_and_start_again_when_the_token_expires(changed, proxy):
 
     changed.deploy(config_map("last", changed.namespace), by=changed.kustomization("zoo"))
     changed.remove("zoo/configmap-last.yaml")
+    changed.write("zoo/.keep", "")
     expired = proxy.on("GET", "/configmaps$", answer(410, reason="Expired"), times=1, when=is_continued)
     proxy.on("GET", "", with_query(limit=1), when=lambda request: "limit" in request.query)
 

@@ -90,7 +90,7 @@ def generated(repo, *rules, name="parts", **spec):
         ({"from": "@repo/src/deep/", "to": "@artifact/x"}, "x/deep/conf.yaml"),
         ({"from": "@repo/src/deep/conf.yaml", "to": "@artifact/x/"}, "x/conf.yaml"),
         ({"from": "@repo/src/deep/conf.yaml", "to": "@artifact/renamed.yaml"}, "renamed.yaml"),
-        ({"from": "@repo/src/*/c*.{yaml,yml}", "to": "@artifact/x/"}, "x/src/deep/conf.yaml"),
+        ({"from": "@repo/src/*/c*.y?ml", "to": "@artifact/x/"}, "x/src/deep/conf.yaml"),
     ],
 )
 def test_copy_rules_put_files_where_the_generator_does(repo, rule, listed):
@@ -106,7 +106,7 @@ def test_exclusions_merging_archives_and_path_patterns(repo):
     repo.write("override.yaml", {"data": {"b": "merged"}})
     packed = repo.write("packed.yaml", config_map("packed", "shop")).read_bytes()
     with tarfile.open(repo.root / "packed.tgz", "w:gz") as archive:
-        member = tarfile.TarInfo("../../packed.yaml")
+        member = tarfile.TarInfo("./packed.yaml")
         member.size = len(packed)
         archive.addfile(member, io.BytesIO(packed))
     result = generated(

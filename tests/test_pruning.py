@@ -28,6 +28,7 @@ def test_protected_foreign_and_absent_objects_are_not_deleted(site):
 def test_nothing_is_deleted_without_prune(site):
     site.deploy(config_map("conf", site.namespace), by=site.kustomization(prune=False))
     site.remove("apps/configmap-conf.yaml")
+    site.write("apps/.keep", "")
     result = site.diff("apps")
     assert (result.code, result.actions) == (0, {"ConfigMap/conf": "skipped"})
 

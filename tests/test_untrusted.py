@@ -108,6 +108,7 @@ def test_a_file_past_the_size_limit_is_refused_only_if_the_build_needs_it(repo):
             file.truncate(limits.FILE_BYTES + 1)
     assert "apps/large.yaml: larger than the limit" in build(repo).stderr
     repo.remove("apps/large.yaml")
+    repo.write("apps/.keep", "")
     assert build(repo).code == 0
 
 
@@ -143,4 +144,4 @@ def test_odd_ignore_rules_neither_crash_nor_hang(repo):
     repo.write(f"apps/{'a' * 80}.yaml", config_map("conf", "shop"))
     repo.write(".sourceignore", "[z-a]\n[[:alpha:]].yaml\n" + "*a" * 20 + "*b\n")
     result = build(repo)
-    assert ("ConfigMap/conf" in result.objects and not result.stderr) or "takes too long" in result.stderr
+    assert "ConfigMap/conf" in result.objects and not result.stderr

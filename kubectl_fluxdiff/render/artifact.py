@@ -1,19 +1,23 @@
 """The files that source-controller packs into an artifact (fluxcd/pkg sourceignore and archive)."""
 
+import copy
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from kubectl_fluxdiff.adapters.trees import Entry, Tree
 from kubectl_fluxdiff.documents import to_text
 from kubectl_fluxdiff.paths import is_within
+from kubectl_fluxdiff.render.clone import Include, clone
 from kubectl_fluxdiff.render.ignore_rules import (
     DEFAULT_RANK,
     SPEC_RANK,
     Rule,
     built_in_rule,
+    is_brought_back,
     matching,
     parse_rules,
+    split_lines,
     winner,
 )
 
@@ -30,17 +34,26 @@ class Artifact(Tree):
         left_out: Mapping[str, str] | None = None,
         only: tuple[str, ...] = (),
         gaps: Mapping[str, str] | None = None,
+        includes: Sequence[Include] = (),
+        generated: bool = False,
     ) -> None:
-        """`left_out` maps folders to why the source skips them; `only` is its `sparseCheckout`."""
-        self._files = files
+        """`left_out`, `only` and `includes` are as for `clone`. A `generated` artifact obeys no .sourceignore."""
+        self._files = clone(files, left_out or {}, only, includes)
         self._bucket = bucket
-        self._left_out = left_out or {}
-        self._only = only
+        self._generated = generated
         self._gaps = gaps or {}
-        self._spec_rules = parse_rules(spec_ignore.splitlines(), "in the source's spec.ignore", rank=SPEC_RANK)
+        self._spec_rules = parse_rules(split_lines(spec_ignore), "in the source's spec.ignore", rank=SPEC_RANK)
+        self._overrides: list[Rule] = []
         self._folder_winners: dict[str, Rule | None] = {"": None}
         self._rules: dict[str, list[Rule]] = {}
         self._kinds: dict[str, Entry | None] = {"": Entry.FOLDER}
+
+    def overridden_by(self, rules: list[Rule]) -> "Artifact":
+        """The same artifact, with the files that a `!` among `rules` brings back."""
+        overridden = copy.copy(self)
+        overridden._overrides = rules
+        overridden._kinds = {"": Entry.FOLDER}
+        return overridden
 
     def entries(self, folder: str) -> Mapping[str, Entry]:
         kinds = {name: self.kind(posixpath.join(folder, name)) for name in self._files.entries(folder)}
@@ -62,19 +75,22 @@ class Artifact(Tree):
         return {**self._files.gaps(), **self._gaps}
 
     def why_absent(self, path: str) -> str | None:
+        if self._files.kind(path) is None and (why := self._files.why_absent(path)):
+            return why
         while path and (kind := self._files.kind(path)) is None:
             path = posixpath.dirname(path)
         return self._exclusion(path, kind) if path and kind else None
 
+    def uncommitted(self, folder: str) -> Iterator[str]:
+        return (path for path in self._files.uncommitted(folder) if not self._exclusion(path, Entry.FILE))
+
     def _exclusion(self, path: str, kind: Entry) -> str | None:
         if kind is Entry.LINK:
             return f"{self.origin(path)} is a symbolic link, and Flux leaves those out of its artifact"
-        if reason := next((why for folder, why in self._left_out.items() if is_within(path, folder)), None):
-            return reason
-        if self._only and not any(is_within(path, folder) or is_within(folder, path) for folder in self._only):
-            return "the source's spec.sparseCheckout leaves it out"
         rule = self._winner(path, kind is Entry.FOLDER)
         if rule is None or not rule.hides or (rule.order[0] == DEFAULT_RANK and self._has_user_rules):
+            return None
+        if is_brought_back(self._overrides, path, kind is Entry.FOLDER):
             return None
         if kind is Entry.FOLDER and self._may_bring_back(path) and self.entries(path):
             return None
@@ -91,7 +107,7 @@ class Artifact(Tree):
         return rule
 
     def _may_bring_back(self, folder: str) -> bool:
-        rules = [*self._rules_in(folder), *self._spec_rules]
+        rules = [*self._rules_in(folder), *self._spec_rules, *self._overrides]
         return any(not rule.hides for rule in rules) or any(is_within(path, folder) for path in self._ignore_files)
 
     def _rules_in(self, folder: str) -> list[Rule]:
@@ -99,15 +115,15 @@ class Artifact(Tree):
         if folder not in self._rules:
             inherited = self._rules_in(posixpath.dirname(folder)) if folder else []
             file = posixpath.join(folder, IGNORE_FILE)
-            if self._files.entries(folder).get(IGNORE_FILE) is Entry.FILE and not (self._bucket and folder):
-                lines = to_text(self._files.read(file)).splitlines()
+            if not (self._generated or (self._bucket and folder)) and self._files.kind(file) is Entry.FILE:
+                lines = split_lines(to_text(self._files.read(file)))
                 inherited = inherited + parse_rules(lines, f"at {self.origin(file)}:{{line}}", folder, file.count("/"))
             self._rules[folder] = inherited
         return self._rules[folder]
 
     @cached_property
     def _ignore_files(self) -> list[str]:
-        return self._files.find(IGNORE_FILE)
+        return [] if self._generated else self._files.find(IGNORE_FILE)
 
     @cached_property
     def _has_user_rules(self) -> bool:

@@ -1,0 +1,36 @@
+"""Reading a tar.gz into memory, and refusing what fluxcd/pkg tar.Untar refuses."""
+
+import io
+import zlib
+
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.paths import clamp
+
+_UNTAR_BYTES = 100 * 1024 * 1024
+
+
+def extract(archive: bytes, file: str) -> list[tuple[str, bytes | None]]:
+    """Each member's path and content, in the archive's order. A folder has no content."""
+    import tarfile
+
+    members: list[tuple[str, bytes | None]] = []
+    size = 0
+    try:
+        with tarfile.open(fileobj=io.BytesIO(archive), mode="r:gz") as tar:
+            for member in tar:
+                name = member.name + "/" * member.isdir()
+                if (size := size + max(member.size, tarfile.BLOCKSIZE)) > _UNTAR_BYTES:
+                    raise FluxdiffError(f"{file} unpacks past Flux's limit of {_UNTAR_BYTES >> 20} MiB")
+                if not name or name.startswith("/") or "\\" in name or "../" in name:
+                    raise FluxdiffError(f"{file} holds the path {name}; pack it with plain, relative paths")
+                if member.isdir():
+                    members.append((clamp(name), None))
+                elif member.islnk():
+                    members.append((clamp(name), b""))  # Flux takes a hard link for an empty file.
+                elif member.isfile() and (content := tar.extractfile(member)):
+                    members.append((clamp(name), content.read()))
+                else:
+                    raise FluxdiffError(f"{file} holds {name}, a link or a device; pack only files and folders")
+    except (tarfile.TarError, zlib.error, EOFError, OSError):
+        raise FluxdiffError(f"{file} is not a sound tar.gz archive") from None
+    return members
