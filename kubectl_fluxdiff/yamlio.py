@@ -47,8 +47,26 @@ class Document:
     lines: dict[FieldPath, int] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Unquoted:
+    """A number or a boolean, with the text that it was written as. A whole float stays a float."""
+
+    value: Any
+    text: str
+    line: int
+
+
 def scalar(text: str) -> Any:
     """The value of an unquoted scalar."""
+    return through_json(_resolve(text))
+
+
+def through_json(value: Any) -> Any:
+    """JSON has one kind of number, so a whole float comes back from it as an integer."""
+    return int(value) if type(value) is float and value.is_integer() and abs(value) < 2**63 else value
+
+
+def _resolve(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "+-.0123456789":
@@ -61,16 +79,25 @@ def scalar(text: str) -> Any:
         if -(2**63) <= integer < 2**64:
             return integer
     if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
-        return int(number) if number.is_integer() and abs(number) < 2**63 else number
+        return number
     return text
 
 
 def parse(
-    text: str | bytes, file: str | None = None, *, lines: bool = False, typed: bool = True, unique_keys: bool = True
+    text: str | bytes,
+    file: str | None = None,
+    *,
+    lines: bool = False,
+    typed: bool = True,
+    unique_keys: bool = True,
+    spellings: bool = False,
 ) -> list[Document]:
-    """The documents that are not empty. `lines` records where each field is; untyped, scalars stay text."""
+    """The documents that are not empty. `lines` records where each field is; untyped, scalars stay text.
+
+    With `spellings`, each number and boolean is an `Unquoted`.
+    """
     try:
-        return _Reader(text, file, lines, typed, unique_keys).documents()
+        return _Reader(text, file, lines, typed, unique_keys, spellings).documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         cause = " ".join(filter(None, (error.problem, error.context)))
@@ -108,12 +135,15 @@ def enforce_limits(content: bytes, file: str) -> None:
 class _Reader:
     """Builds values from parser events: libyaml's own composer has no bound on depth or aliases."""
 
-    def __init__(self, text: str | bytes, file: str | None, lines: bool, typed: bool, unique_keys: bool) -> None:
+    def __init__(
+        self, text: str | bytes, file: str | None, lines: bool, typed: bool, unique_keys: bool, spellings: bool
+    ) -> None:
         self._next: Any = yaml.CSafeLoader(text).get_event
         self._file = file
         self._record_lines = lines
         self._typed = typed
         self._unique_keys = unique_keys
+        self._spellings = spellings
         self._lines: dict[FieldPath, int] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._nodes = 0
@@ -141,6 +171,8 @@ class _Reader:
                 value = scalar(value)
                 if value is math.inf:
                     raise self._error("an infinite number has no JSON form; quote it", event)
+                if self._spellings and isinstance(value, int | float):
+                    value = Unquoted(_resolve(event.value), event.value, event.start_mark.line + 1)
         elif len(path) >= limits.YAML_DEPTH:
             raise self._refusal(_TOO_DEEP, event)
         elif kind is yaml.MappingStartEvent:
@@ -196,7 +228,7 @@ class _Reader:
             return _MERGE_KEY if key == "<<" and not getattr(event, "style", None) else key
         if key is None or isinstance(key, dict | list):
             raise self._error("a key must be text; is this a template?", event)
-        return str(key).lower()
+        return str(through_json(key.value) if isinstance(key, Unquoted) else key).lower()
 
     def _merged(self, sources: Any, event: Any) -> dict[str, Any]:
         merged: dict[str, Any] = {}

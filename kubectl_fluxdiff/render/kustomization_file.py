@@ -1,12 +1,14 @@
 """The top kustomization file, as Flux generates or amends it (fluxcd/pkg kustomize.Generator)."""
 
+import itertools
 import posixpath
 from collections.abc import Callable, Iterator
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.trees import Entry, Tree
-from kubectl_fluxdiff.documents import FieldPath, Json, list_at, mappings_at, text_at
+from kubectl_fluxdiff.documents import FieldPath, Json, dotted, leaves, list_at, map_leaves, mappings_at, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.render.kustomization_schema import KUSTOMIZATION, conform
 from kubectl_fluxdiff.render.references import is_remote
 
@@ -19,6 +21,8 @@ _REPLACED_FIELDS = {
 }
 SPEC_FIELDS = (*_REPLACED_FIELDS, "patches", "components", "ignoreMissingComponents", "images")
 """The fields of a Flux Kustomization that reach kustomize."""
+_MANIFEST_SUFFIXES = (".yaml", ".yml")
+_UNCOMMITTED_FILES_NAMED = 10
 
 IsIgnored = Callable[[str], bool]
 
@@ -33,18 +37,54 @@ def find_in(tree: Tree, folder: str) -> str | None:
 
 
 def read(tree: Tree, path: str, dropped: list[FieldPath] | None = None) -> Json:
-    document = yamlio.load(tree.read(path), tree.origin(path))
+    return _conformed(yamlio.load(tree.read(path), tree.origin(path)), tree.origin(path), dropped)
+
+
+def read_leniently(tree: Tree, path: str) -> tuple[Json, list[Problem]]:
+    """As Flux reads the top file, with a warning for each field that it drops or respells."""
+    file = tree.origin(path)
+    documents = yamlio.parse(tree.read(path), file, unique_keys=False, spellings=True)
+    dropped: list[FieldPath] = []
+    document = _conformed(documents[0].value if documents else None, file, dropped)
+    warnings = [
+        Problem.warning(f"Flux ignores the unknown field {dotted(field)}; is it a typo?", file) for field in dropped
+    ]
+    for field, leaf in leaves(document):
+        if isinstance(leaf, yamlio.Unquoted) and isinstance(leaf.value, str) and leaf.value != leaf.text:
+            message = f'Flux reads {dotted(field)} as {leaf.value}; to keep it as written, quote it: "{leaf.text}"'
+            warnings.append(Problem.warning(message, file, leaf.line))
+    values: Json = map_leaves(
+        document, lambda _, leaf: yamlio.through_json(leaf.value) if isinstance(leaf, yamlio.Unquoted) else leaf
+    )
+    return values, warnings
+
+
+def _conformed(document: object, file: str, dropped: list[FieldPath] | None) -> Json:
     if not isinstance(document, dict | None):
-        raise FluxdiffError(
-            "a kustomization file must be a mapping, such as `resources: [...]`", file=tree.origin(path)
-        )
-    conformed: Json = conform(document or {}, KUSTOMIZATION, dropped)
+        raise FluxdiffError("a kustomization file must be a mapping, such as `resources: [...]`", file=file)
+    try:
+        conformed: Json = conform(document or {}, KUSTOMIZATION, dropped)
+    except FluxdiffError as error:
+        raise FluxdiffError(error.message, file=file, line=error.line) from None
     return conformed
 
 
 def generate(tree: Tree, folder: str, is_ignored: IsIgnored) -> Json:
     resources = [f"./{posixpath.relpath(path, folder or '.')}" for path in _scan(tree, folder, is_ignored)]
     return {"resources": resources} if resources else {"namespace": "_placeholder"}
+
+
+def uncommitted_manifests(tree: Tree, folder: str, is_ignored: IsIgnored) -> list[Problem]:
+    """A warning for each of the first few files that `generate` would list, if only git committed them."""
+    missed = (
+        path
+        for path in _uncommitted(tree, folder)
+        if (path.endswith(_MANIFEST_SUFFIXES) or posixpath.basename(path) in NAMES) and not is_ignored(path)
+    )
+    return [
+        Problem.warning(f"left out: {tree.why_absent(path)}", tree.origin(path))
+        for path in itertools.islice(missed, _UNCOMMITTED_FILES_NAMED)
+    ]
 
 
 def adopt(document: Json, folder: str, is_ignored: IsIgnored) -> Json:
@@ -82,10 +122,17 @@ def _scan(tree: Tree, folder: str, is_ignored: IsIgnored) -> Iterator[str]:
         path = posixpath.join(folder, name)
         if entry is Entry.FOLDER and not find_in(tree, path):
             yield from _scan(tree, path, is_ignored)
-        elif (entry is Entry.FOLDER or (entry is Entry.FILE and name.endswith((".yaml", ".yml")))) and not is_ignored(
+        elif (entry is Entry.FOLDER or (entry is Entry.FILE and name.endswith(_MANIFEST_SUFFIXES))) and not is_ignored(
             path
         ):
             yield path
+
+
+def _uncommitted(tree: Tree, folder: str) -> Iterator[str]:
+    yield from tree.uncommitted(folder)
+    for name, entry in sorted(tree.entries(folder).items()):
+        if entry is Entry.FOLDER and not find_in(tree, path := posixpath.join(folder, name)):
+            yield from _uncommitted(tree, path)
 
 
 def _components(spec: Json, tree: Tree, folder: str) -> Iterator[str]:

@@ -1,8 +1,12 @@
 """The fields of a kustomization file, and how Go reads them: key case is ignored."""
 
+from dataclasses import replace
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath
+from kubectl_fluxdiff.documents import FieldPath, dotted
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.render.go_text import go_text
+from kubectl_fluxdiff.yamlio import Unquoted
 
 
 def _texts(*names: str) -> dict[str, Any]:
@@ -11,22 +15,30 @@ def _texts(*names: str) -> dict[str, Any]:
 
 # A dict is a struct, a list is a list of its one item, TEXT_MAP maps text to text, and None is anything.
 TEXT_MAP = object()
-_SELECTOR = _texts("group", "version", "kind", "name", "namespace", "labelSelector", "annotationSelector")
+# sigs.k8s.io/yaml does not look into embedded Go structs, so there a number is an error instead of becoming text.
+_STRICT_TEXT = object()
+_STRICT_TEXT_MAP = object()
+_SELECTOR = {
+    **dict.fromkeys(("group", "version", "kind", "name", "namespace"), _STRICT_TEXT),
+    **_texts("labelSelector", "annotationSelector"),
+}
 _PATCH = {**_texts("path", "patch"), "target": _SELECTOR, "options": None}
 _IMAGE = _texts("name", "newName", "newTag", "tagSuffix", "digest")
 _OPTIONS = {"labels": TEXT_MAP, "annotations": TEXT_MAP, "disableNameSuffixHash": None, "immutable": None}
 _GENERATOR = {
-    **_texts("namespace", "name", "behavior", "env", "type"),
-    **{field: [str] for field in ("literals", "files", "envs")},
-    "options": _OPTIONS,
+    **dict.fromkeys(("namespace", "name", "behavior", "env"), _STRICT_TEXT),
+    **{field: [_STRICT_TEXT] for field in ("literals", "files", "envs")},
+    "type": str,
+    "options": _OPTIONS | dict.fromkeys(("labels", "annotations"), _STRICT_TEXT_MAP),
 }
-_REPLACEMENT = {"path": str, "source": None, "sourceValue": str, "targets": None}
+_REPLACEMENT = {"path": str, "source": None, "sourceValue": _STRICT_TEXT, "targets": None}
 KUSTOMIZATION = {
     **_texts("apiVersion", "kind", "namePrefix", "nameSuffix", "namespace"),
     **dict.fromkeys(("commonLabels", "commonAnnotations", "openapi"), TEXT_MAP),
     **{field: [str] for field in ("resources", "bases", "components", "crds", "configurations", "buildMetadata")},
     **{field: [str] for field in ("generators", "transformers", "validators", "patchesStrategicMerge")},
-    **dict.fromkeys(("metadata", "vars", "sortOptions", "helmGlobals", "helmCharts", "helmChartInflationGenerator")),
+    **dict.fromkeys(("vars", "sortOptions", "helmGlobals", "helmCharts", "helmChartInflationGenerator")),
+    "metadata": {**_texts("name", "namespace"), "labels": TEXT_MAP, "annotations": TEXT_MAP},
     "labels": [{"pairs": TEXT_MAP, "includeSelectors": None, "includeTemplates": None, "fields": None}],
     "patches": [_PATCH],
     "patchesJson6902": [_PATCH],
@@ -49,6 +61,7 @@ def conform(value: Any, schema: Any, dropped: list[FieldPath] | None = None, pat
     """Spell each known key as the schema does.
 
     With `dropped`, read as leniently as Flux reads the top file: unknown fields go there, and scalars become text.
+    An `Unquoted` stays one, with that text as its value.
     """
     if isinstance(schema, dict) and isinstance(value, dict):
         names = {name.casefold(): name for name in schema}
@@ -63,8 +76,13 @@ def conform(value: Any, schema: Any, dropped: list[FieldPath] | None = None, pat
         return result
     if isinstance(schema, list) and isinstance(value, list):
         return [conform(item, schema[0], dropped, (*path, index)) for index, item in enumerate(value)]
-    if schema is TEXT_MAP and isinstance(value, dict):
-        return {key: conform(child, str, dropped) for key, child in value.items()}
+    if schema in (TEXT_MAP, _STRICT_TEXT_MAP) and isinstance(value, dict):
+        text = str if schema is TEXT_MAP else _STRICT_TEXT
+        return {key: conform(child, text, dropped, (*path, key)) for key, child in value.items()}
+    if schema is _STRICT_TEXT and isinstance(value, Unquoted):
+        raise FluxdiffError(f"{dotted(path)} must be text; quote it", line=value.line)
+    if schema is str and isinstance(value, Unquoted):
+        return replace(value, value=go_text(value.value))
     if schema is str and dropped is not None and isinstance(value, int | float):
-        return str(value).lower()
+        return go_text(value)
     return value

@@ -13,13 +13,16 @@ from urllib.parse import unquote
 from kubectl_fluxdiff import limits, yamlio
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
 from kubectl_fluxdiff.adapters.trees import Entry, Tree
-from kubectl_fluxdiff.documents import FieldPath, Json, dotted, leaves, to_bytes
+from kubectl_fluxdiff.documents import Json, leaves, to_bytes
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.paths import is_within
 from kubectl_fluxdiff.render import kustomization_file
-from kubectl_fluxdiff.render.ignore_rules import is_hidden, parse_rules
+from kubectl_fluxdiff.render.artifact import Artifact
+from kubectl_fluxdiff.render.ignore_rules import is_brought_back, is_hidden, parse_rules
+from kubectl_fluxdiff.render.kustomization_file import IsIgnored
+from kubectl_fluxdiff.render.openapi import with_built_in_schema
 from kubectl_fluxdiff.render.plugins import Listing, PluginResolver
 from kubectl_fluxdiff.render.references import PLUGIN_FIELDS, Reference, Role, is_remote, references
 
@@ -39,10 +42,13 @@ class Plan:
     gap: str | None = None
     runs_plugins: bool = False
     has_remote_bases: bool = False
+    for_flux: bool = False
+    """False for a plain overlay, which is built as the kustomize program builds it."""
 
     @cached_property
     def files(self) -> dict[str, bytes]:
-        return staged_files(self.kustomizations, self.inputs)
+        staged = with_built_in_schema(self.kustomizations, self.folder) if self.for_flux else self.kustomizations
+        return staged_files(staged, self.inputs)
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -91,7 +97,19 @@ def fingerprint(folder: str, files: Mapping[str, bytes]) -> bytes:
 
 def make_plan(tree: Tree, folder: str, spec: Json | None, ignore_paths: tuple[str, ...], kustomize: Kustomize) -> Plan:
     """With no `spec`, the folder is a plain kustomize overlay."""
-    return _Planner(tree, kustomize).plan(folder, spec, ignore_paths)
+    rules = parse_rules(ignore_paths, "in --ignore-paths", folder)
+    brings_back = any(not rule.hides for rule in rules)
+    visible = tree.overridden_by(rules) if brings_back and isinstance(tree, Artifact) else tree
+
+    def is_ignored(path: str) -> bool:
+        if not rules:
+            return False
+        is_folder = visible.kind(path) is Entry.FOLDER
+        # As in `flux build`, a hidden folder is listed as a base only if a `!` matches the folder itself.
+        stays_hidden = is_folder and not tree.kind(path) and not is_brought_back(rules, path, is_folder)
+        return stays_hidden or is_hidden(rules, path, is_folder)
+
+    return _Planner(visible, kustomize).plan(folder, spec, is_ignored)
 
 
 class _Planner:
@@ -110,24 +128,21 @@ class _Planner:
             self._add_all,
         )
 
-    def plan(self, folder: str, spec: Json | None, ignore_paths: tuple[str, ...]) -> Plan:
+    def plan(self, folder: str, spec: Json | None, is_ignored: IsIgnored) -> Plan:
         tree = self._tree
         if tree.kind(folder) is not Entry.FOLDER:
-            why = tree.why_absent(folder) or self._gap_at(folder) or "there is no such folder"
+            why = tree.why_absent(folder) or tree.gap_at(folder) or "there is no such folder"
             raise FluxdiffError(f"cannot build {tree.origin(folder)}: {why}")
-        rules = parse_rules(ignore_paths, "in --ignore-paths", folder)
-
-        def is_ignored(path: str) -> bool:
-            inside = bool(rules) and is_within(path, folder)
-            return inside and is_hidden(rules, path, tree.kind(path) is Entry.FOLDER)
-
         path = kustomization_file.find_in(tree, folder)
         if path is None:
             document = kustomization_file.generate(tree, folder, is_ignored)
+            self._warnings += kustomization_file.uncommitted_manifests(tree, folder, is_ignored)
         elif spec is None:
             document = kustomization_file.read(tree, path)
         else:
-            document = kustomization_file.adopt(self._read_leniently(path), folder, is_ignored)
+            written, warnings = kustomization_file.read_leniently(tree, path)
+            self._warnings += warnings
+            document = kustomization_file.adopt(written, folder, is_ignored)
         if spec is not None:
             document = kustomization_file.amend(document, spec, tree, folder)
         self._visit(path or posixpath.join(folder, kustomization_file.NAMES[0]), document, (), decrypted=True)
@@ -138,18 +153,11 @@ class _Planner:
             self._inputs,
             self._uses,
             (*self._warnings, *self._plugins.warnings),
-            gap=None if path else self._gap_at(folder),
+            gap=None if path else tree.gap_at(folder),
             runs_plugins=self._plugins.found,
             has_remote_bases=self._remote,
+            for_flux=spec is not None,
         )
-
-    def _read_leniently(self, path: str) -> Json:
-        dropped: list[FieldPath] = []
-        document = kustomization_file.read(self._tree, path, dropped)
-        for field in dropped:
-            message = f"Flux ignores the unknown field {dotted(field)}; is it a typo?"
-            self._warnings.append(Problem.warning(message, self._tree.origin(path)))
-        return document
 
     def _visit(self, path: str, document: Json, parents: tuple[str, ...], *, decrypted: bool) -> None:
         """`decrypted` is whether the controller looks here for files to decrypt before the build."""
@@ -192,7 +200,7 @@ class _Planner:
         elif kind is Entry.FOLDER and reference.field in _FOLDER_FIELDS:
             inner = kustomization_file.find_in(tree, path)
             if inner is None:
-                hidden = tree.why_absent(posixpath.join(path, kustomization_file.NAMES[0])) or self._gap_at(path)
+                hidden = tree.why_absent(posixpath.join(path, kustomization_file.NAMES[0])) or tree.gap_at(path)
                 raise refuse(f"that folder has no kustomization file{f': {hidden}' if hidden else ''}")
             if inner in parents:
                 raise refuse("that leads back here: the folders form a cycle")
@@ -201,7 +209,7 @@ class _Planner:
                 self._visit(inner, kustomization_file.read(tree, inner), parents, decrypted=followed)
         elif not reference.may_be_inline:
             raise refuse(
-                tree.why_absent(path) or self._gap_at(path) or ("it is not a file" if kind else "it does not exist")
+                tree.why_absent(path) or tree.gap_at(path) or ("it is not a file" if kind else "it does not exist")
             )
 
     def _add_all(self) -> None:
@@ -211,10 +219,6 @@ class _Planner:
                 self._inputs.setdefault(path, self._tree.read(path))
             except FluxdiffError:
                 continue  # A file past the size limit is no reason to fail a build that may not need it.
-
-    def _gap_at(self, path: str) -> str | None:
-        gaps = self._tree.gaps().items()
-        return next((why for folder, why in gaps if is_within(path, folder) or is_within(folder, path)), None)
 
 
 def _as_yaml(document: Json) -> bytes:
