@@ -44,6 +44,8 @@ def as_applied(manifest: Object, kustomization: Object) -> Object:
     kind = (obj["apiVersion"], obj["kind"])
     for path in EMPTY_STRUCTS.get(kind, []):
         _ensure(obj, path)
+    if kind == ("apps/v1", "StatefulSet"):
+        obj["spec"].setdefault("serviceName", "")
     if kind in POD_TEMPLATES:
         _normalise_pod(_ensure(obj, POD_TEMPLATES[kind]))
     elif kind == ("v1", "Pod"):
@@ -52,6 +54,10 @@ def as_applied(manifest: Object, kustomization: Object) -> Object:
         for port in _ensure(obj, "spec").get("ports", []):
             port.setdefault("protocol", "TCP")
             port.setdefault("targetPort", 0)
+    elif obj["kind"].endswith("WebhookConfiguration"):
+        for client in (webhook["clientConfig"] for webhook in obj.get("webhooks", [])):
+            if client.get("caBundle") == "":
+                del client["caBundle"]
     elif kind == ("v1", "Secret"):
         for key, text in obj.pop("stringData", {}).items():
             _ensure(obj, "data")[key] = base64.b64encode(text.encode()).decode()

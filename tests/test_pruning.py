@@ -11,14 +11,14 @@ def test_protected_foreign_and_absent_objects_are_not_deleted(site):
     marks = {
         "plain": {},
         "protected": {K + "prune": "disabled"},
-        "off": {K + "reconcile": "disabled"},
         "seed": {K + "ssa": "IfNotPresent"},
     }
     site.applied(
-        *(config_map(name, ns, annotations=marks.get(name)) for name in (*marks, "foreign", "unlabelled", "gone"))
+        *(config_map(name, ns, annotations=marks.get(name)) for name in (*marks, "off", "foreign", "unlabelled", "gone"))
     )
     site.cluster.patch(config_map("foreign", ns), {"metadata": {"labels": {K + "name": "other"}}})
     site.cluster.patch(config_map("unlabelled", ns), {"metadata": {"labels": {K + "namespace": None}}})
+    site.cluster.patch(config_map("off", ns), {"metadata": {"annotations": {K + "reconcile": "disabled"}}})
     site.cluster.delete(config_map("gone", ns))
     site.write("apps/.keep", "")
     kept = {f"ConfigMap/{name}": "skipped" for name in ("protected", "off", "foreign", "unlabelled")}

@@ -21,6 +21,6 @@ def test_the_prediction_is_what_the_controllers_did(scenario, cluster, tmp_path)
     stage.commit()
     result = stage.predict()
     assert [*judge.as_expected(scenario, result, stage.namespace), *judge.no_secret(result)] == [], result
-    if scenario.has_secrets:
+    if scenario.changes_secrets:
         keyless = stage.predict(key=False)
         assert (keyless.code == 2, list(judge.no_secret(keyless))) == (scenario.fails, []), keyless

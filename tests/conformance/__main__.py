@@ -4,6 +4,7 @@ FLUX_CONTROLLERS names a folder with the controllers' programs, and their CRDs i
 """
 
 import argparse
+import os
 import pprint
 import random
 import sys
@@ -83,6 +84,8 @@ def main():
     table = [s for s in TABLE if not options.no_table and any(words in s.name for words in options.words or [""])]
     if not (table or options.generate):
         sys.exit("error: no scenario is selected")
+    # The servers spend a third of their time collecting garbage otherwise.
+    os.environ.setdefault("GOGC", "600")
     with workspace() as folder, ExitStack() as running:
         programs = controllers_folder()
         cluster = running.enter_context(LocalCluster(folder / "cluster"))

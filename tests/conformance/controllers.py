@@ -39,6 +39,7 @@ def start_controllers(cluster, folder):
     kubeconfig = cluster.harness_kubeconfig()
     environment = {
         "PATH": os.environ["PATH"],
+        "GOGC": os.environ.get("GOGC", "100"),
         "HOME": str(cluster.folder),
         "TMPDIR": str(cluster.folder),
         "KUBECONFIG": str(kubeconfig),

@@ -95,7 +95,9 @@ def without_key(result, events):
 def against_base(result, events):
     """For a scenario with no edits by hand, which git cannot know of."""
     unbuilt = [name for name, message in events.not_ready.items() if re.search("build failed|decrypt", message)]
-    if (result.code == 2 and not events.not_ready) or (result.code != 2 and unbuilt):
+    # With no cluster, we can only warn that something which the checkout lacks may be missing.
+    missed = unbuilt and result.code != 2 and "fails unless" not in result.stderr
+    if missed or (result.code == 2 and not events.not_ready):
         yield f"base: exit {result.code}, but not Ready are {events.not_ready}"
     predicted = entries(result)
     for key in [] if events.not_ready else events.keys_with(result):
@@ -111,8 +113,8 @@ def same_changes(name, result, exhaustive):
         for side in (result, exhaustive)
     )
     for key in sorted(default.keys() | full.keys()):
-        if default.get(key) != full.get(key):
-            yield f"exhaustive: {name} gives {default.get(key)} for {label(key)}, and --exhaustive {full.get(key)}"
+        for line in differing_fields(key, default.get(key), full.get(key)):
+            yield f"exhaustive: {name} differs from {name} --exhaustive: {line}"
 
 
 def no_secret(result):

@@ -6,10 +6,12 @@ import time
 
 from scripts.local_cluster import ApiError
 from tests.conformance.reconciling import PATIENCE_SECONDS, REQUESTED
+from tests.conformance.scenario import NS
 
 _ALWAYS = [("v1", "ConfigMap"), ("v1", "Secret"), ("kustomize.toolkit.fluxcd.io/v1", "Kustomization")]
 # In an object, or in the text of a file or template.
 _TYPE = re.compile(r"""apiVersion'?: ['"]?([\w./-]+)['"]?(?:, '|\\n\s*)kind'?: ['"]?(\w+)""")
+_NAMESPACE = re.compile(rf"[nN]amespace'?: '?({NS}[\w-]*)")
 _BOOKKEEPING = (REQUESTED, "deprecated.daemonset.template.generation")
 
 
@@ -35,11 +37,12 @@ def view(obj):
 def observe(stage):
     """{identity: object}, once nothing is on its way out. A kind is read at the version that commit B uses."""
     scenario = stage.scenario
-    mentioned = _TYPE.findall(repr((scenario.files, scenario.first, scenario.after)))
+    text = repr((scenario.files, scenario.first, scenario.after))
+    mentioned, namespaces = _TYPE.findall(text), stage.placed(sorted({NS, *_NAMESPACE.findall(text)}))
     versions = {(version.rpartition("/")[0], kind): version for version, kind in stage.placed(_ALWAYS + mentioned)}
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
-        found = [obj for (_, kind), version in versions.items() for obj in _list(stage, version, kind)]
+        found = [obj for (_, kind), version in versions.items() for obj in _list(stage, version, kind, namespaces)]
         leaving = [obj for obj in found if "deletionTimestamp" in obj["metadata"] and "fluxcd" not in obj["apiVersion"]]
         if not leaving:
             return {identity(obj): obj for obj in found if obj.get("type") != "helm.sh/release.v1"}
@@ -48,12 +51,17 @@ def observe(stage):
         time.sleep(0.3)
 
 
-def _list(stage, version, kind):
+def _list(stage, version, kind, namespaces):
     root = "/api/v1" if version == "v1" else f"/apis/{version}"
     try:
         resources = stage.cluster.request("GET", root)["resources"]
-        plurals = [entry["name"] for entry in resources if entry["kind"] == kind and "/" not in entry["name"]]
-        items = [item for plural in plurals for item in stage.cluster.request("GET", f"{root}/{plural}")["items"]]
+        paths = [
+            f"{root}{scope}/{entry['name']}"
+            for entry in resources
+            if entry["kind"] == kind and "/" not in entry["name"]
+            for scope in ([f"/namespaces/{name}" for name in namespaces] if entry["namespaced"] else [""])
+        ]
+        items = [item for path in paths for item in stage.cluster.request("GET", path)["items"]]
     except ApiError as error:
         if error.status != 404:
             raise

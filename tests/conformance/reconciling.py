@@ -11,15 +11,17 @@ from tests.conformance.controllers import storage
 REQUESTED = "reconcile.fluxcd.io/requestedAt"
 MANAGER = "harness"
 PATIENCE_SECONDS = 120
-# In the order in which they feed each other.
-_SOURCES = (
-    "source.toolkit.fluxcd.io/v1/gitrepositories",
-    "source.toolkit.fluxcd.io/v1/ocirepositories",
-    "source.toolkit.fluxcd.io/v1/helmrepositories",
-    "source.extensions.fluxcd.io/v1beta1/artifactgenerators",
-    "source.toolkit.fluxcd.io/v1/helmcharts",
-)
-_APPLIERS = ("kustomize.toolkit.fluxcd.io/v1/kustomizations", "helm.toolkit.fluxcd.io/v2/helmreleases")
+# In the order in which they feed each other, each with the words of the scenarios that may have any.
+_RESOURCES = {
+    "source.toolkit.fluxcd.io/v1/gitrepositories": [""],
+    "source.toolkit.fluxcd.io/v1/ocirepositories": ["ocirepository"],
+    "source.toolkit.fluxcd.io/v1/helmrepositories": ["helmrepository"],
+    "source.extensions.fluxcd.io/v1beta1/artifactgenerators": ["artifactgenerator"],
+    "kustomize.toolkit.fluxcd.io/v1/kustomizations": [""],
+    "source.toolkit.fluxcd.io/v1/helmcharts": ["helmrelease"],
+    "helm.toolkit.fluxcd.io/v2/helmreleases": ["helmrelease"],
+}
+_SECONDS_TO_NOTICE = 3
 _MOST_PASSES = 6
 _requests = itertools.count(1)
 
@@ -30,14 +32,17 @@ class Reconciler:
         self._stage = stage
         self._cluster = stage.cluster
         self._remote = remote
+        self._commit = ""
+        mentioned = repr(stage.scenario).lower()
+        self._resources = [resource for resource, signs in _RESOURCES.items() if any(s in mentioned for s in signs)]
         stage.git("init", "--quiet", "--bare", "--initial-branch=main", "--template=", str(remote))
 
     def bootstrap(self):
         self._push()
         self._cluster.apply(self._stage.root_source)
-        self._reconcile([self._stage.root_source])
+        self._catch_up([self._stage.root_source])
         self._cluster.apply(self._stage.root_kustomization)
-        self._reconcile([self._stage.root_kustomization])
+        self._catch_up([self._stage.root_kustomization])
         self.settle()
 
     def merge(self):
@@ -51,23 +56,26 @@ class Reconciler:
                 if folder.is_dir() and folder.name != self._stage.root_source["metadata"]["name"]:
                     shutil.rmtree(folder, ignore_errors=True)
         self._reconcile([self._stage.root_source])
-        self._reconcile([self._stage.root_kustomization])
+        self._catch_up([self._stage.root_kustomization])
         self.settle()
 
-    def settle(self):
-        """Reconcile everything until a pass leaves every status as it found it."""
+    def settle(self, *, everything=False):
+        """Until a pass leaves every status as it found it. With `everything`, even what is up to date is reconciled."""
         previous = None
         for _ in range(_MOST_PASSES):
-            for resource in (*_SOURCES, *_APPLIERS):
-                self._reconcile(self._list(resource))
-            state = [_state(obj) for obj in self.flux_objects()]
+            state = []
+            for resource in self._resources:
+                objects = self._list(resource)
+                if objects:
+                    self._reconcile(objects) if everything else self._catch_up(objects)
+                    state += map(_state, self._list(resource))
             if state == previous:
                 return
             previous = state
         raise TimeoutError(f"Flux does not settle: {self.not_ready()}")
 
     def flux_objects(self):
-        return [obj for resource in (*_SOURCES, *_APPLIERS) for obj in self._list(resource)]
+        return [obj for resource in self._resources for obj in self._list(resource)]
 
     def not_ready(self):
         """{"Kind/name": the controller's message} of the Flux objects that fail."""
@@ -86,12 +94,35 @@ class Reconciler:
 
     def _push(self):
         self._stage.git("push", "--quiet", "--force", str(self._remote), "HEAD:main")
+        self._commit = self._stage.git("rev-parse", "HEAD")
 
     def _list(self, resource):
         group_version, _, plural = resource.rpartition("/")
         return self._cluster.request("GET", f"/apis/{group_version}/namespaces/{self._stage.namespace}/{plural}")[
             "items"
         ]
+
+    def _catch_up(self, objects):
+        """A Kustomization notices a new commit by itself, and asking it as well would only make it work twice."""
+        deadline = time.monotonic() + _SECONDS_TO_NOTICE
+        behind = []
+        for obj in objects:
+            while (live := self._cluster.find(obj)) and not self._is_current(live):
+                expected = obj["kind"] == "Kustomization" or "status" not in live
+                failed = _ready(live).get("status") == "False" and _ready(live)["reason"] != "ArtifactFailed"
+                if failed or not expected or (time.monotonic() > deadline and _ready(live).get("status") != "Unknown"):
+                    behind.append(obj)
+                    break
+                time.sleep(0.2)
+        self._reconcile(behind)
+
+    def _is_current(self, obj):
+        status = obj.get("status", {})
+        revision = status.get("lastAppliedRevision") or status.get("artifact", {}).get("revision", "")
+        ready = (
+            _ready(obj).get("status") == "True" and status.get("observedGeneration") == obj["metadata"]["generation"]
+        )
+        return ready and revision.endswith(self._commit) and "deletionTimestamp" not in obj["metadata"]
 
     def _reconcile(self, objects):
         token = str(next(_requests))
@@ -103,7 +134,7 @@ class Reconciler:
             while (live := self._cluster.find(obj)) and not _has_answered(live, token):
                 if time.monotonic() > deadline:
                     raise TimeoutError(f"{obj['kind']}/{obj['metadata']['name']} stays at {live.get('status')}")
-                time.sleep(0.1)
+                time.sleep(0.2)
 
 
 def _ready(obj):

@@ -65,8 +65,8 @@ class Scenario:
     flags: tuple = ()
 
     @property
-    def has_secrets(self):
-        return any(isinstance(content, Encrypted) for content in (*self.before.values(), *self.after.values()))
+    def changes_secrets(self):
+        return any(isinstance(content, Encrypted) for content in self.after.values())
 
     @property
     def files(self):

@@ -7,13 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from scripts import manifests
 from scripts.local_cluster import ApiError, LocalCluster
 from tests.conformance import judge, recording
 from tests.conformance.git_server import GitServer
 from tests.conformance.observing import observe
 from tests.conformance.reconciling import Reconciler
 from tests.conformance.stage import Stage
+
+_HOLDERS = ("Namespace", "CustomResourceDefinition")
 
 
 @dataclass
@@ -66,19 +67,21 @@ class Bench:
         stage.write_files(scenario.after)
         stage.commit()
         result, exhaustive = stage.predict(), stage.predict("--exhaustive")
-        keyless = stage.predict(key=False) if scenario.has_secrets else None
-        reviews = [stage.review(revision.rpartition(":")[2], *flags) for flags in ((), ("--exhaustive",))]
+        keyless = stage.predict(key=False) if scenario.changes_secrets else None
+        by_hand, base = scenario.first or scenario.drift, revision.rpartition(":")[2]
+        # Git cannot know of edits by hand, so then only an exhaustive review can judge the default one.
+        reviews = [stage.review(base), *([stage.review(base, "--exhaustive")] if by_hand else [])]
         flux.merge()
         after = observe(stage)
-        if any(key[1] in ("Namespace", "CustomResourceDefinition") for key in before.keys() - after.keys()):
-            # Flux misses what went with those only at its next reconciliation.
-            flux.settle()
+        # Flux misses what went with a Namespace or a CRD only at its next reconciliation.
+        if scenario.expect is not None or any(key[1] in _HOLDERS for key in before.keys() - after.keys()):
+            flux.settle(everything=True)
+            after = observe(stage)
         events = judge.Events(before, after, flux.not_ready())
         found += judge.against_cluster(result, events, self.cluster)
         found += judge.same_changes("diff", result, exhaustive)
-        found += judge.same_changes("diff --base", *reviews)
         found += judge.without_key(keyless, events) if keyless else ()
-        found += () if scenario.first or scenario.drift else judge.against_base(reviews[0], events)
+        found += judge.same_changes("diff --base", *reviews) if by_hand else judge.against_base(reviews[0], events)
         found += [line for run in (result, exhaustive, keyless, *reviews) if run for line in judge.no_secret(run)]
         found += () if scenario.expect is None else judge.as_expected(scenario, result, stage.namespace)
         happened = [events.of(key) for key in events.keys_with(result)] + ["not Ready"] * len(events.not_ready)
@@ -92,10 +95,10 @@ class Bench:
         return recording.differences(observe(twin), observe(stage))
 
     def _clear(self, stage):
+        """Only what is cluster-scoped would slow later runs down, and deleting a namespace is costly."""
         with suppress(TimeoutError):
             for obj in observe(stage).values():
-                if "namespace" not in obj["metadata"]:
+                if "namespace" not in obj["metadata"] and obj["kind"] != "Namespace":
                     with suppress(ApiError):
                         self.cluster.delete(obj)
-        self.cluster.delete(manifests.namespace(stage.namespace))
         shutil.rmtree(stage.folder)

@@ -158,22 +158,43 @@ SCENARIOS = [
         {},
     ),
     Scenario(
-        "an ignored field that leaves git",
-        {"apps/conf.yaml": conf()} | ignoring("/data/colour"),
-        {"apps/conf.yaml": config_map("conf", NS, {"size": "1"})},
+        "an ignored field that leaves git fails the apply, after the objects that come before it",
+        {"apps/all.yaml": [conf("a"), conf(), conf("z")]} | ignoring("/data/colour"),
+        {
+            "apps/all.yaml": [
+                config_map(name, NS, {"size": "1"} | ({"colour": "blue"} if name != "conf" else {}))
+                for name in ("a", "conf", "z")
+            ]
+        },
+        {"ConfigMap/a": "configured", "ConfigMap/conf": "failed", "ConfigMap/z": "configured"},
+        fails=True,
+    ),
+    Scenario(
+        "an ignored field that is new in git is sent as null",
+        {"apps/conf.yaml": config_map("conf", NS, {"size": "1"})} | ignoring("/data/colour"),
+        {"apps/conf.yaml": config_map("conf", NS, {"size": "2", "colour": "red"})},
         {"ConfigMap/conf": "configured"},
     ),
     Scenario(
-        "an ignore path that is no JSON pointer hides nothing",
-        {"apps/web.yaml": WEB} | ignoring("spec.replicas"),
+        "an ignored field that another manager applied is left to it",
+        {"apps/web.yaml": WEB} | ignoring("/spec/replicas"),
         {"apps/web.yaml": NEW_IMAGE},
         {"Deployment/web": "configured"},
+        drift=(ByHand("apply", stub(WEB, spec={"replicas": 7}), "autoscaler"),),
     ),
     Scenario(
-        "an empty ignore path hides nothing",
+        "an ignore path that is no JSON pointer fails every update",
+        {"apps/web.yaml": WEB} | ignoring("spec.replicas"),
+        {"apps/web.yaml": NEW_IMAGE},
+        {"Deployment/web": "failed"},
+        fails=True,
+    ),
+    Scenario(
+        "an empty ignore path fails every update",
         {"apps/web.yaml": WEB} | ignoring(""),
         {"apps/web.yaml": NEW_IMAGE},
-        {"Deployment/web": "configured"},
+        {"Deployment/web": "failed"},
+        fails=True,
     ),
     Scenario(
         "a suspended Kustomization applies nothing",

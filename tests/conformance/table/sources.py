@@ -5,7 +5,7 @@ import json
 import yaml
 
 from scripts.manifests import deployment, manifest, overlay
-from tests.conformance.scenario import NS, Scenario, kustomization, source
+from tests.conformance.scenario import NS, ByHand, Scenario, kustomization, source
 from tests.conformance.table.parts import KEEP, conf, stub
 
 NESTED = {"apps/a.yaml": conf("a"), "apps/test/t.yaml": conf("t"), "apps/test/x/test/u.yaml": conf("u")}
@@ -71,11 +71,10 @@ SCENARIOS = [
         {"GitRepository/fleet": "configured", "ConfigMap/b": "created"},
     ),
     Scenario(
-        "a sparse checkout has no folder whose name only starts alike",
+        "a sparse checkout takes every path that starts alike",
         {"apps/kustomization.yaml": overlay("../apps-base/a.yaml"), "apps-base/a.yaml": conf("a")},
         {"cluster/fleet.yaml": source(sparseCheckout=["apps"])},
         {"GitRepository/fleet": "configured"},
-        fails=True,
     ),
     Scenario(
         "a sparse checkout of a removed folder breaks the source",
@@ -130,12 +129,22 @@ SCENARIOS = [
         [{"from": "@repo/base/**"}],
         "a",
     ),
+    generating("braces in a copy are literal", LEVELS, [{"from": "@repo/base/{top,x}*"}], fails=True),
+    Scenario(
+        "a suspended source passes no commit on",
+        {"apps/a.yaml": conf("a"), "cluster/apps.yaml": kustomization(source="paused")},
+        {"apps/b.yaml": conf("b")},
+        {"ConfigMap/b": "created"},
+        says="suspended",
+        first=(ByHand("apply", source("paused"), "flux"),),
+        drift=(ByHand("patch", stub(source("paused"), spec={"suspend": True}), "flux"),),
+    ),
     Scenario(
         "a number in the top kustomization file is spelled anew",
         {"apps/web.yaml": WEB},
         {"apps/kustomization.yaml": "resources: [web.yaml]\nimages: [{name: example.test/app, newTag: 20240101.1}]\n"},
         {"Deployment/web": "configured"},
-        says="2.02401e+07",
+        says="2.0240102e+07",
     ),
     Scenario(
         "a custom schema adds to the built-in merge keys",
