@@ -20,6 +20,9 @@ class Once(Generic[R]):
         self._lock = threading.Lock()
         self._results: dict[Hashable, Future[R]] = {}
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._results
+
     def get(self, key: Hashable, compute: Callable[[], R]) -> R:
         if (known := self._results.get(key)) is not None:
             return known.result()

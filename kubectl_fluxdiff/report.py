@@ -44,6 +44,7 @@ class Caveat(Enum):
         "changed HelmReleases were",
         "not rendered (--helm)",
     )
+    HELM_FAILED = ("helmNotRendered", "HelmRelease was", "HelmReleases were", "not rendered")
 
     @property
     def key(self) -> str:
@@ -94,6 +95,15 @@ class KustomizationReport:
 
 
 @dataclass(frozen=True)
+class ChartChange:
+    release: str
+    chart: str
+    old_version: str
+    """Empty for an install."""
+    new_version: str
+
+
+@dataclass(frozen=True)
 class DiffReport:
     kustomizations: tuple[KustomizationReport, ...]
     problems: tuple[Problem, ...]
@@ -101,6 +111,7 @@ class DiffReport:
     """What the checkout was compared with: `live` or `base`."""
     named: bool = False
     """The user named the first Kustomization."""
+    charts: tuple[ChartChange, ...] = ()
 
     def objects(self) -> Iterator[ObjectReport]:
         return (entry for kustomization in self.kustomizations for entry in kustomization.objects)

@@ -13,6 +13,7 @@ from scripts import flux_records
 from scripts.checkout import Checkout
 from scripts.flux_records import Object
 from scripts.local_cluster import LocalCluster
+from scripts.manifests import secret
 from scripts.workspace import workspace
 
 FLEET = Path(__file__).resolve().parents[1] / "examples/fleet"
@@ -45,6 +46,7 @@ def deploy_fleet(folder: Path, cluster: LocalCluster) -> Checkout:
     revision = checkout.commit("Add the fleet")
     for kustomization, objects in tree:
         cluster.record_applied(kustomization, objects, revision)
+    cluster.apply(secret("sops-age", "flux-system", {"age.agekey": "stands for the cluster's key"}))
     cluster.set_status(source, flux_records.source_status(revision))
     return checkout
 

@@ -38,9 +38,13 @@ POD_TEMPLATES = {
 
 def as_applied(manifest: Object, kustomization: Object) -> Object:
     """`manifest` as kustomize-controller sends it: labelled with its owner, and normalised."""
-    obj = copy.deepcopy(manifest)
-    owner = kustomization["metadata"]
+    obj, owner = normalised(manifest), kustomization["metadata"]
     _ensure(obj, "metadata.labels").update({OWNER_NAME: owner["name"], OWNER_NAMESPACE: owner["namespace"]})
+    return obj
+
+
+def normalised(manifest: Object) -> Object:
+    obj = copy.deepcopy(manifest)
     kind = (obj["apiVersion"], obj["kind"])
     for path in EMPTY_STRUCTS.get(kind, []):
         _ensure(obj, path)
@@ -51,7 +55,7 @@ def as_applied(manifest: Object, kustomization: Object) -> Object:
     elif kind == ("v1", "Pod"):
         _normalise_pod(obj)
     elif kind == ("v1", "Service"):
-        for port in _ensure(obj, "spec").get("ports", []):
+        for port in _ensure(obj, "spec").get("ports") or []:
             port.setdefault("protocol", "TCP")
             port.setdefault("targetPort", 0)
     elif obj["kind"].endswith("WebhookConfiguration"):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kubectl_fluxdiff.discover.checkout import repository_of
+from kubectl_fluxdiff.sources.checkout import repository_of
 from scripts import manifests
 from scripts.manifests import config_map, deployment, manifest, secret
 from tests.support.sops import SOPS

@@ -151,11 +151,14 @@ def test_an_oci_registry_serves_every_kind_of_reference(repo, registry_program, 
         result = build(repo)
 
     assert result.stderr.count("error:") == 1
-    assert "follows the tag latest" in result.stderr
+    assert "cannot read the tag latest" in result.stderr
+    with_digest = {version: f"{version}+{digest.removeprefix('sha256:')[:12]}" for version, digest in digests.items()}
     assert versions(result) == {
-        **dict.fromkeys(("repository", "semver"), "1.2.0"),
-        **dict.fromkeys(("helm-chart", "digest"), "2.0.0"),
-        "tag": "1.0.0",
+        "repository": "1.2.0",
+        "helm-chart": "2.0.0",
+        "semver": with_digest["1.2.0"],
+        "digest": with_digest["2.0.0"],
+        "tag": with_digest["1.0.0"],
     }
 
 

@@ -14,7 +14,10 @@ def test_protected_foreign_and_absent_objects_are_not_deleted(site):
         "seed": {K + "ssa": "IfNotPresent"},
     }
     site.applied(
-        *(config_map(name, ns, annotations=marks.get(name)) for name in (*marks, "off", "foreign", "unlabelled", "gone"))
+        *(
+            config_map(name, ns, annotations=marks.get(name))
+            for name in (*marks, "off", "foreign", "unlabelled", "gone")
+        )
     )
     site.cluster.patch(config_map("foreign", ns), {"metadata": {"labels": {K + "name": "other"}}})
     site.cluster.patch(config_map("unlabelled", ns), {"metadata": {"labels": {K + "namespace": None}}})

@@ -1,5 +1,6 @@
 """The API server's objects, as plain dicts. Each is read once, so that one run sees one state."""
 
+import contextlib
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -90,22 +91,36 @@ class Cluster:
         found = self._read(resource.path(id.namespace, id.name))
         return None if found is None else _checked(found, "metadata")
 
-    def has_secret(self, id: ObjectId) -> bool:
-        """Whether it exists, without its values. Raises like `get`."""
-        path = _WELL_KNOWN[SECRET].path(id.namespace, id.name)
-        return self._once((path, "metadata"), lambda: self._transport.read_metadata(path)) is not None
+    def metadata_of(self, id: ObjectId) -> Json | None:
+        """As `get`, for an object whose content we have no use for, such as a Secret that holds private keys."""
+        resource = self.resource(id.type)
+        if resource is None:
+            return None
+        path = resource.path(id.namespace, id.name)
+        return self._once((path, "metadata"), lambda: self._transport.read_metadata(path))
+
+    def listed_or_get(self, id: ObjectId) -> Json | None:
+        """As `get`, but with no request if all of its kind have been asked for."""
+        resource = self.resource(id.type)
+        for namespace in ("", id.namespace):
+            if resource and (resource, namespace, "") in self._lists:
+                with contextlib.suppress(ApiError):
+                    return self.select(resource, namespace).get(id)
+        return self.get(id)
 
     def select(self, resource: Resource, namespace: str = "", labels: str = "") -> Mapping[ObjectId, Json]:
         return self._lists.get((resource, namespace, labels), lambda: self._list(resource, namespace, labels))
 
-    def dry_run_apply(self, resource: Resource, manifest: Json, as_user: str | None = None) -> Json:
+    def dry_run_apply(
+        self, resource: Resource, manifest: Json, as_user: str | None = None, manager: str = FIELD_MANAGER
+    ) -> Json:
         id = ObjectId.of(manifest)
         merged = self._transport.dry_run(
             "PATCH",
             resource.path(id.namespace, id.name),
             manifest,
             content_type="application/apply-patch+yaml",
-            query={"fieldManager": FIELD_MANAGER, "force": "true"},
+            query={"fieldManager": manager, "force": "true"},
             as_user=as_user,
         )
         return _checked(merged, "metadata")

@@ -12,11 +12,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from kubectl_fluxdiff.adapters.registry import OciRepository
 from kubectl_fluxdiff.adapters.runtime import Finished, Runtime
 from kubectl_fluxdiff.concurrency import CORES, Once
 from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
 
 _FIXED_VERSION = re.compile(r"v?\d+\.\d+\.\d+(?:[-+_][\w.+-]+)?")
+# Each of these could lead helm to the user's cluster, or give it the user's credentials.
+_CLUSTER_VARIABLES = (
+    *(f"HELM_KUBE{name}" for name in ("APISERVER", "ASGROUPS", "ASUSER", "CAFILE", "CONTEXT", "TOKEN")),
+    "KUBERNETES_MASTER",
+    "KUBERNETES_SERVICE_HOST",
+)
 
 
 class HelmError(FluxdiffError):
@@ -39,6 +46,7 @@ class RemoteChart:
 @dataclass(frozen=True)
 class Capabilities:
     kube_version: str
+    """Empty for helm's own default."""
     api_versions: tuple[str, ...]
 
 
@@ -51,6 +59,8 @@ class Occasion:
     cluster: Capabilities | None
     upgrade: bool
     hooks: bool
+    server: str = ""
+    """The address of a `lookup_server`. With one, helm takes the capabilities from there, and adds none of its own."""
 
 
 class Helm:
@@ -58,28 +68,50 @@ class Helm:
         self._runtime = runtime
         self._charts: Once[bytes] = Once()
         self._repositories: Once[dict[str, str]] = Once()
+        self._tags: Once[list[str]] = Once()
+        self._digests: Once[str] = Once()
+        self._facts: Once[str] = Once()
         self._slots = threading.Semaphore(CORES + 1)
 
     def pull(self, chart: RemoteChart) -> bytes:
         """The chart's archive. One of a fixed version or digest is kept for later runs."""
         return self._charts.get(chart, lambda: self._cached(chart) if chart.is_fixed else self._download(chart))
 
+    def tags(self, url: str, *, plain_http: bool) -> list[str]:
+        return self._tags.get((url, plain_http), lambda: self._oci_repository(url, plain_http).tags())
+
+    def digest(self, url: str, tag: str, *, plain_http: bool) -> str:
+        return self._digests.get((url, tag, plain_http), lambda: self._oci_repository(url, plain_http).digest(tag))
+
     def template(self, chart: Mapping[str, bytes], values: str, occasion: Occasion, *, later: bool = False) -> bytes:
-        """`later` moves the chart's clock, so that a time stamp differs even within one second."""
-        options = [
-            f"--namespace={occasion.namespace}",
-            "--values=-",
-            "--skip-tests" if occasion.hooks else "--no-hooks",
-            *["--is-upgrade"] * occasion.upgrade,
-        ]
-        if cluster := occasion.cluster:
-            options += [
-                f"--kube-version={cluster.kube_version}",
-                *(f"--api-versions={a}" for a in cluster.api_versions),
-            ]
+        """`later` moves the chart's time zone, so that a local time differs even within one second."""
+        options = [f"--namespace={occasion.namespace}", "--values=-"]
+        options += ["--no-hooks"] * (not occasion.hooks) + ["--is-upgrade"] * occasion.upgrade
+        environment = {"TZ": "Etc/GMT-14" if later else "UTC"}
+        if occasion.server:
+            options += ["--dry-run=server", "--disable-openapi-validation"]
+            # Helm 3 reads the server's capabilities only with --validate, and Helm 4 refuses the two flags together.
+            options += ["--validate"] * self._fact("version", "--short").startswith("v3.")
+            environment |= {"HELM_KUBEAPISERVER": occasion.server, "HELM_BURST_LIMIT": "10000"}
+        elif cluster := occasion.cluster:
+            options += [f"--kube-version={cluster.kube_version}"] * bool(cluster.kube_version)
+            options += [f"--api-versions={api}" for api in cluster.api_versions]
         with self._slots, self._runtime.folder({f"chart/{path}": content for path, content in chart.items()}) as folder:
             arguments = ["template", *options, "--", occasion.name, str(folder / "chart")]
-            return self._run(folder, arguments, values.encode(), "Etc/GMT-14" if later else "Etc/GMT+12").stdout
+            return self._run(folder, arguments, values.encode(), environment).stdout
+
+    def _oci_repository(self, url: str, plain_http: bool) -> OciRepository:
+        config = Path(self._fact("env", "HELM_REGISTRY_CONFIG"))
+        return OciRepository(self._runtime, url, config, plain_http=plain_http)
+
+    def _fact(self, *arguments: str) -> str:
+        """What helm says about itself."""
+
+        def ask() -> str:
+            with self._runtime.folder() as folder:
+                return self._run(folder, list(arguments)).stdout.decode(errors="replace").strip()
+
+        return self._facts.get(arguments, ask)
 
     def _cached(self, chart: RemoteChart) -> bytes:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "kubectl-fluxdiff", "charts")
@@ -122,12 +154,20 @@ class Helm:
             return {}  # Helm 3 calls an empty list an error.
         return {entry["url"].rstrip("/"): entry["name"] for entry in listed}
 
-    def _run(self, folder: Path, arguments: list[str], stdin: bytes = b"", time_zone: str = "UTC") -> Finished:
-        private = {
-            name: str(folder / "cache") for name in ("HELM_CACHE_HOME", "HELM_REPOSITORY_CACHE", "HELM_CONTENT_CACHE")
+    def _run(
+        self, folder: Path, arguments: list[str], stdin: bytes = b"", variables: Mapping[str, str] | None = None
+    ) -> Finished:
+        caches = ("HELM_CACHE_HOME", "HELM_REPOSITORY_CACHE", "HELM_CONTENT_CACHE", "KUBECACHEDIR")
+        environment = {
+            **dict.fromkeys(caches, str(folder / "cache")),
+            **dict.fromkeys(_CLUSTER_VARIABLES, ""),
+            "KUBECONFIG": str(folder / "none"),
+            "TMPDIR": str(folder),
+            "HELM_DEBUG": "false",
+            "HELM_DRIVER": "secret",
+            **(variables or {}),
         }
-        environment = {**private, "TMPDIR": str(folder), "KUBECONFIG": str(folder / "none"), "HELM_DEBUG": "false"}
-        done = self._runtime.run(["helm", *arguments], stdin=stdin, env={**environment, "TZ": time_zone})
+        done = self._runtime.run(["helm", *arguments], stdin=stdin, env=environment)
         if done.code == 0:
             return done
         if "unknown flag" in done.stderr:

@@ -1,9 +1,10 @@
 """The kustomize program, or the one inside kubectl."""
 
+import contextlib
 import os
 import shutil
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -49,12 +50,20 @@ class Kustomize:
         candidates = [Path(os.path.expanduser(home)).absolute() for home in homes if home]
         return next((home for home in candidates if home.is_dir()), candidates[0])
 
-    def build(self, files: Mapping[str, bytes], folder: str, *, run_plugins: bool = False) -> bytes:
-        """Build `folder` of a private copy that holds `files` and nothing else."""
+    def build(
+        self, files: Mapping[str, bytes], folder: str, *, run_plugins: bool = False, piped: bool = False
+    ) -> bytes:
+        """Build `folder` of a private copy that holds `files` and nothing else.
+
+        With `piped`, each file is a named pipe, so its content never reaches the disk and can be read only once.
+        """
         command = [*self.command, "--load-restrictor", "LoadRestrictionsNone"]
         self.builds += 1
-        with self._runtime.folder({f"source/{path}": content for path, content in files.items()}) as private:
+        stored = {} if piped else {f"source/{path}": content for path, content in files.items()}
+        with self._runtime.folder(stored) as private, contextlib.ExitStack() as pipes:
             root = private / "source"
+            for path, content in files.items() if piped else ():
+                pipes.enter_context(_named_pipe(root / path, content))
             environment = {
                 "TMPDIR": str(private),
                 # Collecting less often saves a sixth of a large build's time.
@@ -82,3 +91,25 @@ class Kustomize:
         if self.plugins.exec and self.command[0] == "kubectl":
             raise ProgramError("kubectl kustomize has no --enable-exec; install kustomize and put it on PATH")
         return ["--enable-alpha-plugins", *["--enable-exec"] * self.plugins.exec]
+
+
+@contextlib.contextmanager
+def _named_pipe(path: Path, content: bytes) -> Iterator[None]:
+    def write() -> None:
+        with contextlib.suppress(OSError), open(os.open(path, os.O_WRONLY), "wb") as pipe:
+            pipe.write(content)
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        os.mkfifo(path, 0o600)
+    except OSError as error:
+        raise FluxdiffError(f"cannot make a named pipe in the temporary folder: {error.strerror}; set TMPDIR") from None
+    writer = threading.Thread(target=write, daemon=True)
+    writer.start()
+    try:
+        yield
+    finally:
+        # If kustomize never opened the pipe, the writer is still waiting for a reader.
+        while writer.is_alive() and path.exists():
+            os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+            writer.join(0.01)

@@ -5,9 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from kubectl_fluxdiff.adapters.git import WorkingTree
 from kubectl_fluxdiff.adapters.sops import Sops
-from kubectl_fluxdiff.adapters.trees import Entry, Tree
 from kubectl_fluxdiff.cli.options import Decrypt, GeneralOptions, flag
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.errors import FluxdiffError
@@ -16,6 +14,8 @@ from kubectl_fluxdiff.printers.problems import check_lines
 from kubectl_fluxdiff.printers.structured import check_document, serialise
 from kubectl_fluxdiff.report import CheckReport
 from kubectl_fluxdiff.sops.decryptor import Decryptor
+from kubectl_fluxdiff.sources.git_trees import WorkingTree
+from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 
 def check(

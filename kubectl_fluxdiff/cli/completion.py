@@ -6,7 +6,7 @@ from typing import Any
 from kubectl_fluxdiff.cli.arguments import every_option, options_of, separated
 from kubectl_fluxdiff.cli.options import GeneralOptions
 from kubectl_fluxdiff.cli.session import Session
-from kubectl_fluxdiff.cli.wiring import KUSTOMIZATION_WORDS
+from kubectl_fluxdiff.cli.wiring import KIND_WORDS
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION, NAMESPACE, Kind
 from kubectl_fluxdiff.printers.terminal import Line
@@ -51,8 +51,11 @@ def _candidates(root: Any, typed: list[str], partial: str) -> list[str] | None:
         return [spelling for spelling, option in options_of(command).items() if not option.hidden]
     if name is None or (name == "help" and not words):
         return list(root.commands)
-    if name in ("diff", "build") and all(word in KUSTOMIZATION_WORDS for word in words):
-        return [*([] if words else ["kustomization"]), *_names(values, KUSTOMIZATION)]
+    if name in ("diff", "build") and all(word in KIND_WORDS for word in words):
+        return [
+            *([] if words else ["kustomization"]),
+            *_names(values, KIND_WORDS[words[0]] if words else KUSTOMIZATION),
+        ]
     return None if name == "check" else []
 
 

@@ -9,7 +9,7 @@ from kubectl_fluxdiff.cli.arguments import comma_list
 from kubectl_fluxdiff.cli.external_diff import run_external_diff
 from kubectl_fluxdiff.cli.options import GeneralOptions, RenderingOptions, ScopeOptions, Words, flag
 from kubectl_fluxdiff.cli.session import Session
-from kubectl_fluxdiff.cli.wiring import Wiring, name_in
+from kubectl_fluxdiff.cli.wiring import Wiring, subject_in
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.printers.flux import flux_lines
 from kubectl_fluxdiff.printers.markdown import markdown
@@ -46,6 +46,7 @@ def diff(
     Examples:
       kubectl fluxdiff diff                        # all that comes from this checkout
       kubectl fluxdiff diff ks apps -r             # one Kustomization and its descendants
+      kubectl fluxdiff diff hr podinfo -n web      # one HelmRelease and its objects
       kubectl fluxdiff diff --base origin/main --helm -o markdown
 
     \b
@@ -58,8 +59,9 @@ def diff(
     session = Session(general)
 
     def work() -> tuple[DiffReport, str | None]:
-        wiring = Wiring(session, scope, rendering)
-        report = _compare(session, wiring, name_in(words), base, exhaustive=exhaustive, helm=rendering.helm)
+        kind, name = subject_in(words)
+        wiring = Wiring(session, scope, rendering, kind)
+        report = _compare(session, wiring, name, base, exhaustive=exhaustive)
         session.console.problems(wiring.advice())
         program = os.environ.get("KUBECTL_EXTERNAL_DIFF") if output == "text" else None
         return report, run_external_diff(program, report, session.runtime) if program else None
@@ -76,35 +78,22 @@ def diff(
     return 2 if report.has_errors else 1 if failing & report.summary().keys() else 0
 
 
-def _compare(
-    session: Session, wiring: Wiring, name: str | None, base: str | None, *, exhaustive: bool, helm: bool
-) -> DiffReport:
+def _compare(session: Session, wiring: Wiring, name: str | None, base: str | None, *, exhaustive: bool) -> DiffReport:
     if base is not None and not session.checkout.is_git:
         raise FluxdiffError(f"--base needs a git checkout, and {session.checkout.root} is not in one")
     cluster = session.cluster if base is None else None
-    selection = wiring.selection(name, cluster)
-    # These load while the first build runs.
-    from kubectl_fluxdiff.compare.diff import Diff
-    from kubectl_fluxdiff.compare.live.baseline import ClusterBaseline
-    from kubectl_fluxdiff.compare.revision_baseline import RevisionBaseline
+    setting, query = wiring.setting(cluster, for_diff=True), wiring.query(name, cluster)
+    wiring.prefetch(setting, query)
+    # This loads while the first build runs.
+    from kubectl_fluxdiff.compare import pipeline
 
-    baseline: ClusterBaseline | RevisionBaseline
-    if cluster:
-        baseline = ClusterBaseline(cluster, selection, exhaustive=exhaustive)
+    if base is None:
+        merge, state = pipeline.against_cluster(setting, query, wiring.local_sources, exhaustive=exhaustive)
     else:
-        commit = session.checkout.git.merge_base(base or "")
-        earlier = wiring.selection(name, None, commit)
-        baseline = RevisionBaseline(earlier, selection, commit[:12], exhaustive=exhaustive, helm=helm)
-    releases = None
-    if helm:
-        from kubectl_fluxdiff.cli.helm_wiring import release_renderer
-        from kubectl_fluxdiff.compare.helm.releases import ReleaseComparer
-
-        renderer = release_renderer(session.runtime, wiring.kustomize, cluster)
-        releases = ReleaseComparer(renderer, selection.fleet, baseline.state, baseline.identify)
+        commit = session.checkout.git.merge_base(base)
+        merge, state = pipeline.against_base(setting, query, wiring.local_sources, commit, exhaustive=exhaustive)
     session.console.progress("comparing")
-    report = Diff(selection.fleet, baseline.selected(), baseline, releases).report(selection.context_problems())
-    return replace(report, named=name is not None)
+    return replace(pipeline.report(setting, merge, state), named=name is not None)
 
 
 def _actions(names: list[str] | None) -> frozenset[Action]:

@@ -52,6 +52,13 @@ class RenderingOptions:
         Literal["fail", "skip"] | None, flag("--failure-policy", "What a broken SOPS file does. Default: fail.")
     ] = None
     helm: Annotated[bool, flag("--helm", "Render each HelmRelease with your helm.")] = False
+    kube_version: Annotated[
+        str | None, flag("--kube-version", "With no cluster: the Kubernetes version that charts see.", "VERSION")
+    ] = None
+    api_versions: Annotated[
+        list[str] | None,
+        flag("--api-versions", "With no cluster: more APIs for charts, as group/version/Kind.", "LIST"),
+    ] = None
     enable_alpha_plugins: Annotated[bool, flag("--enable-alpha-plugins", "Run kustomize plugins.")] = False
     enable_exec: Annotated[bool, flag("--enable-exec", "Also run KRM exec functions.")] = False
     in_memory_build: Annotated[

@@ -18,11 +18,12 @@ from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.cli.arguments import seconds
 from kubectl_fluxdiff.cli.console import Console
 from kubectl_fluxdiff.cli.options import GeneralOptions
-from kubectl_fluxdiff.discover.checkout import Checkout
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.printers.terminal import Line
+from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
+from kubectl_fluxdiff.sources.checkout import Checkout
 
 T = TypeVar("T")
 
@@ -76,6 +77,9 @@ class Session:
         def attempt() -> None:
             try:
                 result.set_result(work())
+            except FluxdiffError as error:
+                error.message = Gate(self.secrets).message(error.message)
+                result.set_exception(error)
             except BaseException as error:
                 result.set_exception(error)
 

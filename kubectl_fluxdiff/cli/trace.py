@@ -14,6 +14,8 @@ from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.printers.structured import serialise, trace_document
 from kubectl_fluxdiff.printers.trace import trace_lines
 from kubectl_fluxdiff.report import Trace, TraceReport
+from kubectl_fluxdiff.sanitizer.gate import Gate
+from kubectl_fluxdiff.sources.resolver import Locations
 
 
 def trace(
@@ -43,13 +45,17 @@ def trace(
 
     def work() -> TraceReport:
         from kubectl_fluxdiff.trace import reporting, resources
+        from kubectl_fluxdiff.trace.workspace import Workspace
 
         cluster = session.cluster
-        fleet = Wiring(session, ScopeOptions(local_sources=local_sources), RenderingOptions()).fleet(cluster)
+        wiring = Wiring(session, ScopeOptions(local_sources=local_sources), RenderingOptions())
+        workspace = Workspace(wiring.setting(cluster), wiring.renderer, Locations(wiring.local_sources))
 
         def follow(request: tuple[Resource, str]) -> Trace | Problem:
             try:
-                return reporting.trace(resources.find(cluster, *request, session.namespaces(cluster)), cluster, fleet)
+                return reporting.trace(
+                    resources.find(cluster, *request, session.namespaces(cluster)), cluster, workspace
+                )
             except ClusterError:
                 raise
             except FluxdiffError as error:
@@ -59,7 +65,7 @@ def trace(
         traces = tuple(result for result in results if isinstance(result, Trace))
         problems = [result for result in results if isinstance(result, Problem)]
         problems += [problem for trace in traces for problem in reporting.problems_of(trace)]
-        return TraceReport(traces, tuple(problems))
+        return TraceReport(traces, tuple(map(Gate(session.secrets).problem, problems)))
 
     report = session.supervise(work)
     session.console.result(trace_lines(report) if output == "text" else serialise(trace_document(report), output))

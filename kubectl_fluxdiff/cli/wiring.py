@@ -6,41 +6,48 @@ from pathlib import Path
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.kustomize import Kustomize, PluginFlags
 from kubectl_fluxdiff.adapters.sops import Sops
-from kubectl_fluxdiff.adapters.trees import read_file
 from kubectl_fluxdiff.cli.arguments import comma_list
 from kubectl_fluxdiff.cli.options import RenderingOptions, ScopeOptions
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.concurrency import CORES
-from kubectl_fluxdiff.discover.catalog import Catalog
-from kubectl_fluxdiff.discover.fleet import Fleet
 from kubectl_fluxdiff.discover.head_start import head_start
-from kubectl_fluxdiff.discover.selection import Query, Selection
-from kubectl_fluxdiff.discover.sources import Locations, Sources
+from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
+from kubectl_fluxdiff.discover.query import Query
+from kubectl_fluxdiff.discover.scope import connect_early
+from kubectl_fluxdiff.discover.work_list import Setting
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.label_selectors import Selector
-from kubectl_fluxdiff.model.objects import SOURCE_GROUP, ObjectId
+from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, SOURCE_GROUP, Kind, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, counted
 from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.render.decryption.failure_policy import FailurePolicy
+from kubectl_fluxdiff.render.kustomization_producer import KustomizationProducer
+from kubectl_fluxdiff.render.producer import Producer
 from kubectl_fluxdiff.render.renderer import Renderer, RenderOptions
 from kubectl_fluxdiff.sops.decryptor import Decryptor
+from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
+from kubectl_fluxdiff.sources.trees import read_file
 
 KUSTOMIZATION_WORDS = ("kustomization", "kustomizations", "ks")
+KIND_WORDS = dict.fromkeys(KUSTOMIZATION_WORDS, KUSTOMIZATION) | dict.fromkeys(
+    ("helmrelease", "helmreleases", "hr"), HELM_RELEASE
+)
 _SOURCE_KINDS = ("GitRepository", "OCIRepository", "Bucket", "ExternalArtifact", "HelmChart")
 _ASSIGNMENT = re.compile(r"""\s*(?:export\s+)?(\w+)\s*=\s*(?:"(.*)"|'(.*)'|(.*?))\s*""")
 _EXTRA_SECONDS_PER_KUBECTL_START = 0.07
 _SECONDS_WORTH_SAVING = 0.5
 
 
-def name_in(words: list[str] | None) -> str | None:
+def subject_in(words: list[str] | None) -> tuple[Kind, str | None]:
     words = words or []
-    names = words[1:] if words[:1] and words[0].lower() in KUSTOMIZATION_WORDS else words
+    kind = KIND_WORDS.get(words[0].lower()) if words else None
+    names = words[1:] if kind else words
     if len(names) > 1:
-        raise FluxdiffError(f"expected [kustomization|ks] NAME, not {' '.join(words)!r}")
-    kind, slash, name = names[0].rpartition("/") if names else ("", "", None)
-    if slash and kind.lower() not in KUSTOMIZATION_WORDS:
+        raise FluxdiffError(f"expected [kustomization|ks|helmrelease|hr] NAME, not {' '.join(words)!r}")
+    prefix, slash, name = names[0].rpartition("/") if names else ("", "", None)
+    if slash and prefix.lower() not in KIND_WORDS:
         raise FluxdiffError(f"{names[0]!r} is not a name; give a namespace with -n, and a folder with --path")
-    return name
+    return KIND_WORDS.get(prefix.lower()) or kind or KUSTOMIZATION, name
 
 
 def folder_of(flag: str, path: str) -> Path:
@@ -50,13 +57,18 @@ def folder_of(flag: str, path: str) -> Path:
 
 
 class Wiring:
-    def __init__(self, session: Session, scope: ScopeOptions, options: RenderingOptions) -> None:
+    def __init__(
+        self, session: Session, scope: ScopeOptions, options: RenderingOptions, kind: Kind = KUSTOMIZATION
+    ) -> None:
+        """`kind` is the one that the user asks about."""
         if options.enable_exec and not options.enable_alpha_plugins:
             raise FluxdiffError("--enable-exec needs --enable-alpha-plugins too")
         self._session = session
         self._scope = scope
-        self._variables = _given_variables(options)
-        self._local_sources = dict(map(_local_source, comma_list(scope.local_sources)))
+        self._options = options
+        self._kind = kind
+        self.variables = _given_variables(options)
+        self.local_sources = dict(map(_local_source, comma_list(scope.local_sources)))
         self.path = folder_of("--path", scope.path) if scope.path else None
         self.kustomize = Kustomize(session.runtime, PluginFlags(options.enable_alpha_plugins, options.enable_exec))
         policy = FailurePolicy(options.failure_policy) if options.failure_policy else None
@@ -67,20 +79,30 @@ class Wiring:
             session.secrets,
         )
 
-    def fleet(self, cluster: Cluster | None, commit: str | None = None) -> Fleet:
-        catalog = Catalog(cluster)
-        sources = Sources(self._session.checkout, catalog, Locations(self._local_sources), commit)
-        fleet = Fleet(self.renderer, catalog, sources, self._variables)
-        fleet.on_progress = lambda count: self._session.console.progress(f"rendered {counted(count, 'Kustomization')}")
-        return fleet
+    def setting(self, cluster: Cluster | None, *, for_diff: bool = False) -> Setting:
+        """This is where each producer is registered."""
+        producers: list[Producer] = [KustomizationProducer(self.renderer, self.variables)]
+        session = self._session
+        if self._options.helm or self._kind == HELM_RELEASE:
+            from kubectl_fluxdiff.cli.helm_wiring import helm_producer
 
-    def selection(self, name: str | None, cluster: Cluster | None, commit: str | None = None) -> Selection:
+            producers.append(helm_producer(session.runtime, self.kustomize, cluster, self._options, for_diff=for_diff))
+        return Setting(
+            {producer.kind: producer for producer in producers},
+            session.checkout,
+            session.secrets,
+            cluster,
+            for_diff,
+            lambda count: session.console.progress(f"rendered {counted(count, 'Kustomization')}"),
+        )
+
+    def query(self, name: str | None, cluster: Cluster | None) -> Query:
         scope = self._scope
-        if name is None and (scope.path or scope.kustomization_file):
+        if (name is None or self._kind != KUSTOMIZATION) and (scope.path or scope.kustomization_file):
             raise FluxdiffError(f"{'--path' if scope.path else '--kustomization-file'} needs the Kustomization's NAME")
         if cluster and scope.cluster_path:
             raise FluxdiffError("--cluster-path is for runs with no cluster: diff --base, or build --dry-run")
-        query = Query(
+        return Query(
             name=name,
             namespaces=self._session.namespaces(cluster),
             only_namespace=None if scope.all_namespaces else self._session.options.namespace,
@@ -90,16 +112,19 @@ class Wiring:
             cluster_path=folder_of("--cluster-path", scope.cluster_path) if scope.cluster_path else None,
             kustomization_file=Path(scope.kustomization_file) if scope.kustomization_file else None,
             ignore_not_found=scope.ignore_not_found,
+            kind=self._kind,
         )
-        fleet = self.fleet(cluster, commit)
-        selection = Selection(fleet, query)
-        if cluster and self.path:
-            root = self._session.checkout.root_of(self.path)
-            folder = clamp(self.path.relative_to(root).as_posix())
-            head_start(self.renderer, fleet.sources.default_artifact(root), folder, recursive=scope.recursive)
-        self._session.console.progress("reading the cluster" if cluster else "rendering")
-        selection.connect_early()
-        return selection
+
+    def prefetch(self, setting: Setting, query: Query) -> None:
+        """Start a build and the first requests, while the rest of the program loads."""
+        if setting.cluster and self.path:
+            root = setting.checkout.root_of(self.path)
+            tree = SourceResolver(
+                setting.checkout, RecordedInputs(World(None, setting.secrets), Reads()), Locations()
+            ).default_artifact(root)
+            head_start(self.renderer, tree, clamp(self.path.relative_to(root).as_posix()), recursive=query.recursive)
+        self._session.console.progress("reading the cluster" if setting.cluster else "rendering")
+        connect_early(setting, query)
 
     def advice(self) -> list[Problem]:
         """Said only where it would matter."""

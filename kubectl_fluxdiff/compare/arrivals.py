@@ -1,7 +1,8 @@
 """What the change itself brings, which the server does not know of when it judges a dry-run."""
 
+import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.compare.stages import stage_of
@@ -10,6 +11,7 @@ from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.objects import CRD, Kind, ObjectId, labelled_owner, version_of
 from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
 
+_RBAC = "rbac.authorization.k8s.io"
 _NOT_FOUND = re.compile(r'([\w.]+) "([^"]+)" not found|no (\w+) with name (\S+) was found')
 
 
@@ -19,7 +21,7 @@ class Arrivals:
         self._by_name: dict[str, list[RenderedObject]] = {}
         for rendered in objects:
             self._by_name.setdefault(rendered.id.name, []).append(rendered)
-        self._rbac = [rendered for rendered in objects if rendered.id.group == "rbac.authorization.k8s.io"]
+        self._rbac = [rendered for rendered in objects if rendered.id.group == _RBAC]
         self._definitions = {
             Kind(
                 text_at(rendered.content, "spec", "group"), text_at(rendered.content, "spec", "names", "kind")
@@ -43,10 +45,14 @@ class Arrivals:
     def grants_anew(self, account: ObjectId, cluster: Cluster, manifest: Json | None = None) -> bool:
         """Whether a binding of this service account, or its role, is new or changed before `manifest` is applied."""
         subject = {"kind": account.kind, "name": account.name}.items()
-        bindings = [
-            r for r in self._rbac if any(subject <= entry.items() for entry in mappings_at(r.content, "subjects"))
-        ]
-        roles = {(text_at(r.content, "roleRef", "kind"), text_at(r.content, "roleRef", "name")) for r in bindings}
+
+        def binds_it(binding: Json) -> bool:
+            return any(subject <= entry.items() for entry in mappings_at(binding, "subjects"))
+
+        bindings = [rendered for rendered in self._rbac if binds_it(rendered.content)]
+        # A role of this run may be bound by a binding that the run does not render.
+        every = [*(rendered.content for rendered in bindings), *filter(binds_it, _live_bindings(cluster))]
+        roles = {(text_at(binding, "roleRef", "kind"), text_at(binding, "roleRef", "name")) for binding in every}
         involved = [*bindings, *(r for r in self._rbac if (r.id.kind, r.id.name) in roles)]
         in_time = (rendered for rendered in involved if manifest is None or _precedes(rendered, manifest))
         return any(_grant(cluster.get(rendered.id)) != _grant(rendered.content) for rendered in in_time)
@@ -68,8 +74,15 @@ class Arrivals:
 
 def _precedes(other: RenderedObject, manifest: Json) -> bool:
     """Flux tries again until another owner has applied it, but never applies it from the stage that fails."""
-    same_owner = labelled_owner(other.content) == labelled_owner(manifest)
+    same_owner = labelled_owner(manifest) and labelled_owner(other.content) == labelled_owner(manifest)
     return not same_owner or stage_of(other.id.type) < stage_of(ObjectId.of(manifest).type)
+
+
+def _live_bindings(cluster: Cluster) -> Iterator[Json]:
+    for kind in ("RoleBinding", "ClusterRoleBinding"):
+        with contextlib.suppress(ApiError):
+            resource = cluster.resource(Kind(_RBAC, kind))
+            yield from cluster.select(resource).values() if resource else ()
 
 
 def _grant(manifest: Json | None) -> object:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from kubectl_fluxdiff.compare.outcome import Outcome
-from kubectl_fluxdiff.compare.stages import Stage, stage_of
+from kubectl_fluxdiff.compare.stages import Stage, apply_order, stage_of
 from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.report import CHANGES, Action
 
@@ -16,13 +16,18 @@ def stopping_stage(outcomes: list[Outcome]) -> Stage | None:
 def held_up(outcomes: list[Outcome], stage: Stage, until: str) -> list[Outcome]:
     """Mark each change that Flux does not reach because it stops at `stage`."""
 
+    failures = [outcome for outcome in outcomes if outcome.stops_at == stage]
+    partly_applied = bool(failures) and all(failure.passes_dry_run for failure in failures)
+
     def hold(outcome: Outcome) -> Outcome:
         own_stage = stage_of(outcome.id.type) if outcome.rendered else Stage.PRUNING
         hands_over = outcome.action is Action.MOVED and not outcome.rendered
         if outcome.action not in CHANGES or outcome.held_up or own_stage < stage or hands_over:
             return outcome
+        if partly_applied and own_stage == stage and all(apply_order(outcome.id) < apply_order(f.id) for f in failures):
+            return outcome
         notes = [f"held up until {until}"]
-        if outcome.action is Action.REPLACED and own_stage == stopping_stage(outcomes):
+        if outcome.action is Action.REPLACED and own_stage == stage and failures:
             notes.append("meanwhile force may delete it and then not create it again")
         return replace(outcome, held_up=True, notes=(*outcome.notes, *notes))
 

@@ -3,20 +3,36 @@
 from typing import Any
 
 from kubectl_fluxdiff import patterns
-from kubectl_fluxdiff.documents import Json, list_at, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.documents import Json, list_at, mapping_at, text_at
 from kubectl_fluxdiff.label_selectors import Selector
 from kubectl_fluxdiff.model.objects import ObjectId, version_of
 
+ABSENT = object()
 
-def ignored_pointers(spec: Json, manifest: Json) -> list[str]:
-    rules = [rule for rule in mappings_at(spec, "ignore") if _targets(mapping_at(rule, "target"), manifest)]
+
+def ignored_pointers(rules: list[Json], manifest: Json) -> list[str]:
+    rules = [rule for rule in rules if _targets(mapping_at(rule, "target"), manifest)]
     return [str(pointer) for rule in rules for pointer in list_at(rule, "paths")]
 
 
+def steps_of(pointer: str) -> list[str]:
+    """Nothing for text that is no JSON pointer, or that points at the whole object."""
+    steps = pointer.split("/")[1:] if pointer.startswith("/") else []
+    return [step.replace("~1", "/").replace("~0", "~") for step in steps]
+
+
+def value_at(value: Any, steps: list[str]) -> Any:
+    for step in steps:
+        if isinstance(value, list):
+            value = value[int(step)] if step.isdecimal() and int(step) < len(value) else ABSENT
+        else:
+            value = value.get(step, ABSENT) if isinstance(value, dict) else ABSENT
+    return value
+
+
 def without_pointers(manifest: Json, pointers: list[str]) -> Json:
-    for pointer in pointers:
-        steps = [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
-        manifest = _without(manifest, steps) if steps else {key: manifest[key] for key in ("apiVersion", "kind")}
+    for steps in filter(None, map(steps_of, pointers)):
+        manifest = _without(manifest, steps)
     return manifest
 
 

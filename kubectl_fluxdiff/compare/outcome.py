@@ -1,13 +1,13 @@
-"""What will happen to one object. It still holds real values: only `reporting` may let it out."""
+"""What will happen to one object. It still holds real values: only `object_report` may let it out."""
 
 from dataclasses import dataclass
 
 from kubectl_fluxdiff.compare.stages import Stage
 from kubectl_fluxdiff.documents import Json, mapping_at, without
-from kubectl_fluxdiff.model.objects import ObjectId, exclusion_marker, is_marked
+from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
 from kubectl_fluxdiff.report import Action, Caveat
-from kubectl_fluxdiff.sanitizer.masking import Place
+from kubectl_fluxdiff.sanitizer.content import Place
 
 # The server bumps this with each change of a DaemonSet's template.
 _GENERATION_ANNOTATION = "deprecated.daemonset.template.generation"
@@ -24,13 +24,11 @@ class Outcome:
     before: Json | None = None
     after: Json | None = None
     rendered: RenderedObject | None = None
-    earlier: RenderedObject | None = None
-    """The rendering that `before` came from, where that is known."""
     secret_places: frozenset[Place] = frozenset()
     reencrypted_keys: frozenset[str] = frozenset()
     caveats: frozenset[Caveat] = frozenset()
     owner: ObjectId | None = None
-    """The Kustomization that has it now."""
+    """The owner that has it now."""
     helm_release: str | None = None
     chart_labels: str = ""
     sent: tuple[Json | None, ...] = ()
@@ -38,21 +36,15 @@ class Outcome:
     errors: tuple[str, ...] = ()
     stops_at: Stage | None = None
     """The stage at which this failure stops Flux."""
+    passes_dry_run: bool = False
+    """It fails only when it is applied, so the objects before it in its stage are applied."""
     held_up: bool = False
+    current: Json | None = None
+    """The object before the merge, whole."""
 
     @classmethod
     def of(cls, rendered: RenderedObject, id: ObjectId, action: Action, *notes: str) -> "Outcome":
         return cls(id, rendered.content["apiVersion"], action, notes, rendered=rendered)
-
-
-def skip_reason(rendered: RenderedObject, current: Json | None) -> str | None:
-    if rendered.skip_reason:
-        return rendered.skip_reason
-    if marker := exclusion_marker(rendered.content) or exclusion_marker(current):
-        return f"it is marked {marker}"
-    if current is not None and is_marked(rendered.content, "ssa", "IfNotPresent"):
-        return "it exists, and is marked ssa: IfNotPresent"
-    return None
 
 
 def drift_view(manifest: Json) -> Json:

@@ -2,9 +2,17 @@
 
 from enum import IntEnum
 
-from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, Kind
+from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, Kind, ObjectId
 
 _CLUSTER_ROLE = Kind("rbac.authorization.k8s.io", "ClusterRole")
+_FIRST = (
+    *("CustomResourceDefinition", "Namespace", "ClusterRole", "ClusterClass", "RuntimeClass", "PriorityClass"),
+    *("StorageClass", "VolumeSnapshotClass", "IngressClass", "GatewayClass", "ClusterRoleBinding", "ResourceQuota"),
+    *("ServiceAccount", "Role", "RoleBinding", "ConfigMap", "Secret", "Service", "LimitRange", "Deployment"),
+    *("StatefulSet", "CronJob", "PodDisruptionBudget"),
+)
+_LAST = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+_ORDER = {kind: rank for rank, kind in (*enumerate(_FIRST, -len(_FIRST)), *enumerate(_LAST, 1))}
 
 
 class Stage(IntEnum):
@@ -18,3 +26,8 @@ def stage_of(kind: Kind) -> Stage:
     if kind in (CRD, NAMESPACE, _CLUSTER_ROLE):
         return Stage.DEFINITIONS
     return Stage.CLASSES if kind.name.endswith("Class") else Stage.RESOURCES
+
+
+def apply_order(id: ObjectId) -> tuple[int, ObjectId]:
+    """Within a stage."""
+    return _ORDER.get(id.kind, 0), id

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
+from kubectl_fluxdiff.compare.normalise import is_typed, normalise
 from kubectl_fluxdiff.documents import (
     FieldPath,
     Json,
@@ -20,9 +21,8 @@ from kubectl_fluxdiff.documents import (
 )
 from kubectl_fluxdiff.model.objects import CONFIG_MAP, ObjectId
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown, as_written
-from kubectl_fluxdiff.render.normalise import is_typed, normalise
 from kubectl_fluxdiff.report import Caveat
-from kubectl_fluxdiff.sanitizer.masking import Place, place_of
+from kubectl_fluxdiff.sanitizer.content import Place, place_of
 from kubectl_fluxdiff.sanitizer.placeholders import SOPS, acceptable_value, is_secret
 from kubectl_fluxdiff.sanitizer.twins import leaf_text
 

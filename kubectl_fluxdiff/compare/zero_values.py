@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from kubectl_fluxdiff.compare.normalise import is_typed
 from kubectl_fluxdiff.documents import Json, clone, dig
 from kubectl_fluxdiff.model.objects import SECRET, ObjectId
-from kubectl_fluxdiff.render.normalise import is_typed
 
 # For a field and its parent's name: the zero value that Flux sends when git has none, and the server's default.
 _DEFAULTS: dict[tuple[str, str], tuple[Any, Any]] = {

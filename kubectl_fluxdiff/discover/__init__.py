@@ -1,1 +1,1 @@
-"""Which Kustomizations there are, and which folder each source is."""
+"""Evaluating the roots into a frozen snapshot: which owners there are, and what each renders."""

@@ -2,34 +2,42 @@
 
 import posixpath
 import re
+from dataclasses import replace
 from pathlib import Path
 
-from kubectl_fluxdiff.adapters.trees import Entry, Tree
-from kubectl_fluxdiff.discover.checkout import Checkout
-from kubectl_fluxdiff.discover.fleet import Fleet
-from kubectl_fluxdiff.discover.sources import BOOTSTRAP_SOURCE
+from kubectl_fluxdiff.discover.before import Before
+from kubectl_fluxdiff.discover.work_list import RootsAlone, Setting, WorkList
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION
 from kubectl_fluxdiff.paths import is_within
+from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.sources.resolver import BOOTSTRAP_SOURCE, Locations
+from kubectl_fluxdiff.sources.trees import Entry, Tree
 
-DECLARES_KUSTOMIZATION = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v\d")
+_DECLARES_KUSTOMIZATION = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v\d")
 
 
-def start_from_cluster_path(fleet: Fleet, folder: Path | None) -> None:
-    checkout, folders = fleet.sources.checkout, fleet.sources.locations.folders
-    folder = folder or _find_cluster_path(checkout)
-    root = _bootstrap_kustomization(f"./{folder.relative_to(checkout.root_of(folder)).as_posix()}")
-    others, fleet.roots = fleet.roots, {root.id: root}
-    folders.setdefault(root.id, folder)
-    # The folder may declare its own root, under any name.
-    fleet.settle()
-    declared = [Kustomization(child.content, child.masked) for child in fleet.members[root.id].children()]
+def cluster_root(
+    setting: Setting, folder: Path | None, locations: Locations, commit: str | None
+) -> tuple[Kustomization, Locations]:
+    """The Kustomization that applies the folder, which may declare it under any name; and `locations` with it."""
+    checkout = setting.checkout
+    place = folder or _find_cluster_path(checkout)
+
+    def located(root: Kustomization) -> Locations:
+        return replace(locations, folders={root.id: place, **locations.folders})
+
+    root = _bootstrap_kustomization(f"./{place.relative_to(checkout.root_of(place)).as_posix()}")
+    probe = WorkList(setting, RootsAlone(located(root), {root.id: root}), Before(), commit)
+    probe.add_roots([root])
+    probe.advance()
+    children = (r for r in probe.members[root.id].objects if r.id.type == KUSTOMIZATION and not r.skip_reason)
+    declared = [Kustomization(child.content, child.masked) for child in children]
     own = [k for k in declared if k.folder == root.folder and k.source.kind == root.source.kind]
     if own and all(k.id != root.id for k in declared):
         root = own[0]
-        folders.setdefault(root.id, folder)
-    fleet.roots = {root.id: root, **others}
+    return root, located(root)
 
 
 def _bootstrap_kustomization(path: str) -> Kustomization:
@@ -73,5 +81,5 @@ def _conventional(tree: Tree) -> list[str]:
 
 def _holding_kustomizations(tree: Tree) -> list[str]:
     manifests = (path for path in tree.walk() if path.endswith((".yaml", ".yml")))
-    folders = {posixpath.dirname(path) for path in manifests if DECLARES_KUSTOMIZATION.search(tree.read(path))}
+    folders = {posixpath.dirname(path) for path in manifests if _DECLARES_KUSTOMIZATION.search(tree.read(path))}
     return sorted(folder for folder in folders if not any(is_within(folder, other) for other in folders - {folder}))

@@ -2,9 +2,9 @@
 
 import posixpath
 
-from kubectl_fluxdiff.adapters.trees import Entry, Tree
-from kubectl_fluxdiff.discover.checkout import Checkout
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 
 def edited_charts(checkout: Checkout, commit: str) -> list[str]:

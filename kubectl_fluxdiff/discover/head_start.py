@@ -1,11 +1,12 @@
 """Building on a guess while the client loads and the cluster answers. A wrong guess costs only a spare core's time."""
 
 from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.adapters.trees import Tree
 from kubectl_fluxdiff.concurrency import CORES, parallel_map, warm_up
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION
-from kubectl_fluxdiff.render.renderer import Renderer, Target
+from kubectl_fluxdiff.render.renderer import Renderer
+from kubectl_fluxdiff.sources.resolver import Target
+from kubectl_fluxdiff.sources.trees import Tree
 
 
 def head_start(renderer: Renderer, tree: Tree, folder: str, *, recursive: bool) -> None:

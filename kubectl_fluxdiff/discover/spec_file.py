@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.adapters.trees import read_file
 from kubectl_fluxdiff.documents import merge_maps
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.sources.trees import read_file
 
 
 def read_spec_file(file: Path, candidates: list[ObjectId]) -> Kustomization:

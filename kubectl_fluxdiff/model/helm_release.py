@@ -2,25 +2,34 @@
 
 import hashlib
 from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Literal
 
-from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, text_at, to_bytes
+from kubectl_fluxdiff.documents import Json, dig, mapping_at, mappings_at, text_at, to_bytes
 from kubectl_fluxdiff.model.objects import ObjectId, source_id
+from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.model.scopes import is_cluster_scoped
 
+HOOK = "helm.sh/hook"
+_DRIFT_MARKER = "helm.toolkit.fluxcd.io/driftDetection"
 _LONGEST_NAME = 53
 
 
+class CrdAction(Enum):
+    SKIP = auto()
+    CREATE = auto()
+    APPLY = auto()
+    """A server-side apply that forces conflicts."""
+    REPLACE = auto()
+
+
 @dataclass(frozen=True)
-class HelmRelease:
-    manifest: Json
-    masked: Json | None = None
-
-    @property
-    def id(self) -> ObjectId:
-        return ObjectId.of(self.manifest)
-
-    @property
-    def spec(self) -> Json:
-        return mapping_at(self.manifest, "spec")
+class HelmRelease(Owner):
+    field_manager = "helm-controller"
+    normalises = False
+    protection = "helm.sh/resource-policy: keep"
+    deletes_from_others = True
+    value_fields = (("values",), ("postRenderers",), ("commonMetadata",))
 
     @property
     def release_name(self) -> str:
@@ -50,5 +59,98 @@ class HelmRelease:
         ]
 
     @property
+    def value_sources(self) -> list[ObjectId]:
+        return [id for id, _ in self.values_from]
+
+    @property
     def dependencies(self) -> list[ObjectId]:
-        return [self.chart_source, *(id for id, _ in self.values_from)]
+        return [self.chart_source, *self.value_sources]
+
+    def place(self, id: ObjectId) -> ObjectId:
+        return id._replace(namespace="" if is_cluster_scoped(id.type) else id.namespace or self.release_namespace)
+
+    @property
+    def helm_metadata(self) -> Json:
+        """What Helm adds to each object that it sends, and leaves out of its record."""
+        release = {
+            "meta.helm.sh/release-name": self.release_name,
+            "meta.helm.sh/release-namespace": self.release_namespace,
+        }
+        return {"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": release}
+
+    def corrects_drift(self, manifest: Json) -> bool:
+        markers = (dig(manifest, "metadata", field, _DRIFT_MARKER) for field in ("labels", "annotations"))
+        exempt = any(str(marker).lower() == "disabled" for marker in markers)
+        return text_at(self.spec, "driftDetection", "mode") == "enabled" and not exempt
+
+    def options(self, *, upgrade: bool) -> Json:
+        return mapping_at(self.spec, "upgrade" if upgrade else "install")
+
+    @property
+    def preserves_values(self) -> bool:
+        return bool(self.options(upgrade=True).get("preserveValues"))
+
+    @property
+    def post_render_strategy(self) -> str:
+        return text_at(self.spec, "postRenderStrategy") or "combined"
+
+    @property
+    def creates_namespace(self) -> bool:
+        """At an install. Flux ignores `createNamespace` without a `targetNamespace`."""
+        return bool(self.spec.get("targetNamespace") and self.options(upgrade=False).get("createNamespace"))
+
+    def applies_server_side(self, *, upgrade: bool, last_time: bool = False) -> bool:
+        """By default an install does, and an upgrade does what the release did `last_time`."""
+        setting = self.options(upgrade=upgrade).get("serverSideApply")
+        if not upgrade:
+            return setting is not False
+        return last_time if setting in (None, "auto") else setting == "enabled"
+
+    def crd_policy(self, *, upgrade: bool) -> str:
+        """Flux documents Skip as the default for upgrades, but helm-controller takes Create for both."""
+        return text_at(self.options(upgrade=upgrade), "crds") or "Create"
+
+    def crd_action(self, *, exists: bool, upgrade: bool, server_side: bool) -> CrdAction:
+        """What happens to one CRD of the chart's `crds/` folder (helm-controller's applyCRDs). None is ever deleted."""
+        policy = self.crd_policy(upgrade=upgrade)
+        if policy == "Skip":
+            return CrdAction.SKIP
+        if not exists:
+            return CrdAction.CREATE
+        # Create skips a CRD when the server says that it exists, and a server-side apply never says that.
+        if server_side:
+            return CrdAction.APPLY
+        return CrdAction.REPLACE if policy == "CreateReplace" else CrdAction.SKIP
+
+    def runs_hook(self, hook: Json, action: Literal["install", "upgrade", "uninstall"]) -> bool:
+        events = {event.strip().lower() for event in text_at(hook, "metadata", "annotations", HOOK).split(",")}
+        if action != "uninstall" and events & {"test", "test-success"} and self._runs_test(ObjectId.of(hook).name):
+            return True
+        event = "delete" if action == "uninstall" else action
+        return bool(events & {f"pre-{event}", f"post-{event}"}) and not dig(self.spec, action, "disableHooks")
+
+    def _runs_test(self, name: str) -> bool:
+        filters = mappings_at(self.spec, "test", "filters")
+        included = [entry.get("name") for entry in filters if not entry.get("exclude")]
+        excluded = [entry.get("name") for entry in filters if entry.get("exclude")]
+        return bool(dig(self.spec, "test", "enable")) and name not in excluded and (not included or name in included)
+
+    def reason_to_keep(self, stale: Json) -> str | None:
+        return why_kept(stale, uninstall=False)
+
+    def reason_to_spare(self, stale: Json) -> str | None:
+        return why_kept(stale, uninstall=True)
+
+    def reason_to_orphan(self) -> str | None:
+        return "Flux does not uninstall a suspended HelmRelease" if self.is_suspended else None
+
+
+def why_kept(manifest: Json, *, uninstall: bool) -> str | None:
+    """Why Helm does not delete an object that leaves a release.
+
+    An uninstall reads the annotation in the stored manifest, and spares the object whatever the value is.
+    An upgrade reads it on the live object, and spares it only for `keep`.
+    """
+    policy = dig(manifest, "metadata", "annotations", "helm.sh/resource-policy")
+    kept = policy is not None if uninstall else policy == "keep"
+    return "it is marked helm.sh/resource-policy: keep" if kept else None

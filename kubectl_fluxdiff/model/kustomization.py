@@ -1,33 +1,19 @@
-"""A Flux Kustomization, and its rules for pruning."""
+"""A Flux Kustomization, and kustomize-controller's rules for applying and pruning."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
 from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, text_at
-from kubectl_fluxdiff.model.objects import SECRET, ObjectId, exclusion_marker, is_marked, labelled_owner, source_id
+from kubectl_fluxdiff.model.objects import KUSTOMIZE_GROUP, SECRET, ObjectId, exclusion_marker, is_marked, source_id
+from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.paths import clamp
-
-_COMMIT = re.compile(r"(?:sha1:|/|^)([0-9a-f]{40})$")
 
 
 @dataclass(frozen=True)
-class Kustomization:
-    manifest: Json
-    masked: Json | None = None
-    """The manifest with its secret-derived values hidden, where its parent gave it any."""
-
-    @cached_property
-    def id(self) -> ObjectId:
-        return ObjectId.of(self.manifest)
-
-    @property
-    def shown_id(self) -> ObjectId:
-        return ObjectId.of(self.masked) if self.masked else self.id
-
-    @cached_property
-    def spec(self) -> Json:
-        return mapping_at(self.manifest, "spec")
+class Kustomization(Owner):
+    field_manager = "kustomize-controller"
+    protection = f"{KUSTOMIZE_GROUP}/prune: disabled"
+    value_fields = (("postBuild", "substitute"), ("patches",), ("commonMetadata",))
 
     @cached_property
     def path(self) -> str:
@@ -65,44 +51,43 @@ class Kustomization:
             for entry in mappings_at(self.spec, "postBuild", "substituteFrom")
         ]
 
-    @cached_property
-    def inventory(self) -> dict[ObjectId, str]:
-        return inventory_of(self.manifest)
+    @property
+    def value_sources(self) -> list[ObjectId]:
+        return [id for id, _ in self.variable_sources]
 
     @property
-    def applied_revision(self) -> str:
-        return text_at(self.manifest, "status", "lastAppliedRevision")
+    def dependencies(self) -> list[ObjectId]:
+        return [self.source, *self.value_sources]
+
+    def reason_to_skip(self, desired: Json, current: Json | None) -> str | None:
+        if marker := exclusion_marker(desired) or exclusion_marker(current):
+            return f"it is marked {marker}"
+        if current is not None and is_marked(desired, "ssa", "IfNotPresent"):
+            return "it exists, and is marked ssa: IfNotPresent"
+        return None
 
     @property
-    def applied_commit(self) -> str | None:
-        revisions = (text_at(self.manifest, "status", f) for f in ("lastAppliedRevision", "lastAppliedOriginRevision"))
-        return next((match[1] for revision in revisions if (match := _COMMIT.search(revision))), None)
+    def ignore_rules(self) -> list[Json]:
+        return mappings_at(self.spec, "ignore")
+
+    def forces(self, desired: Json, current: Json) -> bool:
+        return bool(self.spec.get("force")) or any(is_marked(side, "force", "enabled") for side in (desired, current))
+
+    def cleans_up(self, desired: Json, current: Json) -> bool:
+        return not any(is_marked(side, "ssa", "Merge") for side in (desired, current))
 
     def reason_to_keep(self, stale: Json) -> str | None:
-        """Why an object that left the checkout stays in the cluster."""
         return self.reason_to_spare(stale) if self.spec.get("prune") else "spec.prune is false"
 
     def reason_to_orphan(self) -> str | None:
-        """Why deleting this Kustomization leaves its objects behind."""
         policy = self.spec.get("deletionPolicy") or "MirrorPrune"
-        if self.spec.get("suspend"):
-            return "its Kustomization is suspended"
         if policy == "Orphan":
             return "deletionPolicy is Orphan"
         if policy == "MirrorPrune" and not self.spec.get("prune"):
             return "spec.prune is false"
-        return None
+        return super().reason_to_orphan()
 
     def reason_to_spare(self, stale: Json) -> str | None:
-        """The exemptions of one object, which hold for pruning and for deletion alike."""
         if marker := exclusion_marker(stale) or (is_marked(stale, "prune", "disabled") and "prune: disabled"):
             return f"it is marked {marker}"
-        if labelled_owner(stale) != self.id:
-            return "its owner labels no longer name this Kustomization"
-        return None
-
-
-def inventory_of(owner: Json) -> dict[ObjectId, str]:
-    """The objects that `owner` last applied, each with its version."""
-    entries = mappings_at(owner, "status", "inventory", "entries")
-    return {id: text_at(entry, "v") for entry in entries if (id := ObjectId.from_inventory(text_at(entry, "id")))}
+        return super().reason_to_spare(stale)

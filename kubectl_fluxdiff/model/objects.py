@@ -111,6 +111,11 @@ def labelled_owner(manifest: Json, kind: Kind = KUSTOMIZATION) -> ObjectId | Non
     return kind.id(text_at(manifest, "metadata", "labels", f"{prefix}/namespace"), name) if name else None
 
 
+def labelled_owners(manifest: Json) -> list[ObjectId]:
+    """An object keeps the labels of an owner of another kind that had it before."""
+    return [owner for kind in OWNER_LABEL_PREFIXES if (owner := labelled_owner(manifest, kind))]
+
+
 def is_marked(
     manifest: Json | None, marker: str, value: str, fields: tuple[str, ...] = ("labels", "annotations")
 ) -> bool:

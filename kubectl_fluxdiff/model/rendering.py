@@ -35,6 +35,15 @@ def as_written(content: Any) -> Any:
     return map_leaves(content, lambda _, leaf: leaf.text if isinstance(leaf, Unknown) else leaf)
 
 
+class Part(Enum):
+    """Which part of a Helm release an object is. Helm tracks, and so deletes, only those of the manifest."""
+
+    MANIFEST = auto()
+    HOOK = auto()
+    CRD = auto()
+    NAMESPACE = auto()
+
+
 @dataclass(frozen=True)
 class RenderedObject:
     content: Json
@@ -48,10 +57,29 @@ class RenderedObject:
     skip_reason: str | None = None
     refusal: str | None = None
     """Why the controller will refuse it."""
+    part: Part = Part.MANIFEST
 
     @cached_property
     def id(self) -> ObjectId:
         return ObjectId.of(self.content)
+
+    @property
+    def has_unknown_name(self) -> bool:
+        return self.has_unknowns and any("${" in part for part in self.id)
+
+
+@dataclass(frozen=True)
+class Operation:
+    """What Helm does with a release."""
+
+    acts: bool
+    upgrades: bool
+    server_side: bool
+    reinstalls: str = ""
+    """Why it is uninstalled first."""
+    chart: str = ""
+    old_version: str = ""
+    new_version: str = ""
 
 
 @dataclass(frozen=True)
@@ -64,6 +92,11 @@ class Rendering:
     failed: bool = False
     secret_inputs: frozenset[str] = frozenset()
     """Secret values that may be in any field: variables, and what expressions made of them."""
+    unread_files: str | None = None
+    """The gap, if it is that Flux has files which we lack."""
+    operation: Operation | None = None
+    seeks_crds: bool = False
+    """It asked whether the cluster has an API that no CRD of the run defines so far."""
 
     @classmethod
     def failure(cls, *problems: Problem) -> "Rendering":
@@ -72,3 +105,9 @@ class Rendering:
     @cached_property
     def by_id(self) -> dict[ObjectId, RenderedObject]:
         return {rendered.id: rendered for rendered in self.objects}
+
+    def find(self, id: ObjectId) -> RenderedObject | None:
+        """A manifest may have a namespace where the object has none, or leave the namespace to its controller."""
+        alike = (r for r in self.objects if r.id.name == id.name and r.id.type == id.type)
+        found = self.by_id.get(id) or self.by_id.get(id._replace(namespace=""))
+        return found or next((r for r in alike if not id.namespace), None)

@@ -3,15 +3,16 @@
 import html
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
-from kubectl_fluxdiff.documents import item_name
+from kubectl_fluxdiff.documents import item_name, mapping_at, text_at
+from kubectl_fluxdiff.model.objects import HELM_RELEASE
 from kubectl_fluxdiff.model.problems import counted
 from kubectl_fluxdiff.printers.problems import describe, problems_of
 from kubectl_fluxdiff.printers.terminal import printable
 from kubectl_fluxdiff.printers.text import folded_labels, limits_of, skipped_by_reason
 from kubectl_fluxdiff.printers.unified import has_diff, hunks
-from kubectl_fluxdiff.report import CHANGES, Action, DiffReport, ObjectReport
+from kubectl_fluxdiff.report import CHANGES, Action, ChartChange, DiffReport, ObjectReport
 
 MARKER = "<!-- kubectl-fluxdiff -->"
 LIMIT = 65_536
@@ -74,6 +75,9 @@ def _sections(report: DiffReport) -> Iterator[_Section]:
     destructive = [_bullet(entry) for action in _DESTRUCTIVE for entry in entries if entry.action is action]
     yield _Section("### Deleted and replaced\n\n", destructive, "deleted or replaced object", 3 * _SHARE_OF_ONE_LIST)
     yield _Section("### Warnings\n\n", [f"- {_code(describe(p))}\n" for p in problems if not p.is_error], "warning")
+    yield _Section(
+        "### Charts\n\n| HelmRelease | Chart | From | To |\n|---|---|---|---|\n", _chart_rows(report), "chart"
+    )
     images = list(dict.fromkeys(row for entry in entries for row in _image_rows(entry)))
     yield _Section("### Images\n\n| Object | From | To |\n|---|---|---|\n", images, "image")
     skipped = [_skipped(names, reason) for reason, names in skipped_by_reason(report).items()]
@@ -123,6 +127,17 @@ def _folded_diff(entry: ObjectReport) -> str:
         diff = f"{diff[:end]}# cut: {rest}\n"
     fence = _backticks(diff, 3)
     return f"<details><summary>{title}</summary>\n\n{fence}diff\n{diff}{fence}\n\n</details>\n\n"
+
+
+def _chart_rows(report: DiffReport) -> list[str]:
+    """A release that was not rendered gets the versions that its spec asks for."""
+    charts = {chart.release: chart for chart in report.charts}
+    for entry in report.objects():
+        old, new = (mapping_at(side, "spec", "chart", "spec") for side in (entry.before, entry.after))
+        if entry.id.type == HELM_RELEASE and new and old.get("version") != new.get("version"):
+            versions = (str(spec.get("version", "*")) if spec else "" for spec in (old, new))
+            charts.setdefault(entry.id.key, ChartChange(entry.id.key, text_at(new, "chart"), *versions))
+    return [f"| {' | '.join(cell and _cell(cell) for cell in astuple(chart))} |\n" for chart in charts.values()]
 
 
 def _image_rows(entry: ObjectReport) -> Iterator[str]:

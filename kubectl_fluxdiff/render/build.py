@@ -13,7 +13,7 @@ from kubectl_fluxdiff.render.plan import Plan, fingerprint
 from kubectl_fluxdiff.render.plugins import plugin_failure
 from kubectl_fluxdiff.render.references import Role
 from kubectl_fluxdiff.sanitizer.placeholders import SECRET_FIELDS, is_secret
-from kubectl_fluxdiff.sanitizer.text import KnownSecrets, elide_quoted_input
+from kubectl_fluxdiff.sanitizer.text import hide_in_failure
 from kubectl_fluxdiff.sanitizer.twins import leaf_text
 from kubectl_fluxdiff.sops.checks import merge_conflict
 
@@ -49,8 +49,8 @@ def explain(error: BuildError, plan: Plan, files: Mapping[str, bytes], secrets: 
         return faults
     if plan.runs_plugins:
         return [Problem.error(plugin_failure(error.message))]
-    known = KnownSecrets([*secrets, *_plain_secrets(plan, files)])
-    return [Problem.error(f"kustomize build failed: {known.hide_in_message(elide_quoted_input(error.message))}")]
+    said = hide_in_failure(error.message, [*secrets, *_plain_secrets(plan, files)])
+    return [Problem.error(f"kustomize build failed: {said}")]
 
 
 def _faults(content: bytes, file: str) -> Iterator[Problem]:

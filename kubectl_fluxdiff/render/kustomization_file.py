@@ -5,12 +5,12 @@ import posixpath
 from collections.abc import Callable, Iterator
 
 from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.adapters.trees import Entry, Tree
 from kubectl_fluxdiff.documents import FieldPath, Json, dotted, leaves, list_at, map_leaves, mappings_at, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.render.kustomization_schema import KUSTOMIZATION, conform
 from kubectl_fluxdiff.render.references import is_remote
+from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _REPLACED_FIELDS = {

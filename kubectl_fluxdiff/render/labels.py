@@ -1,30 +1,9 @@
-"""The controller's last steps: reading the built objects, and putting its own metadata on them."""
+"""The labels and annotations that a controller puts on its objects."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
-from kubectl_fluxdiff.documents import Json, dig, mapping_at, text_at
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.documents import Json, mapping_at
 from kubectl_fluxdiff.model.rendering import RenderedObject, Unknown
-from kubectl_fluxdiff.sanitizer.text import KnownSecrets
-from kubectl_fluxdiff.sanitizer.twins import hide_everything
-
-
-def unpack(rendered: RenderedObject) -> Iterator[RenderedObject]:
-    """Flux takes any kind with an `items` array for a list, and drops kustomize's own Kustomizations."""
-    items = rendered.content.get("items")
-    if isinstance(items, list):
-        for index, item in enumerate(items):
-            if isinstance(item, dict):
-                twin = dig(rendered.masked, "items", index)
-                if rendered.masked is not None and not isinstance(twin, dict):
-                    twin = hide_everything(item, KnownSecrets())
-                yield from unpack(replace(rendered, content=item, masked=twin))
-    elif rendered.id.group != "kustomize.config.k8s.io" or rendered.id.kind != "Kustomization":
-        for path in (["apiVersion"], ["kind"], ["metadata", "name"]):
-            if not text_at(rendered.content, *path):
-                raise FluxdiffError(f"it has no {'.'.join(path)} that is text")
-        yield rendered
 
 
 def with_metadata(rendered: RenderedObject, additions: Json, shown_additions: Json | None = None) -> RenderedObject:

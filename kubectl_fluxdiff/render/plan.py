@@ -12,19 +12,19 @@ from urllib.parse import unquote
 
 from kubectl_fluxdiff import limits, yamlio
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
-from kubectl_fluxdiff.adapters.trees import Entry, Tree
 from kubectl_fluxdiff.documents import Json, leaves, to_bytes
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.paths import is_within
 from kubectl_fluxdiff.render import kustomization_file
-from kubectl_fluxdiff.render.artifact import Artifact
-from kubectl_fluxdiff.render.ignore_rules import is_brought_back, is_hidden, parse_rules
 from kubectl_fluxdiff.render.kustomization_file import IsIgnored
 from kubectl_fluxdiff.render.openapi import with_built_in_schema
 from kubectl_fluxdiff.render.plugins import Listing, PluginResolver
 from kubectl_fluxdiff.render.references import PLUGIN_FIELDS, Reference, Role, is_remote, references
+from kubectl_fluxdiff.sources.artifact import Artifact
+from kubectl_fluxdiff.sources.ignore_rules import is_brought_back, is_hidden, parse_rules
+from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 _FOLDER_FIELDS = ("resources", "bases", "components", *PLUGIN_FIELDS)
 # A file:// base reads this machine, and kustomize hands a ref or a host to git as it is.

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
-from kubectl_fluxdiff.adapters.trees import Entry, Tree
 from kubectl_fluxdiff.documents import Json, dig, list_at, text_at, without
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
@@ -17,6 +16,7 @@ from kubectl_fluxdiff.render import kustomization_file
 from kubectl_fluxdiff.render.kustomization_schema import BUILT_IN_PLUGIN, conform
 from kubectl_fluxdiff.render.references import Reference, plugin_references
 from kubectl_fluxdiff.sanitizer.text import keep_only_prose
+from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 NOT_IN_FLUX = Problem("warning", "kustomize plugins ran here, but Flux's controller runs no plugins", about_run=True)
 _FUNCTION_ANNOTATIONS = ("config.kubernetes.io/function", "config.k8s.io/function")

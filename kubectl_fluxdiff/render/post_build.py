@@ -12,7 +12,6 @@ from kubectl_fluxdiff.documents import (
     dotted,
     keys_of,
     leaves,
-    map_leaves,
     mapping_at,
     merge_maps,
     text_at,
@@ -29,12 +28,12 @@ from kubectl_fluxdiff.render.decryption.inputs import OpenedInputs
 from kubectl_fluxdiff.render.decryption.objects import HASH_SUFFIX, decrypt, seal, stays_encrypted, verify
 from kubectl_fluxdiff.render.decryption.stubs import stubbed_file
 from kubectl_fluxdiff.render.decryption.undecrypted import left_encrypted, undecrypted_inputs
+from kubectl_fluxdiff.render.lists import unpack
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.render.substitute import Substitution, Variables
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
-from kubectl_fluxdiff.sanitizer.text import KnownSecrets
-from kubectl_fluxdiff.sanitizer.twins import hidden_values, shown_id
+from kubectl_fluxdiff.sanitizer.twins import Hider, copy_hider, hidden_values, shown_id
 from kubectl_fluxdiff.sops.decryptor import Decryptor
 from kubectl_fluxdiff.sops.values import looks_encrypted
 
@@ -78,8 +77,8 @@ class PostBuild:
     def run(self, texts: list[str]) -> Rendering:
         decrypted = [self._decrypt(RenderedObject(yamlio.load(text)), text) for text in texts]
         copied = self._values_in_any_field([rendered for rendered, _ in decrypted])
-        known = KnownSecrets(copied)
-        objects = [done for rendered, text in decrypted for done in self._finish(rendered, text, known)]
+        hide_copies = copy_hider(copied)
+        objects = [done for rendered, text in decrypted for done in self._finish(rendered, text, hide_copies)]
         self._problems += self._variable_problems()
         for id, count in Counter(rendered.id for rendered in objects).items():
             if count > 1:
@@ -88,7 +87,13 @@ class PostBuild:
         if self._failed:
             return Rendering.failure(*self._problems)
         secrets = copied | (self._substitution.secret_results if self._substitution else set())
-        return Rendering(tuple(objects), tuple(self._problems), gap=self._gap, secret_inputs=frozenset(secrets))
+        return Rendering(
+            tuple(objects),
+            tuple(self._problems),
+            gap=self._gap,
+            secret_inputs=frozenset(secrets),
+            unread_files=self._plan.gap,
+        )
 
     def _decrypt(self, rendered: RenderedObject, text: str) -> tuple[RenderedObject, str | None]:
         """The object, and its text while that is still kustomize's."""
@@ -132,8 +137,8 @@ class PostBuild:
                 values |= set(secret_values(rendered.content).values()) if is_secret(rendered.content) else set()
         return values
 
-    def _finish(self, rendered: RenderedObject, text: str | None, known: KnownSecrets) -> list[RenderedObject]:
-        original = rendered = self._hide_known(rendered, known)
+    def _finish(self, rendered: RenderedObject, text: str | None, hide_copies: Hider) -> list[RenderedObject]:
+        original = rendered = self._hide_known(rendered, hide_copies)
         try:
             if self._substitution:
                 rendered = self._substitution.apply(rendered, text)
@@ -141,7 +146,7 @@ class PostBuild:
                 rendered = self._leave_encrypted(rendered)
             elif not self._decryptor and not rendered.skip_reason:
                 rendered = seal(rendered, self._inputs, substituted=self._substitution is not None)
-            return [self._label(item) for item in labels.unpack(rendered)] if self._kustomization else [rendered]
+            return [self._label(item) for item in unpack(rendered)] if self._kustomization else [rendered]
         except FluxdiffError as error:
             problem = self._about(original, error.message)
             if any(map(looks_encrypted, original.id)):
@@ -151,12 +156,8 @@ class PostBuild:
                 self._fail(problem)
             return []
 
-    def _hide_known(self, rendered: RenderedObject, known: KnownSecrets) -> RenderedObject:
-        twin = start = rendered.masked or rendered.content
-        if known:
-            twin = map_leaves(
-                twin, lambda path, leaf: leaf if path in (("kind",), ("apiVersion",)) else known.hide_copy(leaf)
-            )
+    def _hide_known(self, rendered: RenderedObject, hide_copies: Hider) -> RenderedObject:
+        twin = hide_copies(start := rendered.masked or rendered.content)
         if self._plan.runs_plugins and is_secret(twin):
             twin = twin | {
                 field: dict.fromkeys(twin[field], HIDDEN) for field in ("data", "stringData") if mapping_at(twin, field)

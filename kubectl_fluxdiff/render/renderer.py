@@ -6,7 +6,6 @@ import json
 from dataclasses import dataclass, replace
 
 from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
-from kubectl_fluxdiff.adapters.trees import Tree
 from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.errors import FluxdiffError
@@ -21,8 +20,11 @@ from kubectl_fluxdiff.render.kustomization_file import SPEC_FIELDS
 from kubectl_fluxdiff.render.plan import Plan, make_plan
 from kubectl_fluxdiff.render.post_build import PostBuild, inherited_secrets
 from kubectl_fluxdiff.render.substitute import Variables
+from kubectl_fluxdiff.sanitizer.gate import learn_from
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sops.decryptor import Decryptor
+from kubectl_fluxdiff.sources.resolver import Target
+from kubectl_fluxdiff.sources.trees import Tree
 
 
 @dataclass(frozen=True)
@@ -32,25 +34,18 @@ class RenderOptions:
     failure_policy: FailurePolicy | None = None
 
 
-@dataclass(frozen=True)
-class Target:
-    tree: Tree
-    folder: str
-    kustomization: Kustomization | None
-    """None for a plain kustomize overlay."""
-
-
 class Renderer:
     def __init__(
         self, kustomize: Kustomize, decryptor: Decryptor | None, options: RenderOptions, seen: KnownSecrets
     ) -> None:
-        """`seen` learns each secret that may end up in a name, and so in a log."""
+        """`seen` is the run's registry. What a rendering says is raw, and must pass the gate."""
         self.kustomize = kustomize
         self._builder = Builder(kustomize)
         self.decryptor = decryptor
         self._options = options
         self._seen = seen
         self._plans: Once[Plan] = Once()
+        self._renderings: Once[Rendering] = Once()
 
     def plan(self, target: Target) -> Plan:
         spec = None
@@ -62,6 +57,7 @@ class Renderer:
         """The same renderer, with the same plans and builds, that never decrypts and gets past broken files."""
         keyless = copy.copy(self)
         keyless.decryptor = None
+        keyless._renderings = Once()
         keyless._options = replace(self._options, strict_substitute=False, failure_policy=FailurePolicy.SKIP)
         return keyless
 
@@ -75,24 +71,27 @@ class Renderer:
     def render(self, target: Target, variables: Variables, plan: Plan | None = None) -> Rendering:
         """`plan` overrides the target's own."""
         kustomization = target.kustomization
+        self._seen.learn(inherited_secrets(kustomization))
         try:
-            plan = plan or self.plan(target)
-            decrypts = kustomization.decrypts if kustomization else self.decryptor is not None
-            inputs = open_inputs(plan, self.decryptor) if decrypts else OpenedInputs(plan.files)
-            steps = PostBuild(
-                plan, kustomization, inputs, decrypts, self.decryptor, variables, self._options.strict_substitute
-            )
-            rendering = self._build(plan, inputs, steps, inherited_secrets(kustomization))
-            self._seen.learn(rendering.secret_inputs)
-            policy = self._options.failure_policy or failure_policy.policy_of(
-                kustomization.spec if kustomization else {}
-            )
-            return failure_policy.enforce(
-                policy, rendering, inputs, len(kustomization.inventory) if kustomization else 0
-            )
+            chosen = plan or self.plan(target)
+            # The two sides of a review share most of their renderings.
+            owner = kustomization and (kustomization.id, kustomization.spec, kustomization.masked)
+            key = (chosen.fingerprint, chosen.warnings, chosen.gap, chosen.tree.origin(""), repr(owner), variables.key)
+            return self._renderings.get(key, lambda: self._render(chosen, kustomization, variables))
         except FluxdiffError as error:
-            message = KnownSecrets(inherited_secrets(kustomization)).hide_in_message(error.message)
-            return Rendering.failure(Problem.error(message, error.file, error.line))
+            return Rendering.failure(Problem.of(error))
+
+    def _render(self, plan: Plan, kustomization: Kustomization | None, variables: Variables) -> Rendering:
+        decrypts = kustomization.decrypts if kustomization else self.decryptor is not None
+        inputs = open_inputs(plan, self.decryptor) if decrypts else OpenedInputs(plan.files)
+        self._seen.learn(inputs.plaintexts)
+        steps = PostBuild(
+            plan, kustomization, inputs, decrypts, self.decryptor, variables, self._options.strict_substitute
+        )
+        rendering = self._build(plan, inputs, steps, inherited_secrets(kustomization))
+        learn_from(rendering, self._seen)
+        policy = self._options.failure_policy or failure_policy.policy_of(kustomization.spec if kustomization else {})
+        return failure_policy.enforce(policy, rendering, inputs, len(kustomization.inventory) if kustomization else 0)
 
     def _plan(self, tree: Tree, folder: str, spec: Json | None) -> Plan:
         key = (tree, folder, json.dumps(spec, sort_keys=True))

@@ -1,7 +1,7 @@
 """Post-build substitution (fluxcd/pkg kustomize.SubstituteVariables), once for real and once for the twin."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
@@ -14,8 +14,7 @@ from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
 from kubectl_fluxdiff.render import envsubst
 from kubectl_fluxdiff.render.envsubst import Expression, SubstitutionError
 from kubectl_fluxdiff.sanitizer import HIDDEN
-from kubectl_fluxdiff.sanitizer.text import KnownSecrets
-from kubectl_fluxdiff.sanitizer.twins import STAND_IN, align, hide_everything
+from kubectl_fluxdiff.sanitizer.twins import STAND_IN, align, hide_all_but_identity
 
 _NAME = re.compile(r"[_A-Za-z][_A-Za-z0-9]*")
 _MAY_CHANGE = re.compile(r"\$[${]|[0-9]{16}")
@@ -33,6 +32,10 @@ class Variables:
 
     def __bool__(self) -> bool:
         return bool(self.values or self.unknown or self.unread)
+
+    @property
+    def key(self) -> Hashable:
+        return frozenset(self.values.items()), self.secret, frozenset(self.unknown.items()), self.unread
 
     def why_unknown(self, name: str) -> str | None:
         return None if name in self.values else self.unknown.get(name) or self.unread
@@ -67,7 +70,7 @@ class Substitution:
                 twin_parts = parts if rendered.masked is None else envsubst.parse(public_text)
                 masked = align(content, self._expand(twin_parts, hide=True)[0])
             except FluxdiffError:
-                masked = hide_everything(content, KnownSecrets(self.secret_results))
+                masked = hide_all_but_identity(content, self.secret_results)
         return replace(rendered, content=content, masked=masked, has_unknowns=rendered.has_unknowns or has_unknowns)
 
     def _check_names(self) -> None:

@@ -2,8 +2,9 @@
 
 - `placeholders`: what stands for an encrypted value, in `build` and in a dry-run
 - `twins`: copies of an object with its secret-derived values hidden
-- `masking`: both sides of a diff, hidden together
-- `text`: error and status messages
+- `content`: both sides of a diff, hidden together
+- `text`: the registry of secret values, and the spellings in which programs repeat them
+- `gate`: every message, name and problem, on its way into a report
 """
 
 HIDDEN = "***"

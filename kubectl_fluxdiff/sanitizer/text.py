@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Any
 
 from kubectl_fluxdiff.documents import from_base64, to_base64
@@ -11,6 +11,7 @@ from kubectl_fluxdiff.sanitizer import HIDDEN
 
 _DISTINCTIVE = 6
 """From this length on, a value is hidden wherever it turns up. A shorter one would blank unrelated text."""
+_WORD = re.compile(r"\w(?:[\w.-]*\w)?")
 _QUOTED = re.compile(r'"((?:[^"\\\n]|\\.)+)"|`([^`\n]+)`|\'([^\'\n]+)\'|(?<=Value:)([^}]+)|(?<=[vV]alue: )([\w.-]+)')
 _DUMPED_INPUT = re.compile(
     r"(with config: |interface \{\}|in object |resource\.Resource|patch:? |bytes: |from \[|line |unmarshal !!\w+ )"
@@ -34,16 +35,24 @@ class KnownSecrets:
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._lock = threading.Lock()
         self._values: set[str] = set()
+        self._names: dict[str, str] = {}
         self._spellings: list[str] | None = None
         self.learn(values)
 
     def __bool__(self) -> bool:
-        return bool(self._values)
+        return bool(self._values or self._names)
 
     def learn(self, values: Iterable[str]) -> None:
+        found = set(filter(None, values))
         with self._lock:
-            self._values.update(filter(None, values))
-            self._spellings = None
+            if not found <= self._values:
+                self._values |= found
+                self._spellings = None
+
+    def learn_name(self, real: str, shown: str) -> None:
+        """A name that holds a secret is hidden wherever it stands as a word, however short the secret is."""
+        if real != shown:
+            self._names[real] = shown
 
     def hide_in_value(self, text: str) -> str:
         """For a field of unknown origin: hides known values, whole, in part or inside base64."""
@@ -59,21 +68,30 @@ class KnownSecrets:
             return HIDDEN
         return self.hide_in_value(value) if isinstance(value, str) else value
 
-    def hide_in_message(self, text: str) -> str:
+    def hide_in_message(self, text: str, public: Set[str] = frozenset()) -> str:
         """For an error or status: also hides a short or cut-off value, where it is quoted."""
 
         def quoted(match: re.Match[str]) -> str:
             inner = next(filter(None, match.groups()))
             secret = inner.lower() in self._all_spellings() or self._is_fragment(inner.removesuffix("..."))
-            return match[0].replace(inner, HIDDEN) if secret else match[0]
+            return match[0].replace(inner, HIDDEN) if secret and inner not in public else match[0]
 
-        return hide_url_credentials(_QUOTED.sub(quoted, self.hide_within(text)))
+        return hide_url_credentials(_QUOTED.sub(quoted, self.hide_within(text, public)))
 
-    def hide_within(self, text: str) -> str:
-        """Hides each distinctive value that the text holds whole."""
+    def hide_within(self, text: str, public: Set[str] = frozenset()) -> str:
+        """Hides each distinctive value that the text holds whole, except inside one of the `public` words."""
+
+        def hidden(found: re.Match[str]) -> str:
+            words = _WORD.finditer(found.string)
+            spared = any(w.start() <= found.start() and found.end() <= w.end() and w[0] in public for w in words)
+            return found[0] if spared else HIDDEN
+
+        if self._names:
+            text = _WORD.sub(lambda word: word[0] if word[0] in public else self._names.get(word[0], word[0]), text)
+        lowered = text.lower()
         for spelling in self._all_spellings():
-            if len(spelling) >= _DISTINCTIVE and spelling in text.lower():
-                text = re.sub(re.escape(spelling), HIDDEN, text, flags=re.IGNORECASE)
+            if len(spelling) >= _DISTINCTIVE and spelling in lowered:
+                text = re.sub(re.escape(spelling), hidden if public else HIDDEN, text, flags=re.IGNORECASE)
         return text
 
     def _is_fragment(self, text: str) -> bool:
@@ -86,6 +104,11 @@ class KnownSecrets:
                 spellings = {spelling.lower() for value in self._values for spelling in _spellings(value)}
                 self._spellings = sorted(spellings, key=lambda spelling: (-len(spelling), spelling))
             return self._spellings
+
+
+def hide_in_failure(said: str, given: Iterable[str]) -> str:
+    """For the error of a program that was `given` secret values. The registry may not know them yet."""
+    return KnownSecrets(given).hide_in_message(elide_quoted_input(said))
 
 
 def elide_quoted_input(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from kubectl_fluxdiff.documents import Json, map_leaves, mapping_at, same
@@ -14,6 +14,8 @@ from kubectl_fluxdiff.sops.values import looks_encrypted
 
 STAND_IN = "fluxdiffhidden"
 """For a secret input. It is a plain YAML scalar and a valid name, and can be found again afterwards."""
+Hider = Callable[[Json], Json]
+_TYPE_PATHS = (("apiVersion",), ("kind",))
 
 
 def align(real: Any, twin: Any) -> Any:
@@ -33,6 +35,22 @@ def align(real: Any, twin: Any) -> Any:
         if len(real_lines) == len(twin_lines):
             return "\n".join(map(_aligned_line, real_lines, twin_lines))
     return HIDDEN
+
+
+def copy_hider(values: Iterable[str]) -> Hider:
+    """Makes the twin of an object that may hold any of `values` in any field."""
+    known = KnownSecrets(values)
+
+    def hide(manifest: Json) -> Json:
+        twin: Json = map_leaves(manifest, lambda path, leaf: leaf if path in _TYPE_PATHS else known.hide_copy(leaf))
+        return twin
+
+    return hide if known else lambda manifest: manifest
+
+
+def hide_all_but_identity(manifest: Json, values: Iterable[str] = ()) -> Json:
+    """As `hide_everything`, where the name may hold one of `values`."""
+    return hide_everything(manifest, KnownSecrets(values))
 
 
 def hide_everything(manifest: Json, known: KnownSecrets) -> Json:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from kubectl_fluxdiff.adapters.trees import Tree
 from kubectl_fluxdiff.concurrency import parallel_map
 from kubectl_fluxdiff.documents import dig, leaves, list_at, text_at
 from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
@@ -14,6 +13,7 @@ from kubectl_fluxdiff.sops.decryptor import Decryptor
 from kubectl_fluxdiff.sops.files import Format, SopsDocument, likely_format, mentions_encryption, read_documents
 from kubectl_fluxdiff.sops.metadata import recipients
 from kubectl_fluxdiff.sops.values import looks_encrypted
+from kubectl_fluxdiff.sources.trees import Tree
 
 
 def check_files(tree: Tree, paths: Sequence[str], decryptor: Decryptor | None) -> CheckReport:

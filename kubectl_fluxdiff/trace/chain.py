@@ -7,7 +7,7 @@ from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.documents import Json, dig, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.helm_release import HelmRelease
-from kubectl_fluxdiff.model.kustomization import Kustomization, inventory_of
+from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import (
     ARTIFACT_GENERATOR,
     HELM_CHART,
@@ -18,6 +18,7 @@ from kubectl_fluxdiff.model.objects import (
     labelled_owner,
     source_id,
 )
+from kubectl_fluxdiff.model.owner import inventory_of
 from kubectl_fluxdiff.trace.fields import artifact_revision, concerns
 
 MISSING, FORBIDDEN = "Not found", "Forbidden"

@@ -8,17 +8,17 @@ from typing import Any
 
 from kubectl_fluxdiff import patterns, yamlio
 from kubectl_fluxdiff.concurrency import parallel_map
-from kubectl_fluxdiff.discover.fleet import Fleet
-from kubectl_fluxdiff.discover.hashed_names import adopt_names
-from kubectl_fluxdiff.discover.variables import variables_of
 from kubectl_fluxdiff.documents import Json, dig, list_at, merge_maps, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import ObjectId
-from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
+from kubectl_fluxdiff.model.rendering import Rendering
 from kubectl_fluxdiff.render import kustomization_file
 from kubectl_fluxdiff.render.decryption.objects import embedded_files, has_sops_block
+from kubectl_fluxdiff.render.hashed_names import adopt_names
 from kubectl_fluxdiff.render.plan import Plan
+from kubectl_fluxdiff.render.variables import variables_of
+from kubectl_fluxdiff.trace.workspace import Workspace
 
 _PATCH_FIELDS = ("patches", "patchesJson6902", "patchesStrategicMerge")
 _GENERATOR_FIELDS = {"ConfigMap": "configMapGenerator", "Secret": "secretGenerator"}
@@ -41,7 +41,7 @@ class _Patch:
 class OriginFinder:
     """For one Kustomization, with the spec that the cluster has. Raises FluxdiffError with why it cannot tell."""
 
-    def __init__(self, fleet: Fleet, kustomization: Kustomization) -> None:
+    def __init__(self, fleet: Workspace, kustomization: Kustomization) -> None:
         self._kustomization = kustomization
         self._renderer = fleet.renderer.without_key()
         self._target = fleet.sources.target(kustomization)
@@ -56,7 +56,7 @@ class OriginFinder:
         rendering = self._render(self._renderer.plan(replace(self._target, kustomization=tracking)))
         if problem := next((problem for problem in rendering.problems if problem.is_error and rendering.failed), None):
             raise FluxdiffError(problem.message, file=problem.file, line=problem.line)
-        rendered = _pick(rendering, id)
+        rendered = rendering.find(id)
         if rendered is None:
             raise FluxdiffError("the checkout does not define it")
         origin = yamlio.load(text_at(rendered.content, "metadata", "annotations", "config.kubernetes.io/origin"))
@@ -103,7 +103,7 @@ class OriginFinder:
         if not candidates:
             return []
         plans = [self._plan, *map(self._without, candidates)]
-        whole, *rest = parallel_map(lambda plan: _pick(self._render(plan), id), plans)
+        whole, *rest = parallel_map(lambda plan: self._render(plan).find(id), plans)
         return list(
             dict.fromkeys(self._name(patch) for patch, result in zip(candidates, rest, strict=True) if result != whole)
         )
@@ -149,12 +149,6 @@ class OriginFinder:
         return (
             f"{tree.origin(patch.listed_in)}:{lines[0]}" if any(lines) else f"spec.patches of {self._kustomization.id}"
         )
-
-
-def _pick(rendering: Rendering, id: ObjectId) -> RenderedObject | None:
-    """Kustomize may have put a namespace on an object that has none in the cluster."""
-    unscoped = (rendered for rendered in rendering.objects if rendered.id._replace(namespace="") == id)
-    return rendering.by_id.get(id) or next(unscoped, None)
 
 
 def _may_match(target: tuple[str, str], id: ObjectId, written_name: str) -> bool:

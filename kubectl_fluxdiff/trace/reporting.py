@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.discover.fleet import Fleet
-from kubectl_fluxdiff.discover.sources import NotLocalError
 from kubectl_fluxdiff.documents import Json, text_at
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.objects import SECRET, ObjectId
@@ -12,17 +10,19 @@ from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.report import Link, Trace
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
 from kubectl_fluxdiff.sanitizer.text import hide_url_credentials
+from kubectl_fluxdiff.sources.resolver import NotLocalError
 from kubectl_fluxdiff.trace.chain import FORBIDDEN, MISSING, Chain, Step, Tracer
 from kubectl_fluxdiff.trace.fields import Field, concerns, fields_of
 from kubectl_fluxdiff.trace.origin import OriginFinder
-from kubectl_fluxdiff.trace.secrets import ChainSecrets
+from kubectl_fluxdiff.trace.secrets import StatusSecrets
+from kubectl_fluxdiff.trace.workspace import Workspace
 
 _STATUS = {True: "Managed by Flux", False: "Not managed by Flux", None: "Unknown: an owner could not be read"}
 
 
-def trace(manifest: Json, cluster: Cluster, fleet: Fleet) -> Trace:
+def trace(manifest: Json, cluster: Cluster, fleet: Workspace) -> Trace:
     id, chain = ObjectId.of(manifest), Tracer(cluster).follow(manifest)
-    secrets = ChainSecrets(manifest, chain, cluster)
+    secrets = StatusSecrets(manifest, chain, cluster, fleet)
     blocked = any(owner.unreadable not in (None, MISSING) for owner in chain.owners)
     managed = True if chain.links else None if blocked else False
     fields = [("Status", _STATUS[managed]), *map(_owner_field, chain.owners)]
@@ -47,7 +47,7 @@ def _owner_field(owner: Step) -> Field:
     return "Owner", f"{owner.id.kind}/{owner.id.name}" + (f" ({owner.unreadable})" if owner.unreadable else "")
 
 
-def _origin_fields(subject: ObjectId, chain: Chain, fleet: Fleet, secrets: ChainSecrets) -> list[Field]:
+def _origin_fields(subject: ObjectId, chain: Chain, fleet: Workspace, secrets: StatusSecrets) -> list[Field]:
     if chain.applied is None:
         return []
     id, kustomization = chain.applied
@@ -58,14 +58,14 @@ def _origin_fields(subject: ObjectId, chain: Chain, fleet: Fleet, secrets: Chain
     except ClusterError:
         raise
     except FluxdiffError as error:
-        return [("Note", f"its file is unknown: {secrets.known.hide_in_message(str(error))}")]
+        return [("Note", f"its file is unknown: {secrets.gate.message(str(error))}")]
     fields = [("File", hide_url_credentials(origin.file)), *(("Patch", patch) for patch in origin.patches)]
     if id == subject and (origin.encrypted or id.type == SECRET):
         fields.append(("Encrypted", "yes, with SOPS" if origin.encrypted else "no"))
     return fields
 
 
-def _link(step: Step, secrets: ChainSecrets) -> Link:
+def _link(step: Step, secrets: StatusSecrets) -> Link:
     if step.manifest is None:
         return Link(step.id, unreadable=step.unreadable)
     fields = tuple(

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import pytest
 
+from kubectl_fluxdiff.compare.normalise import normalise, without_undeclared
 from kubectl_fluxdiff.documents import dotted
 from kubectl_fluxdiff.model.objects import CRD, ObjectId, owner_labels
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.model.scopes import is_cluster_scoped
-from kubectl_fluxdiff.render.normalise import normalise, without_undeclared
 from scripts import manifests
 from tests.support.proxy import FaultProxy, answer
 

@@ -166,12 +166,14 @@ def _allowed(entry, key, result, events):
 
 def _created(entry, live, cluster):
     """The server judges: applying the predicted manifest in Flux's name must change nothing."""
-    manifest = entry["manifest"]
+    manifest = dict(entry["manifest"])
     if manifest["kind"] == "Secret" and "stringData" in manifest:
         manifest["data"] = {**manifest.get("data", {}), **manifest.pop("stringData")}
     manager = next(entry["manager"] for entry in _managers(live) if entry["operation"] == "Apply")
     manifest = _unhidden(manifest, live)
-    if manager != flux_records.FIELD_MANAGER:
+    if manager == flux_records.FIELD_MANAGER:
+        manifest = flux_records.normalised(manifest)
+    else:
         manifest["metadata"] |= {field: live["metadata"].get(field, {}) for field in ("labels", "annotations")}
     manifest["metadata"] |= {field: live["metadata"][field] for field in ("namespace",) if field in live["metadata"]}
     try:

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.discover.checkout import Checkout
+from kubectl_fluxdiff.sources.checkout import Checkout
 from scripts.manifests import config_map, overlay
 from tests.support.review import BASE, branch_off
 

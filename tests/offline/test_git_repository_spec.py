@@ -3,12 +3,13 @@
 import pytest
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.discover.catalog import Catalog
-from kubectl_fluxdiff.discover.checkout import Checkout
-from kubectl_fluxdiff.discover.sources import Locations, Sources
+from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import ObjectId, source_id
 from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.sanitizer.text import KnownSecrets
+from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
 from scripts.manifests import config_map, git_repository, manifest
 from tests.support.review import BASE, branch_off
 
@@ -22,9 +23,9 @@ def files(repo):
 
 
 def sources(repo, *declared):
-    catalog = Catalog(None)
-    catalog.declare({ObjectId.of(content): RenderedObject(content) for content in declared})
-    return Sources(Checkout(Runtime(60), repo.root), catalog, Locations())
+    world = World(None, KnownSecrets())
+    world.declarations.replace(ObjectId("", "", "", ""), {ObjectId.of(c): RenderedObject(c) for c in declared})
+    return SourceResolver(Checkout(Runtime(60), repo.root), RecordedInputs(world, Reads()), Locations())
 
 
 def source(repo, name, **spec):

@@ -6,12 +6,12 @@ import tarfile
 import pytest
 
 from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.adapters.trees import Entry, FolderTree
 from kubectl_fluxdiff.concurrency import Once
-from kubectl_fluxdiff.discover.artifact_generator import Generator
-from kubectl_fluxdiff.discover.generated_artifacts import GeneratedArtifacts
-from kubectl_fluxdiff.discover.globs import DoubleStar
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.sources.artifact_generator import Generator
+from kubectl_fluxdiff.sources.generated_artifacts import GeneratedArtifacts
+from kubectl_fluxdiff.sources.globs import DoubleStar
+from kubectl_fluxdiff.sources.trees import Entry, FolderTree
 from scripts.manifests import manifest
 
 APPS = dict.fromkeys(("apps/top.yaml", "apps/x/mid.yaml", "apps/x/y/deep.yaml"), "")

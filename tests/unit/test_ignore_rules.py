@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_fluxdiff.render.ignore_rules import is_hidden, parse_rules, split_lines
+from kubectl_fluxdiff.sources.ignore_rules import is_hidden, parse_rules, split_lines
 
 
 @pytest.mark.parametrize(

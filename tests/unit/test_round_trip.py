@@ -2,11 +2,11 @@
 
 import pytest
 
+from kubectl_fluxdiff.compare.normalise import drop_undeclared, normalise, survives_round_trip, without_undeclared
 from kubectl_fluxdiff.documents import clone, dig, same
 from kubectl_fluxdiff.model.quantities import canonical_quantity
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
 from kubectl_fluxdiff.model.round_trip import round_trip
-from kubectl_fluxdiff.render.normalise import drop_undeclared, normalise, survives_round_trip, without_undeclared
 
 UNKNOWN = Unknown(Cause.VARIABLE, "${x}")
 RBAC = "rbac.authorization.k8s.io"

@@ -4,9 +4,9 @@ import pytest
 
 from kubectl_fluxdiff.compare.live.client_side import apply_locally
 from kubectl_fluxdiff.compare.live.shortcut import is_already_applied
+from kubectl_fluxdiff.compare.normalise import normalise
 from kubectl_fluxdiff.compare.renderings import compare_renderings
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
-from kubectl_fluxdiff.render.normalise import normalise
 from kubectl_fluxdiff.report import Action
 
 TYPO = ("Flux drops the unknown field spec.typo; is it a typo?",)

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.compare.state import Origin
 from kubectl_fluxdiff.documents import FieldPath, dig, leaves, map_leaves, same
-from kubectl_fluxdiff.sanitizer.masking import place_of
+from kubectl_fluxdiff.sanitizer.content import place_of
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sanitizer.twins import twin_pair
 
@@ -12,11 +13,11 @@ _PLACES = {("metadata", "labels", key) for key in ("helm.sh/chart", "chart", "ap
 _PODS = ("spec", "template")
 
 
-def fold_chart_labels(outcome: Outcome, known: KnownSecrets) -> Outcome:
+def fold_chart_labels(outcome: Outcome, origin: Origin, known: KnownSecrets) -> Outcome:
     before, after = outcome.before, outcome.after
     if before is None or after is None:
         return outcome
-    twins = [twin_pair(rendered) for rendered in (outcome.rendered, outcome.earlier) if rendered]
+    twins = [twin_pair(rendered) for rendered in (outcome.rendered, *origin.renderings) if rendered]
 
     def is_public(path: FieldPath, old: str) -> bool:
         """The folded line does not pass the sanitizer."""

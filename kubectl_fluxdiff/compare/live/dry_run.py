@@ -9,8 +9,8 @@ from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
 from kubectl_fluxdiff.compare.arrivals import Arrivals
 from kubectl_fluxdiff.documents import Json, map_leaves, mapping_at, merge_maps, text_at, without
 from kubectl_fluxdiff.errors import ApiError
-from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import SERVICE_ACCOUNT, ObjectId
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.owner import Owner
 
 _LACKS_RIGHT = re.compile(r"cannot (?:patch|create|update|delete) resource|RBAC permissions not currently held")
 _OTHER_NAME = "-dry-run"
@@ -36,49 +36,46 @@ class DryRunner:
         self._arrivals = arrivals
         self.not_impersonated: set[ObjectId] = set()
 
-    def service_account(self, kustomization: Kustomization) -> ObjectId | None:
-        """Whom to impersonate for a Kustomization, if anyone can be."""
-        name = text_at(kustomization.spec, "serviceAccountName")
-        if name and self._cluster.connection.impersonates:
-            self.not_impersonated.add(kustomization.id)
-        if not name or kustomization.id in self.not_impersonated:
-            return None
-        return SERVICE_ACCOUNT.id(kustomization.id.namespace, name)
+    def service_account(self, owner: Owner) -> ObjectId | None:
+        """Whom to impersonate for an owner, if anyone can be."""
+        if owner.service_account and self._cluster.connection.impersonates:
+            self.not_impersonated.add(owner.id)
+        return None if owner.id in self.not_impersonated else owner.service_account
 
-    def apply(self, resource: Resource, manifest: Json, kustomization: Kustomization) -> Json | Unvalidated:
+    def apply(self, resource: Resource, manifest: Json, owner: Owner) -> Json | Unvalidated:
         """Raises ApiError where the controller would get one too."""
         try:
-            return self._as_controller(kustomization, partial(self._cluster.dry_run_apply, resource, manifest))
+            return self._as_controller(
+                owner, partial(self._cluster.dry_run_apply, resource, manifest, manager=owner.field_manager)
+            )
         except ApiError as error:
-            if excuse := self._excuse(error, kustomization, manifest):
-                return Unvalidated(excuse)
-            if excuse := self._arrivals.excuse(manifest, error, self._cluster):
+            if excuse := self._excuse(error, owner, manifest) or self._arrivals.excuse(manifest, error, self._cluster):
                 return Unvalidated(excuse)
             raise
 
-    def refusal_to_delete(self, resource: Resource, id: ObjectId, kustomization: Kustomization) -> ApiError | None:
+    def refusal_to_delete(self, resource: Resource, id: ObjectId, owner: Owner) -> ApiError | None:
         """None also where the user may not ask."""
         try:
-            self._as_controller(kustomization, partial(self._cluster.dry_run_delete, resource, id))
+            self._as_controller(owner, partial(self._cluster.dry_run_delete, resource, id))
         except ApiError as error:
-            if error.status != 404 and not self._excuse(error, kustomization, None):
+            if error.status != 404 and not self._excuse(error, owner, None):
                 return error
         return None
 
-    def _as_controller(self, kustomization: Kustomization, request: Callable[[str | None], Json]) -> Json:
-        account = self.service_account(kustomization)
+    def _as_controller(self, owner: Owner, request: Callable[[str | None], Json]) -> Json:
+        account = self.service_account(owner)
         try:
             return request(account and f"system:serviceaccount:{account.namespace}:{account.name}")
         except ApiError as error:
             if not (account and error.status == 403 and "cannot impersonate" in error.message):
                 raise
-        self.not_impersonated.add(kustomization.id)
+        self.not_impersonated.add(owner.id)
         return request(None)
 
-    def _excuse(self, error: ApiError, kustomization: Kustomization, manifest: Json | None) -> str | None:
+    def _excuse(self, error: ApiError, owner: Owner, manifest: Json | None) -> str | None:
         """Why a refusal says nothing of the answer that the controller will get."""
         if error.status == 403 and _LACKS_RIGHT.search(error.message):
-            account = self.service_account(kustomization)
+            account = self.service_account(owner)
             if account is None:
                 return READ_ONLY
             if self._arrivals.grants_anew(account, self._cluster, manifest):

@@ -4,9 +4,9 @@ import re
 from decimal import Decimal
 from typing import Any
 
+from kubectl_fluxdiff.compare.normalise import is_typed
 from kubectl_fluxdiff.documents import same
 from kubectl_fluxdiff.model.objects import CRD, ObjectId
-from kubectl_fluxdiff.render.normalise import is_typed
 
 _QUANTITY = re.compile(r"([-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]{1,2})?)(|[numkMGTPE]|[KMGTPE]i)")
 _FACTORS = {suffix: Decimal(1000) ** power for power, suffix in enumerate(("n", "u", "m", "", *"kMGTPE"), -3)}

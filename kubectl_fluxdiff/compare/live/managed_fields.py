@@ -16,7 +16,11 @@ def entries(manifest: Json) -> list[Json]:
 
 
 def is_fluxs(entry: Json) -> bool:
-    return entry.get("manager") == FIELD_MANAGER and entry.get("operation") == "Apply" and not entry.get("subresource")
+    return is_applied_by(entry, FIELD_MANAGER)
+
+
+def is_applied_by(entry: Json, manager: str) -> bool:
+    return entry.get("manager") == manager and entry.get("operation") == "Apply" and not entry.get("subresource")
 
 
 def union(managers: Iterable[Json]) -> Json:
@@ -41,6 +45,19 @@ def argument(step: str) -> Any:
 
 def subtree(tree: Json | None, item: Any) -> Json | None:
     return next((child for step, child in (tree or {}).items() if selects(step, item)), None)
+
+
+def owns(tree: Json, value: Any, steps: list[str]) -> bool:
+    """Whether a `fieldsV1` tree of `value` holds the field that the steps of a JSON pointer lead to."""
+    node: Json | None = tree
+    for step in steps:
+        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+            node = subtree(node, value)
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
+            node = (node or {}).get(f"f:{step}")
+    return node is not None
 
 
 def claim(value: Any, tree: Json) -> Json:

@@ -9,16 +9,17 @@ from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.concurrency import Once, parallel_map
 from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.errors import ApiError, FluxdiffError
-from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import KUSTOMIZE_GROUP, ObjectId
+from kubectl_fluxdiff.model.objects import KUSTOMIZATION, KUSTOMIZE_GROUP, ObjectId
+from kubectl_fluxdiff.model.owner import Owner
 
 _WORTH_A_LIST = 3
 _NAMES_IN_A_SELECTOR = 25
 
 
 class LiveObjects:
-    def __init__(self, cluster: Cluster, owners: list[Kustomization]) -> None:
-        """`owners` are the Kustomizations whose objects will be asked for."""
+    def __init__(self, cluster: Cluster, owners: list[Owner]) -> None:
+        """`owners` are those whose objects will be asked for. Kustomizations have the most, and those are listed."""
+        owners = [owner for owner in owners if owner.id.type == KUSTOMIZATION]
         self._cluster = cluster
         self._inventory = {id: version for owner in owners for id, version in owner.inventory.items()}
         self._counts = Counter((id.type, version, "") for id, version in self._inventory.items())

@@ -2,19 +2,20 @@
 
 from typing import Any
 
+from kubectl_fluxdiff.adapters.cluster import FIELD_MANAGER
 from kubectl_fluxdiff.compare.live import managed_fields
+from kubectl_fluxdiff.compare.normalise import is_typed
 from kubectl_fluxdiff.compare.zero_values import with_zeros_defaulted
 from kubectl_fluxdiff.documents import Json, same, without
 from kubectl_fluxdiff.model.objects import ObjectId
-from kubectl_fluxdiff.render.normalise import is_typed
 
 # Applying one of these as `{}` leaves the server's defaults in it. An atomic struct, such as a selector, is emptied.
 _MERGED_STRUCTS = frozenset({"metadata", "spec", "strategy", "updateStrategy", "resources"})
 
 
-def is_already_applied(desired: Json, live: Json) -> bool:
+def is_already_applied(desired: Json, live: Json, manager: str = FIELD_MANAGER) -> bool:
     """Strict: in any doubt this is False, and the server decides."""
-    own = [entry for entry in managed_fields.entries(live) if managed_fields.is_fluxs(entry)]
+    own = [entry for entry in managed_fields.entries(live) if managed_fields.is_applied_by(entry, manager)]
     if len(own) != 1 or not own[0].get("apiVersion") == desired["apiVersion"] == live["apiVersion"]:
         return False
     desired = with_zeros_defaulted(desired)

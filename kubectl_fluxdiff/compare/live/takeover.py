@@ -16,12 +16,12 @@ _REMOVED_METADATA = {
 
 
 def description(live: Json) -> str:
-    managers = sorted({text_at(entry, "manager") for entry in managed_fields.entries(live) if _is_displaced(entry)})
+    managers = sorted({text_at(entry, "manager") for entry in managed_fields.entries(live) if is_displaced(entry)})
     return f"Flux undoes what {', '.join(managers)} set" if managers else "Flux removes metadata left by kubectl"
 
 
 def needs_clean_up(live: Json, desired: Json) -> bool:
-    return any(map(_is_displaced, managed_fields.entries(live))) or any(
+    return any(map(is_displaced, managed_fields.entries(live))) or any(
         key in mapping_at(live, "metadata", field) and key not in mapping_at(desired, "metadata", field)
         for field, keys in _REMOVED_METADATA.items()
         for key in keys
@@ -30,9 +30,9 @@ def needs_clean_up(live: Json, desired: Json) -> bool:
 
 def clean_up(merged: Json, desired: Json) -> Json:
     entries = managed_fields.entries(merged)
-    released = managed_fields.union(filter(_is_displaced, entries))
+    released = managed_fields.union(filter(is_displaced, entries))
     kept = managed_fields.union(
-        [*(e for e in entries if not _is_displaced(e)), {"fieldsV1": managed_fields.claim(desired, released)}]
+        [*(e for e in entries if not is_displaced(e)), {"fieldsV1": managed_fields.claim(desired, released)}]
     )
     cleaned: Json = managed_fields.release(merged, released, kept)
     for field, keys in _REMOVED_METADATA.items():
@@ -42,7 +42,7 @@ def clean_up(merged: Json, desired: Json) -> Json:
     return cleaned
 
 
-def _is_displaced(entry: Json) -> bool:
+def is_displaced(entry: Json) -> bool:
     manager = text_at(entry, "manager")
     updated = entry.get("operation") == "Update" and manager.startswith(("before-first-apply", FIELD_MANAGER))
     return not entry.get("subresource") and (manager.startswith("kubectl") or updated)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.model.round_trip import round_trip
 from kubectl_fluxdiff.render.decryption.inputs import encrypted_inputs
 from kubectl_fluxdiff.render.decryption.objects import has_sops_block, opted_out
-from kubectl_fluxdiff.render.normalise import survives_round_trip
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.render.references import Role
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret
@@ -19,7 +19,7 @@ def left_encrypted(rendered: RenderedObject) -> tuple[RenderedObject, str | None
     if not has_sops_block(rendered.content) or opted_out(rendered.content):
         return rendered, None
     # The controller looks for the sops block after Go's type has dropped it, unless encrypted `data` kept that off.
-    if is_secret(rendered.content) and not survives_round_trip(rendered.content):
+    if is_secret(rendered.content) and round_trip(rendered.content).result is None:
         refusal = f"it is SOPS-encrypted, but {_FIX}"
         return replace(rendered, refusal=refusal), refusal
     return rendered, f"Flux will apply its ciphertext as it is, since {_FIX}"

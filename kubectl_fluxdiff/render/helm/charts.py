@@ -3,15 +3,18 @@
 import json
 import posixpath
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kubectl_fluxdiff import limits, yamlio
 from kubectl_fluxdiff.adapters.archives import unpack
 from kubectl_fluxdiff.adapters.helm import Helm, RemoteChart
-from kubectl_fluxdiff.adapters.trees import Entry, Tree
-from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, merge_maps, text_at
+from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, merge_maps, text_at, without
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.paths import clamp
+from kubectl_fluxdiff.render.helm.oci import OciArtifact, resolve
+from kubectl_fluxdiff.render.helm.subchart_archives import opened
+from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 _DEPENDENCY_LISTS = ("Chart.lock", "requirements.lock", "requirements.yaml", "Chart.yaml")
 _LOCAL_SCHEMA = re.compile(rb'"\$(?:ref|id|schema)"\s*:\s*"(?:file:|/|\\)', re.IGNORECASE)
@@ -25,32 +28,74 @@ class LocalChart:
 
 @dataclass(frozen=True)
 class Chart:
-    origin: LocalChart | RemoteChart
+    origin: LocalChart | RemoteChart | OciArtifact
     values_files: tuple[str, ...] = ()
     ignore_missing_values_files: bool = False
     follows_revision: bool = True
     """Flux takes up an edit even if the chart's version stays."""
+    commit: str | None = None
+    """The revision that a local chart's source will have after the merge, in hex, if that is known."""
+    helm_chart_spec: str = ""
+    """The spec of the HelmChart that builds it, in a form for comparing."""
+    generation: int = 1
+    """Of that HelmChart, after the merge."""
+    rebuilt: bool = False
+    """The merge changes that HelmChart's spec, which makes source-controller package the chart again."""
 
 
 def chart_files(chart: Chart, helm: Helm) -> dict[str, bytes]:
+    """The whole chart. A subchart's archive is opened: `charts/NAME.tgz/` is a folder here."""
     origin = chart.origin
-    files = _unpacked(helm.pull(origin), "the chart") if isinstance(origin, RemoteChart) else _local(origin, helm, 0)
+    if isinstance(origin, LocalChart):
+        files = _local(origin, helm, 0)
+    else:
+        remote = resolve(origin, helm).pinned if isinstance(origin, OciArtifact) else origin
+        files = _unpacked(helm.pull(remote), "the chart")
+    files = opened(files)
     if any(name.endswith("values.schema.json") and _LOCAL_SCHEMA.search(content) for name, content in files.items()):
         raise FluxdiffError("the chart's values.schema.json refers to a file outside the chart")
+    return _with_values_files(chart, files)
+
+
+def own_files(chart: Chart) -> dict[str, bytes]:
+    """A local chart without the dependencies that would have to be fetched. Empty for any other chart."""
+    return _with_values_files(chart, _read(chart.origin)) if isinstance(chart.origin, LocalChart) else {}
+
+
+def files_at_hand(chart: Chart) -> dict[str, bytes]:
+    """As `own_files`, with the dependencies that lie in the same source."""
+    return _with_values_files(chart, _local(chart.origin, None, 0)) if isinstance(chart.origin, LocalChart) else {}
+
+
+def _with_values_files(chart: Chart, files: dict[str, bytes]) -> dict[str, bytes]:
+    """The paths are relative to the source's root for a local chart, packaged or not, and else to the chart's."""
     defaults: Json = {}
     for name in chart.values_files:
-        content = files.get(clamp(name))
-        if isinstance(origin, LocalChart) and origin.tree.kind(origin.path) is Entry.FOLDER:
-            content = origin.tree.read(clamp(name)) if origin.tree.kind(clamp(name)) is Entry.FILE else None
+        content, file = files.get(clamp(name)), None
+        if isinstance(chart.origin, LocalChart):
+            tree, path = chart.origin.tree, clamp(name)
+            content, file = (tree.read(path), tree.origin(path)) if tree.kind(path) is Entry.FILE else (None, None)
         if content is None and not chart.ignore_missing_values_files:
             raise FluxdiffError(f"valuesFiles lists {name}, which does not exist")
-        defaults = merge_maps(defaults, mapping_at(yamlio.load(content or b"", name)))
-    return files | {"values.yaml": yamlio.dump(defaults).encode()} if defaults else files
+        values = yamlio.load(content or b"", file)
+        if not isinstance(values, dict | None):
+            raise FluxdiffError(f"valuesFiles lists {name}, which is not a mapping", file=file)
+        defaults = merge_maps(defaults, values or {})
+    return files | {"values.yaml": yamlio.dump(defaults).encode()} if chart.values_files else files
 
 
-def name_and_version(files: dict[str, bytes]) -> tuple[str, str]:
-    metadata = _metadata(files)
-    return text_at(metadata, "name"), str(metadata.get("version"))
+def name_and_version(files: Mapping[str, bytes]) -> tuple[str, str]:
+    documents = yamlio.parse(files.get("Chart.yaml", b""), "Chart.yaml", typed=False, unique_keys=False)
+    metadata = documents[0].value if documents else {}
+    return text_at(metadata, "name"), text_at(metadata, "version")
+
+
+def default_values(files: Mapping[str, bytes], path: str = "values.yaml") -> Json:
+    """Empty for a file that cannot be parsed, since helm reports that better."""
+    try:
+        return mapping_at(yamlio.load(files.get(path, b"")))
+    except yamlio.YamlError:
+        return {}
 
 
 def with_version(files: dict[str, bytes], version: str) -> dict[str, bytes]:
@@ -60,11 +105,17 @@ def with_version(files: dict[str, bytes], version: str) -> dict[str, bytes]:
     return files | {"Chart.yaml": re.sub(rb"(?m)^version:.*", lambda _: line, files.get("Chart.yaml", b""))}
 
 
-def _metadata(files: dict[str, bytes]) -> Json:
-    return mapping_at(yamlio.load(files.get("Chart.yaml", b""), "Chart.yaml"))
+def _local(chart: LocalChart, helm: Helm | None, depth: int) -> dict[str, bytes]:
+    files = _read(chart)
+    if chart.tree.kind(chart.path) is Entry.FILE:
+        return files
+    if depth > limits.CHART_DEPTH:
+        manifest = chart.tree.origin(posixpath.join(chart.path, "Chart.yaml"))
+        raise FluxdiffError(f"chart dependencies nest deeper than the limit of {limits.CHART_DEPTH}", file=manifest)
+    return files | _missing_dependencies(chart, files, helm, depth)
 
 
-def _local(chart: LocalChart, helm: Helm, depth: int) -> dict[str, bytes]:
+def _read(chart: LocalChart) -> dict[str, bytes]:
     tree, path = chart.tree, chart.path
     if tree.kind(path) is Entry.FILE:
         return _unpacked(tree.read(path), tree.origin(path))
@@ -73,16 +124,16 @@ def _local(chart: LocalChart, helm: Helm, depth: int) -> dict[str, bytes]:
         raise FluxdiffError(
             f"there is no chart at {tree.origin(path)}: {tree.why_absent(manifest) or 'it has no Chart.yaml'}"
         )
-    if depth > limits.CHART_DEPTH:
-        raise FluxdiffError(
-            f"chart dependencies nest deeper than the limit of {limits.CHART_DEPTH}", file=tree.origin(manifest)
-        )
     files = {posixpath.relpath(file, path or "."): tree.read(file) for file in tree.walk(path)}
+    # Parsed here, a syntax error names the file by its place in the checkout.
+    yamlio.load(files["Chart.yaml"], tree.origin(manifest))
     yamlio.enforce_limits(files.get("values.yaml", b""), tree.origin(posixpath.join(path, "values.yaml")))
-    return files | _missing_dependencies(chart, files, helm, depth)
+    return files
 
 
-def _missing_dependencies(chart: LocalChart, files: dict[str, bytes], helm: Helm, depth: int) -> dict[str, bytes]:
+def _missing_dependencies(
+    chart: LocalChart, files: dict[str, bytes], helm: Helm | None, depth: int
+) -> dict[str, bytes]:
     listing = next(name for name in _DEPENDENCY_LISTS if name in files)
     document = yamlio.load(files[listing], chart.tree.origin(posixpath.join(chart.path, listing)))
     wanted = dict.fromkeys(
@@ -98,7 +149,7 @@ def _missing_dependencies(chart: LocalChart, files: dict[str, bytes], helm: Helm
             path = clamp(posixpath.join(chart.path, repository.removeprefix("file://")))
             inner = _local(LocalChart(chart.tree, path), helm, depth + 1)
         else:
-            inner = _unpacked(helm.pull(in_repository(repository, name, version)), name)
+            inner = _unpacked(helm.pull(in_repository(repository, name, version)), name) if helm else {}
         # Aliases may ask for two versions of one chart.
         added |= {f"charts/{name}-{number}/{file}": content for file, content in inner.items()}
     return added
@@ -111,4 +162,6 @@ def in_repository(url: str, name: str, version: str, *, plain_http: bool = False
 
 
 def _unpacked(archive: bytes, name: str) -> dict[str, bytes]:
-    return {path.partition("/")[2]: content for path, content in unpack(archive, name).items() if "/" in path}
+    """Without .helmignore, which helm obeys only for a folder."""
+    files = {path.partition("/")[2]: content for path, content in unpack(archive, name).items() if "/" in path}
+    return without(files, ".helmignore")

@@ -1,22 +1,28 @@
 """A release's manifest: reading it, and post-rendering it (helm-controller's internal/postrender)."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
-from kubectl_fluxdiff.documents import Json, dig, list_at, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.documents import Json, dig, list_at, mapping_at, mappings_at, merge_maps, text_at, to_bytes
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.helm_release import HOOK, HelmRelease
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.rendering import as_written
+from kubectl_fluxdiff.model.scopes import is_cluster_scoped
 from kubectl_fluxdiff.render.kustomization_file import inline_patches
 
 _CRD_FILE = re.compile(r"crds/.*\.(?:ya?ml|json)")
+_SOURCE_LINE = re.compile(r"^---\n# Source: (.*)\n", re.MULTILINE)
+_IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"))
 
 
 def read_manifest(text: str | bytes) -> list[Json]:
-    objects: list[Json] = []
-    for document in yamlio.parse(text, unique_keys=False):
-        is_list = isinstance(dig(document.value, "items"), list)
-        objects += mappings_at(document.value, "items") if is_list else [document.value]
-    return [o for o in objects if text_at(o, "apiVersion") and text_at(o, "kind") and text_at(o, "metadata", "name")]
+    """For text that Helm has accepted already."""
+    objects = (item for document in yamlio.parse(text, unique_keys=False) for item in _items(document.value))
+    return [manifest for manifest in objects if all(text_at(manifest, *path) for path in _IDENTITY)]
 
 
 def crd_files(chart: Mapping[str, bytes]) -> set[bytes]:
@@ -26,7 +32,70 @@ def crd_files(chart: Mapping[str, bytes]) -> set[bytes]:
 
 def hook_events(manifest: Json) -> str:
     """Empty for an object that is not a hook."""
-    return text_at(manifest, "metadata", "annotations", "helm.sh/hook")
+    return text_at(manifest, "metadata", "annotations", HOOK)
+
+
+def release_objects(output: str, release: HelmRelease, kustomize: Kustomize) -> list[Json]:
+    """The post-rendered objects and hooks in helm's output. Raises for what Flux would refuse.
+
+    Flux labels every release with kustomize's libraries, so their rules hold even without `postRenderers`.
+    """
+    strategy = release.post_render_strategy
+    groups: tuple[dict[object, Json], dict[object, Json]] = ({}, {})
+    untouched = []
+    parts = _SOURCE_LINE.split(output)
+    for template, text in zip(parts[1::2], parts[2::2], strict=True):
+        for manifest in _objects_of(template, text, strategy):
+            if strategy == "nohooks" and hook_events(manifest):
+                untouched.append(_named(manifest, template))
+            else:
+                _add(groups[strategy == "separate" and bool(hook_events(manifest))], manifest, template)
+    spec = as_written(release.spec)
+    return [manifest for group in groups for manifest in post_render([*group.values()], spec, kustomize)] + untouched
+
+
+def _objects_of(template: str, text: str, strategy: str) -> list[Json]:
+    def parse(*, unique_keys: bool) -> list[Json]:
+        return [item for found in yamlio.parse(to_bytes(text), unique_keys=unique_keys) for item in _items(found.value)]
+
+    try:
+        if strategy == "nohooks" and HOOK in text and all(map(hook_events, hooks := parse(unique_keys=False))):
+            return hooks
+        return parse(unique_keys=True)
+    except yamlio.YamlError as error:
+        raise FluxdiffError(f"{template} renders {error.message}, which Flux refuses") from None
+
+
+def _items(document: Any) -> Iterator[Json]:
+    if isinstance(dig(document, "items"), list) or (text_at(document, "kind").endswith("List") and "items" in document):
+        for item in mappings_at(document, "items"):
+            yield from _items(item)
+    elif mapping_at(document):
+        yield document
+
+
+def _named(hook: Json, template: str) -> Json:
+    """Where kustomize does not see hooks, one may leave its name to the server."""
+    prefix = "" if dig(hook, "metadata", "name") else text_at(hook, "metadata", "generateName")
+    return _identified(merge_maps(hook, {"metadata": {"name": prefix}}) if prefix else hook, template)
+
+
+def _identified(manifest: Json, template: str) -> Json:
+    for path in _IDENTITY:
+        if not text_at(manifest, *path):
+            raise FluxdiffError(f"{template} renders an object with no {'.'.join(path)}, which Flux refuses")
+    return manifest
+
+
+def _add(group: dict[object, Json], manifest: Json, template: str) -> None:
+    id = ObjectId.of(_identified(manifest, template))
+    # To kustomize, two versions of a kind are two objects, and no namespace means `default`.
+    key = (manifest["apiVersion"], id.kind, id.name, is_cluster_scoped(id.type) or id.namespace or "default")
+    if key in group:
+        has_hook = hook_events(manifest) or hook_events(group[key])
+        advice = "; for a hook, postRenderStrategy: nohooks allows that" if has_hook else ""
+        raise FluxdiffError(f"{template} renders {id} a second time, which Flux refuses{advice}")
+    group[key] = manifest
 
 
 def post_render(manifests: list[Json], spec: Json, kustomize: Kustomize) -> list[Json]:
@@ -41,8 +110,9 @@ def post_render(manifests: list[Json], spec: Json, kustomize: Kustomize) -> list
             "sortOptions": {"order": "fifo"},
         }
         files = {
-            "kustomization.yaml": yamlio.dump(kustomization),
-            "release.yaml": "---\n".join(map(yamlio.dump, manifests)),
+            "kustomization.yaml": yamlio.dump(kustomization).encode(),
+            "release.yaml": "---\n".join(map(yamlio.dump, manifests)).encode(),
         }
-        manifests = read_manifest(kustomize.build({name: text.encode() for name, text in files.items()}, ""))
+        output = kustomize.build(files, "", piped=True)
+        manifests = [_identified(document.value, "a post-renderer") for document in yamlio.parse(output)]
     return manifests

@@ -1,107 +1,199 @@
 """Rendering a release several times over, to learn which fields are secret, unknown or random."""
 
-import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
-from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.adapters.helm import Capabilities, Helm, HelmError, Occasion
+from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.adapters.helm import Capabilities, Helm, HelmError
+from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
-from kubectl_fluxdiff.documents import Json, leaves, mapping_at, merge_maps
-from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
+from kubectl_fluxdiff.documents import Json, dig, leaves, mapping_at, merge_maps, same
+from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.objects import owner_labels
-from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.model.rendering import Cause, Rendering, Unknown, as_written
-from kubectl_fluxdiff.render.helm.charts import Chart, chart_files, with_version
-from kubectl_fluxdiff.render.helm.manifest import hook_events, post_render, read_manifest
-from kubectl_fluxdiff.render.helm.values import resolved, secret_texts
-from kubectl_fluxdiff.render.helm.variants import Variants, paired
+from kubectl_fluxdiff.model.problems import Problem, counted
+from kubectl_fluxdiff.model.rendering import Cause, Part, RenderedObject, Rendering, Unknown, as_written
+from kubectl_fluxdiff.render.helm.capabilities import offline_capabilities, with_group_versions
+from kubectl_fluxdiff.render.helm.carried_over import files_and_values
+from kubectl_fluxdiff.render.helm.charts import Chart, chart_files, name_and_version, with_version
+from kubectl_fluxdiff.render.helm.decision import BASE_REVISION, Decision, ReleaseAction
+from kubectl_fluxdiff.render.helm.failures import place_in_checkout, public_words
+from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs as ReleaseInputs
+from kubectl_fluxdiff.render.helm.manifest import hook_events
+from kubectl_fluxdiff.render.helm.templating import Attempt, Templating, Tools
+from kubectl_fluxdiff.render.helm.values import secret_texts, unmarked
+from kubectl_fluxdiff.render.helm.variants import Variants, paired, wholly_hidden
+from kubectl_fluxdiff.render.helm.versions import UNKNOWN_COMMIT, ChartId, flux_version, identify, with_commit_of
 from kubectl_fluxdiff.render.labels import with_metadata
-from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets, elide_quoted_input
-from kubectl_fluxdiff.sanitizer.twins import hidden_values
+from kubectl_fluxdiff.sanitizer.twins import hidden_values, shown_id
 
-_TEMPLATE_LINE = re.compile(r"[\w./-]+/templates/[\w./-]+\.(?:ya?ml|tpl|txt)(?::\d+)?")
+_OBJECTS_NAMED = 5
 
 
-@dataclass(frozen=True)
-class ReleaseInputs:
-    release: HelmRelease
-    chart: Chart
-    values: Json
-    unread: Mapping[str, Unknown | None] = field(default_factory=dict)
-    """Why values are missing altogether, each reason with what the checkout has in their place."""
+class ReleaseError(HelmError):
+    """A release that cannot be rendered, with the secret values that were met on the way."""
+
+    secret_inputs: frozenset[str] = frozenset()
 
 
 class ReleaseRenderer:
-    def __init__(self, helm: Helm, kustomize: Kustomize, capabilities: Callable[[], Capabilities | None]) -> None:
+    def __init__(
+        self,
+        helm: Helm,
+        kustomize: Kustomize,
+        capabilities: Callable[[], Capabilities | None],
+        cluster: Cluster | None = None,
+    ) -> None:
+        """`cluster` answers `lookup`."""
         self._helm = helm
         self._kustomize = kustomize
         self._capabilities = capabilities
+        self._cluster = cluster
 
     def files(self, chart: Chart) -> dict[str, bytes]:
         return chart_files(chart, self._helm)
 
+    def identify(self, chart: Chart, deployed: DeployedRelease | None = None) -> ChartId:
+        return identify(chart, self._helm, deployed)
+
     def render(
-        self, inputs: ReleaseInputs, *, upgrade: bool = False, hooks: bool = False, version: str | None = None
+        self,
+        inputs: ReleaseInputs,
+        decision: Decision | None = None,
+        *,
+        api_versions: Iterable[str] = (),
+        upgrade: bool = False,
+        hooks: bool = True,
+        version: str | None = None,
     ) -> Rendering:
-        """`version` replaces the chart's own."""
-        release, values = inputs.release, inputs.values
-        files = with_version(self.files(inputs.chart), version) if version else self.files(inputs.chart)
-        occasion = Occasion(release.release_name, release.release_namespace, self._capabilities(), upgrade, hooks)
-        hidden, copied = secret_texts(values), _hidden_in_spec(release)
-        known = KnownSecrets(hidden | copied)
-        causes = {leaf.cause for _, leaf in leaves(values) if isinstance(leaf, Unknown)}
+        """All that the `decision` applies: a Namespace, CRDs, the manifest and the hooks that run.
 
-        def attempt(*, hide: bool = False, vary: bool = False, later: bool = False) -> list[Json] | FluxdiffError:
-            text = yamlio.dump(resolved(values, hide=hide, vary=vary))
-            try:
-                output = self._helm.template(files, text, occasion, later=later)
-                return post_render(read_manifest(output), as_written(release.spec), self._kustomize)
-            except ProgramError:
-                raise
-            except FluxdiffError as error:
-                return error
-
-        real = attempt()
-        twins = attempt(hide=True) if hidden else real
-        if isinstance(real, FluxdiffError):
-            message = known.hide_in_message(elide_quoted_input(_public_words(real, twins)))
-            doubts = [*inputs.unread, *["some of its values are encrypted or use unknown variables"] * bool(causes)]
-            raise HelmError(message + f" (perhaps because {'; '.join(doubts)})" * bool(doubts))
-        repeats = attempt(later=True)
-        varied = attempt(vary=True) if causes else real
-        others = (paired(real, result if isinstance(result, list) else []) for result in (repeats, varied, twins))
-        cause = Cause.ENCRYPTED if Cause.ENCRYPTED in causes else Cause.VARIABLE
-        metadata, shown = _metadata(release), _metadata(HelmRelease(release.masked)) if release.masked else None
-        in_twin = KnownSecrets(copied)
-        objects = tuple(
-            with_metadata(Variants(manifest, *variants).marked(cause, in_twin, known), metadata, shown)
-            for manifest, *variants in zip(real, *others, strict=True)
+        With no decision it is an install or, with `upgrade`, the upgrade that made the base's release.
+        `api_versions` are added to the capabilities, and `version` replaces the chart's.
+        """
+        decision = decision or (
+            Decision(ReleaseAction.UPGRADE, revision=BASE_REVISION) if upgrade else Decision(ReleaseAction.INSTALL)
         )
-        unsure = inputs.unread or any(r.skip_reason and not hook_events(r.content) for r in objects)
+        release = inputs.release
+        files, values = files_and_values(inputs, decision, self.files)
+        chart = replace(inputs.chart, generation=decision.generation or inputs.chart.generation)
+        predicted = version or flux_version(chart, name_and_version(files)[1], self._helm)
+        # With the deployed commit in place of the unknown one, only what differs for another reason is a change.
+        deployed = decision.previous.chart_version if isinstance(decision.previous, DeployedRelease) else ""
+        files = with_version(files, with_commit_of(predicted, deployed))
+        runs = Templating(self._tools(api_versions), release, files, values, decision)
+        real, objects, secrets = _marked_objects(runs, inputs, values)
+        parts = [
+            *_namespace(release, decision),
+            *(_labelled(RenderedObject(crd, part=Part.CRD), release, common=False) for crd in _crds(runs, chart)),
+            # A hook may have the name of an object in the manifest, and `Rendering.by_id` keeps the last.
+            *sorted(_manifest_and_hooks(objects, release, decision, hooks), key=lambda r: r.part is Part.MANIFEST),
+        ]
+        problems = [Problem.warning(f"{release.id} was rendered without some values: {why}") for why in inputs.unread]
+        if UNKNOWN_COMMIT in predicted:
+            other = runs.again(version=predicted.replace(UNKNOWN_COMMIT, "y" * len(UNKNOWN_COMMIT)))
+            problems += _commit_warning(release, objects, _counterparts(real, other))
+        unsure = inputs.unread or any(r.skip_reason and r.part is Part.MANIFEST for r in parts)
         return Rendering(
-            objects,
-            tuple(Problem.warning(f"{release.id} was rendered without some values: {why}") for why in inputs.unread),
+            tuple(parts),
+            tuple(problems),
             gap="the release could not be rendered in full" if unsure else None,
-            secret_inputs=frozenset(hidden | copied),
+            secret_inputs=secrets | runs.secrets.values,
         )
 
-
-def _public_words(error: FluxdiffError, twin: list[Json] | FluxdiffError) -> str:
-    """A chart may quote a secret in any disguise, so a word is shown only if stand-ins bring it about too."""
-    public = set(twin.message.split()) if isinstance(twin, FluxdiffError) else set()
-    words = [word if word in public else HIDDEN for word in error.message.split()]
-    if 2 * words.count(HIDDEN) <= len(words):
-        return " ".join(words)
-    place = _TEMPLATE_LINE.search(error.message)
-    return f"{place[0] if place else 'the chart'} fails on a secret value, so helm's message is hidden"
+    def _tools(self, api_versions: Iterable[str]) -> Tools:
+        capabilities = self._capabilities() or offline_capabilities()
+        apis = (*capabilities.api_versions, *with_group_versions(api_versions))
+        return Tools(self._helm, self._kustomize, replace(capabilities, api_versions=apis), self._cluster)
 
 
-def _metadata(release: HelmRelease) -> Json:
-    common: Json = as_written(mapping_at(release.spec, "commonMetadata"))
-    return merge_maps(common, {"labels": owner_labels(release.id)})
+def _marked_objects(
+    runs: Templating, inputs: ReleaseInputs, values: Json
+) -> tuple[list[Json], list[RenderedObject], frozenset[str]]:
+    """The real render, the same with its fields marked, and the secret values. A render runs only if it can differ."""
+    real = runs.first()
+    hidden, copied = secret_texts(values) | runs.secrets.values, _hidden_in_spec(inputs.release)
+    known = KnownSecrets(hidden | copied)
+    causes = {leaf.cause for _, leaf in leaves(unmarked(values)) if isinstance(leaf, Unknown)}
+    twins = runs.again(hide=True) if hidden or runs.secrets.found else real
+    if isinstance(real, FluxdiffError):
+        message = known.hide_in_message(elide_quoted_input(public_words(real, twins)))
+        doubts = [*inputs.unread, *["some of its values are encrypted or use unknown variables"] * bool(causes)]
+        file, line = place_in_checkout(real, inputs.chart)
+        error = ReleaseError(message + f" (perhaps because {'; '.join(doubts)})" * bool(doubts), file=file, line=line)
+        error.secret_inputs = frozenset(hidden | copied)
+        raise error
+    repeats = runs.again(later=True) if runs.is_volatile else real
+    varied = runs.again(vary=True) if causes else real
+    cause = Cause.ENCRYPTED if Cause.ENCRYPTED in causes else Cause.VARIABLE
+    in_twin = KnownSecrets(copied)
+    objects = []
+    for row in zip(real, *(_counterparts(real, result) for result in (repeats, varied, twins)), strict=True):
+        variants = Variants(*row)
+        marked = variants.marked(cause, in_twin, known)
+        objects.append(wholly_hidden(marked) if runs.secrets.found and variants.twin is None else marked)
+    return real, objects, frozenset(hidden | copied)
+
+
+def _counterparts(real: list[Json], other: Attempt) -> list[Json | None]:
+    return paired(real, other if isinstance(other, list) else [])
+
+
+def _crds(runs: Templating, chart: Chart) -> list[Json]:
+    try:
+        return runs.crds()
+    except FluxdiffError as error:
+        file, line = place_in_checkout(error, chart)
+        raise ReleaseError(error.message, file=file, line=line) from None
+
+
+def _namespace(release: HelmRelease, decision: Decision) -> Iterator[RenderedObject]:
+    def namespace(source: HelmRelease) -> Json:
+        name = source.release_namespace
+        return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}}
+
+    if release.creates_namespace and decision.action in (ReleaseAction.INSTALL, ReleaseAction.REINSTALL):
+        real, twin = namespace(release), namespace(HelmRelease(release.masked or release.manifest))
+        yield RenderedObject(real, None if twin == real else twin, part=Part.NAMESPACE)
+
+
+def _manifest_and_hooks(
+    objects: list[RenderedObject], release: HelmRelease, decision: Decision, hooks: bool
+) -> Iterator[RenderedObject]:
+    acts = hooks and decision.action is not ReleaseAction.NOTHING
+    for rendered in objects:
+        written = as_written(rendered.content) if rendered.has_unknowns else rendered.content
+        if not hook_events(written):
+            yield _labelled(rendered, release)
+        elif acts and release.runs_hook(written, "upgrade" if decision.upgrades else "install"):
+            hook = replace(rendered, part=Part.HOOK)
+            yield hook if release.post_render_strategy == "nohooks" else _labelled(hook, release)
+
+
+def _labelled(rendered: RenderedObject, release: HelmRelease, *, common: bool = True) -> RenderedObject:
+    def metadata(source: HelmRelease) -> Json:
+        own: Json = as_written(mapping_at(source.spec, "commonMetadata")) if common else {}
+        return merge_maps(own, {"labels": owner_labels(source.id)})
+
+    return with_metadata(rendered, metadata(release), metadata(HelmRelease(release.masked)) if release.masked else None)
+
+
+def _commit_warning(release: HelmRelease, objects: list[RenderedObject], others: list[Json | None]) -> list[Problem]:
+    """`others` were rendered for another commit."""
+    names = [
+        str(shown_id(rendered))
+        for rendered, other in zip(objects, others, strict=True)
+        if not all(
+            isinstance(leaf, Unknown) or same(dig(other, *path), leaf) for path, leaf in leaves(rendered.content)
+        )
+    ]
+    listed = ", ".join([*names[:_OBJECTS_NAMED], *["…"] * (len(names) > _OBJECTS_NAMED)])
+    message = (
+        f"{release.id}: its chart's version ends in the revision of its source, which is not known before the merge. "
+        f"Each new revision also changes text in {counted(len(names), 'object')}, which is not shown: {listed}"
+    )
+    return [Problem.warning(message)] if names else []
 
 
 def _hidden_in_spec(release: HelmRelease) -> set[str]:

@@ -11,6 +11,7 @@ from kubectl_fluxdiff.documents import (
     FieldPath,
     Json,
     dig,
+    dotted,
     leaves,
     map_leaves,
     mapping_at,
@@ -26,12 +27,17 @@ from kubectl_fluxdiff.sanitizer.twins import STAND_IN, leaf_text
 
 _STEP = re.compile(r"\[(\d{1,4})\]|\.?((?:\\.|[^.\[\\])+)")
 _SET_VALUE = re.compile(r"\{((?:\\.|[^}\\])*)\}|((?:\\.|[^,\\])*)", re.DOTALL)
+_GAP = re.compile(r"fluxdiffvariable(\d+)x")
 _WORDS = {"true": True, "false": False, "null": None}
 
 
 @dataclass(frozen=True)
 class Confidential:
     value: Any
+
+
+class _Int64(int):
+    """An integer under a `targetPath`. Every other number reaches a chart as a float, as Go's JSON makes it."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class ValuesEntry:
 def compose(release: HelmRelease, entries: Iterable[ValuesEntry]) -> Json:
     def mark_inline(path: FieldPath, leaf: Any) -> Any:
         public = release.masked is None or same(dig(release.masked, "spec", "values", *path), leaf)
-        return leaf if public or isinstance(leaf, Unknown) else Confidential(leaf)
+        return _marked(leaf, not public)
 
     inline = map_leaves(mapping_at(release.spec, "values"), mark_inline)
     values: Json = {}
@@ -55,8 +61,10 @@ def compose(release: HelmRelease, entries: Iterable[ValuesEntry]) -> Json:
             # The merge shares the maps that only `inline` has, so the assignment reaches them there too, as in Go.
             values = merge_maps(values, inline)
             _assign(values, path, entry)
-        elif isinstance(entry.content, str):
-            values = merge_maps(values, _marked(_read(entry.content, entry.reference), entry.secret))
+        else:
+            text = entry.content
+            read = _read(text, entry.reference) if isinstance(text, str) else partly_known(text)
+            values = merge_maps(values, _marked(read or {}, entry.secret))
     return merge_maps(values, inline)
 
 
@@ -64,16 +72,67 @@ def values_key(reference: Json) -> str:
     return text_at(reference, "valuesKey") or "values.yaml"
 
 
+def partly_known(file: Unknown) -> Json | None:
+    """The values of a file with unknown variables in it. None if the variables may decide its keys too."""
+    if file.cause is not Cause.VARIABLE or not file.literals:
+        return None
+    variables = []
+    position = len(file.literals[0])
+    for literal in file.literals[1:]:
+        variables.append(variable := _variable_at(file.text, position))
+        position += len(variable) + len(literal)
+    text = file.literals[0] + "".join(f"fluxdiffvariable{n}x{literal}" for n, literal in enumerate(file.literals[1:]))
+    try:
+        values = yamlio.load(text)
+    except yamlio.YamlError:
+        return None
+    if not isinstance(values, dict) or any(_GAP.search(dotted(path)) for path, _ in leaves(values)):
+        return None
+
+    def restore(_: FieldPath, leaf: Any) -> Any:
+        if not (isinstance(leaf, str) and _GAP.search(leaf)):
+            return leaf
+        written = _GAP.sub(lambda gap: dig(variables, int(gap[1])) or gap[0], leaf)
+        return Unknown(Cause.VARIABLE, written, literals=tuple(_GAP.split(leaf)[::2]))
+
+    known: Json = map_leaves(values, restore)
+    return known
+
+
+def _variable_at(text: str, start: int) -> str:
+    """The `${...}` that begins at `start`, with any that are nested in it."""
+    depth = 0
+    for brace in re.compile(r"\$\{|\}").finditer(text, start):
+        depth += -1 if brace[0] == "}" else 1
+        if depth == 0:
+            return text[start : brace.end()]
+    return text[start:]
+
+
+def unmarked(values: Json) -> Json:
+    """The values without the marks on secrets. Unknown values stay."""
+    result: Json = map_leaves(values, lambda _, leaf: leaf.value if isinstance(leaf, Confidential) else leaf)
+    return result
+
+
 def resolved(values: Json, *, hide: bool = False, vary: bool = False) -> Json:
     """Plain values for helm. `hide` swaps each secret for another value, and `vary` each stand-in for an unknown."""
 
-    def resolve(_: FieldPath, leaf: Any) -> Any:
+    def resolve(path: FieldPath, leaf: Any) -> Any:
         if isinstance(leaf, Confidential):
-            return _other_than(leaf.value) if hide else leaf.value
+            return resolve(path, _other_than(leaf.value) if hide else leaf.value)
+        if isinstance(leaf, _Int64):
+            # Helm reads a number as a float, which would round this one. The preamble converts the text back.
+            return int(leaf) if abs(leaf) <= 2**53 else str(int(leaf))
         return _stand_in(leaf, vary) if isinstance(leaf, Unknown) else leaf
 
     result: Json = map_leaves(values, resolve)
     return result
+
+
+def integer_paths(values: Json) -> list[FieldPath]:
+    """Where the chart must get an int64, and not a float."""
+    return [path for path, leaf in leaves(unmarked(values)) if isinstance(leaf, _Int64)]
 
 
 def secret_texts(values: Json) -> set[str]:
@@ -85,7 +144,10 @@ def _other_than(value: Any) -> Any:
     """Switches stay as they are, or the twin would be another release altogether."""
     if isinstance(value, bool) or value in (None, ""):
         return value
-    return STAND_IN if isinstance(value, str) else value + 1
+    if isinstance(value, str | Unknown):
+        return STAND_IN
+    # As a float, a very large number is equal to the next one.
+    return value + 1 if abs(value) < 2**52 else 1
 
 
 def _stand_in(unknown: Unknown, vary: bool) -> Any:
@@ -99,7 +161,11 @@ def _stand_in(unknown: Unknown, vary: bool) -> Any:
 
 
 def _marked(value: Any, secret: bool) -> Any:
-    return map_leaves(value, lambda _, leaf: Confidential(leaf)) if secret else value
+    def mark(_: FieldPath, leaf: Any) -> Any:
+        is_ciphertext = isinstance(leaf, Unknown) and leaf.cause is Cause.ENCRYPTED
+        return leaf if is_ciphertext else Confidential(leaf)
+
+    return map_leaves(value, mark) if secret else value
 
 
 def _read(text: str, reference: Json) -> Json:
@@ -116,7 +182,7 @@ def _assign(values: Json, path: str, entry: ValuesEntry) -> None:
     """As `helm --set` would."""
     text = entry.content
     if isinstance(text, Unknown):
-        _put(values, path, text)
+        _put(values, path, _marked(text, entry.secret))
         return
     if entry.reference.get("literal"):
         _put(values, path, _marked(text, entry.secret))
@@ -138,7 +204,9 @@ def _typed(written: str, quoted: bool) -> Any:
     text = re.sub(r"\\(.)", r"\1", written, flags=re.DOTALL)
     if quoted:
         return text
-    return int(text) if re.fullmatch(r"0|[-+]?[1-9][0-9]{0,17}", text) else _WORDS.get(text.lower(), text)
+    if re.fullmatch(r"0|(?:[-+][0-9]|[1-9])[0-9]{0,30}", text) and -(2**63) <= int(text) < 2**63:
+        return _Int64(text)
+    return _WORDS.get(text.lower(), text)
 
 
 def _put(values: Json, path: str, value: Any) -> None:

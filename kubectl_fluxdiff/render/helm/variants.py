@@ -6,8 +6,10 @@ from itertools import groupby
 from typing import Any
 
 from kubectl_fluxdiff.documents import FieldPath, Json, dig, from_base64, leaves, map_leaves, same, to_base64
+from kubectl_fluxdiff.model.builtin_kinds import builtin_kind
 from kubectl_fluxdiff.model.objects import IDENTITY_PATHS, SECRET, ObjectId
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
+from kubectl_fluxdiff.render.helm.manifest import hook_events
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sanitizer.twins import align, hide_everything, leaf_text
@@ -72,11 +74,22 @@ class Variants:
         return None
 
 
+def wholly_hidden(rendered: RenderedObject) -> RenderedObject:
+    """For an object that only the real Secrets of a `lookup` bring about. Even its name and keys may be secret."""
+    kind = {key: rendered.content[key] if builtin_kind(rendered.content) else HIDDEN for key in ("apiVersion", "kind")}
+    identity = {key: HIDDEN for key in ("name", "namespace") if key in rendered.content["metadata"]}
+    return replace(rendered, masked=kind | {"metadata": identity | {HIDDEN: HIDDEN}, HIDDEN: HIDDEN})
+
+
 def paired(real: list[Json], others: list[Json]) -> list[Json | None]:
     """By name where that is possible, else by position, since a name may be what differs."""
-    by_id = {ObjectId.of(manifest): manifest for manifest in others}
+
+    def key(manifest: Json) -> tuple[ObjectId, str]:
+        return ObjectId.of(manifest), hook_events(manifest)
+
+    by_id = {key(manifest): manifest for manifest in others}
     same_kinds = [manifest["kind"] for manifest in real] == [manifest["kind"] for manifest in others]
-    return [by_id.get(ObjectId.of(m), others[index] if same_kinds else None) for index, m in enumerate(real)]
+    return [by_id.get(key(m), others[index] if same_kinds else None) for index, m in enumerate(real)]
 
 
 def _generated(value: Any, again: Any) -> Unknown:

@@ -1,0 +1,106 @@
+"""Two states in, outcomes out: apply, prune, and what follows from those, once for every kind of owner."""
+
+from collections.abc import Iterator, Mapping
+
+from kubectl_fluxdiff.compare.claims import Claims
+from kubectl_fluxdiff.compare.consequences import held_up, pruned_on_the_way, stopping_stage, taken_along
+from kubectl_fluxdiff.compare.moves import Moves
+from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.compare.stages import Stage
+from kubectl_fluxdiff.compare.stale import StaleObjects
+from kubectl_fluxdiff.compare.state import State
+from kubectl_fluxdiff.concurrency import parallel_map
+from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
+from kubectl_fluxdiff.documents import text_at
+from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, Kind, ObjectId
+from kubectl_fluxdiff.report import Action
+
+Outcomes = dict[ObjectId, list[Outcome]]
+"""For each selected owner."""
+
+
+def compare(merge: Snapshot, state: State) -> Outcomes:
+    """Renders nothing: it reads the snapshot, and asks the state."""
+    claims = Claims(merge, state.identify)
+    moves = Moves(merge, state, claims)
+    outcomes = _apply_and_prune(merge, state, moves, StaleObjects(state, claims, moves))
+    stopped = _hold_up(merge, state, outcomes)
+    for member in merge.selected:
+        outcomes[member.id] = list(_after_failed_moves(member, outcomes[member.id], stopped, claims, moves))
+    for member in merge.selected:
+        outcomes[member.id][:0] = filter(None, [_own_outcome(member, merge, state, moves, claims)])
+    return _take_along(outcomes)
+
+
+def _own_outcome(member: Evaluation, merge: Snapshot, state: State, moves: Moves, claims: Claims) -> Outcome | None:
+    """A release that is selected without its parent still shows the change to the HelmRelease itself."""
+    parent = next(merge.ancestors(member), None)
+    if not (parent and member.producer.reported_with_parent) or parent.id in claims.selected:
+        return None
+    if member.id in parent.placed:
+        return state.predict(parent, member.id, parent.placed[member.id])
+    version = parent.applied.inventory.get(member.id)
+    return StaleObjects(state, claims, moves).judge(parent, member.id, version) if member.removed and version else None
+
+
+def _apply_and_prune(merge: Snapshot, state: State, moves: Moves, stale: StaleObjects) -> Outcomes:
+    def apply(member: Evaluation, id: ObjectId) -> Outcome | None:
+        return moves.attribute(state.predict(member, state.identify(id), member.placed[id]), member)
+
+    applied = [(member, id) for member in merge.selected for id in member.placed]
+    pruned = [(member, *entry) for member in merge.selected for entry in stale.of(member).items()]
+    results = parallel_map(lambda task: apply(*task), applied, state.concurrency)
+    results += parallel_map(lambda task: stale.judge(*task), pruned, state.concurrency)
+    outcomes: Outcomes = {member.id: [] for member in merge.selected}
+    for member, outcome in zip([task[0] for task in applied] + [task[0] for task in pruned], results, strict=True):
+        outcomes[member.id] += [outcome] if outcome else []
+    return outcomes
+
+
+def _hold_up(merge: Snapshot, state: State, outcomes: Outcomes) -> set[ObjectId]:
+    """Gives the owners that Flux does not reconcile to the end. Parents come first, so children can wait for them."""
+    stopped, waiting = set(), set()
+    for member in merge.selected:
+        kind, own = member.id.kind, outcomes[member.id]
+        stage: Stage | None = Stage.DEFINITIONS
+        if member.id in waiting:
+            until = f"the change to its {kind} goes ahead"
+        elif not member.removed and state.is_suspended(member):
+            until = f"its {kind} is resumed"
+        else:
+            blocked = member.recipe and any(obstacle.is_error for obstacle in member.recipe.obstacles)
+            stage, until = stage if blocked else stopping_stage(own), f"the failure in its {kind} is mended"
+        if stage:
+            stopped.add(member.id)
+            own = outcomes[member.id] = held_up(own, stage, until)
+        # An owner that is only edited goes on with its old spec, so it does not wait.
+        waiting |= {o.id for o in own if (o.held_up or o.action is Action.FAILED) and not (o.rendered and o.owner)}
+    return stopped
+
+
+def _after_failed_moves(
+    member: Evaluation, outcomes: list[Outcome], stopped: set[ObjectId], claims: Claims, moves: Moves
+) -> Iterator[Outcome]:
+    for outcome in outcomes:
+        old, rendered = outcome.owner, outcome.rendered
+        untouched = outcome.held_up or outcome.action in (Action.SKIPPED, Action.FAILED)
+        if not (untouched and rendered and old) or old in stopped or old in claims.on(outcome.id, member.owner.cluster):
+            yield outcome
+        elif moves.is_pruned_by(old, outcome.id):
+            comes_back = member.id not in stopped and not member.owner.reason_to_skip(rendered.content, None)
+            yield pruned_on_the_way(outcome, moves.name(old), moves.name(member.id), comes_back=comes_back)
+        else:
+            yield outcome
+
+
+def _take_along(outcomes: Outcomes) -> Outcomes:
+    deleted = [o for own in outcomes.values() for o in own if o.action is Action.DELETED and not o.held_up]
+    namespaces = {outcome.id.name: outcome.id for outcome in deleted if outcome.id.type == NAMESPACE}
+    kinds: Mapping[Kind, ObjectId] = {
+        Kind(text_at(o.current, "spec", "group"), text_at(o.current, "spec", "names", "kind")): o.id
+        for o in deleted
+        if o.id.type == CRD
+    }
+    if not (namespaces or kinds):
+        return outcomes
+    return {owner: [taken_along(outcome, namespaces, kinds) for outcome in own] for owner, own in outcomes.items()}

@@ -1,0 +1,131 @@
+"""From a snapshot and its outcomes to a report. Everything in it has passed the gate."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kubectl_fluxdiff.compare.comparison import Outcomes
+from kubectl_fluxdiff.compare.helm.chart_labels import fold_chart_labels
+from kubectl_fluxdiff.compare.object_report import object_report, secrets_in
+from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.compare.state import Origin, State
+from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
+from kubectl_fluxdiff.model.helm_release import HelmRelease
+from kubectl_fluxdiff.model.objects import HELM_RELEASE, RESOURCE_SET, ObjectId
+from kubectl_fluxdiff.model.problems import Problem, said_once
+from kubectl_fluxdiff.model.rendering import Rendering
+from kubectl_fluxdiff.report import CHANGES, Action, Caveat, ChartChange, DiffReport, KustomizationReport, ObjectReport
+from kubectl_fluxdiff.sanitizer.gate import Gate
+from kubectl_fluxdiff.sanitizer.text import KnownSecrets
+
+_FAILURE_STOPS_FLUX = Problem.warning("Flux stops at the stage in which an object fails, and then prunes nothing")
+_NOT_EXPANDED = "its templates were not expanded, so its objects are not shown"
+
+
+def diff_report(merge: Snapshot, state: State, outcomes: Outcomes, secrets: KnownSecrets) -> DiffReport:
+    changed = {outcome.id for own in outcomes.values() for outcome in own if outcome.action in CHANGES}
+    explained = {
+        member.id: [(_annotated(o, merge, changed), _origin(o, member, state)) for o in outcomes[member.id]]
+        for member in merge.selected
+    }
+    # All secrets are registered before any word passes, so that the order of the objects decides nothing.
+    for outcome, origin in (pair for pairs in explained.values() for pair in pairs):
+        secrets.learn(secrets_in(outcome, origin, secrets))
+    gate = Gate(secrets, (member.rendering for member in merge.members.values() if member.rendering))
+    reports, problems = [], [*merge.problems, *_unread_variables(merge, state)]
+    for section, members in _sections(merge):
+        entries: list[ObjectReport] = []
+        found: list[Problem] = []
+        for member in members:
+            found += _problems(member, outcomes[member.id], state)
+            release = member.owner.shown_id.key if member.producer.reported_with_parent else None
+            for outcome, origin in explained[member.id]:
+                if release and outcome.id != member.id:
+                    outcome = fold_chart_labels(replace(outcome, helm_release=release), origin, secrets)
+                entry, said = object_report(outcome, origin, member.objects, gate)
+                entries.append(entry)
+                found += said
+        listed = any(map(state.is_affected, members)) or any(entry.action in CHANGES for entry in entries)
+        if listed or any(problem.is_error for problem in found):
+            reports.append(_section_report(section, entries, gate))
+            problems += [replace(problem, kustomization=reports[-1].id.key) for problem in found]
+    problems = said_once(map(gate.problem, problems))
+    return DiffReport(tuple(reports), tuple(problems), state.name, charts=tuple(_chart_changes(merge, gate)))
+
+
+def _chart_changes(merge: Snapshot, gate: Gate) -> Iterator[ChartChange]:
+    for member in merge.selected:
+        operation = member.rendering and not member.removed and member.rendering.operation
+        if operation and operation.acts and operation.new_version != operation.old_version:
+            texts = (member.owner.shown_id.key, operation.chart, operation.old_version, operation.new_version)
+            yield ChartChange(*map(gate.text, texts))
+
+
+def _sections(merge: Snapshot) -> list[tuple[Evaluation, list[Evaluation]]]:
+    """Each owner that heads a part of the report, with the selected owners whose objects are listed there."""
+    sections: dict[ObjectId, tuple[Evaluation, list[Evaluation]]] = {}
+    for member in merge.selected:
+        chain = (member, *merge.ancestors(member))
+        head = next((link for link in chain if not link.producer.reported_with_parent), member)
+        sections.setdefault(head.id, (head, []))[1].append(member)
+    return list(sections.values())
+
+
+def _section_report(head: Evaluation, entries: list[ObjectReport], gate: Gate) -> KustomizationReport:
+    conditions = (head.rendering or Rendering()).conditions
+    return KustomizationReport(
+        gate.name(head.owner.shown_id),
+        head.shown_path,
+        tuple(entries),
+        tuple(replace(condition, message=gate.message(condition.message)) for condition in conditions),
+        head.skip_reason and gate.message(head.skip_reason),
+        head.failed,
+    )
+
+
+def _origin(outcome: Outcome, member: Evaluation, state: State) -> Origin:
+    needs_no_mask = outcome.rendered is not None and outcome.before is None and not outcome.said_by_server
+    return Origin() if needs_no_mask else state.origin(outcome, member)
+
+
+def _problems(member: Evaluation, outcomes: list[Outcome], state: State) -> Iterator[Problem]:
+    attached = member.producer.reported_with_parent
+    if not member.removed or (attached and member.skip_reason):
+        yield from member.problems
+    if member.rendering and not member.removed:
+        yield from member.recipe.obstacles if member.recipe else ()
+        if state.is_suspended(member) and (not attached or any(outcome.held_up for outcome in outcomes)):
+            subject, where = member.id if attached else "it", "" if member.owner.is_suspended else " in the cluster"
+            yield Problem.warning(f"{subject} is suspended{where}: Flux applies none of this until it is resumed")
+    yield from state.problems(member)
+    if any(outcome.stops_at and outcome.sent for outcome in outcomes):
+        yield _FAILURE_STOPS_FLUX
+
+
+def _annotated(outcome: Outcome, merge: Snapshot, changed: set[ObjectId]) -> Outcome:
+    """Say so where an object makes others that this run did not render."""
+    if outcome.id.type not in (RESOURCE_SET, HELM_RELEASE):
+        return outcome
+    if member := merge.members.get(outcome.id):
+        unrendered = member.producer.reported_with_parent and (member.failed or member.skip_reason)
+        return replace(outcome, caveats=outcome.caveats | {Caveat.HELM_FAILED}) if unrendered else outcome
+    if outcome.id.type == RESOURCE_SET:
+        return replace(outcome, notes=(*outcome.notes, _NOT_EXPANDED)) if outcome.id in changed else outcome
+    inputs = HelmRelease(outcome.rendered.content).dependencies if outcome.rendered else []
+    reached = not changed.isdisjoint([outcome.id, *inputs])
+    return replace(outcome, caveats=outcome.caveats | {Caveat.HELM_NOT_RENDERED}) if reached else outcome
+
+
+def _unread_variables(merge: Snapshot, state: State) -> Iterator[Problem]:
+    """Encrypted values fall back to their live ones, which misleads once they have been rotated."""
+    readers: dict[ObjectId, list[str]] = {}
+    for member in merge.selected:
+        for id in member.owner.value_sources:
+            declared = merge.declared.get(id)
+            if declared and declared.encrypted and declared.has_unknowns:
+                readers.setdefault(id, []).append(member.owner.shown_id.key)
+    for id, names in readers.items():
+        declarer = next(member for member in merge.members.values() if id in member.placed)
+        if state.predict(declarer, id, declarer.placed[id]).action is Action.CONFIGURED:
+            yield Problem.warning(
+                f"the variables in {id} change; only --decrypt shows what that does to {', '.join(names)}"
+            )

@@ -1,0 +1,61 @@
+"""Which lines of a live object a controller wrote, and whether anything proves them public."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from kubectl_fluxdiff.compare.live import managed_fields
+from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.compare.state import Origin
+from kubectl_fluxdiff.compare.unknowns import desired_state
+from kubectl_fluxdiff.discover.provenance import Provenance
+from kubectl_fluxdiff.discover.snapshot import Evaluation
+from kubectl_fluxdiff.documents import Json, text_at
+from kubectl_fluxdiff.model.objects import ObjectId, labelled_owners
+from kubectl_fluxdiff.model.rendering import as_written
+from kubectl_fluxdiff.sanitizer.content import Line, Place, lines_of, step_to
+
+# `before-first-apply` stands for whoever wrote an object before the server recorded managers.
+_CONTROLLERS = ("kustomize-controller", "flux-operator", "helm", "before-first-apply")
+
+
+def origin_of(outcome: Outcome, member: Evaluation, releases: Iterable[ObjectId], provenance: Provenance) -> Origin:
+    """`releases` have the object in Helm's record."""
+    live = outcome.current
+    owners = list(dict.fromkeys([*(labelled_owners(live or {}) or [member.id]), *releases]))
+    if member.applied.rendering and member.id not in owners:
+        owners.append(member.id)
+    earlier = tuple(rendered for owner in owners for rendered in provenance.earlier(outcome.id, [owner]).values())
+    if outcome.before is None or live is None:
+        return Origin(earlier)
+    if provenance.vouches_for(live):
+        return Origin(earlier, proven=frozenset(_written_by(live, _CONTROLLERS)))
+    written = _written_by(live, _CONTROLLERS)
+    # What its own controller will write again is explained by the new rendering, or is a default of the server's.
+    own = member.owner.field_manager
+    others = [entry for entry in managed_fields.entries(live) if entry.get("manager") != own]
+    written -= set(lines_of(outcome.after)) - set(_owned(live, managed_fields.union(others), ()))
+    respelled = frozenset(line for rendered in earlier for line in lines_of(as_written(desired_state(rendered))))
+    doubt = next((past.doubt for owner in owners if (past := provenance.pasts.get(owner)) and past.doubt), "")
+    return Origin(earlier, respelled, frozenset(written), doubt)
+
+
+def _written_by(live: Json, managers: tuple[str, ...]) -> set[Line]:
+    entries = managed_fields.entries(live)
+    if not entries:
+        return set(lines_of(live)) if labelled_owners(live) else set()
+    chosen: Iterable[Json] = (entry for entry in entries if text_at(entry, "manager").startswith(managers))
+    return set(_owned(live, managed_fields.union(chosen), ()))
+
+
+def _owned(value: Any, tree: Json | None, place: Place) -> Iterator[Line]:
+    """Where a `fieldsV1` tree ends, its manager owns all that is below."""
+    if tree is None or (not tree and not place):
+        return
+    if not tree:
+        yield from lines_of(value, place)
+    elif isinstance(value, dict):
+        for key, child in value.items():
+            yield from _owned(child, tree.get(f"f:{key}"), (*place, key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _owned(item, managed_fields.subtree(tree, item), (*place, step_to(item)))

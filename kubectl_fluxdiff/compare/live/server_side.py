@@ -1,0 +1,227 @@
+"""What the controller's apply will do to one object (fluxcd/pkg ssa ApplyAll)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
+from kubectl_fluxdiff.compare.arrivals import Arrivals
+from kubectl_fluxdiff.compare.ignored_fields import ignored_pointers, without_pointers
+from kubectl_fluxdiff.compare.live import takeover
+from kubectl_fluxdiff.compare.live.client_side import apply_locally
+from kubectl_fluxdiff.compare.live.dry_run import READ_ONLY, DryRunner, Unvalidated, is_immutable_error
+from kubectl_fluxdiff.compare.live.ignored_drift import IgnoreRuleError, with_live_values
+from kubectl_fluxdiff.compare.live.shortcut import is_already_applied
+from kubectl_fluxdiff.compare.normalise import without_undeclared
+from kubectl_fluxdiff.compare.outcome import Outcome, created_view, drift_view
+from kubectl_fluxdiff.compare.stages import Stage, stage_of
+from kubectl_fluxdiff.compare.unknowns import Filled, fill
+from kubectl_fluxdiff.documents import Json, clone, dig, mapping_at, mappings_at, same, without
+from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, ObjectId
+from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.report import Action, Caveat
+
+
+@dataclass(frozen=True)
+class Application:
+    """One object that an owner is about to apply."""
+
+    id: ObjectId
+    rendered: RenderedObject
+    live: Json | None
+    owner: Owner
+    earlier: Mapping[str, RenderedObject]
+    """As it was rendered at each revision that the live object may come from."""
+
+
+class ServerSideApply:
+    def __init__(self, cluster: Cluster, arrivals: Arrivals, *, exhaustive: bool) -> None:
+        self._cluster = cluster
+        self._arrivals = arrivals
+        self._exhaustive = exhaustive
+        self.dry_runner = DryRunner(cluster, arrivals)
+
+    def predict(self, subject: Application) -> Outcome:
+        outcome = self._predict(subject)
+        if outcome.action is Action.FAILED:
+            # The controller looks for Secrets that are still encrypted before it applies anything.
+            stage = Stage.DEFINITIONS if subject.rendered.refusal else stage_of(subject.id.type)
+            return replace(outcome, stops_at=stage)
+        return outcome
+
+    def _predict(self, subject: Application) -> Outcome:
+        rendered, live = subject.rendered, subject.live
+        if rendered.refusal:
+            return Outcome.of(rendered, subject.id, Action.FAILED, rendered.refusal)
+        if reason := rendered.skip_reason or subject.owner.reason_to_skip(rendered.content, live):
+            return Outcome.of(rendered, subject.id, Action.SKIPPED, reason)
+        rendered, warnings = without_undeclared(rendered) if subject.owner.normalises else (rendered, ())
+        subject = replace(subject, rendered=rendered) if warnings else subject
+        revision, filled = _filled(subject)
+        outcome = replace(
+            Outcome.of(rendered, subject.id, Action.FAILED, *filled.note(revision)),
+            warnings=warnings,
+            secret_places=frozenset(filled.secret_places),
+            reencrypted_keys=frozenset(str(path[-1]) for path in filled.reencrypted),
+            caveats=frozenset(filled.caveats),
+            sent=(filled.manifest, live),
+        )
+        resource = self._cluster.resource_of(filled.manifest)
+        if obstacle := self._obstacle(subject, resource):
+            return _noted(outcome, obstacle)
+        try:
+            result = self._apply(subject, resource, filled)
+        except ApiError as error:
+            assert resource is not None
+            return self._refused(outcome, subject, resource, filled, error)
+        return self._compare(outcome, subject, resource, filled, result)
+
+    def _obstacle(self, subject: Application, resource: Resource | None) -> str | None:
+        id, manifest = subject.id, subject.rendered.content
+        if resource is None and not self._arrivals.defines(manifest):
+            return f"the cluster serves no {id.kind} in {manifest['apiVersion']}, and no CRD in this run defines it"
+        namespaced = resource.namespaced if resource else self._arrivals.is_namespaced(id.type)
+        if namespaced and not id.namespace:
+            return "it has no namespace, and Flux gives it none; set one, or the Kustomization's spec.targetNamespace"
+        return None
+
+    def _apply(self, subject: Application, resource: Resource | None, filled: Filled) -> Json | Unvalidated:
+        manifest, live = filled.manifest, subject.live
+        # The service account may have lost a right since the last apply, which only a dry-run shows.
+        may_skip = not self._exhaustive and not self.dry_runner.service_account(subject.owner)
+        if live and may_skip and is_already_applied(manifest, live, subject.owner.field_manager):
+            return live
+        if resource is None:
+            return Unvalidated("its CustomResourceDefinition arrives in the same change")
+        if live and subject.rendered.provisional_name:
+            # If it differs at all it is a new object, so the server's view of updating this one does not matter.
+            return apply_locally(manifest, live)
+        return self.dry_runner.apply(resource, manifest, subject.owner)
+
+    def _refused(
+        self, outcome: Outcome, subject: Application, resource: Resource, filled: Filled, error: ApiError
+    ) -> Outcome:
+        manifest, live = filled.manifest, subject.live
+        if filled.may_have_caused(error.message) and error.status in (400, 422, 500):
+            return self._compare(outcome, subject, resource, filled, Unvalidated("some of its values are unknown"))
+        if not (live and subject.owner.forces(manifest, live) and is_immutable_error(error)):
+            return replace(outcome, said_by_server=error.message)
+        if refusal := self.dry_runner.refusal_to_delete(resource, subject.id, subject.owner):
+            note = "an immutable field changes, and force cannot replace it"
+            return replace(_noted(outcome, note), said_by_server=refusal.message)
+        if refusal := self.dry_runner.refusal_to_create(resource, manifest):
+            note = "under force, Flux will delete it and then fail to create it again"
+            return replace(_noted(outcome, note), said_by_server=refusal.message)
+        merged = self.dry_runner.as_created(resource, manifest, live) or apply_locally(manifest, live)
+        filled.mark_changes(merged)
+        note = "an immutable field changes, so force deletes it and creates it again"
+        return replace(_noted(outcome, note), action=Action.REPLACED, before=drift_view(live), after=drift_view(merged))
+
+    def _compare(
+        self,
+        outcome: Outcome,
+        subject: Application,
+        resource: Resource | None,
+        filled: Filled,
+        result: Json | Unvalidated,
+    ) -> Outcome:
+        manifest, live = filled.manifest, subject.live
+        if isinstance(result, Unvalidated):
+            if live is None and self._lacks_namespace(subject.id):
+                return _noted(
+                    outcome, f"the namespace {subject.id.namespace} does not exist, and nothing in this run creates it"
+                )
+            if result.reason == READ_ONLY or live:
+                outcome = replace(outcome, caveats=outcome.caveats | {Caveat.CLIENT_SIDE})
+            how = "compared client-side" if live or result.reason == READ_ONLY else "the server could not validate it"
+            outcome = _noted(outcome, f"{how}, since {result.reason}")
+        if live is None:
+            return replace(outcome, action=Action.CREATED, after=created_view(subject.rendered))
+        merged = _merged_locally(subject, manifest, live) if isinstance(result, Unvalidated) else result
+        cleaned = takeover.needs_clean_up(live, manifest) and subject.owner.cleans_up(manifest, live)
+        if cleaned:
+            merged = self._cleaned_up(subject.id, resource, merged, manifest)
+            outcome = _noted(outcome, takeover.description(live))
+        pointers = ignored_pointers(subject.owner.ignore_rules, merged)
+        marked = _marked(merged, filled)
+        if marked is live or not (cleaned or _differs(live, marked, pointers)):
+            return replace(outcome, action=Action.UNCHANGED, notes=(), sent=())
+        if pointers:
+            try:
+                sent = with_live_values(manifest, live, merged, pointers)
+            except IgnoreRuleError as error:
+                if self._knows_ignore_rules(subject.owner):
+                    return replace(_noted(outcome, error.message), passes_dry_run=True)
+            else:
+                if resource and not isinstance(result, Unvalidated) and not same(sent, manifest):
+                    return self._sent_again(outcome, subject, resource, replace(filled, manifest=sent), cleaned=cleaned)
+        before, after = (without_pointers(drift_view(side), pointers) for side in (live, marked))
+        return replace(outcome, action=Action.CONFIGURED, before=before, after=after)
+
+    def _sent_again(
+        self, outcome: Outcome, subject: Application, resource: Resource, filled: Filled, *, cleaned: bool
+    ) -> Outcome:
+        """The controller does not dry-run what it makes of the ignored fields, but we must, to know the result."""
+        assert subject.live is not None
+        try:
+            result = self.dry_runner.apply(resource, filled.manifest, subject.owner)
+        except ApiError as error:
+            return replace(outcome, said_by_server=error.message, passes_dry_run=True)
+        merged = apply_locally(filled.manifest, subject.live) if isinstance(result, Unvalidated) else result
+        merged = self._cleaned_up(subject.id, resource, merged, filled.manifest) if cleaned else merged
+        before, after = drift_view(subject.live), drift_view(_marked(merged, filled))
+        return replace(outcome, action=Action.CONFIGURED, before=before, after=after)
+
+    def _knows_ignore_rules(self, owner: Owner) -> bool:
+        """A Flux older than 2.9 has no `spec.ignore`, and so cannot fail on it."""
+        resource = self._cluster.resource(owner.id.type)
+        try:
+            definition = resource and self._cluster.get(CRD.id("", f"{resource.plural}.{owner.id.group}"))
+        except ApiError:
+            return True
+        schemas = (dig(version, "schema", "openAPIV3Schema") for version in mappings_at(definition, "spec", "versions"))
+        return any("ignore" in mapping_at(schema, "properties", "spec", "properties") for schema in schemas)
+
+    def _cleaned_up(self, id: ObjectId, resource: Resource | None, merged: Json, manifest: Json) -> Json:
+        stripped = takeover.clean_up(merged, manifest)
+        if resource is None or same(without(stripped, "metadata"), without(merged, "metadata")):
+            return stripped
+        return self.dry_runner.with_defaults(resource, id, stripped)
+
+    def _lacks_namespace(self, id: ObjectId) -> bool:
+        namespace = NAMESPACE.id("", id.namespace)
+        if not id.namespace or self._arrivals.brings(namespace):
+            return False
+        try:
+            return self._cluster.get(namespace) is None
+        except ApiError:
+            return False
+
+
+def _filled(subject: Application) -> tuple[str, Filled]:
+    """The live object may come from any of the earlier revisions, so one that has other ciphertext decides."""
+    rendered, live = subject.rendered, subject.live
+    earlier = subject.earlier if live and rendered.has_unknowns and rendered.encrypted else {}
+    fillings = [(revision, fill(rendered, live, old)) for revision, old in earlier.items()]
+    return max(fillings, key=lambda pair: len(pair[1].reencrypted)) if fillings else ("", fill(rendered, live, None))
+
+
+def _marked(merged: Json, filled: Filled) -> Json:
+    if filled.changed or filled.reencrypted:
+        filled.mark_changes(merged := clone(merged))
+    return merged
+
+
+def _differs(live: Json, merged: Json, pointers: list[str]) -> bool:
+    return not same(*(without_pointers(drift_view(side), pointers) for side in (live, merged)))
+
+
+def _merged_locally(subject: Application, manifest: Json, live: Json) -> Json:
+    merged, content = apply_locally(manifest, live), subject.rendered.content
+    unedited = bool(subject.earlier) and all(same(old.content, content) for old in subject.earlier.values())
+    return apply_locally(manifest, live, as_last_applied=True) if unedited and _differs(live, merged, []) else merged
+
+
+def _noted(outcome: Outcome, note: str) -> Outcome:
+    return replace(outcome, notes=(*outcome.notes, note))

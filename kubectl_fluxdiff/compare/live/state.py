@@ -1,0 +1,107 @@
+"""The cluster as the state before the merge."""
+
+from dataclasses import replace
+from functools import partial
+
+from kubectl_fluxdiff.compare.arrivals import Arrivals
+from kubectl_fluxdiff.compare.helm.deployed import DeployedObjects
+from kubectl_fluxdiff.compare.helm.objects import as_helm_applies
+from kubectl_fluxdiff.compare.live import managed_fields, origins, takeover
+from kubectl_fluxdiff.compare.live.objects import LiveObjects
+from kubectl_fluxdiff.compare.live.server_side import Application, ServerSideApply
+from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.compare.state import Origin
+from kubectl_fluxdiff.discover.provenance import Provenance
+from kubectl_fluxdiff.discover.snapshot import Evaluation
+from kubectl_fluxdiff.documents import Json, dig
+from kubectl_fluxdiff.errors import ApiError, ClusterError, FluxdiffError
+from kubectl_fluxdiff.model.helm_release import HelmRelease
+from kubectl_fluxdiff.model.objects import ObjectId, labelled_owners, version_of
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.report import Action
+
+
+class LiveState:
+    name = "live"
+
+    def __init__(self, provenance: Provenance, objects: LiveObjects, *, exhaustive: bool) -> None:
+        self._provenance = provenance
+        self._merge = provenance.merge
+        self._cluster = provenance.live.cluster
+        self.concurrency = self._cluster.concurrency
+        self._objects = objects
+        self._arrivals = Arrivals(self._merge.declared.values())
+        self._server = ServerSideApply(self._cluster, self._arrivals, exhaustive=exhaustive)
+        # Helm goes by its record, so an object is a release's whatever its labels say.
+        self._recorded_by: dict[ObjectId, list[ObjectId]] = {}
+        for member in self._merge.members.values():
+            for id in member.applied.inventory if member.applied.rendering else ():
+                self._recorded_by.setdefault(self.identify(id), []).append(member.id)
+
+    def identify(self, id: ObjectId) -> ObjectId:
+        declared = self._merge.declared.get(id)
+        try:
+            resource = self._cluster.resource(id.type, version_of(declared.content) if declared else None)
+        except ApiError:
+            return id
+        namespaced = resource.namespaced if resource else self._arrivals.is_namespaced(id.type)
+        return id._replace(namespace="") if namespaced is False else id
+
+    def current(self, member: Evaluation, id: ObjectId) -> Json | None:
+        return self._objects.get(id, member.applied.inventory.get(id, ""))
+
+    def predict(self, member: Evaluation, id: ObjectId, rendered: RenderedObject) -> Outcome:
+        if rendered.has_unknown_name:
+            return Outcome.of(rendered, id, Action.SKIPPED, "its name depends on a variable whose value is unknown")
+        try:
+            return as_helm_applies(member, rendered, partial(self._predict, member, id))
+        except ClusterError:
+            raise
+        except FluxdiffError as error:
+            failure = Outcome.of(rendered, id, Action.FAILED, "it could not be compared")
+            return replace(failure, said_by_server=error.message)
+
+    def _predict(self, member: Evaluation, id: ObjectId, rendered: RenderedObject) -> Outcome:
+        owner, operation = member.owner, member.rendering and member.rendering.operation
+        release = (
+            DeployedObjects(self._server, owner, operation) if isinstance(owner, HelmRelease) and operation else None
+        )
+        unread = rendered.skip_reason or (release and not release.needs_live(rendered))
+        live = None if unread else self._objects.get(id, version_of(rendered.content))
+        holders = [*self._recorded_by.get(id, ()), *labelled_owners(live or {})]
+        holder = member.id if member.id in holders else next(iter(holders), None)
+        subject = Application(id, rendered, live, owner, self._provenance.earlier(id, [holder or member.id]))
+        if release:
+            record = self._merge.members.get(holder or member.id, member).applied.rendering
+            outcome = release.predict(subject, record.find(id) if record else None, holder)
+        else:
+            outcome = self._server.predict(subject)
+        return replace(outcome, owner=holder, current=live)
+
+    def refusal_to_delete(self, member: Evaluation, id: ObjectId) -> str | None:
+        resource = self._cluster.resource(id.type, member.applied.inventory.get(id)) or self._cluster.resource(id.type)
+        refusal = resource and self._server.dry_runner.refusal_to_delete(resource, id, member.owner)
+        return refusal.message if refusal else None
+
+    def is_suspended(self, member: Evaluation) -> bool:
+        """`flux suspend` sets the field in the cluster, where it stays unless the checkout sets it too."""
+        if "suspend" in member.owner.spec or not (member.before and member.before.is_suspended):
+            return member.owner.is_suspended
+        entries = managed_fields.entries(member.before.manifest)
+        setters = [entry for entry in entries if dig(entry, "fieldsV1", "f:spec", "f:suspend") is not None]
+        return not setters or not all(
+            managed_fields.is_fluxs(entry) or takeover.is_displaced(entry) for entry in setters
+        )
+
+    def is_affected(self, member: Evaluation) -> bool:
+        return True
+
+    def origin(self, outcome: Outcome, member: Evaluation) -> Origin:
+        return origins.origin_of(outcome, member, self._recorded_by.get(outcome.id, ()), self._provenance)
+
+    def problems(self, member: Evaluation) -> list[Problem]:
+        if member.id not in self._server.dry_runner.not_impersonated or not member.owner.service_account:
+            return []
+        account = member.owner.service_account.name
+        return [Problem.warning(f"you may not impersonate its service account {account}, so your own rights were used")]

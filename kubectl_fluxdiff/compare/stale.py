@@ -1,0 +1,65 @@
+"""What becomes of the objects that an owner has applied and no longer renders, or renders no more at all."""
+
+from dataclasses import replace
+
+from kubectl_fluxdiff.compare.claims import Claims
+from kubectl_fluxdiff.compare.moves import Moves
+from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.compare.state import State
+from kubectl_fluxdiff.discover.snapshot import Evaluation
+from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, VOLUME_CLAIM, ObjectId, api_version, labelled_owners
+from kubectl_fluxdiff.report import Action
+
+_TAKES_ALONG = {
+    NAMESPACE: "deleting it deletes everything in it, whoever manages that",
+    CRD: "deleting it deletes every resource of its kind, in all namespaces",
+    VOLUME_CLAIM: "deleting it deletes the volume's data, unless the reclaim policy is Retain",
+}
+_UNKNOWN_NAME = "it may have left the checkout, but an object whose name depends on an unknown variable may be this one"
+
+
+class StaleObjects:
+    def __init__(self, state: State, claims: Claims, moves: Moves) -> None:
+        self._state = state
+        self._claims = claims
+        self._moves = moves
+
+    def of(self, member: Evaluation) -> dict[ObjectId, str]:
+        """Each with its version. One that a selected owner claims is reported there."""
+        if not (member.removed or (member.rendering and not member.failed)):
+            return {}
+        applied = {self._state.identify(id): v for id, v in member.applied.inventory.items() if id not in member.placed}
+        cluster = member.owner.cluster
+        return {
+            id: applied[id] for id in sorted(applied) if self._claims.selected.isdisjoint(self._claims.on(id, cluster))
+        }
+
+    def judge(self, member: Evaluation, id: ObjectId, version: str) -> Outcome | None:
+        outcome = Outcome(id, api_version(id.group, version), Action.DELETED, owner=member.id)
+        try:
+            current = self._state.current(member, id)
+        except ApiError as error:
+            return replace(outcome, action=Action.FAILED, notes=("it left the checkout",), said_by_server=error.message)
+        if current is None:
+            return None
+        outcome = replace(outcome, current=current)
+        if claimants := self._claims.on(id, member.owner.cluster):
+            moved = replace(outcome, action=Action.MOVED, notes=(f"to {self._moves.name(claimants[0])}",))
+            return (
+                self._moves.with_race(moved, member.id, claimants[0]) if member.id in labelled_owners(current) else None
+            )
+        if reason := member.reason_to_keep(current):
+            return replace(outcome, action=Action.SKIPPED, notes=(reason,))
+        if self._claims.may_be_renamed(id, member.owner.cluster):
+            return replace(outcome, action=Action.SKIPPED, notes=(_UNKNOWN_NAME,))
+        if (other := self._claims.possible(id)) and other.id != member.id:
+            note = (
+                f"it left this {member.id.kind}, maybe for {self._moves.name(other.id)}, which could not be rendered: "
+                "until that is mended, Flux will delete it and then not create it again"
+            )
+            return replace(outcome, action=Action.FAILED, notes=(note,))
+        if refusal := self._state.refusal_to_delete(member, id):
+            note = "it left the checkout, but Flux cannot delete it"
+            return replace(outcome, action=Action.FAILED, notes=(note,), said_by_server=refusal)
+        return replace(outcome, warnings=(_TAKES_ALONG[id.type],) if id.type in _TAKES_ALONG else ())

@@ -1,0 +1,51 @@
+"""The state before the merge, with which a snapshot is compared: the cluster, or the base."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.discover.snapshot import Evaluation
+from kubectl_fluxdiff.documents import Json
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.sanitizer.content import Line
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the text of an outcome's old side comes from."""
+
+    renderings: tuple[RenderedObject, ...] = ()
+    proven: frozenset[Line] = frozenset()
+    unproven: frozenset[Line] = frozenset()
+    """A controller wrote them, and they are hidden unless a rendering shows them to be public."""
+    doubt: str = ""
+    """Why there is no proof."""
+
+
+class State(Protocol):
+    name: str
+    concurrency: int
+
+    def identify(self, id: ObjectId) -> ObjectId:
+        """Without the namespace that kustomize puts on cluster-scoped custom resources."""
+
+    def current(self, member: Evaluation, id: ObjectId) -> Json | None:
+        """An object that `member` has applied. Raises ApiError where it cannot be told."""
+
+    def predict(self, member: Evaluation, id: ObjectId, rendered: RenderedObject) -> Outcome:
+        """What applying one object does to it."""
+
+    def refusal_to_delete(self, member: Evaluation, id: ObjectId) -> str | None:
+        """What the server says, if it will not let an owner delete an object."""
+
+    def is_suspended(self, member: Evaluation) -> bool:
+        """Whether it is so after the merge."""
+
+    def is_affected(self, member: Evaluation) -> bool:
+        """Whether to list an owner even if nothing in it changes."""
+
+    def origin(self, outcome: Outcome, member: Evaluation) -> Origin: ...
+
+    def problems(self, member: Evaluation) -> list[Problem]: ...

@@ -1,0 +1,113 @@
+"""The owners as they are before the merge: in the cluster, at the base, or nowhere."""
+
+import contextlib
+from collections.abc import Mapping
+
+from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.concurrency import Once
+from kubectl_fluxdiff.discover.inputs import World, entries_of
+from kubectl_fluxdiff.documents import Json, merge_maps
+from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.model.objects import Kind, ObjectId, labelled_owners, version_of
+from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.render.producer import Applied, Producer
+from kubectl_fluxdiff.sanitizer.text import KnownSecrets
+from kubectl_fluxdiff.sanitizer.twins import copy_hider
+
+
+class Before:
+    """As for a build with no cluster: nothing is there."""
+
+    def owner(self, id: ObjectId) -> Owner | None:
+        return None
+
+    def parent(self, id: ObjectId) -> ObjectId | None:
+        return None
+
+    def applied(self, owner: Owner) -> Applied:
+        return Applied()
+
+    def reason_to_orphan(self, owner: Owner) -> str | None:
+        return owner.reason_to_orphan()
+
+    def is_new(self, id: ObjectId, reader: ObjectId) -> bool:
+        return False
+
+
+class BeforeBase(Before):
+    def applied(self, owner: Owner) -> Applied:
+        return Applied(is_itself=True)
+
+
+class AtBase(Before):
+    def __init__(self, base: World) -> None:
+        self._base = base
+
+    def owner(self, id: ObjectId) -> Owner | None:
+        member = self._base.members.get(id)
+        return member.owner if member else None
+
+    def parent(self, id: ObjectId) -> ObjectId | None:
+        member = self._base.members.get(id)
+        return member.parent if member else None
+
+    def applied(self, owner: Owner) -> Applied:
+        member = self._base.members.get(owner.id)
+        if member is None:
+            return Applied()
+        inventory = {id: version_of(rendered.content) for id, rendered in member.placed.items()}
+        return Applied(inventory, member.rendering, member.recipe)
+
+    def is_new(self, id: ObjectId, reader: ObjectId) -> bool:
+        member = self._base.members.get(reader)
+        return self._base.declarations.get(id) is None and not (member and id in member.reads)
+
+
+class InCluster(Before):
+    def __init__(self, cluster: Cluster, producers: Mapping[Kind, Producer], secrets: KnownSecrets) -> None:
+        self.cluster = cluster
+        self._producers = producers
+        self._secrets = secrets
+        self._owners: Once[Owner | None] = Once()
+        self._applied: Once[Applied] = Once()
+
+    def owner(self, id: ObjectId) -> Owner | None:
+        """None also where it may not be read."""
+        return self._owners.get(id, lambda: self._read(id)) if id.type in self._producers else None
+
+    def parent(self, id: ObjectId) -> ObjectId | None:
+        owners = labelled_owners(self._manifest(id) or {})
+        return next((owner for owner in owners if owner.type in self._producers), None)
+
+    def applied(self, owner: Owner) -> Applied:
+        key = (owner.id, None if self.owner(owner.id) else repr(owner.spec))
+        return self._applied.get(key, lambda: self._producers[owner.id.type].applied(owner, self.cluster))
+
+    def reason_to_orphan(self, owner: Owner) -> str | None:
+        with contextlib.suppress(ApiError):
+            if not owner.reason_to_orphan() and owner.service_account and not self.cluster.get(owner.service_account):
+                return f"its {owner.id.kind}'s service account is gone"
+        return owner.reason_to_orphan()
+
+    def _manifest(self, id: ObjectId) -> Json | None:
+        try:
+            return self.cluster.listed_or_get(id)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return None
+
+    def _read(self, id: ObjectId) -> Owner | None:
+        """The spec may hold the values of its parent's Secrets, whether or not the checkout can render the parent."""
+        if (manifest := self._manifest(id)) is None:
+            return None
+        parent = self.parent(id)
+        applier = self._manifest(parent) if parent else None
+        values: set[str] = set()
+        for source in self._producers[parent.type].owner(applier).secret_sources if parent and applier else ():
+            with contextlib.suppress(ApiError):
+                values |= {value.text or "" for value in (entries_of(self.cluster.get(source)) or {}).values()}
+        self._secrets.learn(values)
+        identity = {key: manifest["metadata"][key] for key in ("name", "namespace")}
+        masked = merge_maps(manifest, copy_hider(values)({"metadata": identity, "spec": manifest.get("spec")}))
+        return self._producers[id.type].owner(manifest, None if masked == manifest else masked)

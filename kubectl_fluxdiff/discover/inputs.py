@@ -1,0 +1,170 @@
+"""What a producer reads: objects as they will be after the merge, declared in the checkout or else live."""
+
+import glob
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+
+from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.discover.declarations import Declarations
+from kubectl_fluxdiff.discover.snapshot import Evaluation
+from kubectl_fluxdiff.documents import Json, dig, mapping_at, same
+from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.model.objects import SECRET, Kind, ObjectId, labelled_owners
+from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown, as_written
+from kubectl_fluxdiff.render.producer import Value
+from kubectl_fluxdiff.sanitizer.placeholders import secret_values
+from kubectl_fluxdiff.sanitizer.text import KnownSecrets
+from kubectl_fluxdiff.sources.resolver import SourceResolver
+
+
+@dataclass
+class Reads:
+    ids: set[ObjectId] = field(default_factory=set)
+    """One with no name stands for all of its kind in its namespace."""
+    absent: set[ObjectId] = field(default_factory=set)
+    """Neither declared nor live. An owner that was not rendered may yet declare them."""
+    holders: set[ObjectId] = field(default_factory=set)
+    """The owners of the live objects that were read, which may be about to change them."""
+
+
+@dataclass(frozen=True)
+class World:
+    """What is known so far. It changes only between two waves of the work list, never while a producer reads it."""
+
+    cluster: Cluster | None
+    secrets: KnownSecrets
+    declarations: Declarations = field(default_factory=Declarations)
+    members: Mapping[ObjectId, Evaluation] = field(default_factory=dict)
+    is_new: Callable[[ObjectId, ObjectId], bool] = lambda id, reader: False
+    """With no cluster: whether the base neither has an object nor lets this reader count on it."""
+
+
+class RecordedInputs:
+    """The `Inputs` of one owner."""
+
+    def __init__(
+        self, world: World, reads: Reads, reader: ObjectId | None = None, sources: SourceResolver | None = None
+    ) -> None:
+        self.cluster = world.cluster
+        self._world = world
+        self._reads = reads
+        self._reader = reader
+        self._sources = sources
+
+    @property
+    def sources(self) -> SourceResolver:
+        assert self._sources is not None
+        return self._sources
+
+    def declared(self, id: ObjectId) -> RenderedObject | None:
+        self._reads.ids.add(id)
+        return self._world.declarations.get(id)
+
+    def live(self, id: ObjectId) -> Json | None:
+        return self._noted(id, self.cluster.get(id)) if self.cluster else None
+
+    def find(self, id: ObjectId) -> Json | None:
+        declared = self.declared(id)
+        if declared and not declared.skip_reason:
+            found: Json = as_written(declared.content)
+            return found
+        return self.live(id)
+
+    def select(self, kind: Kind, namespace: str) -> list[ObjectId]:
+        self._reads.ids.add(kind.id(namespace, ""))
+        resource = self.cluster and self.cluster.resource(kind)
+        live = self.cluster.select(resource, namespace) if self.cluster and resource else {}
+        return sorted(id for id in {*live, *self._world.declarations.of_kind(kind)} if id.namespace == namespace)
+
+    def data(self, id: ObjectId) -> dict[str, Value] | None:
+        entries = self._data(id)
+        self._world.secrets.learn(value.text for value in (entries or {}).values() if value.secret and value.text)
+        return entries
+
+    def is_missing(self, id: ObjectId) -> bool:
+        self._reads.ids.add(id)
+        declarers = self._world.declarations.declarers(id)
+        # An owner that applies itself gets its new spec together with its other objects.
+        if self._reader is None or set(declarers) - {self._reader} or (declarers and self._applies_itself()):
+            return False
+        if self.cluster is None:
+            return bool(declarers) and self._world.is_new(id, self._reader)
+        try:
+            live = self._noted(id, self.cluster.metadata_of(id))
+        except ApiError:
+            return False
+        return live is None or (not declarers and self._is_pruned(id, live))
+
+    def _applies_itself(self) -> bool:
+        return self._reader is not None and self._reader in self._world.declarations.of_owner(self._reader)
+
+    def _data(self, id: ObjectId) -> dict[str, Value] | None:
+        declared = self.declared(id)
+        if declared is None:
+            live = self.live(id)
+            return None if live and self._is_pruned(id, live) else entries_of(live)
+        if declared.skip_reason or declared.refusal:
+            return entries_of(self.live(id))
+        declarer = self._world.members.get(self._world.declarations.declarer(id) or id)
+        if declarer and declarer.owner.reason_to_skip(declared.content, {}) and (live := self.live(id)):
+            return entries_of(live)
+        known = entries_of(declared.content) or {}
+        written = mapping_at(declared.content, "data") | mapping_at(declared.content, "stringData")
+        return {key: self._declared_value(declared, key, value, known.get(key)) for key, value in written.items()}
+
+    def _declared_value(self, declared: RenderedObject, key: str, written: object, known: Value | None) -> Value:
+        if not isinstance(written, Unknown):
+            return Value(known.text if known else str(written or ""), _is_secret_entry(declared, key))
+        try:
+            live = (entries_of(self.live(declared.id)) or {}).get(key)
+        except ApiError:
+            live = None
+        if written.cause is not Cause.VARIABLE:
+            return Value(live.text, True) if live else Value.unknown(written, declared.id)
+        # The live text would undo an edit to the rest of the value.
+        if live and fnmatchcase(live.text or "", "*".join(map(glob.escape, written.literals)) or "*"):
+            return Value(live.text, True)
+        return replace(Value.unknown(written, declared.id), secret=_is_secret_entry(declared, key))
+
+    def _is_pruned(self, id: ObjectId, live: Json) -> bool:
+        holders = filter(None, map(self._world.members.get, labelled_owners(live)))
+        pruned = any(id in holder.applied.inventory and not holder.reason_to_keep(live) for holder in holders)
+        self._reads.absent |= {id} if pruned else set()
+        return pruned
+
+    def _noted(self, id: ObjectId, live: Json | None) -> Json | None:
+        self._reads.holders.update(labelled_owners(live or {}))
+        if live is None:
+            self._reads.absent.add(id)
+        return live
+
+
+class LiveInputs(RecordedInputs):
+    """The objects as the cluster has them now, for rendering an earlier revision."""
+
+    def __init__(self, world: World, twin_of: Callable[[Json], Json], sources: SourceResolver | None = None) -> None:
+        super().__init__(world, Reads(), sources=sources)
+        self._twin_of = twin_of
+
+    def _data(self, id: ObjectId) -> dict[str, Value] | None:
+        live = self.live(id)
+        # A ConfigMap from elsewhere is as public here as it is to the merge, which has nothing to tell otherwise.
+        if live is None or id.type == SECRET or self._world.members.keys().isdisjoint(labelled_owners(live)):
+            return entries_of(live)
+        shown = mapping_at(self._twin_of(live), "data")
+        return {key: Value(value.text, shown.get(key) != value.text) for key, value in (entries_of(live) or {}).items()}
+
+
+def _is_secret_entry(holder: RenderedObject, key: str) -> bool:
+    written = dig(holder.content, "data", key)
+    derived = holder.masked is not None and not same(dig(holder.masked, "data", key), written)
+    return holder.id.type == SECRET or derived
+
+
+def entries_of(manifest: Json | None) -> dict[str, Value] | None:
+    if manifest is None:
+        return None
+    if ObjectId.of(manifest).type == SECRET:
+        return {key: Value(text, True) for key, text in secret_values(manifest).items()}
+    return {key: Value(text, False) for key, text in mapping_at(manifest, "data").items() if isinstance(text, str)}

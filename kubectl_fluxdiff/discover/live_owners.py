@@ -1,0 +1,56 @@
+"""Finding the cluster's owners, as far as the user may."""
+
+import contextlib
+
+from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.model.objects import Kind, ObjectId
+from kubectl_fluxdiff.model.problems import Problem
+
+
+def first_of(cluster: Cluster, candidates: list[ObjectId]) -> ObjectId | None:
+    """A namespace that is closed to the user is passed over, unless it is the last."""
+    for id in candidates:
+        if cluster.get(id) if id == candidates[-1] else _is_readable(cluster, id):
+            return id
+    return None
+
+
+def list_kind(cluster: Cluster, kind: Kind, namespace: str = "") -> list[ObjectId]:
+    resource = cluster.resource(kind)
+    return list(cluster.select(resource, namespace)) if resource else []
+
+
+def readable_ids(
+    cluster: Cluster, kind: Kind, namespaces: tuple[str, ...], required: bool
+) -> tuple[list[ObjectId], list[Problem]]:
+    """All of them or, with a warning, those in `namespaces`. If `required`, being allowed to list none is an error."""
+    try:
+        return list_kind(cluster, kind), []
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        found = {}
+        for namespace in namespaces:
+            with contextlib.suppress(ApiError):
+                found[namespace] = list_kind(cluster, kind, namespace)
+        if required and not found:
+            raise
+    searched = f"only {' and '.join(found)} was searched" if found else "no other was looked at"
+    warning = Problem.warning(f"you may not list {kind.name}s in all namespaces, so {searched}")
+    return [id for some in found.values() for id in some], [warning]
+
+
+def read_with_source(cluster: Cluster, id: ObjectId) -> None:
+    if manifest := cluster.get(id):
+        cluster.get(Kustomization(manifest).source)
+
+
+def _is_readable(cluster: Cluster, id: ObjectId) -> bool:
+    try:
+        return cluster.get(id) is not None
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return False

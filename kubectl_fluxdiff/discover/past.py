@@ -1,0 +1,60 @@
+"""Evaluating each live owner at the revisions that Flux last applied and attempted."""
+
+from dataclasses import replace
+
+from kubectl_fluxdiff.concurrency import Once, parallel_map
+from kubectl_fluxdiff.discover.before import InCluster
+from kubectl_fluxdiff.discover.declarations import Declarations
+from kubectl_fluxdiff.discover.inputs import LiveInputs, World
+from kubectl_fluxdiff.discover.provenance import Provenance
+from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
+from kubectl_fluxdiff.discover.work_list import Setting
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.render.producer import Inputs, Past
+from kubectl_fluxdiff.sanitizer.gate import learn_from
+from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
+
+
+def open_revisions(setting: Setting, owners: list[Owner]) -> None:
+    """Ahead of need, while the builds run."""
+    for commit in {owner.applied_commit for owner in owners}:
+        if commit and setting.checkout.is_git:
+            setting.checkout.files_at(commit, setting.checkout.root)
+
+
+def evaluate_past(setting: Setting, merge: Snapshot, live: InCluster, locations: Locations) -> Provenance:
+    """An owner's turn comes after those that gave it its spec and its values, whose pasts tell which are secret."""
+    world = World(setting.cluster, setting.secrets, Declarations(), merge.members)
+    located = [merge.members[id].owner for id in locations.folders if id in merge.members]
+    resolvers: Once[SourceResolver] = Once()
+    declarers = {id: member.id for member in merge.members.values() for id in member.placed}
+    provenance = Provenance(merge, live, {})
+
+    def inputs_at(commit: str) -> Inputs:
+        def resolver() -> SourceResolver:
+            objects = LiveInputs(world, provenance.twin)
+            return SourceResolver(setting.checkout, objects, locations, commit, located, needs_commit=True)
+
+        return LiveInputs(world, provenance.twin, resolvers.get(commit, resolver))
+
+    def past_of(member: Evaluation) -> Past:
+        owner = provenance.with_twin(member.before) if member.before else member.owner
+        now = (member.recipe, member.rendering) if member.recipe and member.rendering else None
+        past = member.producer.past(owner, member.applied, now, inputs_at)
+        for rendering in past.renderings.values():
+            learn_from(rendering, setting.secrets)
+        return past
+
+    def givers(member: Evaluation) -> set[ObjectId | None]:
+        return {member.parent, *map(declarers.get, member.reads)} - {member.id}
+
+    pending = {
+        id: m for id, m in merge.members.items() if (m.applied.inventory or m.applied.rendering) and not m.skip_reason
+    }
+    while pending:
+        wave = [m for m in pending.values() if pending.keys().isdisjoint(givers(m))] or list(pending.values())
+        pasts = {member.id: past for member, past in zip(wave, parallel_map(past_of, wave), strict=True)}
+        provenance = replace(provenance, pasts={**provenance.pasts, **pasts})
+        pending = {id: member for id, member in pending.items() if id not in pasts}
+    return provenance

@@ -1,0 +1,70 @@
+"""Under `--base`: which owners the change can reach. The others are prepared, but never rendered."""
+
+from functools import cached_property
+
+from kubectl_fluxdiff.discover.snapshot import Evaluation
+from kubectl_fluxdiff.discover.work_list import Setting, WorkList
+from kubectl_fluxdiff.model.objects import ObjectId
+
+
+class Reach:
+    def __init__(self, setting: Setting, commit: str, *, exhaustive: bool) -> None:
+        self._setting = setting
+        self._commit = commit
+        self._exhaustive = exhaustive
+        self._changed: set[ObjectId] = set()
+        self._sought: set[ObjectId] = set()
+        """Objects whose declaration, by whatever owner, would alter what is said of another."""
+        self._needs_remote = False
+
+    def needs_rendering(self, member: Evaluation) -> bool:
+        assert member.recipe is not None
+        if self._exhaustive or member.id in self._changed:
+            return True
+        outline = member.recipe.outline
+        makes_owners = any(map(outline.may_hold_kind, self._setting.producers))
+        return makes_owners or outline.may_hold(self._sought) or (outline.remote and self._needs_remote)
+
+    def widen(self, base: WorkList, head: WorkList) -> None:
+        """Put back on both lists whatever the evaluations so far show to be within reach."""
+        pairs = [(id, base.members.get(id), head.members.get(id)) for id in base.members.keys() | head.members.keys()]
+        self._changed.update(id for id, old, new in pairs if differs(old, new))
+        self._sought |= base.source_reads.ids | head.source_reads.ids
+        for _, old, new in pairs:
+            rendered = [member for member in (old, new) if member and member.rendering]
+            self._sought.update(id for member in rendered for id in member.reads)
+            self._sought |= _ids(old) ^ _ids(new)
+        self._wake(base, head)
+
+    def widen_to_remote(self, base: WorkList, head: WorkList) -> None:
+        """Only a download would reveal an owner that reads some edited manifest, or a CRD that a chart asks for."""
+        members = [*base.members.values(), *head.members.values()]
+        outlines = [member.recipe.outline for member in members if member.recipe]
+        if any(outline.remote for outline in outlines):
+            seeks = any(m.rendering and m.rendering.seeks_crds for m in members if m.id in self._changed)
+            unread = self._edited_manifests.difference(*(outline.paths for outline in outlines))
+            self._needs_remote |= seeks or bool(unread)
+            self._wake(base, head)
+
+    def _wake(self, *sides: WorkList) -> None:
+        for work in sides:
+            work.wake([m.id for m in work.members.values() if m.recipe and not m.rendering and self.needs_rendering(m)])
+
+    @cached_property
+    def _edited_manifests(self) -> set[str]:
+        return {
+            path for path in self._setting.checkout.git.edited_since(self._commit) if path.endswith((".yaml", ".yml"))
+        }
+
+
+def differs(old: Evaluation | None, new: Evaluation | None) -> bool:
+    """Whether an owner is made from other inputs on the two sides."""
+    return _inputs(old) != _inputs(new)
+
+
+def _inputs(member: Evaluation | None) -> object:
+    return member and (member.owner.spec, member.recipe and member.recipe.fingerprint, member.skip_reason)
+
+
+def _ids(member: Evaluation | None) -> set[ObjectId]:
+    return set(member.placed) if member else set()

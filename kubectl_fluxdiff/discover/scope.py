@@ -1,0 +1,180 @@
+"""Which owners must be evaluated to answer a query. It starts with few, and widens where they depend on others."""
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from kubectl_fluxdiff.concurrency import parallel_map, warm_up
+from kubectl_fluxdiff.discover import live_owners
+from kubectl_fluxdiff.discover.before import InCluster
+from kubectl_fluxdiff.discover.cluster_path import cluster_root
+from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
+from kubectl_fluxdiff.discover.query import Members, Query
+from kubectl_fluxdiff.discover.snapshot import Evaluation, ancestors
+from kubectl_fluxdiff.discover.spec_file import read_spec_file
+from kubectl_fluxdiff.discover.work_list import Setting, WorkList
+from kubectl_fluxdiff.errors import ApiError, FluxdiffError
+from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.model.objects import KUSTOMIZATION, ObjectId, labelled_owners, version_of
+from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.render.decryption.failure_policy import not_in_crd
+from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
+
+
+def connect_early(setting: Setting, query: Query) -> None:
+    """Send the first requests now, so that their round trips overlap each other and the rest of start-up."""
+    if cluster := setting.cluster:
+        if query.name and query.kind == KUSTOMIZATION:
+            warm_up(partial(live_owners.read_with_source, cluster, query.candidates[0]))
+        for kind in setting.producers if query.recursive or not query.name else ():
+            warm_up(partial(live_owners.list_kind, cluster, kind))
+
+
+class QueryScope:
+    def __init__(
+        self,
+        setting: Setting,
+        query: Query,
+        local_sources: Mapping[ObjectId, Path],
+        live: InCluster | None = None,
+        commit: str | None = None,
+    ) -> None:
+        """Finds where the evaluation begins."""
+        self.query = query
+        self.fixed: dict[ObjectId, Owner] = {}
+        self.problems: list[Problem] = []
+        self._setting = setting
+        self._live = live
+        self._named = self._find_named()
+        folders = dict.fromkeys([self._named] if self._named else query.candidates, query.path) if query.path else {}
+        self.locations = Locations(local_sources, folders)
+        self._whole = self._named is None or (query.cluster_path is not None and live is None)
+        self.roots = list(self.fixed.values())
+        if live:
+            self.roots += self._all_live(live) if self._whole else self._around_named(live)
+            self._prefetch(live, self.roots)
+        elif self._whole:
+            root, self.locations = cluster_root(setting, query.cluster_path, self.locations, commit)
+            self.roots.insert(0, root)
+
+    def subject(self, members: Members) -> ObjectId | None:
+        return self._named or next((id for id in self.query.candidates if id in members), None)
+
+    def follows(self, parent: Evaluation, child: ObjectId, members: Members) -> bool:
+        if self._whole:
+            return True
+        if self._setting.producers[child.type].reported_with_parent and self.query.covers(parent, members, self._named):
+            return True
+        return self.query.recursive and self._named in (parent.id, *(a.id for a in ancestors(parent, members)))
+
+    def expected(self) -> list[Owner]:
+        """The live owners that will be selected, as far as can be told before rendering."""
+        if self._live is None or (self._named is None and self.query.name):
+            return []
+        live = self._live
+        owners = list(filter(None, (live.owner(root.id) for root in self.roots)))
+        owners = [owner for owner in owners if self._named is None or self._is_below_named(live, owner.id)]
+        objects = RecordedInputs(World(live.cluster, self._setting.secrets), Reads())
+        located = [owner for owner in owners if owner.id in self.locations.folders]
+        sources = SourceResolver(self._setting.checkout, objects, self.locations, None, located)
+        return owners if len(owners) == 1 else [owner for owner in owners if _is_local(owner, sources)]
+
+    def more_roots(self, work: WorkList) -> list[Owner]:
+        """The live owners that the evaluated ones turn out to depend on."""
+        if self._whole or self._live is None:
+            return []
+        reads = [work.source_reads, *work.reads.values()]
+        selected = self.query.select(work.members, self._named)
+        holders = {holder for read in reads for holder in read.holders}
+        holders |= self._present_holders(self._live, selected) if self._setting.for_diff else set()
+        if found := [owner for owner in self._with_ancestors(self._live, holders) if owner.id not in work.members]:
+            return found
+        # What is missing may be new in any other owner, and what leaves one may be moving to any other.
+        missing = any(work.world.declarations.get(id) is None for read in reads for id in read.absent)
+        leaving = any(m.removed or (self._setting.for_diff and _drops_something(m)) for m in selected)
+        self._whole = missing or leaving
+        if not self._whole:
+            return []
+        work.wake_children()
+        self._prefetch(self._live, everyone := self._all_live(self._live))
+        return everyone
+
+    def _find_named(self) -> ObjectId | None:
+        query, cluster = self.query, self._setting.cluster
+        if not (query.name and query.kustomization_file):
+            return live_owners.first_of(cluster, query.candidates) if cluster else None
+        kustomization = read_spec_file(query.kustomization_file, query.candidates)
+        id = kustomization.id
+        self.fixed[id] = kustomization
+        self.problems += [replace(problem, kustomization=id.key) for problem in not_in_crd(kustomization.manifest)]
+        if cluster and not query.ignore_not_found and cluster.get(id) is None:
+            raise FluxdiffError(f"the cluster has no Kustomization {id.key}; if it is new, pass --ignore-not-found")
+        return id
+
+    def _around_named(self, live: InCluster) -> list[Owner]:
+        assert self._named is not None
+        others = self._all_live(live) if self.query.recursive else []
+        return self._with_ancestors(live, [self._named]) + [o for o in others if self._is_below_named(live, o.id)]
+
+    def _is_below_named(self, live: InCluster, id: ObjectId) -> bool:
+        return id == self._named or (self.query.recursive and self._named in _chain(live, id))
+
+    def _with_ancestors(self, live: InCluster, ids: Iterable[ObjectId]) -> list[Owner]:
+        chains = dict.fromkeys(link for id in sorted(ids) for link in _chain(live, id))
+        return list(filter(None, map(live.owner, chains)))
+
+    def _all_live(self, live: InCluster) -> list[Owner]:
+        """One that is reported with its parent is reached through that, unless the query is about its kind."""
+        ids = []
+        for kind, producer in self._setting.producers.items():
+            if not producer.reported_with_parent or kind == self.query.kind:
+                required = self._named is None and kind == self.query.kind
+                found, problems = live_owners.readable_ids(live.cluster, kind, self.query.namespaces, required)
+                ids += found
+                self.problems += problems
+        return list(filter(None, map(live.owner, ids)))
+
+    def _prefetch(self, live: InCluster, owners: list[Owner]) -> None:
+        """Each source and each set of variables would otherwise wait its turn for a round trip."""
+        needed = {id for owner in owners for id in owner.dependencies}
+        warm_up(lambda: parallel_map(live.cluster.get, sorted(needed), live.cluster.concurrency))
+
+    def _present_holders(self, live: InCluster, selected: list[Evaluation]) -> set[ObjectId]:
+        """An object that joins the selected may be moving from another owner."""
+        joining = [
+            (id, version_of(rendered.content))
+            for member in selected
+            if member.is_complete
+            for id, rendered in member.placed.items()
+            if member.applied.inventory.keys().isdisjoint((id, id._replace(namespace="")))
+        ]
+
+        def holders(subject: tuple[ObjectId, str]) -> list[ObjectId]:
+            with contextlib.suppress(ApiError):
+                return labelled_owners(live.cluster.get(*subject) or {})
+            return []
+
+        return {holder for found in parallel_map(holders, joining, live.cluster.concurrency) for holder in found}
+
+
+def _is_local(owner: Owner, sources: SourceResolver) -> bool:
+    with contextlib.suppress(FluxdiffError):
+        return isinstance(owner, Kustomization) and not owner.cluster and bool(sources.target(owner))
+    return False
+
+
+def _chain(live: InCluster, id: ObjectId) -> list[ObjectId]:
+    """An owner and its ancestors, by their labels in the cluster."""
+    chain = [id]
+    while (parent := live.parent(chain[-1])) and parent not in chain:
+        chain.append(parent)
+    return chain
+
+
+def _drops_something(member: Evaluation) -> bool:
+    """kustomize puts a namespace on cluster-scoped custom resources, which the inventory lists without one."""
+    rendered = {*member.placed, *(id._replace(namespace="") for id in member.placed)}
+    return member.is_complete and not member.applied.inventory.keys() <= rendered

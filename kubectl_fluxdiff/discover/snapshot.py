@@ -1,0 +1,116 @@
+"""The frozen result of an evaluation: who makes what, and whether each rendering is complete."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from kubectl_fluxdiff.documents import Json
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.rendering import Part, RenderedObject, Rendering, as_written
+from kubectl_fluxdiff.render.producer import Applied, Producer, Recipe
+
+_UNTRACKED = {
+    Part.HOOK: "it is a hook that no longer runs",
+    Part.CRD: "it stays: Helm deletes nothing that came from crds/",
+    Part.NAMESPACE: "it stays: Helm does not delete the namespace that it created",
+}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """One owner of a run, with all that was learned about it."""
+
+    producer: Producer
+    owner: Owner
+    """With the spec that it will have after the merge."""
+    before: Owner | None = None
+    """As the cluster or the base has it."""
+    applied: Applied = field(default_factory=Applied)
+    parent: ObjectId | None = None
+    recipe: Recipe | None = None
+    rendering: Rendering | None = None
+    """None if it is skipped, removed, or of no concern to this run."""
+    skip_reason: str | None = None
+    removed: bool = False
+    """Flux will delete it."""
+    orphans: str | None = None
+    """Why its deletion leaves its objects behind."""
+    left_behind: bool = False
+    """It leaves the checkout without being deleted, and there is no cluster to tell more."""
+    reads: frozenset[ObjectId] = frozenset()
+
+    @property
+    def id(self) -> ObjectId:
+        return self.owner.id
+
+    @property
+    def objects(self) -> tuple[RenderedObject, ...]:
+        return self.rendering.objects if self.rendering and not self.removed else ()
+
+    @cached_property
+    def placed(self) -> dict[ObjectId, RenderedObject]:
+        """Its objects, each under the namespace that it will be sent to."""
+        return {self.owner.place(rendered.id): rendered for rendered in self.objects}
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        """Those of its rendering. An owner that is reported with its parent is named in them."""
+        found = self.rendering.problems if self.rendering else ()
+        if not self.producer.reported_with_parent:
+            return found
+        if self.skip_reason:
+            return (Problem.warning(f"{self.id} was not rendered: {self.skip_reason}"),)
+        return tuple(
+            replace(p, message=f"{self.id} could not be rendered: {p.message}") if p.is_error else p for p in found
+        )
+
+    @property
+    def shown_path(self) -> str:
+        return (self.recipe and self.recipe.shown_path) or self.owner.shown_path
+
+    @property
+    def is_complete(self) -> bool:
+        return self.rendering is not None and self.rendering.gap is None
+
+    @property
+    def failed(self) -> bool:
+        return self.rendering is not None and self.rendering.failed and not self.removed
+
+    def reason_to_keep(self, stale: Json) -> str | None:
+        """Why an object that it applied, and no longer renders, stays. Whatever is deleted is decided here."""
+        recorded = self.applied.rendering and self.applied.rendering.find(ObjectId.of(stale))
+        if recorded and recorded.part in _UNTRACKED:
+            return _UNTRACKED[recorded.part]
+        if self.removed:
+            # Helm uninstalls by its record, and not by what the objects say now.
+            judged = as_written(recorded.content) if recorded else stale
+            reason = self.orphans or (self.before or self.owner).reason_to_spare(judged)
+            return reason and f"it stays: {reason}"
+        if not self.is_complete:
+            return f"it may have left the checkout, but {self.rendering.gap if self.rendering else 'was not rendered'}"
+        reason = self.owner.reason_to_keep(stale)
+        return reason and f"it left the checkout, but stays: {reason}"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    members: Mapping[ObjectId, Evaluation]
+    declared: Mapping[ObjectId, RenderedObject]
+    """What the owners render for their own cluster."""
+    selected: tuple[Evaluation, ...] = ()
+    """Those that the user asked about, each parent before its children."""
+    problems: tuple[Problem, ...] = ()
+    """About the run, and about owners that are not selected."""
+
+    def ancestors(self, member: Evaluation) -> Iterator[Evaluation]:
+        return ancestors(member, self.members)
+
+
+def ancestors(member: Evaluation, members: Mapping[ObjectId, Evaluation]) -> Iterator[Evaluation]:
+    seen = {member.id}
+    while member.parent and member.parent in members and member.parent not in seen:
+        member = members[member.parent]
+        seen.add(member.id)
+        yield member

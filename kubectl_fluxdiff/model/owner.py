@@ -1,0 +1,151 @@
+"""A Flux object that applies other objects and prunes them, such as a Kustomization or a HelmRelease."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from kubectl_fluxdiff.documents import FieldPath, Json, dig, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.model.objects import SECRET, SERVICE_ACCOUNT, ObjectId, labelled_owner
+
+_COMMIT = re.compile(r"(?:sha1:|/|^)([0-9a-f]{40})$")
+
+
+@dataclass(frozen=True)
+class Owner:
+    """Each kind states its controller's rules by overriding these methods."""
+
+    manifest: Json
+    masked: Json | None = None
+    """The manifest with its secret-derived values hidden, where its parent gave it any."""
+
+    field_manager: ClassVar[str] = ""
+    normalises: ClassVar[bool] = True
+    """Its controller passes built-in kinds through their Go types."""
+    protection: ClassVar[str] = ""
+    """The annotation that keeps an object from being pruned."""
+    deletes_from_others: ClassVar[bool] = False
+    """It deletes an object that has left it even if another owner has taken that over."""
+    value_fields: ClassVar[tuple[FieldPath, ...]] = ()
+    """The parts of its spec whose text ends up in its objects."""
+
+    @cached_property
+    def id(self) -> ObjectId:
+        return ObjectId.of(self.manifest)
+
+    @property
+    def shown_id(self) -> ObjectId:
+        return ObjectId.of(self.masked) if self.masked else self.id
+
+    @cached_property
+    def spec(self) -> Json:
+        return mapping_at(self.manifest, "spec")
+
+    @property
+    def shown_path(self) -> str:
+        return ""
+
+    @property
+    def cluster(self) -> Hashable:
+        """What tells apart the clusters that `spec.kubeConfig` sends objects to. None is the owner's own."""
+        remote = self.spec.get("kubeConfig")
+        return (self.id.namespace, str(remote)) if remote else None
+
+    def place(self, id: ObjectId) -> ObjectId:
+        """Where its controller sends an object that it renders."""
+        return id
+
+    @property
+    def service_account(self) -> ObjectId | None:
+        name = text_at(self.spec, "serviceAccountName")
+        return SERVICE_ACCOUNT.id(self.id.namespace, name) if name else None
+
+    @property
+    def is_suspended(self) -> bool:
+        return self.spec.get("suspend") is True
+
+    @property
+    def value_sources(self) -> list[ObjectId]:
+        """The ConfigMaps and Secrets whose values it may put in any field of its objects."""
+        return []
+
+    @property
+    def secret_sources(self) -> list[ObjectId]:
+        return [id for id in self.value_sources if id.type == SECRET]
+
+    @property
+    def dependencies(self) -> list[ObjectId]:
+        """The objects that it is rendered from."""
+        return self.value_sources
+
+    @property
+    def decrypts(self) -> bool:
+        return False
+
+    @cached_property
+    def inventory(self) -> dict[ObjectId, str]:
+        return inventory_of(self.manifest)
+
+    @property
+    def applied_revision(self) -> str:
+        return text_at(self.manifest, "status", "lastAppliedRevision")
+
+    @property
+    def attempted_revision(self) -> str:
+        """It is ahead of the applied one while a reconciliation fails, and may have been applied all the same."""
+        return text_at(self.manifest, "status", "lastAttemptedRevision") or self.applied_revision
+
+    @property
+    def applied_commit(self) -> str | None:
+        origin = text_at(self.manifest, "status", "lastAppliedOriginRevision")
+        return commit_of(self.applied_revision) or commit_of(origin)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether all of its objects were last written from its present spec and its applied revision."""
+        generation = dig(self.manifest, "metadata", "generation")
+        observed = mapping_at(self.manifest, "status").get("observedGeneration", generation)
+        return observed == generation and self.attempted_revision == self.applied_revision
+
+    def reason_to_skip(self, desired: Json, current: Json | None) -> str | None:
+        """Why its controller neither creates nor updates an object."""
+        return None
+
+    @property
+    def ignore_rules(self) -> list[Json]:
+        """For the fields that its controller's apply leaves as they are."""
+        return []
+
+    def forces(self, desired: Json, current: Json) -> bool:
+        """Whether its controller deletes an object that it cannot update."""
+        return False
+
+    def cleans_up(self, desired: Json, current: Json) -> bool:
+        """Whether its controller takes over the fields that kubectl set."""
+        return False
+
+    def reason_to_keep(self, stale: Json) -> str | None:
+        """Why an object that it no longer renders stays in the cluster."""
+        return self.reason_to_spare(stale)
+
+    def reason_to_orphan(self) -> str | None:
+        """Why deleting this owner leaves its objects behind."""
+        return f"its {self.id.kind} is suspended" if self.is_suspended else None
+
+    def reason_to_spare(self, stale: Json) -> str | None:
+        """The exemptions of one object, which hold for pruning and for deletion alike."""
+        if labelled_owner(stale, self.id.type) != self.id:
+            return f"its owner labels no longer name this {self.id.kind}"
+        return None
+
+
+def inventory_of(owner: Json) -> dict[ObjectId, str]:
+    """The objects that `owner` last applied, each with its version."""
+    entries = mappings_at(owner, "status", "inventory", "entries")
+    return {id: text_at(entry, "v") for entry in entries if (id := ObjectId.from_inventory(text_at(entry, "id")))}
+
+
+def commit_of(revision: str) -> str | None:
+    match = _COMMIT.search(revision)
+    return match[1] if match else None

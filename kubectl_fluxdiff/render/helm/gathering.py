@@ -1,0 +1,128 @@
+"""Where a HelmRelease's chart and values come from."""
+
+import contextlib
+from dataclasses import replace
+
+from kubectl_fluxdiff.adapters.helm import RemoteChart
+from kubectl_fluxdiff.documents import Json, dig, list_at, mapping_at, text_at
+from kubectl_fluxdiff.errors import ApiError, FluxdiffError
+from kubectl_fluxdiff.model.helm_release import HelmRelease
+from kubectl_fluxdiff.model.objects import CONFIG_MAP, HELM_CHART, ObjectId, source_id
+from kubectl_fluxdiff.model.rendering import Unknown
+from kubectl_fluxdiff.paths import clamp
+from kubectl_fluxdiff.render.helm.charts import Chart, LocalChart, in_repository
+from kubectl_fluxdiff.render.helm.helm_chart import comparable, template_spec
+from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs
+from kubectl_fluxdiff.render.helm.oci import OciArtifact
+from kubectl_fluxdiff.render.helm.values import ValuesEntry, compose, partly_known, values_key
+from kubectl_fluxdiff.render.producer import Inputs
+from kubectl_fluxdiff.sources.trees import Entry
+
+_CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
+
+
+def release_inputs(release: HelmRelease, inputs: Inputs) -> ReleaseInputs:
+    entries, unread = _values_entries(release, inputs)
+    return ReleaseInputs(release, _chart(release, inputs), compose(release, entries), unread)
+
+
+def public_values(live: HelmRelease, inputs: Inputs) -> Json:
+    """The values of a live release, as far as its spec and its ConfigMaps give them."""
+    entries = []
+    for id, reference in live.values_from:
+        with contextlib.suppress(ApiError):
+            value = (inputs.data(id) or {}).get(values_key(reference)) if id.type == CONFIG_MAP else None
+            entries += [ValuesEntry(reference, value.text, value.secret)] if value and value.text else []
+    try:
+        return compose(live, entries)
+    except FluxdiffError:
+        return {}
+
+
+def _chart(release: HelmRelease, inputs: Inputs) -> Chart:
+    source = release.chart_source
+    if not source.name:
+        raise FluxdiffError("it names no chart: set spec.chart or spec.chartRef")
+    if source.type == HELM_CHART:
+        spec = _spec(source, inputs)
+        chart = _chart_in(spec, source_id(mapping_at(spec, "sourceRef"), source.namespace), inputs)
+        return _with_generation(chart, source, inputs)
+    if "chartRef" not in release.spec:
+        chart = _chart_in(template_spec(release), source, inputs)
+        helm_chart = HELM_CHART.id(source.namespace, f"{release.id.namespace}-{release.id.name}")
+        return _with_generation(chart, helm_chart, inputs) if chart.values_files else chart
+    if source.kind == "OCIRepository":
+        return Chart(_oci_artifact(_spec(source, inputs)))
+    tree = inputs.sources.tree(source)
+    folders = [name for name, entry in tree.entries("").items() if entry is Entry.FOLDER]
+    return Chart(LocalChart(tree, folders[0] if len(folders) == 1 and not tree.kind("Chart.yaml") else ""))
+
+
+def _chart_in(spec: Json, source: ObjectId, inputs: Inputs) -> Chart:
+    name = text_at(spec, "chart")
+    origin: LocalChart | RemoteChart
+    if source.kind == "HelmRepository":
+        repository = _spec(source, inputs)
+        version = str(spec.get("version") or "*")
+        origin = in_repository(text_at(repository, "url"), name, version, plain_http=bool(repository.get("insecure")))
+    else:
+        origin = LocalChart(inputs.sources.tree(source), clamp(name))
+    return Chart(
+        origin,
+        tuple(map(str, list_at(spec, "valuesFiles"))),
+        ignore_missing_values_files=bool(spec.get("ignoreMissingValuesFiles")),
+        follows_revision=spec.get("reconcileStrategy") == "Revision",
+        helm_chart_spec=comparable(spec),
+    )
+
+
+def _with_generation(chart: Chart, id: ObjectId, inputs: Inputs) -> Chart:
+    if (live := inputs.live(id)) is None:
+        return chart
+    rebuilt = comparable(mapping_at(live, "spec")) != chart.helm_chart_spec
+    return replace(chart, generation=live["metadata"]["generation"] + rebuilt, rebuilt=rebuilt)
+
+
+def _oci_artifact(spec: Json) -> OciArtifact:
+    digest, semver, semver_filter, tag = (
+        str(dig(spec, "ref", key) or "") for key in ("digest", "semver", "semverFilter", "tag")
+    )
+    return OciArtifact(
+        text_at(spec, "url"),
+        digest,
+        semver,
+        semver_filter,
+        tag,
+        plain_http=bool(spec.get("insecure")),
+        underscore_is_plus=text_at(spec, "layerSelector", "mediaType") == _CHART_LAYER,
+    )
+
+
+def _spec(id: ObjectId, inputs: Inputs) -> Json:
+    if (manifest := inputs.find(id)) is None:
+        raise FluxdiffError(f"its chart's source, {id}, was not found")
+    return mapping_at(manifest, "spec")
+
+
+def _values_entries(release: HelmRelease, inputs: Inputs) -> tuple[list[ValuesEntry], dict[str, Unknown | None]]:
+    entries = []
+    unread: dict[str, Unknown | None] = {}
+    for id, reference in release.values_from:
+        key = values_key(reference)
+        try:
+            data = inputs.data(id)
+        except ApiError as error:
+            raise FluxdiffError(f"cannot read its values in {id}: {error.message}") from None
+        value = (data or {}).get(key)
+        if data is None and inputs.cluster is None:
+            unread[f"{id} is not in the checkout"] = None
+        elif value is None:
+            if not reference.get("optional"):
+                raise FluxdiffError(f"valuesFrom needs the key {key} of {id}, which will not exist")
+        elif value.text is not None:
+            entries.append(ValuesEntry(reference, value.text, value.secret))
+        elif value.written and (reference.get("targetPath") or partly_known(value.written) is not None):
+            entries.append(ValuesEntry(reference, value.written, value.secret))
+        else:
+            unread[value.why_unknown] = value.written
+    return entries, unread

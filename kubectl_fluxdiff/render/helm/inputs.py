@@ -1,0 +1,18 @@
+"""All that one release is rendered from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from kubectl_fluxdiff.documents import Json
+from kubectl_fluxdiff.model.helm_release import HelmRelease
+from kubectl_fluxdiff.model.rendering import Unknown
+from kubectl_fluxdiff.render.helm.charts import Chart
+
+
+@dataclass(frozen=True)
+class ReleaseInputs:
+    release: HelmRelease
+    chart: Chart
+    values: Json
+    unread: Mapping[str, Unknown | None] = field(default_factory=dict)
+    """Why values are missing altogether, each reason with what the checkout has in their place."""

@@ -1,0 +1,48 @@
+"""Rendering a release once, although each CRD that the run comes upon makes a new recipe of it."""
+
+import re
+from collections.abc import Set
+from dataclasses import replace
+
+from kubectl_fluxdiff.documents import to_bytes
+from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.rendering import Rendering
+from kubectl_fluxdiff.render.helm.decision import Decision
+from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs
+from kubectl_fluxdiff.render.helm.release import ReleaseError, ReleaseRenderer
+
+_ASKED_GROUP = re.compile(rb'APIVersions\.Has\s+"([a-z0-9-]+(?:\.[a-z0-9-]+)+)/')
+# No chart installs these groups: they come with Kubernetes or with the platform.
+_PLATFORM_GROUP = re.compile(rb"(?!gateway\.|snapshot\.|autoscaling\.)[a-z.]+\.k8s\.io|.*\.(?:openshift|gke)\.io")
+
+
+class RememberingRenderer:
+    def __init__(self, renderer: ReleaseRenderer) -> None:
+        self.files = renderer.files
+        self.identify = renderer.identify
+        self._renderer = renderer
+        self._done: dict[ObjectId, list[tuple[object, Rendering]]] = {}
+
+    def render(self, inputs: ReleaseInputs, decision: Decision, apis: Set[str]) -> Rendering:
+        """Of `apis`, only those count whose group the chart or its values spell."""
+        text = b"\n".join([*self.files(inputs.chart).values(), to_bytes(repr(inputs.values))])
+        groups = {group for group in {api.partition("/")[0] for api in apis} if to_bytes(group) in text}
+        relevant = sorted(api for api in apis if api.partition("/")[0] in groups)
+        key = (inputs, decision, relevant)
+        done = self._done.setdefault(inputs.release.id, [])
+        if (rendering := next((found for other, found in done if other == key), None)) is None:
+            asked = {group for group in _ASKED_GROUP.findall(text) if not _PLATFORM_GROUP.fullmatch(group)}
+            rendering = self._attempt(inputs, decision, relevant)
+            done.append((key, rendering := replace(rendering, seeks_crds=not asked <= set(map(to_bytes, groups)))))
+        return rendering
+
+    def _attempt(self, inputs: ReleaseInputs, decision: Decision, apis: list[str]) -> Rendering:
+        try:
+            return self._renderer.render(inputs, decision, api_versions=apis)
+        except ClusterError:
+            raise
+        except FluxdiffError as error:
+            secrets = error.secret_inputs if isinstance(error, ReleaseError) else frozenset()
+            return replace(Rendering.failure(Problem.of(error)), secret_inputs=secrets)

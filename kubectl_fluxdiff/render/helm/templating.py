@@ -1,0 +1,106 @@
+"""Running `helm template` for one release, as often as it takes, with one thing different each time."""
+
+import contextlib
+import re
+from dataclasses import dataclass, replace
+
+from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.adapters.helm import Capabilities, Helm, HelmError, Occasion
+from kubectl_fluxdiff.adapters.kustomize import Kustomize
+from kubectl_fluxdiff.adapters.lookup_server import lookup_server
+from kubectl_fluxdiff.documents import Json, leaves, to_bytes, to_text
+from kubectl_fluxdiff.errors import ClusterError, FluxdiffError, ProgramError
+from kubectl_fluxdiff.model.helm_release import HelmRelease
+from kubectl_fluxdiff.render.helm import preamble, volatile
+from kubectl_fluxdiff.render.helm.capabilities import with_group_versions
+from kubectl_fluxdiff.render.helm.charts import with_version
+from kubectl_fluxdiff.render.helm.crds import CrdFiles
+from kubectl_fluxdiff.render.helm.decision import Decision
+from kubectl_fluxdiff.render.helm.lookups import LookedUpSecrets, twin_of
+from kubectl_fluxdiff.render.helm.manifest import release_objects
+from kubectl_fluxdiff.render.helm.subchart_archives import packed
+from kubectl_fluxdiff.render.helm.values import integer_paths, resolved
+
+_UNSERVED_KIND = re.compile(r'no matches for kind "([^"]+)" in version "([^"]+)"')
+
+Attempt = list[Json] | FluxdiffError
+
+
+@dataclass(frozen=True)
+class Tools:
+    helm: Helm
+    kustomize: Kustomize
+    capabilities: Capabilities
+    cluster: Cluster | None
+
+
+class Templating:
+    def __init__(
+        self, tools: Tools, release: HelmRelease, files: dict[str, bytes], values: Json, decision: Decision
+    ) -> None:
+        self._tools = tools
+        self._release = release
+        self._values = values
+        self._revision = decision.revision
+        self._applies_crds = release.crd_policy(upgrade=decision.upgrades) != "Skip"
+        if release.options(upgrade=decision.upgrades).get("disableSchemaValidation"):
+            files = {p: c for p, c in files.items() if not re.fullmatch(r"(charts/[^/]+/)*values\.schema\.json", p)}
+        self._files = files
+        self._crd_files = CrdFiles(files)
+        self._enabled_crds: frozenset[str] | None = None
+        self._unserved: set[str] = set()
+        self.secrets = LookedUpSecrets()
+        texts = [*files.values(), *(to_bytes(leaf) for _, leaf in leaves(resolved(values)) if isinstance(leaf, str))]
+        self.is_volatile = volatile.is_volatile(texts)
+        # Many charts refuse an upgrade if `lookup` does not find their password, and with no cluster it finds nothing.
+        self._may_upgrade = tools.cluster is not None or not volatile.calls_lookup(texts)
+
+    def first(self) -> Attempt:
+        """The real render. It also settles the APIs that every later one sees."""
+        assumed = self._added_apis()
+        result = self.again()
+        if isinstance(result, HelmError):
+            # Flux tries again until whatever defines these kinds is installed. The comparison judges if it will be.
+            self._unserved = {f"{version}/{kind}" for kind, version in _UNSERVED_KIND.findall(result.message)}
+        return result if self._added_apis() == assumed else self.again()
+
+    def again(self, *, hide: bool = False, vary: bool = False, later: bool = False, version: str = "") -> Attempt:
+        """`hide` swaps the secrets, `vary` the unknown values, and `later` the clock. `version` is the chart's."""
+        values = resolved(self._values, hide=hide, vary=vary)
+        files = volatile.pinned(with_version(self._files, version) if version else self._files, later=later)
+        is_upgrade = self._revision > 1 and self._may_upgrade
+        files[preamble.PATH] = preamble.preamble(self._revision, is_upgrade, integer_paths(self._values))
+        try:
+            output = self._run(packed(files), volatile.values_ahead(values) if later else values, hide, later)
+            if self._enabled_crds is None:
+                self._enabled_crds = preamble.enabled_crd_files(output)
+            return release_objects(output, self._release, self._tools.kustomize)
+        except (ProgramError, ClusterError):
+            raise
+        except FluxdiffError as error:
+            return error
+
+    def crds(self) -> list[Json]:
+        return self._crd_files.objects(self._enabled_crds or frozenset(), strict=self._applies_crds)
+
+    def _added_apis(self) -> set[str]:
+        """Flux applies a chart's CRDs before it renders, so the templates see them. At first, all count as enabled."""
+        own = self._crd_files.api_versions(self._enabled_crds) if self._applies_crds else set()
+        return with_group_versions(own | self._unserved) - set(self._tools.capabilities.api_versions)
+
+    def _run(self, files: dict[str, bytes], values: Json, hide: bool, later: bool) -> str:
+        tools, release = self._tools, self._release
+        apis = tuple(sorted({*tools.capabilities.api_versions, *self._added_apis()}))
+        # For an install, helm would also read every object of the release. The preamble sets what the chart sees.
+        occasion = Occasion(
+            release.release_name,
+            release.release_namespace,
+            replace(tools.capabilities, api_versions=apis),
+            upgrade=True,
+            hooks=True,
+        )
+        on_secret = twin_of if hide else self.secrets.record
+        with lookup_server(tools.cluster, apis, on_secret) if tools.cluster else contextlib.nullcontext("") as server:
+            output = tools.helm.template(files, yamlio.dump(values), replace(occasion, server=server), later=later)
+        return to_text(volatile.restored(output) if later else output)

@@ -1,0 +1,69 @@
+"""A chart's name and version as helm-controller sees them: Flux appends a digest, a commit or a generation."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from kubectl_fluxdiff.adapters.helm import Helm, RemoteChart
+from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.render.helm.charts import Chart, LocalChart, chart_files, name_and_version, own_files
+from kubectl_fluxdiff.render.helm.oci import OciArtifact, resolve
+
+UNKNOWN_COMMIT = "x" * 12
+"""Stands in a version for the commit that the merge will have."""
+
+_SEMVER = re.compile(r"v?(\d+)(?:\.(\d+))?(?:\.(\d+))?(-[0-9A-Za-z.-]+)?(?:\+[0-9A-Za-z.-]+)?")
+
+
+@dataclass(frozen=True)
+class ChartId:
+    name: str
+    version: str
+    files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """A local chart's own files, which can change while its version stays."""
+
+
+def identify(chart: Chart, helm: Helm, deployed: DeployedRelease | None = None) -> ChartId:
+    """Downloads no chart of a fixed version, and no artifact whose digest the `deployed` release has."""
+    origin = chart.origin
+    if isinstance(origin, RemoteChart) and origin.version and origin.is_fixed:
+        return ChartId(origin.name or origin.url.rpartition("/")[2], flux_version(chart, origin.version, helm))
+    if isinstance(origin, OciArtifact) and deployed:
+        digest = resolve(origin, helm).digest
+        if deployed.chart_version.partition("+")[2] == _short(digest):
+            return ChartId(deployed.chart_name, deployed.chart_version)
+    files = own_files(chart)
+    name, version = name_and_version(files or chart_files(chart, helm))
+    return ChartId(name, flux_version(chart, version, helm), files)
+
+
+def flux_version(chart: Chart, version: str, helm: Helm) -> str:
+    """What `.Chart.Version` is for a chart whose Chart.yaml says `version`."""
+    origin = chart.origin
+    suffixes = [str(chart.generation)] if chart.values_files else []
+    if isinstance(origin, LocalChart) and chart.follows_revision:
+        suffixes.insert(0, _short(chart.commit) if chart.commit else UNKNOWN_COMMIT)
+    elif isinstance(origin, OciArtifact):
+        tag, digest, _ = resolve(origin, helm)
+        if _plain(tag.replace("_", "+")) not in (None, _plain(version)):
+            raise FluxdiffError(f"Flux refuses the tag {tag}, since the chart in it has the version {version}")
+        suffixes = [_short(digest)]
+    plain = _plain(version)
+    return f"{plain}+{'.'.join(suffixes)}" if plain and suffixes else version
+
+
+def with_commit_of(version: str, earlier: str) -> str:
+    """`earlier` if it differs from `version` in the commit alone, and else `version`."""
+    pattern = re.escape(version).replace(UNKNOWN_COMMIT, "[0-9a-fx]{12}")
+    return earlier if re.fullmatch(pattern, earlier) else version
+
+
+def _plain(version: str) -> str | None:
+    """As Go's semver library prints a version: three numbers and no `v`. Build metadata is dropped."""
+    match = _SEMVER.fullmatch(version)
+    return match and ".".join(number or "0" for number in match.groups()[:3]) + (match[4] or "")
+
+
+def _short(digest: str) -> str:
+    return digest.rpartition(":")[2][:12]

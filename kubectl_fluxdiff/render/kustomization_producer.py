@@ -1,0 +1,163 @@
+"""Kustomizations, as the engine sees them."""
+
+import contextlib
+import json
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from kubectl_fluxdiff.documents import to_bytes
+from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
+from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.model.objects import KUSTOMIZATION
+from kubectl_fluxdiff.model.owner import Owner, commit_of
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.rendering import Rendering
+from kubectl_fluxdiff.render import earlier_builds
+from kubectl_fluxdiff.render.hashed_names import adopt_names
+from kubectl_fluxdiff.render.outline import Outline
+from kubectl_fluxdiff.render.plan import Plan
+from kubectl_fluxdiff.render.post_build import inherited_secrets
+from kubectl_fluxdiff.render.producer import Applied, Inputs, Past, Producer, Recipe
+from kubectl_fluxdiff.render.renderer import Renderer
+from kubectl_fluxdiff.render.spec_check import check_spec
+from kubectl_fluxdiff.render.substitute import Variables
+from kubectl_fluxdiff.render.variables import variables_of
+from kubectl_fluxdiff.sources.resolver import NotLocalError, Target
+from kubectl_fluxdiff.sources.trees import Entry
+
+_LACKS_REVISION = "git lacks the applied revision to tell which were encrypted"
+
+
+@dataclass(frozen=True)
+class KustomizationRecipe(Recipe):
+    renderer: Renderer
+    target: Target
+    variables: Variables
+    found_obstacles: tuple[Problem, ...] = field(default=())
+
+    def render(self) -> Rendering:
+        return self.renderer.render(self.target, self.variables)
+
+    @cached_property
+    def plan(self) -> Plan | None:
+        with contextlib.suppress(FluxdiffError):
+            return self.renderer.plan(self.target)
+        return None
+
+    @cached_property
+    def fingerprint(self) -> Hashable:
+        kustomization, plan = self.target.kustomization, self.plan
+        spec = json.dumps(kustomization.spec if kustomization else None, sort_keys=True, default=repr)
+        return spec, plan and (plan.fingerprint, plan.warnings), self.variables.key
+
+    @cached_property
+    def outline(self) -> Outline:
+        plan = self.plan
+        if plan is None:
+            return Outline(tuple(self._manifests_in_folder()), unbounded=True)
+        renaming = any(
+            document.get(f) for document in plan.kustomizations.values() for f in ("namePrefix", "nameSuffix")
+        )
+        return Outline(
+            (*plan.files.values(), *map(to_bytes, self.variables.values.values())),
+            renames=renaming or plan.copies_values,
+            unbounded=bool(plan.gap or plan.has_remote_bases or plan.runs_plugins),
+            paths=frozenset(map(plan.tree.origin, (*plan.inputs, *plan.kustomizations))),
+        )
+
+    def adopt(self, rendering: Rendering, applied: Applied) -> Rendering:
+        return adopt_names(rendering, applied.inventory)
+
+    @property
+    def shown_path(self) -> str | None:
+        """--path may have chosen another folder."""
+        kustomization = self.target.kustomization
+        return None if kustomization and kustomization.folder == self.target.folder else f"./{self.target.folder}"
+
+    @property
+    def obstacles(self) -> tuple[Problem, ...]:
+        return self.found_obstacles
+
+    def _manifests_in_folder(self) -> Iterator[bytes]:
+        tree, folder = self.target.tree, self.target.folder
+        with contextlib.suppress(FluxdiffError):
+            paths = tree.walk(folder) if tree.kind(folder) is Entry.FOLDER else ()
+            yield from (tree.read(path) for path in paths if path.endswith((".yaml", ".yml")))
+
+
+class KustomizationProducer(Producer):
+    kind = KUSTOMIZATION
+    owner = Kustomization
+
+    def __init__(self, renderer: Renderer, given: Mapping[str, str]) -> None:
+        """`given` are the variables that the user sets."""
+        self._renderer = renderer
+        # Ciphertext is all that the past is asked for, so no key service hears of it.
+        self._keyless = renderer.without_key()
+        self._given = given
+
+    def prepare(self, owner: Owner, inputs: Inputs, applied: Applied) -> KustomizationRecipe:
+        assert isinstance(owner, Kustomization)
+        check_spec(owner)
+        target = inputs.sources.target(owner)
+        variables = variables_of(owner, inputs, self._given)
+        return KustomizationRecipe(self._renderer, target, variables, tuple(_obstacles(owner, inputs)))
+
+    def past(
+        self, live: Owner, applied: Applied, now: tuple[Recipe, Rendering] | None, inputs_at: Callable[[str], Inputs]
+    ) -> Past:
+        assert isinstance(live, Kustomization)
+        commits = {live.applied_revision: live.applied_commit} if live.applied_revision else {}
+        commits.setdefault(live.attempted_revision, commit_of(live.attempted_revision))
+        renderings: dict[str, Rendering] = {}
+        public, doubt = live.is_settled and not inherited_secrets(live), ""
+        for revision, commit in commits.items():
+            try:
+                inputs = inputs_at(commit or "")
+                variables = variables_of(live, inputs, self._given)
+                public &= not (variables.secret or variables.unknown or variables.unread)
+                if not commit:
+                    raise NotLocalError("its revision is no commit")
+                then = KustomizationRecipe(self._keyless, inputs.sources.target(live), variables)
+            except ClusterError:
+                raise
+            except FluxdiffError as error:
+                doubt = _LACKS_REVISION if isinstance(error, NotLocalError) else ""
+                public &= not (live.decrypts or live.secret_sources)
+                continue
+            public &= not live.decrypts or (then.plan is not None and earlier_builds.encrypts_only_secrets(then.plan))
+            rendering = _known_already(then, now, public=public) or then.adopt(then.render(), applied)
+            renderings |= {} if rendering.failed else {revision: rendering}
+        return Past(renderings, public, doubt=doubt)
+
+
+def _known_already(
+    then: KustomizationRecipe, now: tuple[Recipe, Rendering] | None, *, public: bool
+) -> Rendering | None:
+    """An earlier rendering, as far as the present one gives it. Edited objects may be left out only if `public`."""
+    if now is None or now[1].failed or not isinstance(recipe := now[0], KustomizationRecipe):
+        return None
+    old, new = then.target.kustomization, recipe.target.kustomization
+    if not (old and new and then.plan and recipe.plan) or then.variables != recipe.variables:
+        return None
+    if any(old.spec.get(field) != new.spec.get(field) for field in ("postBuild", "decryption", "commonMetadata")):
+        return None
+    if then.plan.fingerprint == recipe.plan.fingerprint and inherited_secrets(old) <= inherited_secrets(new):
+        return now[1]
+    return earlier_builds.unedited_part(now[1], then.plan, recipe.plan) if public else None
+
+
+def _obstacles(kustomization: Kustomization, inputs: Inputs) -> Iterator[Problem]:
+    if (id := kustomization.key_secret) and inputs.cluster and inputs.is_missing(id):
+        yield Problem.error(f"decryption.secretRef names {id}, which will not exist; create it")
+    for id, optional in kustomization.variable_sources:
+        if not optional and inputs.declared(id) and inputs.is_missing(id):
+            yield Problem.warning(
+                f"postBuild.substituteFrom names {id}, which only this Kustomization creates. Flux reads it before "
+                "applying anything, and fails unless it exists already; move it to another Kustomization"
+            )
+    if inputs.cluster and (pin := inputs.sources.pin(kustomization.source)):
+        yield Problem.warning(f"its source follows the {pin}, which a merge does not move")
+    if suspended := inputs.sources.suspended(kustomization.source):
+        yield Problem.warning(f"{suspended} is suspended: Flux sees no new commit until it is resumed")

@@ -1,0 +1,89 @@
+"""Which objects a rendering may hold, told without rendering it. When unsure, the answer is yes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.documents import dig, leaves, to_bytes
+from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
+from kubectl_fluxdiff.model.objects import Kind, ObjectId
+from kubectl_fluxdiff.model.scopes import is_cluster_scoped
+from kubectl_fluxdiff.render.decryption.objects import HASH_SUFFIX
+
+_COMPUTED = ("${", "ENC[")
+
+
+@dataclass(frozen=True)
+class Outline:
+    """An object's kind and name must be spelled somewhere in what it is made from, unless a step computes them."""
+
+    files: tuple[bytes, ...] = ()
+    """Manifests, patches, templates and the values of variables."""
+    renames: bool = False
+    """A step gives objects names or namespaces that no file spells."""
+    unbounded: bool = False
+    """It may hold anything: the files could not be listed, or a plugin or a remote base adds to them."""
+    remote: bool = False
+    """It is also made from files that are not at hand without a download, and that the change does not touch."""
+    paths: frozenset[str] = frozenset()
+    """The files of the checkout that it is made from."""
+
+    def may_hold_kind(self, kind: Kind) -> bool:
+        # A generator spells its kind as in `configMapGenerator`.
+        spellings = [kind.name.lower(), *[f"{kind.group}/v"] * bool(kind.group)]
+        return self.unbounded or b"kind: enc[" in self._text or all(to_bytes(s) in self._text for s in spellings)
+
+    def may_hold(self, ids: Iterable[ObjectId]) -> bool:
+        by_kind: dict[Kind, list[ObjectId]] = {}
+        for id in ids:
+            by_kind.setdefault(id.type, []).append(id)
+        candidates = [id for kind, found in by_kind.items() if self.may_hold_kind(kind) for id in found]
+        if not candidates or self.unbounded or self.renames:
+            return bool(candidates)
+        return any(self._may_spell(id) for id in candidates)
+
+    def names(self, id: ObjectId) -> bool:
+        """Whether its files spell the object's kind and name. This is a sign, and no proof either way."""
+        return to_bytes(id.kind.lower()) in self._text and self._mentions(id.name)
+
+    @cached_property
+    def _text(self) -> bytes:
+        return b"\n".join(self.files).lower()
+
+    def _may_spell(self, id: ObjectId) -> bool:
+        if not id.name:
+            return True
+        if not (self._mentions(HASH_SUFFIX.sub("", id.name)) or "name" in self._computed_fields):
+            return False
+        # kustomize gives a namespace to every custom resource, whatever its scope.
+        namespaced = id.group.endswith(".fluxcd.io") or (builtin_versions(id.type) and not is_cluster_scoped(id.type))
+        return not (id.namespace and namespaced) or self._mentions(id.namespace) or "namespace" in self._computed_fields
+
+    def _mentions(self, name: str) -> bool:
+        """`app1` is not mentioned by `app10`."""
+        return any(not rest[:1].isalnum() for rest in self._text.split(to_bytes(name.lower()))[1:])
+
+    @cached_property
+    def _computed_fields(self) -> set[str]:
+        """Which of `name` and `namespace` some object gets from a variable or from ciphertext."""
+        found = set()
+        for content in self.files:
+            if any(to_bytes(sign) in content for sign in _COMPUTED):
+                try:
+                    documents = yamlio.parse(content, typed=False, unique_keys=False)
+                except yamlio.YamlError:
+                    continue
+                for document in documents:
+                    found |= _computed_in(document.value)
+        return found
+
+
+def _computed_in(document: object) -> set[str]:
+    """A kustomization file names objects in many places, and a patch may hold a name anywhere in its text."""
+    if is_manifest := dig(document, "metadata", "name") is not None and dig(document, "items") is None:
+        document = dig(document, "metadata")
+    computed = [path for path, leaf in leaves(document) if path and any(sign in str(leaf) for sign in _COMPUTED)]
+    if not is_manifest and any(path[-1] in ("patch", "value") for path in computed):
+        return {"name", "namespace"}
+    return {str(path[-1]) for path in computed} & {"name", "namespace"}

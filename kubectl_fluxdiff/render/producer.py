@@ -1,0 +1,137 @@
+"""What the engine needs of each kind that makes objects, and what it offers in return."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, Protocol
+
+from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.documents import Json
+from kubectl_fluxdiff.model.objects import Kind, ObjectId
+from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Rendering, Unknown
+from kubectl_fluxdiff.render.outline import Outline
+from kubectl_fluxdiff.sources.resolver import SourceResolver
+
+
+@dataclass(frozen=True)
+class Value:
+    """One entry of a ConfigMap or Secret."""
+
+    text: str | None
+    secret: bool
+    why_unknown: str = ""
+    written: Unknown | None = None
+
+    @classmethod
+    def unknown(cls, written: Unknown, holder: ObjectId) -> "Value":
+        why = "is encrypted (--decrypt reads it)" if written.cause is Cause.ENCRYPTED else "uses an unknown variable"
+        return cls(None, True, f"its value in {holder} {why}", written)
+
+
+class Inputs(Protocol):
+    """All that a producer may read. Each read is recorded, so that it is rendered again when the answer changes."""
+
+    @property
+    def cluster(self) -> Cluster | None: ...
+
+    @property
+    def sources(self) -> SourceResolver: ...
+
+    def declared(self, id: ObjectId) -> RenderedObject | None:
+        """An object as some owner renders it from the checkout."""
+
+    def live(self, id: ObjectId) -> Json | None: ...
+
+    def find(self, id: ObjectId) -> Json | None:
+        """An object as it will be: as declared, else as the cluster has it."""
+
+    def select(self, kind: Kind, namespace: str) -> list[ObjectId]:
+        """The declared and the live objects of a kind."""
+
+    def data(self, id: ObjectId) -> dict[str, Value] | None:
+        """The entries of a ConfigMap or Secret, or None if there is none. Raises ApiError where it may not be read."""
+
+    def is_missing(self, id: ObjectId) -> bool:
+        """Whether an object is surely not there when the reader needs it, which is before it applies anything."""
+
+
+@dataclass(frozen=True)
+class Applied:
+    """What an owner has in the cluster, or at the base, before the merge."""
+
+    inventory: Mapping[ObjectId, str] = field(default_factory=dict)
+    """Each object's version."""
+    rendering: Rendering | None = None
+    """The objects as they were rendered, where that is on record: at the base, or in Helm's storage."""
+    record: object = None
+    """The recipe at the base, or whatever else the producer found in the cluster."""
+    is_itself: bool = False
+    """The owner is one of the base, and so stands for what is applied."""
+
+
+@dataclass(frozen=True)
+class Past:
+    """What explains the text that an owner has written to the cluster."""
+
+    renderings: Mapping[str, Rendering] = field(default_factory=dict)
+    """By revision. Each may lack objects, so none shows that an object was absent."""
+    public: bool = False
+    """No secret can have reached its objects, other than Secrets."""
+    doubt: str = ""
+    """Why the renderings may not explain everything, in words for the user."""
+
+
+class Recipe(ABC):
+    """An owner together with everything that it has read. Equal recipes render the same."""
+
+    @abstractmethod
+    def render(self) -> Rendering: ...
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> Hashable:
+        """The same on both sides of a review if the change cannot have altered the rendering."""
+
+    @property
+    @abstractmethod
+    def outline(self) -> Outline: ...
+
+    def adopt(self, rendering: Rendering, applied: Applied) -> Rendering:
+        """Take from what is applied whatever cannot be rendered without it."""
+        return rendering
+
+    @property
+    def shown_path(self) -> str | None:
+        """Where it was built from, if that is not what its spec says."""
+        return None
+
+    @property
+    def obstacles(self) -> tuple[Problem, ...]:
+        """What keeps Flux from applying a sound rendering. An error holds up all of it."""
+        return ()
+
+
+class Producer(ABC):
+    kind: ClassVar[Kind]
+    owner: ClassVar[type[Owner]]
+    """The class that states the controller's rules for applying and pruning."""
+    reported_with_parent: ClassVar[bool] = False
+    """Its objects are selected and listed with the owner that declares it."""
+    at_once: ClassVar[int] = 0
+    """How many to render side by side, if that is more than the cores suggest."""
+
+    @abstractmethod
+    def prepare(self, owner: Owner, inputs: Inputs, applied: Applied) -> Recipe:
+        """Read, but build nothing. Raises NotLocalError if its files are not at hand."""
+
+    def applied(self, owner: Owner, cluster: Cluster) -> Applied:
+        """`owner` is the live one or, if there is none, the one that the merge creates."""
+        return Applied(owner.inventory)
+
+    @abstractmethod
+    def past(
+        self, live: Owner, applied: Applied, now: tuple[Recipe, Rendering] | None, inputs_at: Callable[[str], Inputs]
+    ) -> Past:
+        """`now` is its recipe and rendering after the merge. `inputs_at` reads a commit's files and live values."""

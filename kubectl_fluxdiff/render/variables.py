@@ -1,0 +1,54 @@
+"""The variables of one Kustomization's `postBuild`."""
+
+from collections.abc import Mapping
+
+from kubectl_fluxdiff.documents import dig, mapping_at, same
+from kubectl_fluxdiff.errors import ApiError, FluxdiffError
+from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.model.rendering import Unknown
+from kubectl_fluxdiff.render.producer import Inputs, Value
+from kubectl_fluxdiff.render.substitute import Variables
+from kubectl_fluxdiff.sanitizer.twins import leaf_text
+
+_INLINE = ("spec", "postBuild", "substitute")
+
+
+def variables_of(kustomization: Kustomization, catalog: Inputs, given: Mapping[str, str]) -> Variables:
+    """Later sources beat earlier ones, inline values beat those, and what the user has `given` beats all."""
+    if not isinstance(kustomization.spec.get("postBuild"), dict):
+        return Variables()
+    entries: dict[str, Value] = {}
+    unread = None
+    for id, optional in kustomization.variable_sources:
+        try:
+            data = catalog.data(id)
+        except ApiError as error:
+            if error.status != 403:
+                raise FluxdiffError(f"cannot read the variables in {id}: {error.message}") from None
+            unread = f"you may not read {id}"
+            continue
+        if data is None and catalog.cluster is None:
+            unread = f"{id} is not in the checkout"
+        elif data is None and not optional:
+            raise FluxdiffError(
+                f"postBuild.substituteFrom names {id}, which will not exist; create it or mark it optional"
+            )
+        entries |= data or {}
+    entries |= {name: _inline(kustomization, name) for name in mapping_at(kustomization.manifest, *_INLINE)}
+    for name, text in given.items():
+        # The cluster still holds what the secret made, in the same fields.
+        entries[name] = Value(text, catalog.cluster is not None and name in entries and entries[name].secret)
+    return Variables(
+        values={name: entry.text.replace("\n", "") for name, entry in entries.items() if entry.text is not None},
+        secret=frozenset(name for name, entry in entries.items() if entry.secret and entry.text is not None),
+        unknown={name: entry.why_unknown for name, entry in entries.items() if entry.text is None},
+        unread=unread,
+    )
+
+
+def _inline(kustomization: Kustomization, name: str) -> Value:
+    value = dig(kustomization.manifest, *_INLINE, name)
+    if isinstance(value, Unknown):
+        return Value.unknown(value, kustomization.id)
+    derived = kustomization.masked is not None and not same(dig(kustomization.masked, *_INLINE, name), value)
+    return Value("" if value is None else leaf_text(value), derived)

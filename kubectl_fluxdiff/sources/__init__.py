@@ -1,0 +1,1 @@
+"""A source reference in, a tree of files out: the checkout, a mapped folder or a generated artifact."""

@@ -1,0 +1,67 @@
+"""A tree put together from parts of others."""
+
+import posixpath
+from collections.abc import Callable, Mapping
+
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.sources.trees import Entry, Tree
+
+
+class AssembledTree(Tree):
+    def __init__(self) -> None:
+        self._files: dict[str, tuple[Tree, str]] = {}
+        self._contents: dict[str, bytes] = {}
+        self._folders: dict[str, dict[str, Entry]] = {"": {}}
+        self._gaps: dict[str, str] = {}
+
+    def add(self, path: str, source: Tree, source_path: str, content: bytes | None = None) -> None:
+        """Put a file of `source` at `path`, with other `content` if given."""
+        if path in self._folders:
+            raise FluxdiffError(f"@artifact/{path} is a folder, so a file cannot take its place")
+        folder, name = posixpath.split(path)
+        self.make_folder(folder)
+        self._folders[folder][name] = Entry.FILE
+        self._files[path] = (source, source_path)
+        self._contents.pop(path, None)
+        if content is not None:
+            self._contents[path] = content
+
+    def add_folder(self, path: str, source: Tree, folder: str, skips: Callable[[str], bool] = lambda _: False) -> None:
+        """Put what `folder` holds at `path`, but for the files and subfolders of `source` that `skips` names."""
+        self.make_folder(path)
+        for name, entry in source.entries(folder).items():
+            if entry is not Entry.LINK and not skips(inner := posixpath.join(folder, name)):
+                if entry is Entry.FOLDER:
+                    self.add_folder(posixpath.join(path, name), source, inner, skips)
+                else:
+                    self.add(posixpath.join(path, name), source, inner)
+
+    def make_folder(self, path: str) -> None:
+        missing = []
+        while path not in self._folders:
+            if path in self._files:
+                raise FluxdiffError(f"@artifact/{path} is a file, so nothing can go into it")
+            missing.append(path)
+            path = posixpath.dirname(path)
+        for folder in reversed(missing):
+            self._folders[posixpath.dirname(folder)][posixpath.basename(folder)] = Entry.FOLDER
+            self._folders[folder] = {}
+
+    def add_gap(self, folder: str, why: str) -> None:
+        self._gaps[folder] = why
+
+    def gaps(self) -> Mapping[str, str]:
+        return self._gaps
+
+    def entries(self, folder: str) -> Mapping[str, Entry]:
+        return self._folders.get(folder, {})
+
+    def read(self, path: str) -> bytes:
+        source, source_path = self._files[path]
+        return self._contents[path] if path in self._contents else source.read(source_path)
+
+    def origin(self, path: str) -> str:
+        if path in self._files:
+            source, source_path = self._files[path]
+            return source.origin(source_path)
+        return f"@artifact/{path}"

@@ -1,0 +1,149 @@
+"""The commit that `git add --all` would lead to, worked out without writing to the repository."""
+
+import contextlib
+import os
+import posixpath
+import stat
+from collections.abc import Iterator, Mapping
+
+from kubectl_fluxdiff.concurrency import Once
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.paths import is_within
+from kubectl_fluxdiff.sources import blobs
+from kubectl_fluxdiff.sources.git_trees import MODES, WorkingTree
+from kubectl_fluxdiff.sources.trees import Entry, Tree, check_size
+
+_KINDS = {stat.S_IFREG: Entry.FILE, stat.S_IFDIR: Entry.FOLDER, stat.S_IFLNK: Entry.LINK}
+
+
+class NextCommitTree(Tree):
+    """One git process lists the files. More are needed only once a file is read that differs from the index."""
+
+    def __init__(self, working: WorkingTree) -> None:
+        self._working = working
+        self._git = working.git
+        self._index = working.git.index()
+        self._submodules = [path for path, (mode, _) in self._index.items() if MODES.get(mode) is Entry.FOLDER]
+        # Git lists an untracked repository with a final slash, and commits none of its files.
+        self._nested_repositories = [path[:-1] for path in self._index if path.endswith("/")]
+        self._names: dict[str, set[str]] = {"": set()}
+        for path in self._index:
+            if not path.endswith("/"):
+                self._register(path)
+        self._listings: dict[str, dict[str, Entry]] = {}
+        self._contents: Once[bytes] = Once()
+        self._submodule_trees: Once[NextCommitTree | None] = Once()
+        self._edits: Once[set[str]] = Once()
+        self._eol_settings: Once[tuple[dict[str, dict[str, str]], bool]] = Once()
+
+    def entries(self, folder: str) -> Mapping[str, Entry]:
+        if inner := self._in_submodule(folder):
+            return inner[0].entries(inner[1])
+        if folder not in self._listings:
+            self._listings[folder] = dict(self._children(folder))
+        return self._listings[folder]
+
+    def read(self, path: str) -> bytes:
+        if inner := self._in_submodule(path):
+            return inner[0].read(inner[1])
+        return self._contents.get(path, lambda: self._as_committed(path))
+
+    def origin(self, path: str) -> str:
+        return self._working.origin(path)
+
+    def find(self, name: str) -> list[str]:
+        found = [path for path in self._index if path.rpartition("/")[2] == name and self.kind(path) is Entry.FILE]
+        for root in self._submodules:
+            if inner := self._in_submodule(root):
+                found += (f"{root}/{path}" for path in inner[0].find(name))
+        return found
+
+    def gaps(self) -> Mapping[str, str]:
+        return self._working.gaps()
+
+    def why_absent(self, path: str) -> str | None:
+        kind = self._working.kind(path)
+        if kind is None or self.kind(path):
+            return None
+        if nested := next((root for root in self._nested_repositories if is_within(path, root)), None):
+            return f"{self.origin(nested)} is a git repository of its own, so a commit here holds none of its files"
+        if kind is not Entry.FOLDER:
+            return f"git ignores {self.origin(path)}, so Flux will not get it (`git check-ignore -v` names the rule)"
+        if any(self._working.walk(path)):
+            return f"git ignores every file in {self.origin(path)}, so Flux will not get that folder"
+        return self.gap_at(path) or "git commits no empty folder, so Flux will not find it; add a file such as .gitkeep"
+
+    def uncommitted(self, folder: str) -> Iterator[str]:
+        committed = self.entries(folder)
+        # A folder that cannot be listed is no reason to fail a build that does not need it.
+        with contextlib.suppress(FluxdiffError):
+            on_disk = self._working.entries(folder) if self._working.kind(folder) is Entry.FOLDER else {}
+            for name, entry in sorted(on_disk.items()):
+                path = posixpath.join(folder, name)
+                if name not in committed and entry is not Entry.LINK:
+                    yield from self._working.walk(path) if entry is Entry.FOLDER else [path]
+
+    def _register(self, path: str) -> None:
+        parent, _, name = path.rpartition("/")
+        if parent not in self._names:
+            self._names[parent] = set()
+            self._register(parent)
+        self._names[parent].add(name)
+
+    def _children(self, folder: str) -> Iterator[tuple[str, Entry]]:
+        for name in self._names.get(folder, ()):
+            if kind := self._committed_kind(posixpath.join(folder, name)):
+                yield name, kind
+
+    def _committed_kind(self, path: str) -> Entry | None:
+        # Git's spelling of the name is looked up, because the disk may list it in another case or Unicode form.
+        try:
+            kind = _KINDS.get(stat.S_IFMT(os.lstat(os.path.join(self._working.root, path)).st_mode))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError:
+            return Entry.FOLDER if path in self._names else Entry.FILE  # Reading it will report the cause.
+        if kind is Entry.FOLDER:
+            return kind if path in self._submodules or any(self._children(path)) else None
+        if path not in self._index:
+            return None
+        # With core.symlinks off, as on Windows, git checks a link out as a plain file.
+        is_link = kind is Entry.FILE and MODES.get(self._index[path][0]) is Entry.LINK and path not in self._edited
+        return Entry.LINK if is_link else kind
+
+    def _as_committed(self, path: str) -> bytes:
+        content, id = self._working.read(path), self._index[path][1]
+        if id and blobs.is_blob(content, id):
+            return content
+        if id and path not in self._edited:
+            return self._staged(path)
+        if b"\r\n" not in content:
+            return content
+        attributes, autocrlf = self._eol_settings.get(None, self._read_eol_settings)
+        converts = blobs.loses_crlf(content, attributes.get(path, {}), autocrlf, lambda: self._staged(path))
+        return blobs.with_line_feeds(content) if converts else content
+
+    def _staged(self, path: str) -> bytes:
+        id = self._index[path][1]
+        if not id:
+            return b""
+        content = blobs.recover_blob(self._working.read(path), id) or self._git.blobs([id])[id]
+        check_size(len(content), self.origin(path))
+        return content
+
+    @property
+    def _edited(self) -> set[str]:
+        return self._edits.get(None, self._git.edited)
+
+    def _read_eol_settings(self) -> tuple[dict[str, dict[str, str]], bool]:
+        untracked = (path for path, (_, id) in self._index.items() if not id)
+        return self._git.attributes([*self._edited, *untracked]), self._git.converts_crlf()
+
+    def _in_submodule(self, path: str) -> "tuple[NextCommitTree, str] | None":
+        root = next((root for root in self._submodules if is_within(path, root)), None)
+        tree = self._submodule_trees.get(root, lambda: self._open_submodule(root)) if root else None
+        return (tree, path[len(root) + 1 :]) if root and tree else None
+
+    def _open_submodule(self, root: str) -> "NextCommitTree | None":
+        working = self._working.submodule(root)
+        return NextCommitTree(working) if working else None
