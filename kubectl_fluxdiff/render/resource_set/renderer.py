@@ -1,0 +1,126 @@
+"""The two steps of rendering a ResourceSet: `gather` reads, and `render` is a function of what was read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from kubectl_fluxdiff.documents import leaves
+from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Rendering, Unknown
+from kubectl_fluxdiff.model.resource_set import CHECKSUM_FROM, COPY_FROM, ResourceSet
+from kubectl_fluxdiff.render.resource_set.checksums import data_of, with_checksum
+from kubectl_fluxdiff.render.resource_set.copies import converted, copied
+from kubectl_fluxdiff.render.resource_set.expansion import Expansion, Origin, expand
+from kubectl_fluxdiff.render.resource_set.inputs import Inputs
+from kubectl_fluxdiff.render.resource_set.providers import Provider, read_providers
+from kubectl_fluxdiff.render.resource_set.references import Data, Reference, read_data, references_of
+from kubectl_fluxdiff.sanitizer.twins import hidden_values, shown_id
+
+
+@dataclass(frozen=True, repr=False)
+class Gathered:
+    """Two that are equal give the same rendering. It holds secrets, so it has no `repr` of its fields."""
+
+    resource_set: ResourceSet
+    providers: tuple[Provider, ...]
+    data: dict[ObjectId, Data]
+    error: Problem | None
+    expansion: Expansion = field(compare=False)
+    """It follows from the first two fields. Only the objects tell which data to read, so `gather` has to make them."""
+
+
+def gather(resource_set: ResourceSet, inputs: Inputs) -> Gathered:
+    providers: tuple[Provider, ...] = ()
+    expansion = Expansion()
+    try:
+        providers = read_providers(resource_set, inputs)
+        expansion = expand(resource_set, providers)
+        wanted = dict.fromkeys(_wanted(expansion))
+    except ClusterError:
+        raise
+    except FluxdiffError as error:
+        return Gathered(resource_set, providers, {}, Problem.of(error), expansion)
+    return Gathered(resource_set, providers, {id: read_data(id, inputs) for id in wanted}, None, expansion)
+
+
+def _wanted(expansion: Expansion) -> Iterator[ObjectId]:
+    for rendered in expansion.objects.values():
+        for reference in references_of(rendered):
+            # A checksum takes an object of the same ResourceSet as it is about to be applied. A copy does not.
+            is_checksum = reference.annotation == CHECKSUM_FROM
+            yield from (id for id in reference.targets or () if not (is_checksum and id in expansion.objects))
+
+
+def render(gathered: Gathered) -> Rendering:
+    expansion = gathered.expansion
+    problems = [*expansion.problems, *filter(None, [gathered.error])]
+    objects = dict(expansion.objects)
+    secrets = set(expansion.secrets)
+    for data in gathered.data.values():
+        secrets.update(text for key, text in data.entries.items() if key in data.secret and isinstance(text, str))
+    if not any(problem.is_error for problem in problems):
+        _Annotations(objects, gathered.data, problems, secrets).obey()
+    problems = list(dict.fromkeys(problems))
+    if any(problem.is_error for problem in problems):
+        return replace(Rendering.failure(*problems), secret_inputs=frozenset(secrets))
+    finished = tuple(map(_flagged, objects.values()))
+    return Rendering(finished, tuple(problems), gap=expansion.gap, secret_inputs=frozenset(secrets))
+
+
+def origin_of(gathered: Gathered, id: ObjectId) -> Origin | None:
+    """Which template and which input set made one of the rendered objects."""
+    return gathered.expansion.origins.get(id)
+
+
+def _flagged(rendered: RenderedObject) -> RenderedObject:
+    causes = {leaf.cause for _, leaf in leaves(rendered.content) if isinstance(leaf, Unknown)}
+    return replace(rendered, has_unknowns=bool(causes), encrypted=Cause.ENCRYPTED in causes)
+
+
+@dataclass
+class _Annotations:
+    """Edits `objects`, and adds to `problems` and `secrets`."""
+
+    objects: dict[ObjectId, RenderedObject]
+    data: dict[ObjectId, Data]
+    problems: list[Problem]
+    secrets: set[str]
+
+    def obey(self) -> None:
+        found = [(id, reference) for id, rendered in self.objects.items() for reference in references_of(rendered)]
+        # Checksums come last, because they cover what the other annotations copy.
+        for id, reference in sorted(found, key=lambda pair: pair[1].annotation == CHECKSUM_FROM):
+            obey = self._checksum if reference.annotation == CHECKSUM_FROM else self._fill
+            try:
+                self.objects[id] = obey(self.objects[id], reference)
+            except FluxdiffError as error:
+                place = f"{shown_id(self.objects[id])}: {reference.annotation}"
+                self.problems.append(Problem.error(f"{place}: {error.message}"))
+
+    def _source(self, reference: Reference, id: ObjectId) -> Data:
+        data, name = self.data[id], reference.name_of(id)
+        if data.is_missing:
+            raise FluxdiffError(f"{name} is in neither the checkout nor the cluster")
+        if data.why_unknown:
+            self.problems.append(Problem.warning(f"{reference.annotation} refers to {name}, which {data.why_unknown}"))
+        return data
+
+    def _checksum(self, rendered: RenderedObject, reference: Reference) -> RenderedObject:
+        sources = [
+            (id, data_of(self.objects[id]) if id in self.objects else self._source(reference, id))
+            for id in reference.targets or ()
+        ]
+        return with_checksum(rendered, reference, sources)
+
+    def _fill(self, rendered: RenderedObject, reference: Reference) -> RenderedObject:
+        if not reference.targets:
+            return replace(rendered, skip_reason="what it takes its data from depends on a value that is unknown")
+        source, name = self._source(reference, reference.targets[0]), reference.name_of(reference.targets[0])
+        if source.why_unknown:
+            return replace(rendered, skip_reason=f"it takes its data from {name}, which {source.why_unknown}")
+        if reference.annotation == COPY_FROM:
+            return copied(rendered, reference, source)
+        filled = converted(rendered, reference, source, name)
+        self.secrets.update(hidden_values(filled.content["data"], (filled.masked or filled.content)["data"]))
+        return filled
