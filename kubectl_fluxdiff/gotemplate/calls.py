@@ -1,5 +1,6 @@
 """Calling a function, so that the result carries the marks of every value that the function read."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,8 +12,7 @@ from kubectl_fluxdiff.gotemplate.errors import LimitError, Refusal, Undecidable
 from kubectl_fluxdiff.gotemplate.functions import FUNCTIONS
 from kubectl_fluxdiff.gotemplate.functions.function import Function, Trait
 from kubectl_fluxdiff.gotemplate.marks import Secret, Unknowns, conceal, holds_unknown, is_wholly_unknown, reveal
-from kubectl_fluxdiff.gotemplate.marshal import to_json
-from kubectl_fluxdiff.gotemplate.printing import quoted, show
+from kubectl_fluxdiff.gotemplate.printing import quoted
 from kubectl_fluxdiff.gotemplate.values import Unordered, like, type_of
 from kubectl_fluxdiff.sanitizer.twins import STAND_IN
 
@@ -53,7 +53,7 @@ class Reader:
         value = self.deep(value)
         if isinstance(value, str):
             return value if is_wholly_unknown(value) else quoted(value)
-        return to_json(value, escape_html=False) if isinstance(value, list | dict) else show(value)
+        return json.dumps(value, sort_keys=True)
 
     def _copy(self, value: Any, unwrap: Callable[[Any], Any], depth: int = 0) -> Any:
         self._budget.step()

@@ -43,6 +43,11 @@ def is_wholly_unknown(value: Any) -> bool:
     return holds_unknown(value) and not _WORD.sub("", value)
 
 
+def unquote_unknowns(json: str) -> str:
+    """A wholly unknown member may be a number or a map, which JSON writes without quotes."""
+    return re.sub(rf'(?<!\\)"({_WORD.pattern})"', r"\1", json) if _PREFIX in json else json
+
+
 class Unknowns:
     """What each word stands for."""
 

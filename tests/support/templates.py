@@ -242,4 +242,5 @@ class Generator:
 
     def _verb(self):
         flags = self._pick(["", "", "", "-", "+", "0", " ", "#", "+0"])
-        return f"%{flags}{self._pick(['', '', '7'])}{self._pick(['', '', '.0', '.2'])}{self._pick('vvssddqxXobcUefgGtT%z')}"
+        size = self._pick(["", "", "7"]) + self._pick(["", "", ".0", ".2"])
+        return f"%{flags}{size}{self._pick('vvssddqxXobcUefgGtT%z')}"

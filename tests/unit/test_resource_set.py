@@ -157,8 +157,7 @@ def test_permute_may_count_a_set_without_inline_inputs_as_empty(include_empty, m
 
 
 def test_too_many_permutations_fail():
-    world = World([static(f"p{n}") for n in range(2)])
-    result = rendering(world, inputStrategy={"name": "Permute"}, inputs=[{}] * 10_001, resources=BY_TEAM)
+    result = rendering(inputStrategy={"name": "Permute"}, inputs=[{}] * 10_001, resources=BY_TEAM)
     assert "10,000" in error_of(result)
 
 

@@ -202,6 +202,10 @@ def test_what_is_made_of_an_unknown_has_the_same_text_only_for_the_same_ingredie
     assert value_of(text) != value_of(text, variable("OTHER"))
 
 
+def test_an_unknown_member_of_json_need_not_be_a_string():
+    assert value_of("<< list 1 inputs.token | toJson | quote >>").literals == ("[1,", "]")
+
+
 def test_an_unknown_made_with_a_secret_is_hidden():
     made = only_object(with_value("<< replace inputs.key `` inputs.token >>", variable(), key=Hidden(TOKEN)))
     assert made.masked["data"]["v"] == "***"

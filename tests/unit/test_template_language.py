@@ -72,6 +72,7 @@ def test_a_template_writes_what_the_operator_writes(text, written):
         ('<< toDate "2006" "2024" >>', 'kubectl fluxdiff lacks the function "toDate"'),
         ('<< printf "%#q" 1.5 >>', "`printf` has a verb in its format that kubectl fluxdiff lacks"),
         ("<< indent inputs.count inputs.name >>", "`indent` needs int as argument 1, and is given int64"),
+        ("<< chunk -2 inputs.zones >>", "`chunk` needs a size of at least 1"),
         ("<< upper >>", "`upper` takes 1 argument, and is given 0"),
         ("<< eq inputs.name 1 >>", "`eq` cannot compare string with int"),
         ("<< fail inputs.name >>", "`fail` stops the template"),

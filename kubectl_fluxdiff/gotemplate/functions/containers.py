@@ -55,7 +55,7 @@ def _slice(items: list[Any], *bounds: Any) -> list[Any] | None:
 @TABLE.define("chunk mustChunk", "int slice")
 def _chunk(size: int, items: list[Any]) -> list[Any]:
     if size < 1:
-        raise Refusal("needs a size of at least 1")
+        raise Refusal("needs a size of at least 1; kubectl fluxdiff lacks the operator's result for less")
     return Slice((items[start : start + size] for start in range(0, len(items), size)), f"[]{ANY}")
 
 

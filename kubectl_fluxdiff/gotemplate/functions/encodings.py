@@ -12,6 +12,7 @@ from typing import Any
 from kubectl_fluxdiff.documents import to_base64, to_bytes, to_text
 from kubectl_fluxdiff.gotemplate.errors import Refusal
 from kubectl_fluxdiff.gotemplate.functions.function import Table, Trait
+from kubectl_fluxdiff.gotemplate.marks import unquote_unknowns
 from kubectl_fluxdiff.gotemplate.marshal import to_json, to_yaml
 
 TABLE = Table()
@@ -62,8 +63,8 @@ def _or_else(fallback: Any, body: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lenient
 
 
-def _pretty_json(value: Any) -> str:
-    return to_json(value, indent="  ")
+def _json(indent: str = "", *, escape_html: bool = True) -> Callable[[Any], str]:
+    return lambda value: unquote_unknowns(to_json(value, indent=indent, escape_html=escape_html))
 
 
 TABLE.add("sha1sum", "string", lambda text: hashlib.sha1(to_bytes(text), usedforsecurity=False).hexdigest())
@@ -73,10 +74,10 @@ TABLE.add("b64dec", "string", lambda text: _decoded(lambda data: base64.b64decod
 TABLE.add("b32enc", "string", lambda text: base64.b32encode(to_bytes(text)).decode())
 TABLE.add("b32dec", "string", lambda text: _decoded(base64.b32decode, text))
 TABLE.add("fromJson", "string", _or_else(None, _from_json))
-TABLE.add("toJson", "deep", _or_else("", to_json), Trait.WRITES_MEMBERS)
-TABLE.add("mustToJson", "deep", to_json, Trait.WRITES_MEMBERS)
-TABLE.add("toPrettyJson", "deep", _or_else("", _pretty_json), Trait.WRITES_MEMBERS)
-TABLE.add("mustToPrettyJson", "deep", _pretty_json, Trait.WRITES_MEMBERS)
-TABLE.add("toRawJson mustToRawJson", "deep", lambda value: to_json(value, escape_html=False), Trait.WRITES_MEMBERS)
+TABLE.add("toJson", "deep", _or_else("", _json()), Trait.WRITES_MEMBERS)
+TABLE.add("mustToJson", "deep", _json(), Trait.WRITES_MEMBERS)
+TABLE.add("toPrettyJson", "deep", _or_else("", _json("  ")), Trait.WRITES_MEMBERS)
+TABLE.add("mustToPrettyJson", "deep", _json("  "), Trait.WRITES_MEMBERS)
+TABLE.add("toRawJson mustToRawJson", "deep", _json(escape_html=False), Trait.WRITES_MEMBERS)
 TABLE.add("toYaml", "deep", _or_else("", to_yaml), Trait.WRITES_MEMBERS)
 TABLE.add("mustToYaml", "deep", to_yaml, Trait.WRITES_MEMBERS)

@@ -14,7 +14,7 @@ from kubectl_fluxdiff.gotemplate.values import Int64, Slice
 
 TABLE = Table()
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
-_INTEGER = re.compile(r"([-+]?)0*([0-9]{1,20})[0-9]*")
+_INTEGER = re.compile(r"([-+]?)0*+([0-9]{1,20}+)[0-9]*+")
 _FLOAT = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?inf(?:inity)?|nan", re.IGNORECASE | re.ASCII)
 _SECOND = 10**9
