@@ -11,7 +11,7 @@ from scripts import demo, manifests
 from scripts.local_cluster import LocalCluster
 from tests.support.repo import INSTALLED_PROGRAM
 
-PROJECT = Path(__file__).parent.parent
+PROJECT = Path(__file__).parents[2]
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|console|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 CI_COMMAND = re.compile(r"(kubectl-fluxdiff diff .*)\n\s*(--.*?) > ")

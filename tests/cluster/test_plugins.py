@@ -8,7 +8,7 @@ import pytest
 
 from scripts.manifests import config_map, encoded, manifest, overlay
 
-EXAMPLE = Path(__file__).parents[1] / "examples/plugins"
+EXAMPLE = Path(__file__).parents[2] / "examples/plugins"
 PLUGIN = "plugin/example.test/v1/secretfetcher/SecretFetcher"
 PATCHED = {"password": "password-of-dev", "token": "token-of-dev"}
 ENABLE = "--enable-alpha-plugins"

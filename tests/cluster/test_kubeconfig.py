@@ -507,7 +507,7 @@ class TestExecPlugins:
     def test_at_a_terminal_it_can_prompt(self, cluster, configure, plugin):
         script = 'echo "Code?" >&2; read code; [ "$code" = 42 ] || exit 1'
         configure(plugin({"token": cluster.tokens["viewer"]}, script=script))
-        program = "from tests.test_kubeconfig import whoami; print(whoami())"
+        program = "from tests.cluster.test_kubeconfig import whoami; print(whoami())"
         keyboard, terminal = pty.openpty()
 
         with subprocess.Popen(
@@ -515,7 +515,7 @@ class TestExecPlugins:
             stdin=terminal,
             stderr=terminal,
             stdout=subprocess.PIPE,
-            cwd=os.path.dirname(os.path.dirname(__file__)),
+            cwd=os.path.dirname(os.path.dirname(os.path.dirname(__file__))),
         ) as child:
             assert select.select([keyboard], [], [], 60)[0] and b"Code?" in os.read(keyboard, 4096)
             os.write(keyboard, b"42\n")

@@ -135,7 +135,7 @@ def test_the_documented_roles_are_enough_for_each_mode(site):
     def run(*arguments):
         return site.diff("ks", "apps", "--context", "viewer", *arguments)
 
-    page = (Path(__file__).parents[1] / "docs/ci.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/ci.md").read_text()
     (block,) = [text for text in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL) if "ClusterRole" in text]
     roles = {role["metadata"]["name"]: role for role in load_documents(block)}
     helm_install(site, "web", write_chart(site, settings(colour=".Values.colour")), {"colour": "blue"})

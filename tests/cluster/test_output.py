@@ -9,7 +9,7 @@ import pytest
 from scripts.manifests import config_map, deployment, secret
 from tests.support.result import load_documents
 
-SCHEMA = json.loads((Path(__file__).parent.parent / "docs/schema.json").read_text())
+SCHEMA = json.loads((Path(__file__).parents[2] / "docs/schema.json").read_text())
 
 
 @pytest.fixture
