@@ -11,7 +11,17 @@ from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.concurrency import Once, parallel_map
 from kubectl_fluxdiff.documents import Json, list_at, mappings_at, text_at
 from kubectl_fluxdiff.errors import ApiError
-from kubectl_fluxdiff.model.objects import KUSTOMIZATION, SECRET, SOURCE_GROUP, Kind, ObjectId, api_version, version_of
+from kubectl_fluxdiff.model.objects import (
+    FLUX_INSTANCE,
+    KUSTOMIZATION,
+    RESOURCE_SET,
+    SECRET,
+    SOURCE_GROUP,
+    Kind,
+    ObjectId,
+    api_version,
+    version_of,
+)
 
 if TYPE_CHECKING:
     from kubectl_fluxdiff.adapters.connection.transport import Transport
@@ -34,12 +44,14 @@ class Resource:
         return f"{_prefix(self.kind.group, self.version)}{scope}/{self.plural}" + (f"/{_segment(name)}" if name else "")
 
 
-# Every run starts with these, and Flux 2.0 and later serve them, so they need not wait for discovery.
+# Every run starts with these, and each has had this version since Flux 2.0, so they need not wait for discovery.
 _WELL_KNOWN = {
     resource.kind: resource
     for resource in (
         Resource(KUSTOMIZATION, "v1", "kustomizations", True),
         Resource(Kind(SOURCE_GROUP, "GitRepository"), "v1", "gitrepositories", True),
+        Resource(RESOURCE_SET, "v1", "resourcesets", True),
+        Resource(FLUX_INSTANCE, "v1", "fluxinstances", True),
         Resource(Kind("", "ConfigMap"), "v1", "configmaps", True),
         Resource(SECRET, "v1", "secrets", True),
     )

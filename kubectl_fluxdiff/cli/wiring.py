@@ -17,21 +17,25 @@ from kubectl_fluxdiff.discover.scope import connect_early
 from kubectl_fluxdiff.discover.work_list import Setting
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.label_selectors import Selector
-from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, SOURCE_GROUP, Kind, ObjectId
+from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, SOURCE_GROUP, Kind, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, counted
 from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.render.decryption.failure_policy import FailurePolicy
+from kubectl_fluxdiff.render.instance_producer import InstanceProducer
 from kubectl_fluxdiff.render.kustomization_producer import KustomizationProducer
 from kubectl_fluxdiff.render.producer import Producer
 from kubectl_fluxdiff.render.renderer import Renderer, RenderOptions
+from kubectl_fluxdiff.render.resource_set.producer import ResourceSetProducer
 from kubectl_fluxdiff.sops.decryptor import Decryptor
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
 from kubectl_fluxdiff.sources.trees import read_file
 
 KUSTOMIZATION_WORDS = ("kustomization", "kustomizations", "ks")
-KIND_WORDS = dict.fromkeys(KUSTOMIZATION_WORDS, KUSTOMIZATION) | dict.fromkeys(
-    ("helmrelease", "helmreleases", "hr"), HELM_RELEASE
-)
+KIND_WORDS = {
+    **dict.fromkeys(KUSTOMIZATION_WORDS, KUSTOMIZATION),
+    **dict.fromkeys(("helmrelease", "helmreleases", "hr"), HELM_RELEASE),
+    **dict.fromkeys(("resourceset", "resourcesets", "rset"), RESOURCE_SET),
+}
 _SOURCE_KINDS = ("GitRepository", "OCIRepository", "Bucket", "ExternalArtifact", "HelmChart")
 _ASSIGNMENT = re.compile(r"""\s*(?:export\s+)?(\w+)\s*=\s*(?:"(.*)"|'(.*)'|(.*?))\s*""")
 _EXTRA_SECONDS_PER_KUBECTL_START = 0.07
@@ -81,7 +85,11 @@ class Wiring:
 
     def setting(self, cluster: Cluster | None, *, for_diff: bool = False) -> Setting:
         """This is where each producer is registered."""
-        producers: list[Producer] = [KustomizationProducer(self.renderer, self.variables)]
+        producers: list[Producer] = [
+            KustomizationProducer(self.renderer, self.variables),
+            ResourceSetProducer(),
+            InstanceProducer(self.kustomize),
+        ]
         session = self._session
         if self._options.helm or self._kind == HELM_RELEASE:
             from kubectl_fluxdiff.cli.helm_wiring import helm_producer

@@ -5,11 +5,18 @@ import re
 from collections.abc import Iterable, Iterator
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.compare.stages import stage_of
 from kubectl_fluxdiff.documents import Json, dig, mappings_at, same, text_at
 from kubectl_fluxdiff.errors import ApiError
-from kubectl_fluxdiff.model.objects import CRD, Kind, ObjectId, labelled_owner, version_of
+from kubectl_fluxdiff.model.objects import (
+    CRD,
+    HELM_RELEASE,
+    Kind,
+    ObjectId,
+    labelled_owners,
+    version_of,
+)
 from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
+from kubectl_fluxdiff.model.stages import stage_of
 
 _RBAC = "rbac.authorization.k8s.io"
 _NOT_FOUND = re.compile(r'([\w.]+) "([^"]+)" not found|no (\w+) with name (\S+) was found')
@@ -54,7 +61,7 @@ class Arrivals:
         every = [*(rendered.content for rendered in bindings), *filter(binds_it, _live_bindings(cluster))]
         roles = {(text_at(binding, "roleRef", "kind"), text_at(binding, "roleRef", "name")) for binding in every}
         involved = [*bindings, *(r for r in self._rbac if (r.id.kind, r.id.name) in roles)]
-        in_time = (rendered for rendered in involved if manifest is None or _precedes(rendered, manifest))
+        in_time = (rendered for rendered in involved if manifest is None or self._precedes(rendered, manifest))
         return any(_grant(cluster.get(rendered.id)) != _grant(rendered.content) for rendered in in_time)
 
     def excuse(self, manifest: Json, error: ApiError, cluster: Cluster) -> str | None:
@@ -62,7 +69,9 @@ class Arrivals:
         id = ObjectId.of(manifest)
         if missing := _NOT_FOUND.search(error.message):
             resource, name = (missing[1] or missing[3]).lower(), missing[2] or missing[4]
-            for other in (rendered.id for rendered in self._by_name.get(name, ()) if _precedes(rendered, manifest)):
+            for other in (
+                rendered.id for rendered in self._by_name.get(name, ()) if self._precedes(rendered, manifest)
+            ):
                 if other.namespace in ("", id.namespace) and resource.startswith(other.kind.lower()):
                     return f"its {other.kind} arrives in the same change"
         if error.status in (400, 422, 500) and (definition := self._definitions.get(id.type)):
@@ -71,11 +80,14 @@ class Arrivals:
                 return "its CustomResourceDefinition changes in the same change"
         return None
 
-
-def _precedes(other: RenderedObject, manifest: Json) -> bool:
-    """Flux tries again until another owner has applied it, but never applies it from the stage that fails."""
-    same_owner = labelled_owner(manifest) and labelled_owner(other.content) == labelled_owner(manifest)
-    return not same_owner or stage_of(other.id.type) < stage_of(ObjectId.of(manifest).type)
+    def _precedes(self, other: RenderedObject, manifest: Json) -> bool:
+        """Flux tries again until another owner has applied it, but never applies it from the stage that fails."""
+        id, owners = ObjectId.of(manifest), labelled_owners(manifest)
+        # Helm has no stages, and goes on with its other objects when one is refused.
+        if not owners or owners != labelled_owners(other.content) or owners[0].type == HELM_RELEASE:
+            return True
+        own = next((rendered for rendered in self._by_name.get(id.name, ()) if rendered.id == id), None)
+        return other.stage < (own.stage if own else stage_of(id.type))
 
 
 def _live_bindings(cluster: Cluster) -> Iterator[Json]:

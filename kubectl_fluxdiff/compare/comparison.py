@@ -6,13 +6,13 @@ from kubectl_fluxdiff.compare.claims import Claims
 from kubectl_fluxdiff.compare.consequences import held_up, pruned_on_the_way, stopping_stage, taken_along
 from kubectl_fluxdiff.compare.moves import Moves
 from kubectl_fluxdiff.compare.outcome import Outcome
-from kubectl_fluxdiff.compare.stages import Stage
 from kubectl_fluxdiff.compare.stale import StaleObjects
 from kubectl_fluxdiff.compare.state import State
 from kubectl_fluxdiff.concurrency import parallel_map
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.documents import text_at
 from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, Kind, ObjectId
+from kubectl_fluxdiff.model.stages import Stage
 from kubectl_fluxdiff.report import Action
 
 Outcomes = dict[ObjectId, list[Outcome]]
@@ -62,7 +62,7 @@ def _hold_up(merge: Snapshot, state: State, outcomes: Outcomes) -> set[ObjectId]
     stopped, waiting = set(), set()
     for member in merge.selected:
         kind, own = member.id.kind, outcomes[member.id]
-        stage: Stage | None = Stage.DEFINITIONS
+        stage: int | None = Stage.DEFINITIONS
         if member.id in waiting:
             until = f"the change to its {kind} goes ahead"
         elif not member.removed and state.is_suspended(member):

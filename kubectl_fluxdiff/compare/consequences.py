@@ -4,23 +4,23 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from kubectl_fluxdiff.compare.outcome import Outcome
-from kubectl_fluxdiff.compare.stages import Stage, apply_order, stage_of
 from kubectl_fluxdiff.model.objects import Kind, ObjectId
+from kubectl_fluxdiff.model.stages import Stage, apply_order
 from kubectl_fluxdiff.report import CHANGES, Action
 
 
-def stopping_stage(outcomes: list[Outcome]) -> Stage | None:
+def stopping_stage(outcomes: list[Outcome]) -> int | None:
     return min((outcome.stops_at for outcome in outcomes if outcome.stops_at), default=None)
 
 
-def held_up(outcomes: list[Outcome], stage: Stage, until: str) -> list[Outcome]:
+def held_up(outcomes: list[Outcome], stage: int, until: str) -> list[Outcome]:
     """Mark each change that Flux does not reach because it stops at `stage`."""
 
     failures = [outcome for outcome in outcomes if outcome.stops_at == stage]
     partly_applied = bool(failures) and all(failure.passes_dry_run for failure in failures)
 
     def hold(outcome: Outcome) -> Outcome:
-        own_stage = stage_of(outcome.id.type) if outcome.rendered else Stage.PRUNING
+        own_stage = outcome.rendered.stage if outcome.rendered else Stage.PRUNING
         hands_over = outcome.action is Action.MOVED and not outcome.rendered
         if outcome.action not in CHANGES or outcome.held_up or own_stage < stage or hands_over:
             return outcome

@@ -18,7 +18,7 @@ from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 
 _FAILURE_STOPS_FLUX = Problem.warning("Flux stops at the stage in which an object fails, and then prunes nothing")
-_NOT_EXPANDED = "its templates were not expanded, so its objects are not shown"
+_NOT_EXPANDED = "its templates were not expanded, so its objects are not shown (-r shows them)"
 
 
 def diff_report(merge: Snapshot, state: State, outcomes: Outcomes, secrets: KnownSecrets) -> DiffReport:
@@ -36,8 +36,8 @@ def diff_report(merge: Snapshot, state: State, outcomes: Outcomes, secrets: Know
         entries: list[ObjectReport] = []
         found: list[Problem] = []
         for member in members:
-            found += _problems(member, outcomes[member.id], state)
-            release = member.owner.shown_id.key if member.producer.reported_with_parent else None
+            found += map(merge.located, _problems(member, outcomes[member.id], state))
+            release = member.owner.shown_id.key if member.id.type == HELM_RELEASE else None
             for outcome, origin in explained[member.id]:
                 if release and outcome.id != member.id:
                     outcome = fold_chart_labels(replace(outcome, helm_release=release), origin, secrets)

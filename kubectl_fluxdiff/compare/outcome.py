@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from kubectl_fluxdiff.compare.stages import Stage
 from kubectl_fluxdiff.documents import Json, mapping_at, without
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
@@ -34,7 +33,7 @@ class Outcome:
     sent: tuple[Json | None, ...] = ()
     """What the server saw of it, and may echo."""
     errors: tuple[str, ...] = ()
-    stops_at: Stage | None = None
+    stops_at: int | None = None
     """The stage at which this failure stops Flux."""
     passes_dry_run: bool = False
     """It fails only when it is applied, so the objects before it in its stage are applied."""

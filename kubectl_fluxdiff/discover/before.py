@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.discover.inputs import World, entries_of
+from kubectl_fluxdiff.discover.live_owners import live_instances
 from kubectl_fluxdiff.documents import Json, merge_maps
 from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.model.flux_instance import FluxInstance
 from kubectl_fluxdiff.model.objects import Kind, ObjectId, labelled_owners, version_of
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.render.producer import Applied, Producer
@@ -17,6 +19,11 @@ from kubectl_fluxdiff.sanitizer.twins import copy_hider
 
 class Before:
     """As for a build with no cluster: nothing is there."""
+
+    @property
+    def instances(self) -> list[FluxInstance]:
+        """Those that run the controllers, whether or not the checkout declares them."""
+        return []
 
     def owner(self, id: ObjectId) -> Owner | None:
         return None
@@ -70,6 +77,10 @@ class InCluster(Before):
         self._secrets = secrets
         self._owners: Once[Owner | None] = Once()
         self._applied: Once[Applied] = Once()
+
+    @property
+    def instances(self) -> list[FluxInstance]:
+        return live_instances(self.cluster)
 
     def owner(self, id: ObjectId) -> Owner | None:
         """None also where it may not be read."""

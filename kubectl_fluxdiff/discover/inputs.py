@@ -82,6 +82,10 @@ class RecordedInputs:
         self._world.secrets.learn(value.text for value in (entries or {}).values() if value.secret and value.text)
         return entries
 
+    def twin(self, live: Json) -> Json:
+        """Whatever an owner of the checkout makes is read as it is declared, so this one comes from elsewhere."""
+        return live
+
     def is_missing(self, id: ObjectId) -> bool:
         self._reads.ids.add(id)
         declarers = self._world.declarations.declarers(id)
@@ -147,12 +151,15 @@ class LiveInputs(RecordedInputs):
         super().__init__(world, Reads(), sources=sources)
         self._twin_of = twin_of
 
+    def twin(self, live: Json) -> Json:
+        # An object from elsewhere is as public here as it is to the merge, which has nothing to tell otherwise.
+        return live if self._world.members.keys().isdisjoint(labelled_owners(live)) else self._twin_of(live)
+
     def _data(self, id: ObjectId) -> dict[str, Value] | None:
         live = self.live(id)
-        # A ConfigMap from elsewhere is as public here as it is to the merge, which has nothing to tell otherwise.
-        if live is None or id.type == SECRET or self._world.members.keys().isdisjoint(labelled_owners(live)):
+        if live is None or id.type == SECRET:
             return entries_of(live)
-        shown = mapping_at(self._twin_of(live), "data")
+        shown = mapping_at(self.twin(live), "data")
         return {key: Value(value.text, shown.get(key) != value.text) for key, value in (entries_of(live) or {}).items()}
 
 

@@ -4,8 +4,9 @@ import contextlib
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.model.flux_instance import FluxInstance
 from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import Kind, ObjectId
+from kubectl_fluxdiff.model.objects import FLUX_INSTANCE, OPERATOR_GROUP, Kind, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 
 
@@ -22,6 +23,14 @@ def list_kind(cluster: Cluster, kind: Kind, namespace: str = "") -> list[ObjectI
     return list(cluster.select(resource, namespace)) if resource else []
 
 
+def live_instances(cluster: Cluster) -> list[FluxInstance]:
+    """None where the user may not list them."""
+    with contextlib.suppress(ApiError):
+        resource = cluster.resource(FLUX_INSTANCE)
+        return list(map(FluxInstance, cluster.select(resource).values())) if resource else []
+    return []
+
+
 def readable_ids(
     cluster: Cluster, kind: Kind, namespaces: tuple[str, ...], required: bool
 ) -> tuple[list[ObjectId], list[Problem]]:
@@ -31,6 +40,9 @@ def readable_ids(
     except ApiError as error:
         if error.status != 403:
             raise
+        # The server checks rights first, and so also forbids a kind that it does not have.
+        if not required and cluster.resource(kind, "v1") is None and kind.group == OPERATOR_GROUP:
+            return [], []
         found = {}
         for namespace in namespaces:
             with contextlib.suppress(ApiError):

@@ -77,7 +77,7 @@ class Provenance:
             return False
         if id in self.pasts:
             return self.pasts[id].public
-        if not owner.is_settled or owner.decrypts or owner.secret_sources or owner.masked:
+        if not owner.is_settled or owner.handles_secrets or owner.masked:
             return False
         passes_values = any(dig(owner.spec, *field) for field in owner.value_fields) and labelled_owners(owner.manifest)
         return not passes_values or id in seen or self.vouches_for(owner.manifest, seen | {id})

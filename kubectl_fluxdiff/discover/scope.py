@@ -17,7 +17,7 @@ from kubectl_fluxdiff.discover.spec_file import read_spec_file
 from kubectl_fluxdiff.discover.work_list import Setting, WorkList
 from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import KUSTOMIZATION, ObjectId, labelled_owners, version_of
+from kubectl_fluxdiff.model.objects import FLUX_INSTANCE, KUSTOMIZATION, ObjectId, labelled_owners, version_of
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.render.decryption.failure_policy import not_in_crd
@@ -29,7 +29,7 @@ def connect_early(setting: Setting, query: Query) -> None:
     if cluster := setting.cluster:
         if query.name and query.kind == KUSTOMIZATION:
             warm_up(partial(live_owners.read_with_source, cluster, query.candidates[0]))
-        for kind in setting.producers if query.recursive or not query.name else ():
+        for kind in setting.producers if query.recursive or not query.name else [FLUX_INSTANCE]:
             warm_up(partial(live_owners.list_kind, cluster, kind))
 
 

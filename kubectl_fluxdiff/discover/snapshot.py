@@ -7,9 +7,9 @@ from functools import cached_property
 from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.owner import Owner
-from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.problems import FieldProblem, Problem
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject, Rendering, as_written
-from kubectl_fluxdiff.render.producer import Applied, Producer, Recipe
+from kubectl_fluxdiff.render.producer import Applied, Place, Producer, Recipe, Template
 
 _UNTRACKED = {
     Part.HOOK: "it is a hook that no longer runs",
@@ -106,6 +106,18 @@ class Snapshot:
 
     def ancestors(self, member: Evaluation) -> Iterator[Evaluation]:
         return ancestors(member, self.members)
+
+    def located(self, problem: Problem, maker: Evaluation | None = None) -> Problem:
+        """With the file and line of its field. `maker` renders its subject, and is by default that owner's parent."""
+        if not isinstance(problem, FieldProblem) or problem.subject is None:
+            return problem
+        id, template = problem.subject, Template(problem.path, problem.line_in_field)
+        for link in (maker, *self.ancestors(maker)) if maker else self.ancestors(self.members[id]):
+            found = link.recipe and link.recipe.locate(id, *template)
+            if isinstance(found, Place):
+                return replace(problem, file=found.file, line=found.line, subject=None)
+            id, template = link.id, found or Template(())
+        return problem
 
 
 def ancestors(member: Evaluation, members: Mapping[ObjectId, Evaluation]) -> Iterator[Evaluation]:

@@ -13,7 +13,9 @@ from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.snapshot import Evaluation, ancestors
 from kubectl_fluxdiff.documents import Json, merge_maps
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
-from kubectl_fluxdiff.model.objects import Kind, ObjectId
+from kubectl_fluxdiff.model.controllers import ControllerFlags
+from kubectl_fluxdiff.model.flux_instance import FluxInstance
+from kubectl_fluxdiff.model.objects import DEPLOYMENT, Kind, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject, Rendering
@@ -24,6 +26,7 @@ from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.resolver import Locations, NotLocalError, SourceResolver
 
 _MOST_TURNS = 3 * limits.KUSTOMIZATION_DEPTH
+_CONTROLLERS = ("kustomize-controller", "helm-controller")
 _ELSEWHERE = (
     "spec.kubeConfig sends its objects to another cluster; to diff it there, pass --context, "
     "--ignore-not-found and --kustomization-file with a copy that lacks spec.kubeConfig"
@@ -92,6 +95,7 @@ class WorkList:
         self._turns: Counter[ObjectId] = Counter()
         self._renderings: dict[ObjectId, tuple[Recipe, Rendering]] = {}
         self._appliers: dict[ObjectId, ObjectId] = {}
+        self._flags = self._controller_flags()
 
     @property
     def is_pending(self) -> bool:
@@ -129,7 +133,25 @@ class WorkList:
         parallel_map(self._render, wanted, workers)
         for id, member in zip(wave, prepared, strict=True):
             self._record(id, member and self._with_rendering(member))
+        if (flags := self._controller_flags()) != self._flags:
+            self._flags = flags
+            self._pending |= self.members.keys()
         return set(wave)
+
+    def _controller_flags(self) -> dict[str, ControllerFlags]:
+        """As the FluxInstance sets them after the merge, or else as the checkout declares the controllers."""
+        instances = [
+            *(m.owner for m in self.members.values() if isinstance(m.owner, FluxInstance)),
+            *self._before.instances,
+        ]
+        if instances:
+            return {name: instances[0].flags_of(name) for name in _CONTROLLERS}
+        declared = {name: self.world.declarations.get(DEPLOYMENT.id("flux-system", name)) for name in _CONTROLLERS}
+        flags = {name: ControllerFlags.parse(str(rendered.content)) for name, rendered in declared.items() if rendered}
+        return {name: found for name, found in flags.items() if found != ControllerFlags()}
+
+    def _with_flags(self, owner: Owner) -> Owner:
+        return replace(owner, flags=self._flags[owner.field_manager]) if owner.field_manager in self._flags else owner
 
     def _sources(self) -> SourceResolver:
         locations, objects = self._scope.locations, RecordedInputs(self.world, self.source_reads)
@@ -163,6 +185,7 @@ class WorkList:
         before, producer = self._before.owner(id), self._setting.producers[id.type]
         if (owner := self._spec(id, before)) is None:
             return None
+        owner, before = self._with_flags(owner), before and self._with_flags(before)
         member = Evaluation(producer, owner, before, parent=parent_id)
         reads = self.reads[id] = Reads()
         try:
@@ -178,6 +201,8 @@ class WorkList:
                 return replace(member, skip_reason=reason, left_behind=True)
             self._check_depth(member)
             recipe = producer.prepare(owner, RecordedInputs(self.world, reads, id, sources), member.applied)
+            if self._is_foreign(member):
+                return replace(member, skip_reason="the checkout declares neither it nor anything that it reads")
             member = replace(member, recipe=recipe)
         except ClusterError:
             raise
@@ -189,6 +214,11 @@ class WorkList:
         except FluxdiffError as error:
             member = replace(member, rendering=Rendering.failure(Problem.of(error)))
         return replace(member, reads=frozenset(reads.ids))
+
+    def _is_foreign(self, member: Evaluation) -> bool:
+        if member.producer.has_source or self.world.cluster is None:
+            return False
+        return not any(map(self.world.declarations.get, (member.id, *self.reads[member.id].ids)))
 
     def _leads_to(self, parent: Evaluation, child: ObjectId) -> bool:
         declares = parent.id in self.world.declarations.declarers(child)

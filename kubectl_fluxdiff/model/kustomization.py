@@ -4,14 +4,29 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, text_at
-from kubectl_fluxdiff.model.objects import KUSTOMIZE_GROUP, SECRET, ObjectId, exclusion_marker, is_marked, source_id
-from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.model.objects import (
+    KUSTOMIZE_GROUP,
+    LAST_APPLIED,
+    SECRET,
+    ObjectId,
+    exclusion_marker,
+    is_marked,
+    source_id,
+)
+from kubectl_fluxdiff.model.owner import Owner, TakeOver
 from kubectl_fluxdiff.paths import clamp
 
 
 @dataclass(frozen=True)
 class Kustomization(Owner):
     field_manager = "kustomize-controller"
+    take_over = TakeOver(
+        {"Apply": ("kubectl",), "Update": ("kubectl", "before-first-apply", field_manager)},
+        {
+            "annotations": (LAST_APPLIED, f"{KUSTOMIZE_GROUP}/checksum", "fluxcd.io/sync-checksum"),
+            "labels": ("fluxcd.io/sync-gc-mark",),
+        },
+    )
     protection = f"{KUSTOMIZE_GROUP}/prune: disabled"
     value_fields = (("postBuild", "substitute"), ("patches",), ("commonMetadata",))
 

@@ -8,6 +8,7 @@ KUSTOMIZE_GROUP = "kustomize.toolkit.fluxcd.io"
 SOURCE_GROUP = "source.toolkit.fluxcd.io"
 HELM_GROUP = "helm.toolkit.fluxcd.io"
 OPERATOR_GROUP = "fluxcd.controlplane.io"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 IDENTITY_PATHS = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
 
 
@@ -24,6 +25,7 @@ NAMESPACE = Kind("", "Namespace")
 SECRET = Kind("", "Secret")
 SERVICE_ACCOUNT = Kind("", "ServiceAccount")
 VOLUME_CLAIM = Kind("", "PersistentVolumeClaim")
+DEPLOYMENT = Kind("apps", "Deployment")
 CRD = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
 KUSTOMIZATION = Kind(KUSTOMIZE_GROUP, "Kustomization")
 HELM_RELEASE = Kind(HELM_GROUP, "HelmRelease")
@@ -117,10 +119,14 @@ def labelled_owners(manifest: Json) -> list[ObjectId]:
 
 
 def is_marked(
-    manifest: Json | None, marker: str, value: str, fields: tuple[str, ...] = ("labels", "annotations")
+    manifest: Json | None,
+    marker: str,
+    value: str,
+    fields: tuple[str, ...] = ("labels", "annotations"),
+    group: str = KUSTOMIZE_GROUP,
 ) -> bool:
-    """Whether a label or annotation `kustomize.toolkit.fluxcd.io/<marker>` has `value`, in any case."""
-    key = f"{KUSTOMIZE_GROUP}/{marker}"
+    """Whether a label or annotation `<group>/<marker>` has `value`, in any case."""
+    key = f"{group}/{marker}"
     return any(str(dig(manifest, "metadata", field, key)).lower() == value.lower() for field in fields)
 
 

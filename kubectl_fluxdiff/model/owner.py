@@ -1,15 +1,25 @@
 """A Flux object that applies other objects and prunes them, such as a Kustomization or a HelmRelease."""
 
 import re
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from kubectl_fluxdiff.documents import FieldPath, Json, dig, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.model.controllers import ControllerFlags
 from kubectl_fluxdiff.model.objects import SECRET, SERVICE_ACCOUNT, ObjectId, labelled_owner
 
 _COMMIT = re.compile(r"(?:sha1:|/|^)([0-9a-f]{40})$")
+
+
+class TakeOver(NamedTuple):
+    """What a controller takes from other field managers before it applies an object."""
+
+    managers: Mapping[str, tuple[str, ...]]
+    """For each operation in `managedFields`, how the names of the managers that it displaces begin."""
+    metadata: Mapping[str, tuple[str, ...]]
+    """The labels and annotations that it removes."""
 
 
 @dataclass(frozen=True)
@@ -19,8 +29,14 @@ class Owner:
     manifest: Json
     masked: Json | None = None
     """The manifest with its secret-derived values hidden, where its parent gave it any."""
+    flags: ControllerFlags = field(default=ControllerFlags(), compare=False)
+    """Those that its controller runs with."""
 
     field_manager: ClassVar[str] = ""
+    take_over: ClassVar[TakeOver] = TakeOver({}, {})
+    suspend_field: ClassVar[tuple[str, ...]] = ("spec", "suspend")
+    rendered_in_part: ClassVar[bool] = False
+    """Its controller adds fields that we cannot know, so its objects are compared with another rendering."""
     normalises: ClassVar[bool] = True
     """Its controller passes built-in kinds through their Go types."""
     protection: ClassVar[str] = ""
@@ -58,7 +74,7 @@ class Owner:
 
     @property
     def service_account(self) -> ObjectId | None:
-        name = text_at(self.spec, "serviceAccountName")
+        name = text_at(self.spec, "serviceAccountName") or self.flags.default_service_account
         return SERVICE_ACCOUNT.id(self.id.namespace, name) if name else None
 
     @property
@@ -82,6 +98,11 @@ class Owner:
     @property
     def decrypts(self) -> bool:
         return False
+
+    @property
+    def handles_secrets(self) -> bool:
+        """Whether a secret may reach its objects by another way than its own spec."""
+        return self.decrypts or bool(self.secret_sources)
 
     @cached_property
     def inventory(self) -> dict[ObjectId, str]:
@@ -144,6 +165,10 @@ def inventory_of(owner: Json) -> dict[ObjectId, str]:
     """The objects that `owner` last applied, each with its version."""
     entries = mappings_at(owner, "status", "inventory", "entries")
     return {id: text_at(entry, "v") for entry in entries if (id := ObjectId.from_inventory(text_at(entry, "id")))}
+
+
+def ready_condition(manifest: Json | None) -> Json:
+    return next((entry for entry in mappings_at(manifest, "status", "conditions") if entry.get("type") == "Ready"), {})
 
 
 def commit_of(revision: str) -> str | None:

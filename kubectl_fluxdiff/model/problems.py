@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from kubectl_fluxdiff.documents import FieldPath
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.objects import ObjectId
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,16 @@ class Problem:
     @property
     def is_error(self) -> bool:
         return self.severity == "error"
+
+
+@dataclass(frozen=True)
+class FieldProblem(Problem):
+    """About a field of a rendered object. The engine turns that into a file and a line."""
+
+    subject: ObjectId | None = None
+    path: FieldPath = ()
+    line_in_field: int = 0
+    """From 1, where the field is a block of text."""
 
 
 @dataclass(frozen=True)

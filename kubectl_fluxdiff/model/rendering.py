@@ -8,6 +8,7 @@ from typing import Any
 from kubectl_fluxdiff.documents import Json, map_leaves
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Condition, Problem
+from kubectl_fluxdiff.model.stages import stage_of
 
 
 class Cause(Enum):
@@ -58,6 +59,12 @@ class RenderedObject:
     refusal: str | None = None
     """Why the controller will refuse it."""
     part: Part = Part.MANIFEST
+    own_stage: int | None = None
+    """When it is applied, if its kind alone does not tell."""
+
+    @property
+    def stage(self) -> int:
+        return self.own_stage or stage_of(self.id.type)
 
     @cached_property
     def id(self) -> ObjectId:

@@ -1,13 +1,12 @@
 """Flux Operator's ResourceSet."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, list_at, mapping_at, text_at
-from kubectl_fluxdiff.model.objects import OPERATOR_GROUP, Kind, ObjectId
+from kubectl_fluxdiff.documents import FieldPath, Json, dig, list_at, text_at
+from kubectl_fluxdiff.model.objects import OPERATOR_GROUP, Kind
+from kubectl_fluxdiff.model.operator import OperatorOwner
 
 INPUT_PROVIDER = Kind(OPERATOR_GROUP, "ResourceSetInputProvider")
-RECONCILE = f"{OPERATOR_GROUP}/reconcile"
 COPY_FROM = f"{OPERATOR_GROUP}/copyFrom"
 CHECKSUM = f"{OPERATOR_GROUP}/checksum"
 CHECKSUM_FROM = f"{OPERATOR_GROUP}/checksumFrom"
@@ -23,17 +22,15 @@ class Step:
 
 
 @dataclass(frozen=True)
-class ResourceSet:
-    manifest: Json
-    masked: Json | None = None
+class ResourceSet(OperatorOwner):
+    value_fields = (("inputs",), ("resources",), ("resourcesTemplate",), ("steps",), ("commonMetadata",))
 
     @property
-    def id(self) -> ObjectId:
-        return ObjectId.of(self.manifest)
-
-    @property
-    def spec(self) -> Json:
-        return mapping_at(self.manifest, "spec")
+    def handles_secrets(self) -> bool:
+        text = repr(self.spec)
+        return "inputsFrom" in self.spec or any(
+            key in text for key in (COPY_FROM, CHECKSUM_FROM, CONVERT_KUBECONFIG_FROM)
+        )
 
     @property
     def shown(self) -> Json:
@@ -53,12 +50,3 @@ class ResourceSet:
         paths: list[FieldPath] = [(*holder, "resources", index) for index in range(count)]
         has_text = dig(self.manifest, *holder, "resourcesTemplate")
         return (*paths, (*holder, "resourcesTemplate")) if has_text else tuple(paths)
-
-
-def annotation(manifest: Json | None, key: str) -> Any:
-    return dig(manifest, "metadata", "annotations", key)
-
-
-def is_disabled(manifest: Json | None) -> bool:
-    """Unlike kustomize-controller, the operator takes no label and no other case of letters."""
-    return bool(annotation(manifest, RECONCILE) == "disabled")

@@ -62,6 +62,7 @@ def _problem(problem: Problem) -> Json:
 
 def _kustomization(kustomization: KustomizationReport) -> Json:
     return {
+        "kind": kustomization.id.kind,
         "namespace": kustomization.id.namespace,
         "name": kustomization.id.name,
         "path": kustomization.path,

@@ -6,19 +6,19 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from kubectl_fluxdiff.documents import to_bytes
+from kubectl_fluxdiff.documents import FieldPath, to_bytes
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import KUSTOMIZATION
+from kubectl_fluxdiff.model.objects import KUSTOMIZATION, ObjectId
 from kubectl_fluxdiff.model.owner import Owner, commit_of
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import Rendering
-from kubectl_fluxdiff.render import earlier_builds
+from kubectl_fluxdiff.render import earlier_builds, locating
 from kubectl_fluxdiff.render.hashed_names import adopt_names
 from kubectl_fluxdiff.render.outline import Outline
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.render.post_build import inherited_secrets
-from kubectl_fluxdiff.render.producer import Applied, Inputs, Past, Producer, Recipe
+from kubectl_fluxdiff.render.producer import Applied, Inputs, Past, Place, Producer, Recipe
 from kubectl_fluxdiff.render.renderer import Renderer
 from kubectl_fluxdiff.render.spec_check import check_spec
 from kubectl_fluxdiff.render.substitute import Variables
@@ -68,6 +68,9 @@ class KustomizationRecipe(Recipe):
 
     def adopt(self, rendering: Rendering, applied: Applied) -> Rendering:
         return adopt_names(rendering, applied.inventory)
+
+    def locate(self, id: ObjectId, path: FieldPath, line_in_field: int = 0) -> Place | None:
+        return locating.locate(self.plan, id, path, line_in_field) if self.plan else None
 
     @property
     def shown_path(self) -> str | None:

@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.documents import Json
+from kubectl_fluxdiff.documents import FieldPath, Json
 from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import Problem
@@ -53,6 +53,9 @@ class Inputs(Protocol):
     def data(self, id: ObjectId) -> dict[str, Value] | None:
         """The entries of a ConfigMap or Secret, or None if there is none. Raises ApiError where it may not be read."""
 
+    def twin(self, live: Json) -> Json:
+        """A live object, with whatever its owner may have decrypted or substituted hidden."""
+
     def is_missing(self, id: ObjectId) -> bool:
         """Whether an object is surely not there when the reader needs it, which is before it applies anything."""
 
@@ -83,6 +86,18 @@ class Past:
     """Why the renderings may not explain everything, in words for the user."""
 
 
+class Place(NamedTuple):
+    file: str
+    line: int | None
+
+
+class Template(NamedTuple):
+    """A place in an owner's own manifest."""
+
+    path: FieldPath
+    line_in_field: int = 0
+
+
 class Recipe(ABC):
     """An owner together with everything that it has read. Equal recipes render the same."""
 
@@ -107,6 +122,10 @@ class Recipe(ABC):
         """Where it was built from, if that is not what its spec says."""
         return None
 
+    def locate(self, id: ObjectId, path: FieldPath, line_in_field: int = 0) -> Place | Template | None:
+        """Where a field of one of its objects is written. None stands for its owner as a whole."""
+        return None
+
     @property
     def obstacles(self) -> tuple[Problem, ...]:
         """What keeps Flux from applying a sound rendering. An error holds up all of it."""
@@ -119,6 +138,8 @@ class Producer(ABC):
     """The class that states the controller's rules for applying and pruning."""
     reported_with_parent: ClassVar[bool] = False
     """Its objects are selected and listed with the owner that declares it."""
+    has_source: ClassVar[bool] = True
+    """Without one, a live owner concerns the checkout only if that declares it, or something that it reads."""
     at_once: ClassVar[int] = 0
     """How many to render side by side, if that is more than the cores suggest."""
 

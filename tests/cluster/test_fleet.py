@@ -221,11 +221,8 @@ def test_a_resource_sets_kustomizations_are_found_and_its_own_change_gets_a_note
     site.deploy(config_map("conf", ns), by=made)
     site.edit("apps/resourceset-set.yaml", "- a", "- b")
     site.edit("tenant/configmap-conf.yaml", "blue", "red")
-    result = diff(site)
-    assert (
-        result.actions["ConfigMap/conf"] == "configured"
-        and "not expanded" in result.entries["ResourceSet/set"]["message"]
-    )
+    assert diff(site).actions["ConfigMap/conf"] == "configured"
+    assert "not expanded" in site.diff("ks", "apps").entries["ResourceSet/set"]["message"]
 
 
 def test_a_live_artifact_generator_is_followed(site):

@@ -55,9 +55,11 @@ class World:
     checkout: list = field(default_factory=list)
     cluster: list | None = None
 
-    @property
-    def has_cluster(self):
-        return self.cluster is not None
+    def twin(self, live):
+        return live
+
+    def is_missing(self, id):
+        return False
 
     def declared(self, id):
         objects = (RenderedObject(*with_twin(item)) for item in self.checkout)

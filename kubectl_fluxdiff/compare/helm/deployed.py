@@ -7,12 +7,12 @@ from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.compare.live.server_side import Application, ServerSideApply
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.compare.renderings import compare_rendered
-from kubectl_fluxdiff.compare.stages import Stage
 from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, merge_maps, same
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kind
 from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.objects import ObjectId, owner_labels
 from kubectl_fluxdiff.model.rendering import Operation, Part, RenderedObject
+from kubectl_fluxdiff.model.stages import Stage
 from kubectl_fluxdiff.render.labels import with_metadata
 from kubectl_fluxdiff.report import Action
 

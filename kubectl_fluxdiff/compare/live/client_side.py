@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kubectl_fluxdiff.adapters.cluster import FIELD_MANAGER
 from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.compare.live.equivalence import Equivalence, context_of
 from kubectl_fluxdiff.compare.zero_values import with_zeros_defaulted
@@ -9,12 +10,12 @@ from kubectl_fluxdiff.documents import Json, item_name, without
 from kubectl_fluxdiff.model.objects import ObjectId
 
 
-def apply_locally(desired: Json, live: Json, *, as_last_applied: bool = False) -> Json:
+def apply_locally(desired: Json, live: Json, *, as_last_applied: bool = False, manager: str = FIELD_MANAGER) -> Json:
     """`as_last_applied` says that git has not changed the object, so whatever else Flux's fields hold is a default."""
     desired = with_zeros_defaulted(desired)
     entries = managed_fields.entries(live)
-    own = managed_fields.union(filter(managed_fields.is_fluxs, entries))
-    others = [entry for entry in entries if not managed_fields.is_fluxs(entry)]
+    own = managed_fields.union(entry for entry in entries if managed_fields.is_applied_by(entry, manager))
+    others = [entry for entry in entries if not managed_fields.is_applied_by(entry, manager)]
     kept = managed_fields.union([*others, {"fieldsV1": managed_fields.claim(desired, own)}])
     # Whoever changes an atomic value takes it from Flux, so a field that no other manager holds is as Flux left it.
     undisturbed = not managed_fields.claim(without(desired, "metadata"), managed_fields.union(others))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
 from kubectl_fluxdiff.compare.arrivals import Arrivals
@@ -13,13 +14,13 @@ from kubectl_fluxdiff.compare.live.ignored_drift import IgnoreRuleError, with_li
 from kubectl_fluxdiff.compare.live.shortcut import is_already_applied
 from kubectl_fluxdiff.compare.normalise import without_undeclared
 from kubectl_fluxdiff.compare.outcome import Outcome, created_view, drift_view
-from kubectl_fluxdiff.compare.stages import Stage, stage_of
 from kubectl_fluxdiff.compare.unknowns import Filled, fill
 from kubectl_fluxdiff.documents import Json, clone, dig, mapping_at, mappings_at, same, without
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.model.stages import Stage
 from kubectl_fluxdiff.report import Action, Caveat
 
 
@@ -46,7 +47,7 @@ class ServerSideApply:
         outcome = self._predict(subject)
         if outcome.action is Action.FAILED:
             # The controller looks for Secrets that are still encrypted before it applies anything.
-            stage = Stage.DEFINITIONS if subject.rendered.refusal else stage_of(subject.id.type)
+            stage = Stage.DEFINITIONS if subject.rendered.refusal else subject.rendered.stage
             return replace(outcome, stops_at=stage)
         return outcome
 
@@ -96,7 +97,7 @@ class ServerSideApply:
             return Unvalidated("its CustomResourceDefinition arrives in the same change")
         if live and subject.rendered.provisional_name:
             # If it differs at all it is a new object, so the server's view of updating this one does not matter.
-            return apply_locally(manifest, live)
+            return apply_locally(manifest, live, manager=subject.owner.field_manager)
         return self.dry_runner.apply(resource, manifest, subject.owner)
 
     def _refused(
@@ -113,7 +114,7 @@ class ServerSideApply:
         if refusal := self.dry_runner.refusal_to_create(resource, manifest):
             note = "under force, Flux will delete it and then fail to create it again"
             return replace(_noted(outcome, note), said_by_server=refusal.message)
-        merged = self.dry_runner.as_created(resource, manifest, live) or apply_locally(manifest, live)
+        merged = self.dry_runner.as_created(resource, manifest, live) or _merged_locally(subject, manifest, live)
         filled.mark_changes(merged)
         note = "an immutable field changes, so force deletes it and creates it again"
         return replace(_noted(outcome, note), action=Action.REPLACED, before=drift_view(live), after=drift_view(merged))
@@ -139,10 +140,12 @@ class ServerSideApply:
         if live is None:
             return replace(outcome, action=Action.CREATED, after=created_view(subject.rendered))
         merged = _merged_locally(subject, manifest, live) if isinstance(result, Unvalidated) else result
-        cleaned = takeover.needs_clean_up(live, manifest) and subject.owner.cleans_up(manifest, live)
+        cleaned = takeover.needs_clean_up(live, manifest, subject.owner.take_over) and subject.owner.cleans_up(
+            manifest, live
+        )
         if cleaned:
-            merged = self._cleaned_up(subject.id, resource, merged, manifest)
-            outcome = _noted(outcome, takeover.description(live))
+            merged = self._cleaned_up(subject, resource, merged, manifest)
+            outcome = _noted(outcome, takeover.description(live, subject.owner.take_over))
         pointers = ignored_pointers(subject.owner.ignore_rules, merged)
         marked = _marked(merged, filled)
         if marked is live or not (cleaned or _differs(live, marked, pointers)):
@@ -169,7 +172,7 @@ class ServerSideApply:
         except ApiError as error:
             return replace(outcome, said_by_server=error.message, passes_dry_run=True)
         merged = apply_locally(filled.manifest, subject.live) if isinstance(result, Unvalidated) else result
-        merged = self._cleaned_up(subject.id, resource, merged, filled.manifest) if cleaned else merged
+        merged = self._cleaned_up(subject, resource, merged, filled.manifest) if cleaned else merged
         before, after = drift_view(subject.live), drift_view(_marked(merged, filled))
         return replace(outcome, action=Action.CONFIGURED, before=before, after=after)
 
@@ -183,11 +186,11 @@ class ServerSideApply:
         schemas = (dig(version, "schema", "openAPIV3Schema") for version in mappings_at(definition, "spec", "versions"))
         return any("ignore" in mapping_at(schema, "properties", "spec", "properties") for schema in schemas)
 
-    def _cleaned_up(self, id: ObjectId, resource: Resource | None, merged: Json, manifest: Json) -> Json:
-        stripped = takeover.clean_up(merged, manifest)
+    def _cleaned_up(self, subject: Application, resource: Resource | None, merged: Json, manifest: Json) -> Json:
+        stripped = takeover.clean_up(merged, manifest, subject.owner.take_over)
         if resource is None or same(without(stripped, "metadata"), without(merged, "metadata")):
             return stripped
-        return self.dry_runner.with_defaults(resource, id, stripped)
+        return self.dry_runner.with_defaults(resource, subject.id, stripped)
 
     def _lacks_namespace(self, id: ObjectId) -> bool:
         namespace = NAMESPACE.id("", id.namespace)
@@ -218,9 +221,10 @@ def _differs(live: Json, merged: Json, pointers: list[str]) -> bool:
 
 
 def _merged_locally(subject: Application, manifest: Json, live: Json) -> Json:
-    merged, content = apply_locally(manifest, live), subject.rendered.content
+    apply = partial(apply_locally, manifest, live, manager=subject.owner.field_manager)
+    merged, content = apply(), subject.rendered.content
     unedited = bool(subject.earlier) and all(same(old.content, content) for old in subject.earlier.values())
-    return apply_locally(manifest, live, as_last_applied=True) if unedited and _differs(live, merged, []) else merged
+    return apply(as_last_applied=True) if unedited and _differs(live, merged, []) else merged
 
 
 def _noted(outcome: Outcome, note: str) -> Outcome:

@@ -10,6 +10,7 @@ from kubectl_fluxdiff.compare.live import managed_fields, origins, takeover
 from kubectl_fluxdiff.compare.live.objects import LiveObjects
 from kubectl_fluxdiff.compare.live.server_side import Application, ServerSideApply
 from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.compare.renderings import compare_rendered
 from kubectl_fluxdiff.compare.state import Origin
 from kubectl_fluxdiff.discover.provenance import Provenance
 from kubectl_fluxdiff.discover.snapshot import Evaluation
@@ -64,6 +65,8 @@ class LiveState:
 
     def _predict(self, member: Evaluation, id: ObjectId, rendered: RenderedObject) -> Outcome:
         owner, operation = member.owner, member.rendering and member.rendering.operation
+        if owner.rendered_in_part and member.applied.rendering and (old := member.applied.rendering.find(id)):
+            return replace(compare_rendered(id, old, rendered, "the cluster's spec", owner), owner=member.id)
         release = (
             DeployedObjects(self._server, owner, operation) if isinstance(owner, HelmRelease) and operation else None
         )
@@ -86,12 +89,15 @@ class LiveState:
 
     def is_suspended(self, member: Evaluation) -> bool:
         """`flux suspend` sets the field in the cluster, where it stays unless the checkout sets it too."""
-        if "suspend" in member.owner.spec or not (member.before and member.before.is_suspended):
+        field = member.owner.suspend_field
+        if dig(member.owner.manifest, *field) is not None or not (member.before and member.before.is_suspended):
             return member.owner.is_suspended
         entries = managed_fields.entries(member.before.manifest)
-        setters = [entry for entry in entries if dig(entry, "fieldsV1", "f:spec", "f:suspend") is not None]
+        setters = [entry for entry in entries if dig(entry, "fieldsV1", *(f"f:{step}" for step in field)) is not None]
+        parent = self._merge.members.get(member.parent or member.id, member).owner
         return not setters or not all(
-            managed_fields.is_fluxs(entry) or takeover.is_displaced(entry) for entry in setters
+            managed_fields.is_applied_by(entry, parent.field_manager) or takeover.is_displaced(entry, parent.take_over)
+            for entry in setters
         )
 
     def is_affected(self, member: Evaluation) -> bool:

@@ -13,9 +13,10 @@ from kubectl_fluxdiff.gotemplate.expressions import Context
 from kubectl_fluxdiff.gotemplate.marks import Unknowns, holds_unknown
 from kubectl_fluxdiff.gotemplate.output import Output, Secrecy
 from kubectl_fluxdiff.model.objects import RESOURCE_SET, ObjectId, owner_labels
-from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.operator import is_disabled
+from kubectl_fluxdiff.model.problems import FieldProblem, Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, Unknown, as_written
-from kubectl_fluxdiff.model.resource_set import ResourceSet, Step, is_disabled
+from kubectl_fluxdiff.model.resource_set import ResourceSet, Step
 from kubectl_fluxdiff.render.labels import mistyped_fields, with_metadata
 from kubectl_fluxdiff.render.resource_set.manifests import Found, identified, is_named, read_objects
 from kubectl_fluxdiff.render.resource_set.marking import Template, marked
@@ -28,14 +29,6 @@ _UNKNOWN_INPUTS = "some of its inputs are unknown"
 _UNKNOWN_OBJECTS = "which objects it makes depends on a value that is unknown"
 _SHORTEST_RESULT = 6
 """A shorter result of a secret, such as a length or `true`, would hide unrelated text if it were searched for."""
-
-
-@dataclass(frozen=True)
-class TemplateProblem(Problem):
-    """Only the caller knows the ResourceSet's file, and can turn this place into a line of it."""
-
-    path: FieldPath = ()
-    line_in_field: int = 1
 
 
 @dataclass(frozen=True)
@@ -177,9 +170,9 @@ class _Expander:
         self.result.problems.append(replace(problem, severity="error"))
 
 
-def _located(template: Template, offset: int, message: str) -> TemplateProblem:
+def _located(template: Template, offset: int, message: str) -> FieldProblem:
     path, line = template.locate(offset)
-    return TemplateProblem("warning", f"{dotted(path)}, line {line}: {message}", path=path, line_in_field=line)
+    return FieldProblem("warning", f"{dotted(path)}, line {line}: {message}", path=path, line_in_field=line)
 
 
 def _metadata(manifest: Json) -> Json:

@@ -12,8 +12,8 @@ from kubectl_fluxdiff.gotemplate.marks import Unknowns, holds_unknown
 from kubectl_fluxdiff.gotemplate.output import Output, Piece, Secrecy
 from kubectl_fluxdiff.gotemplate.source import touching
 from kubectl_fluxdiff.model.objects import IDENTITY_PATHS
+from kubectl_fluxdiff.model.operator import RECONCILE, annotation
 from kubectl_fluxdiff.model.rendering import RenderedObject, Unknown
-from kubectl_fluxdiff.model.resource_set import RECONCILE, annotation
 from kubectl_fluxdiff.render.resource_set.masking import Masking
 from kubectl_fluxdiff.sanitizer import HIDDEN
 

@@ -8,9 +8,10 @@ from kubectl_fluxdiff.documents import Json, dig, leaves, list_at, mapping_at, m
 from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.gotemplate.functions.encodings import adler32
 from kubectl_fluxdiff.model.objects import OPERATOR_GROUP, ObjectId
+from kubectl_fluxdiff.model.operator import is_disabled
 from kubectl_fluxdiff.model.rendering import Cause, Unknown
-from kubectl_fluxdiff.model.resource_set import INPUT_PROVIDER, ResourceSet, is_disabled
-from kubectl_fluxdiff.render.resource_set.inputs import Inputs
+from kubectl_fluxdiff.model.resource_set import INPUT_PROVIDER, ResourceSet
+from kubectl_fluxdiff.render.producer import Inputs
 from kubectl_fluxdiff.sanitizer import HIDDEN
 
 _ALL_HIDDEN = {HIDDEN: HIDDEN}
@@ -99,13 +100,13 @@ def _referred_to(reference: Json, namespace: str, inputs: Inputs) -> Iterator[Ob
     selected = False
     for id in inputs.select(INPUT_PROVIDER, namespace):
         declared = inputs.declared(id)
-        manifest = declared.content if declared and not declared.skip_reason else inputs.live(id)
+        manifest = declared.content if declared and not declared.skip_reason else _live(id, inputs)
         if declared and manifest is None:
             raise _UnknownInputs("a ResourceSetInputProvider that it may select could not be rendered")
         if manifest and _selects(mapping_at(reference, "selector"), mapping_at(manifest, "metadata", "labels")):
             selected = True
             yield id
-    if not selected and not inputs.has_cluster:
+    if not selected and inputs.cluster is None:
         raise _UnknownInputs("it selects nothing in the checkout, and there is no cluster to ask")
 
 
@@ -133,14 +134,14 @@ def _read(id: ObjectId, inputs: Inputs, is_public: bool) -> Provider:
     shown_id = ObjectId.of(declared.masked) if declared and declared.masked else id
     shown_id = shown_id if is_public else id._replace(name=HIDDEN)
     try:
-        live = inputs.live(id)
+        live = inputs.live(id) if declared else _live(id, inputs)
     except ApiError:
         if not declared or dig(declared.content, "spec", "type") != "Static":
             raise
         live = None
     manifest = declared.content if declared else live
     if manifest is None:
-        if inputs.has_cluster:
+        if inputs.cluster is not None:
             raise FluxdiffError(f"spec.inputsFrom names {shown_id}, which is in neither the checkout nor the cluster")
         return _unknown(str(shown_id), "it is not in the checkout, and there is no cluster to ask")
     if declared and declared.skip_reason:
@@ -150,12 +151,19 @@ def _read(id: ObjectId, inputs: Inputs, is_public: bool) -> Provider:
         return _unknown(str(shown_id), "its defaultValues are not known to be a map")
     if dig(manifest, "spec", "type") == "Static" and not is_disabled(manifest):
         exported = [defaults | {"id": _static_id(shown_id, live)}]
-    elif reason := _why_not_exported(manifest, live, inputs.has_cluster):
+    elif reason := _why_not_exported(manifest, live, inputs.cluster is not None):
         return _unknown(str(shown_id), reason)
     else:
         exported = mappings_at(live, "status", "exportedInputs")
-    twin = dig(declared.masked, "spec", "defaultValues") if declared and declared.masked and defaults else defaults
+    masked = declared.masked if declared else inputs.twin(manifest)
+    twin = dig(masked, "spec", "defaultValues") if masked and defaults else defaults
     return _provider(id, shown_id, [(item, _twin(item, defaults, twin) if is_public else None) for item in exported])
+
+
+def _live(id: ObjectId, inputs: Inputs) -> Json | None:
+    """A provider that the checkout does not declare, unless the merge prunes it."""
+    live = inputs.live(id)
+    return None if live is None or inputs.is_missing(id) else live
 
 
 def _twin(exported: Json, defaults: Json, shown_defaults: Any) -> Json | None:

@@ -9,7 +9,7 @@ from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.model.objects import CONFIG_MAP, SECRET, ObjectId
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
 from kubectl_fluxdiff.model.resource_set import CHECKSUM_FROM, CONVERT_KUBECONFIG_FROM, COPY_FROM
-from kubectl_fluxdiff.render.resource_set.inputs import Inputs, Value
+from kubectl_fluxdiff.render.producer import Inputs, Value
 from kubectl_fluxdiff.sanitizer.twins import shown_id
 
 _FORMS = {
@@ -86,7 +86,7 @@ def read_data(id: ObjectId, inputs: Inputs) -> Data:
         if values is None:
             if declared:
                 return Data(why_unknown="could not be rendered")
-            if inputs.has_cluster:
+            if inputs.cluster is not None:
                 return Data(is_missing=True)
             return Data(why_unknown="is not in the checkout, and there is no cluster to ask")
         declared = None if declared and declared.skip_reason else declared

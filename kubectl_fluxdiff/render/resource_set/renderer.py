@@ -9,10 +9,10 @@ from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Rendering, Unknown
 from kubectl_fluxdiff.model.resource_set import CHECKSUM_FROM, COPY_FROM, ResourceSet
+from kubectl_fluxdiff.render.producer import Inputs
 from kubectl_fluxdiff.render.resource_set.checksums import data_of, with_checksum
 from kubectl_fluxdiff.render.resource_set.copies import converted, copied
 from kubectl_fluxdiff.render.resource_set.expansion import Expansion, Origin, expand
-from kubectl_fluxdiff.render.resource_set.inputs import Inputs
 from kubectl_fluxdiff.render.resource_set.providers import Provider, read_providers
 from kubectl_fluxdiff.render.resource_set.references import Data, Reference, read_data, references_of
 from kubectl_fluxdiff.sanitizer.twins import hidden_values, shown_id

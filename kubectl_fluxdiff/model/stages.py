@@ -1,10 +1,12 @@
 """Flux applies in stages, and dry-runs a whole stage before it applies any of it (fluxcd/pkg ssa ApplyAllStaged)."""
 
+import sys
 from enum import IntEnum
 
 from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, Kind, ObjectId
 
 _CLUSTER_ROLE = Kind("rbac.authorization.k8s.io", "ClusterRole")
+_ROLE = Kind("rbac.authorization.k8s.io", "Role")
 _FIRST = (
     *("CustomResourceDefinition", "Namespace", "ClusterRole", "ClusterClass", "RuntimeClass", "PriorityClass"),
     *("StorageClass", "VolumeSnapshotClass", "IngressClass", "GatewayClass", "ClusterRoleBinding", "ResourceQuota"),
@@ -18,14 +20,21 @@ _ORDER = {kind: rank for rank, kind in (*enumerate(_FIRST, -len(_FIRST)), *enume
 class Stage(IntEnum):
     DEFINITIONS = 1
     CLASSES = 2
-    RESOURCES = 3
-    PRUNING = 4
+    ROLES = 3
+    """Only Flux Operator has this one."""
+    RESOURCES = 4
+    PRUNING = sys.maxsize
 
 
 def stage_of(kind: Kind) -> Stage:
     if kind in (CRD, NAMESPACE, _CLUSTER_ROLE):
         return Stage.DEFINITIONS
     return Stage.CLASSES if kind.name.endswith("Class") else Stage.RESOURCES
+
+
+def operator_stage(kind: Kind, step: int) -> int:
+    """Flux Operator goes through all the stages for each step of a ResourceSet in turn."""
+    return step * Stage.RESOURCES + (Stage.ROLES if kind == _ROLE else stage_of(kind))
 
 
 def apply_order(id: ObjectId) -> tuple[int, ObjectId]:

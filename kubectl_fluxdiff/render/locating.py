@@ -1,0 +1,46 @@
+"""The file and line of a field, told from a plan's files without a build. It is a best guess, for messages."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+
+from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.documents import FieldPath, dig, text_at, to_bytes
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.render.plan import Plan
+from kubectl_fluxdiff.render.producer import Place
+from kubectl_fluxdiff.render.references import Role
+
+_VARIABLE = re.compile(r"\$\{[^}]*\}")
+
+
+def locate(plan: Plan, id: ObjectId, path: FieldPath, line_in_field: int = 0) -> Place | None:
+    """The last manifest or patch that has the field. If none has, the one that comes nearest to it."""
+    found = [(_fit(document, id, path), file, document) for file, document in _documents(plan, id)]
+    if not (found := [entry for entry in found if entry[0][0]]):
+        return None
+    best = max(fit for fit, _, _ in found)
+    depth = best[-1]
+    tied = [(file, document) for fit, file, document in found if fit == best]
+    file, document = tied[-1] if path and depth == len(path) else tied[0]
+    line = document.lines[path[:depth]] if depth else document.line
+    value = dig(document.value, *path)
+    is_block = isinstance(value, str) and "\n" in value
+    return Place(plan.tree.origin(file), line + line_in_field * is_block)
+
+
+def _documents(plan: Plan, id: ObjectId) -> Iterator[tuple[str, yamlio.Document]]:
+    for file, use in plan.uses.items():
+        if (use.role is Role.RESOURCE or use.field.startswith("patches")) and to_bytes(id.kind) in plan.inputs[file]:
+            with contextlib.suppress(yamlio.YamlError):
+                documents = yamlio.parse(plan.inputs[file], lines=True, typed=False, unique_keys=False)
+                yield from ((file, document) for document in documents if dig(document.value, "kind") == id.kind)
+
+
+def _fit(document: yamlio.Document, id: ObjectId, path: FieldPath) -> tuple[int, bool, int]:
+    """How much of the name a document spells, and how much of the path it has. Prefixes and variables lie between."""
+    literals = _VARIABLE.split(text_at(document.value, "metadata", "name"))
+    spelled = len("".join(literals)) + 1 if re.search(".*".join(map(re.escape, literals)), id.name) else 0
+    depth = next((depth for depth in range(len(path), 0, -1) if path[:depth] in document.lines), 0)
+    namespace = text_at(document.value, "metadata", "namespace")
+    return spelled, namespace in ("", id.namespace), depth
