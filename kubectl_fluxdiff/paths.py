@@ -10,3 +10,7 @@ def clamp(path: str) -> str:
 
 def is_within(path: str, folder: str) -> bool:
     return not folder or path == folder or path.startswith(f"{folder}/")
+
+
+def leaves_root(path: str) -> bool:
+    return posixpath.isabs(path) or is_within(posixpath.normpath(path), "..")

@@ -1,14 +1,15 @@
 """Results, already sanitized. Every output format is a view of these."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum
+from functools import cached_property
 from typing import Any, Literal
 
 from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.model.objects import ObjectId
-from kubectl_fluxdiff.model.problems import Condition, Problem
+from kubectl_fluxdiff.model.problems import Condition, Problem, said_once
 
 
 class Action(StrEnum):
@@ -55,6 +56,20 @@ class Caveat(Enum):
         return f"{count} {one if count == 1 else several} {predicate}"
 
 
+class Risk(StrEnum):
+    DATA_LOSS = "data-loss"
+    IMMUTABLE = "immutable"
+    IN_USE = "in-use"
+    PRIVILEGE = "privilege"
+    RESTART = "restart"
+
+
+class ChangeCause(StrEnum):
+    CHECKOUT = "checkout"
+    DRIFT = "drift"
+    BOTH = "both"
+
+
 @dataclass(frozen=True)
 class FieldChange:
     op: Literal["add", "remove", "replace"]
@@ -78,6 +93,11 @@ class ObjectReport:
     """How its chart-version labels change. That is left out of `changes`, and said once for the release."""
     held_up: bool = False
     """Flux will not get to this change until what its message names is dealt with."""
+    risks: tuple[tuple[Risk, str], ...] = ()
+    """Each with its reason."""
+    cause: ChangeCause | None = None
+    drifted_by: str = ""
+    """Who changed it in the cluster, and when."""
 
     @property
     def is_folded(self) -> bool:
@@ -92,6 +112,9 @@ class KustomizationReport:
     conditions: tuple[Condition, ...] = ()
     skip_reason: str | None = None
     failed: bool = False
+    cluster: str = ""
+    untouched: bool = False
+    """It is skipped, and nothing suggests that the change bears on it."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +135,38 @@ class DiffReport:
     named: bool = False
     """The user named the first Kustomization."""
     charts: tuple[ChartChange, ...] = ()
+    clusters: tuple[str, ...] = ()
+    """Those that were compared, apart from remote ones."""
+    unjudged: tuple[str, ...] = ()
+    """Changed files that may belong to something that was skipped."""
+    unaffected: int = 0
+    """The owners that are not listed, since the change does not alter them."""
+    left_out: int = 0
+    """The changes that --cause leaves out."""
+
+    @classmethod
+    def joined(cls, reports: "Sequence[DiffReport]") -> "DiffReport":
+        return replace(
+            reports[0],
+            kustomizations=tuple(section for report in reports for section in report.kustomizations),
+            problems=tuple(said_once(problem for report in reports for problem in report.problems)),
+            charts=tuple(dict.fromkeys(chart for report in reports for chart in report.charts)),
+            unaffected=sum(report.unaffected for report in reports),
+            clusters=tuple(cluster for report in reports for cluster in report.clusters),
+        )
+
+    def with_objects(self, change: Callable[[ObjectReport], ObjectReport | None]) -> "DiffReport":
+        """An object for which `change` gives None is left out."""
+        sections = (replace(s, objects=tuple(filter(None, map(change, s.objects)))) for s in self.kustomizations)
+        return replace(self, kustomizations=tuple(sections))
+
+    @cached_property
+    def spans_clusters(self) -> bool:
+        shown = (section.cluster for section in self.kustomizations if not section.skip_reason)
+        return len({*self.clusters, *shown, *filter(None, (problem.cluster for problem in self.problems))}) > 1
+
+    def risks(self) -> set[Risk]:
+        return {risk for entry in self.objects() for risk, _ in entry.risks}
 
     def objects(self) -> Iterator[ObjectReport]:
         return (entry for kustomization in self.kustomizations for entry in kustomization.objects)
@@ -127,6 +182,18 @@ class DiffReport:
     @property
     def has_errors(self) -> bool:
         return Action.FAILED in self.summary() or any(problem.is_error for problem in self.problems)
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of `get`."""
+
+    name: str
+    """As `-o name` prints it."""
+    cells: Json
+    id: ObjectId | None = None
+    parent: ObjectId | None = None
+    labels: Json = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.problems import nearest
 
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
 _BRANCH = re.compile(r"(?![0-9a-f]{7,}$|HEAD$)\w[\w./-]*")
@@ -43,6 +44,10 @@ class Git:
         )
         return found[0] if found else None
 
+    def revisions(self) -> list[str]:
+        """The names of branches and tags."""
+        return self._lines("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes", "refs/tags")
+
     def merge_base(self, reference: str) -> str:
         if not reference:
             raise FluxdiffError("--base needs a revision, such as origin/main")
@@ -54,7 +59,7 @@ class Git:
         if commit is None:
             if is_branch and self.commit(f"origin/{branch}"):
                 raise FluxdiffError(f"git knows no revision {reference!r}; try --base origin/{branch}")
-            then = f" and use --base origin/{branch}" * is_branch
+            then = f" and use --base origin/{branch}" * is_branch + nearest(reference, self.revisions())
             raise FluxdiffError(f"git knows no revision {reference!r}; run `{fetch}`{then}")
         if found := self._lines("merge-base", commit, "HEAD", no_match=1):
             return found[0]

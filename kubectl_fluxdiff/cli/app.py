@@ -4,7 +4,7 @@ from typing import Any
 
 import typer
 
-from kubectl_fluxdiff.cli import build, check, completion, diff, trace, version
+from kubectl_fluxdiff.cli import build, check, completion, diff, get, split, trace, version
 from kubectl_fluxdiff.cli.arguments import normalised
 from kubectl_fluxdiff.cli.option_groups import with_option_groups
 from kubectl_fluxdiff.errors import FluxdiffError
@@ -32,7 +32,7 @@ kubectl's connection flags work before or after the command.
 def command_line() -> Any:
     settings = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
     app = typer.Typer(help=_HELP, add_completion=False, rich_markup_mode=None, context_settings=settings)
-    for command in (diff.diff, build.build, trace.trace, check.check, version.version):
+    for command in (diff.diff, build.build, get.get, trace.trace, check.check, split.split, version.version):
         app.command()(with_option_groups(command))
     return typer.main.get_command(app)
 

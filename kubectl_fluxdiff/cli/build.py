@@ -1,26 +1,21 @@
 """`kubectl fluxdiff build`"""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated, Literal
 
-from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.cli.options import GeneralOptions, RenderingOptions, ScopeOptions, Words, flag
+from kubectl_fluxdiff.cli.options import DryRun, GeneralOptions, RenderingOptions, ScopeOptions, Words, flag
 from kubectl_fluxdiff.cli.session import Session
-from kubectl_fluxdiff.cli.wiring import Wiring, subject_in
-from kubectl_fluxdiff.discover.before import Before, InCluster
-from kubectl_fluxdiff.discover.evaluate import evaluate, evaluate_attached
-from kubectl_fluxdiff.discover.scope import QueryScope
-from kubectl_fluxdiff.discover.snapshot import Evaluation
-from kubectl_fluxdiff.model.objects import KUSTOMIZATION, ObjectId
+from kubectl_fluxdiff.cli.subjects import subjects_in
+from kubectl_fluxdiff.cli.wiring import Wiring
+from kubectl_fluxdiff.discover.evaluate import absent
+from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.objects import OVERLAY, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, counted, said_once
 from kubectl_fluxdiff.model.rendering import Rendering
-from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.printers.structured import manifests_text
-from kubectl_fluxdiff.render.substitute import Variables
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.placeholders import printable_manifest
-from kubectl_fluxdiff.sources.resolver import Target
 
 
 def build(
@@ -29,7 +24,7 @@ def build(
     general: GeneralOptions,
     words: Words = None,
     output: Annotated[Literal["yaml", "json"], flag("-o --output", "The output format.")] = "yaml",
-    dry_run: Annotated[bool, flag("--dry-run", "Use no cluster: specs and variables come from the checkout.")] = False,
+    dry_run: DryRun = False,
     show_secrets: Annotated[bool, flag("--show-secrets", "Print decrypted and other secret values.")] = False,
 ) -> int:
     """Print the manifests that Flux will apply.
@@ -48,13 +43,17 @@ def build(
     session = Session(general)
 
     def work() -> list[Rendering]:
-        kind, name = subject_in(words)
+        kind, names = subjects_in(words)
         wiring = Wiring(session, scope, rendering, kind)
-        if name is None and wiring.path and kind == KUSTOMIZATION:
-            results = _overlay(session, wiring, wiring.path)
-        else:
-            results = _owners(wiring, name, None if dry_run else session.cluster)
-        return [*results, Rendering(problems=tuple(wiring.advice()))]
+        (run,) = wiring.runs(names, None if dry_run or wiring.is_overlay(names) else session.cluster, one=True)
+        snapshot = wiring.evaluate(run)
+        for name in set(names) - {member.id.name for member in snapshot.selected}:
+            raise FluxdiffError(absent(name, run.query, snapshot.members.values()))
+        # Its parent's deletions are no part of a build, and a FluxInstance's objects are not rendered whole.
+        asked = [m for m in snapshot.selected if not m.removed or scope.recursive or not names or m.id.name in names]
+        members = (member for member in _in_flux_order(asked) if not member.owner.rendered_in_part)
+        results = [_rendering_of(member, snapshot) for member in members]
+        return [Rendering(problems=snapshot.problems), *results, Rendering(problems=tuple(wiring.advice()))]
 
     renderings = session.supervise(work)
     gate = Gate(session.secrets, renderings)
@@ -70,23 +69,6 @@ def build(
     session.console.problems(problems)
     session.console.result(manifests_text([manifest for manifest, _ in printed], output))
     return 2 if any(problem.is_error for problem in problems) else 0
-
-
-def _owners(wiring: Wiring, name: str | None, cluster: Cluster | None) -> list[Rendering]:
-    setting, query = wiring.setting(cluster), wiring.query(name, cluster)
-    wiring.prefetch(setting, query)
-    live = InCluster(cluster, setting.producers, setting.secrets) if cluster else None
-    snapshot = evaluate(setting, QueryScope(setting, query, wiring.local_sources, live), live or Before())
-    # Its parent's deletions are no part of a build.
-    asked = [m for m in snapshot.selected if not m.removed or query.recursive or query.name in (None, m.id.name)]
-    return [Rendering(problems=snapshot.problems), *map(_rendering_of, _in_flux_order(asked))]
-
-
-def _overlay(session: Session, wiring: Wiring, folder: Path) -> list[Rendering]:
-    root = session.checkout.root_of(folder)
-    target = Target(session.checkout.files(root), clamp(folder.relative_to(root).as_posix()), None)
-    rendering = wiring.renderer.render(target, Variables(wiring.variables))
-    return [rendering, *map(_rendering_of, evaluate_attached(wiring.setting(None), rendering, wiring.local_sources))]
 
 
 def _in_flux_order(members: list[Evaluation]) -> list[Evaluation]:
@@ -105,11 +87,11 @@ def _in_flux_order(members: list[Evaluation]) -> list[Evaluation]:
     return sorted(ordered, key=lambda member: member.producer.reported_with_parent)
 
 
-def _rendering_of(member: Evaluation) -> Rendering:
+def _rendering_of(member: Evaluation, snapshot: Snapshot) -> Rendering:
     rendering = member.rendering if member.rendering and not member.removed else None
-    if member.producer.reported_with_parent:
+    if member.producer.reported_with_parent or member.id.type == OVERLAY:
         return replace(rendering or Rendering(), problems=member.problems)
     skipped = Problem.warning(f"skipped: {member.skip_reason or 'the checkout removes it'}")
     rendering = rendering or Rendering(problems=(skipped,))
-    name = member.owner.shown_id.key
-    return replace(rendering, problems=tuple(replace(problem, kustomization=name) for problem in rendering.problems))
+    problems = (replace(snapshot.located(p), kustomization=member.owner.shown_id.key) for p in rendering.problems)
+    return replace(rendering, problems=tuple(problems))

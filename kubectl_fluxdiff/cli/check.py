@@ -13,8 +13,10 @@ from kubectl_fluxdiff.paths import clamp, is_within
 from kubectl_fluxdiff.printers.problems import check_lines
 from kubectl_fluxdiff.printers.structured import check_document, serialise
 from kubectl_fluxdiff.report import CheckReport
+from kubectl_fluxdiff.settings import settings_of
 from kubectl_fluxdiff.sops.decryptor import Decryptor
 from kubectl_fluxdiff.sources.git_trees import WorkingTree
+from kubectl_fluxdiff.sources.ignore_rules import is_hidden, parse_rules
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 
@@ -51,7 +53,12 @@ def check(
             wanted.setdefault(root, []).append(clamp(place.relative_to(root).as_posix()))
         decryptor = Decryptor(Sops(session.runtime)) if decrypt else None
         trees = {session.checkout.files(root): places for root, places in wanted.items()}
-        reports = [check_files(tree, _files(tree, places), decryptor) for tree, places in trees.items()]
+        plain = parse_rules(settings_of(session.checkout).plain_secrets, "in plainSecrets")
+
+        def may_be_plain(file: str) -> bool:
+            return is_hidden(plain, file, False)
+
+        reports = [check_files(tree, _files(tree, places), decryptor, may_be_plain) for tree, places in trees.items()]
         return CheckReport(
             sum(report.files for report in reports), tuple(p for report in reports for p in report.problems)
         )

@@ -1,14 +1,19 @@
 """Shell completion, in the protocol that kubectl speaks with `kubectl_complete-fluxdiff`."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
+from kubectl_fluxdiff.adapters.cluster import Resource
+from kubectl_fluxdiff.adapters.connection.kubeconfig_files import load_kubeconfig
 from kubectl_fluxdiff.cli.arguments import every_option, options_of, separated
+from kubectl_fluxdiff.cli.diff import FAIL_ON
+from kubectl_fluxdiff.cli.get import TYPES
 from kubectl_fluxdiff.cli.options import GeneralOptions
 from kubectl_fluxdiff.cli.session import Session
-from kubectl_fluxdiff.cli.wiring import KIND_WORDS
+from kubectl_fluxdiff.cli.subjects import KIND_WORDS
 from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.model.objects import KUSTOMIZATION, NAMESPACE, Kind
+from kubectl_fluxdiff.model.objects import KUSTOMIZATION, NAMESPACE
 from kubectl_fluxdiff.printers.terminal import Line
 
 _FILES, _NO_FILES = ":0", ":4"
@@ -42,8 +47,10 @@ def _candidates(root: Any, typed: list[str], partial: str) -> list[str] | None:
     # Every command has the flags of `version`, so those may come before the command.
     command = root.commands.get(name, root.commands["version"])
     values = command.make_context(name, flags, resilient_parsing=True).params
-    if pending and pending.name == "namespace":
-        return _names(values, NAMESPACE)
+    if pending and pending.name in _VALUES:
+        # Several values may stand in one word, with commas between.
+        done = partial[: partial.rfind(",") + 1] if pending.name == "fail_on" else ""
+        return [done + value for value in _ask(values, _VALUES[pending.name])]
     if pending:
         pending = options_of(command).get(typed[-1], pending)
         return None if pending.metavar in ("PATH", "FILE") else list(map(str, getattr(pending.type, "choices", ())))
@@ -51,28 +58,49 @@ def _candidates(root: Any, typed: list[str], partial: str) -> list[str] | None:
         return [spelling for spelling, option in options_of(command).items() if not option.hidden]
     if name is None or (name == "help" and not words):
         return list(root.commands)
-    if name in ("diff", "build") and all(word in KIND_WORDS for word in words):
-        return [
-            *([] if words else ["kustomization"]),
-            *_names(values, KIND_WORDS[words[0]] if words else KUSTOMIZATION),
-        ]
+    if name == "trace":
+        return _ask(values, lambda session: _traceable(session, words, partial))
+    if name == "get" and not words:
+        return list(TYPES)
+    if name in ("diff", "build", "get", "split") and (not words or words[0] in KIND_WORDS):
+        kind = KIND_WORDS[words[0]] if words else KUSTOMIZATION
+        kinds = (
+            [] if words else ["kustomization"] if name == "split" else ["kustomization", "helmrelease", "resourceset"]
+        )
+        names = _ask(values, lambda session: _names(session, session.cluster.resource(kind)))
+        return [*kinds, *(name for name in names if name not in words)]
     return None if name == "check" else []
 
 
-def _names(values: dict[str, Any], kind: Kind) -> list[str]:
+def _ask(values: dict[str, Any], question: Callable[[Session], list[str]]) -> list[str]:
     given = {field.name: values[field.name] for field in fields(GeneralOptions) if values.get(field.name)}
     session = Session(GeneralOptions(**{**given, "timeout": _PATIENCE, "progress_bar": False}))
-
-    def work() -> list[str]:
-        cluster = session.cluster
-        resource = cluster.resource(kind)
-        return (
-            [id.name for space in session.namespaces(cluster) for id in cluster.select(resource, space)]
-            if resource
-            else []
-        )
-
     try:
-        return session.supervise(work)
+        return session.supervise(lambda: question(session))
     except FluxdiffError:
         return []
+
+
+def _names(session: Session, resource: Resource | None) -> list[str]:
+    cluster = session.cluster
+    return (
+        [id.name for space in session.namespaces(cluster) for id in cluster.select(resource, space)] if resource else []
+    )
+
+
+def _traceable(session: Session, words: list[str], partial: str) -> list[str]:
+    from kubectl_fluxdiff.trace.resources import requested
+
+    typed, slash, _ = partial.partition("/")
+    if not slash and (not words or "/" in words[0]):
+        return [f"{r.plural}.{r.kind.group}".rstrip(".") for r in session.cluster.resources()[0]]
+    ((resource, _), *_) = requested(session.cluster, [typed if slash else words[0], "any"], None, None)
+    return [f"{typed}/" * bool(slash) + name for name in _names(session, resource) if name not in words[1:]]
+
+
+_VALUES: dict[str, Callable[[Session], list[str]]] = {
+    "namespace": lambda session: _names(session, session.cluster.resource(NAMESPACE)),
+    "context": lambda session: load_kubeconfig(session.options.kubeconfig).names("context"),
+    "base": lambda session: session.checkout.git.revisions() if session.checkout.is_git else [],
+    "fail_on": lambda session: list(FAIL_ON),
+}

@@ -23,8 +23,9 @@ def run_external_diff(command: str, report: DiffReport, runtime: Runtime) -> str
         raise FluxdiffError(f"cannot read KUBECTL_EXTERNAL_DIFF: {str(error).lower()}") from None
     sides = (report.baseline, "merged")
     files = {
-        f"{side}/{_file_name(entry)}": _text(manifest)
-        for entry in report.objects()
+        f"{side}/{_file_name(entry, section.cluster * report.spans_clusters)}": _text(manifest)
+        for section in report.kustomizations
+        for entry in section.objects
         if entry.after
         for side, manifest in zip(sides, (entry.before, entry.after), strict=True)
     }
@@ -44,9 +45,15 @@ def run_external_diff(command: str, report: DiffReport, runtime: Runtime) -> str
     return done.stdout.decode(errors="replace")
 
 
-def _file_name(entry: ObjectReport) -> str:
-    """kubectl's: group.version.Kind.namespace.name."""
-    parts = (entry.api_version.replace("/", "."), entry.id.kind, entry.id.namespace, entry.id.name)
+def _file_name(entry: ObjectReport, cluster: str) -> str:
+    """kubectl's group.version.Kind.namespace.name, after the cluster if there are several."""
+    parts = (
+        cluster.replace("/", "."),
+        entry.api_version.replace("/", "."),
+        entry.id.kind,
+        entry.id.namespace,
+        entry.id.name,
+    )
     name = quote(".".join(filter(None, parts)), safe="", errors="replace")
     if len(name) <= _LONGEST_FILE_NAME:
         return name

@@ -10,18 +10,23 @@ def flag(names: str, help: str, metavar: str | None = None, **settings: Any) -> 
     return typer.Option(*names.split(), help=help, metavar=metavar, **settings)
 
 
-Words = Annotated[list[str] | None, typer.Argument(metavar="[kustomization|ks] [NAME]", show_default=False)]
+Words = Annotated[list[str] | None, typer.Argument(metavar="[ks|hr|rset] [NAME]...", show_default=False)]
 LocalSources = Annotated[
     list[str] | None, flag("--local-sources", "Folders that hold sources, as Kind/namespace/name=PATH.", "LIST")
 ]
+ClusterPaths = Annotated[
+    list[str] | None,
+    flag("--cluster-path", "With no cluster: a cluster's folder. Repeat it for several. Default: all.", "PATH"),
+]
+DryRun = Annotated[bool, flag("--dry-run", "Use no cluster: specs and variables come from the checkout.")]
 Decrypt = Annotated[bool, flag("--decrypt", "Run your sops to decrypt. Without it, no key service is contacted.")]
 
 
 @dataclass(frozen=True)
 class ScopeOptions:
-    path: Annotated[str | None, flag("--path", "The named Kustomization's folder. Default: its spec.path.", "PATH")] = (
-        None
-    )
+    path: Annotated[
+        str | None, flag("--path", "The named Kustomization's folder, or with no name a plain overlay.", "PATH")
+    ] = None
     recursive: Annotated[bool, flag("-r --recursive", "Include the named Kustomization's descendants.")] = False
     selector: Annotated[str | None, flag("-l --selector", "Only Kustomizations with these labels.", "LABELS")] = None
     all_namespaces: Annotated[bool, flag("-A --all-namespaces", "With no NAME, disregard -n.")] = False
@@ -31,9 +36,7 @@ class ScopeOptions:
     ignore_not_found: Annotated[
         bool, flag("--ignore-not-found", "Treat a --kustomization-file that the cluster lacks as new.")
     ] = False
-    cluster_path: Annotated[
-        str | None, flag("--cluster-path", "With no cluster: the folder given to flux bootstrap --path.", "PATH")
-    ] = None
+    cluster_path: ClusterPaths = None
     local_sources: LocalSources = None
 
 
@@ -52,6 +55,11 @@ class RenderingOptions:
         Literal["fail", "skip"] | None, flag("--failure-policy", "What a broken SOPS file does. Default: fail.")
     ] = None
     helm: Annotated[bool, flag("--helm", "Render each HelmRelease with your helm.")] = False
+    enable_alpha_plugins: Annotated[bool, flag("--enable-alpha-plugins", "Run kustomize plugins.")] = False
+    enable_exec: Annotated[bool, flag("--enable-exec", "Also run KRM exec functions.")] = False
+    in_memory_build: Annotated[
+        bool, flag("--in-memory-build", "Accepted as flux's; nothing writes to the checkout.")
+    ] = False
     kube_version: Annotated[
         str | None, flag("--kube-version", "With no cluster: the Kubernetes version that charts see.", "VERSION")
     ] = None
@@ -59,11 +67,6 @@ class RenderingOptions:
         list[str] | None,
         flag("--api-versions", "With no cluster: more APIs for charts, as group/version/Kind.", "LIST"),
     ] = None
-    enable_alpha_plugins: Annotated[bool, flag("--enable-alpha-plugins", "Run kustomize plugins.")] = False
-    enable_exec: Annotated[bool, flag("--enable-exec", "Also run KRM exec functions.")] = False
-    in_memory_build: Annotated[
-        bool, flag("--in-memory-build", "Accepted as flux's; nothing writes to the checkout.")
-    ] = False
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,12 @@ class Session:
         )
         return Cluster(load_connection(flags), self.runtime, options.concurrency)
 
+    def cluster_of(self, context: str) -> Cluster:
+        """Another context of the same kubeconfig. A flag such as --token is for the first cluster alone."""
+        timeout = self.cluster.connection.request_timeout
+        flags = ConnectionFlags(self.options.kubeconfig, context, request_timeout=timeout)
+        return Cluster(load_connection(flags), self.runtime, self.options.concurrency)
+
     @cached_property
     def checkout(self) -> Checkout:
         return Checkout(self.runtime, Path.cwd())

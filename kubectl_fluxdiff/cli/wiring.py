@@ -1,6 +1,8 @@
 """From flags to the parts that do the work."""
 
-import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
@@ -9,49 +11,37 @@ from kubectl_fluxdiff.adapters.sops import Sops
 from kubectl_fluxdiff.cli.arguments import comma_list
 from kubectl_fluxdiff.cli.options import RenderingOptions, ScopeOptions
 from kubectl_fluxdiff.cli.session import Session
-from kubectl_fluxdiff.concurrency import CORES
+from kubectl_fluxdiff.cli.variables import given_variables
+from kubectl_fluxdiff.concurrency import CORES, Once
+from kubectl_fluxdiff.discover.before import Before, InCluster
+from kubectl_fluxdiff.discover.cluster_path import label_of, only_cluster
+from kubectl_fluxdiff.discover.clusters import ClusterRun, find_clusters
+from kubectl_fluxdiff.discover.evaluate import evaluate
 from kubectl_fluxdiff.discover.head_start import head_start
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.query import Query
-from kubectl_fluxdiff.discover.scope import connect_early
+from kubectl_fluxdiff.discover.scope import QueryScope, connect_early
+from kubectl_fluxdiff.discover.snapshot import Snapshot
+from kubectl_fluxdiff.discover.survey import Survey
 from kubectl_fluxdiff.discover.work_list import Setting
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.label_selectors import Selector
-from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, SOURCE_GROUP, Kind, ObjectId
+from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, Kind, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, counted
 from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.render.decryption.failure_policy import FailurePolicy
 from kubectl_fluxdiff.render.instance_producer import InstanceProducer
 from kubectl_fluxdiff.render.kustomization_producer import KustomizationProducer
+from kubectl_fluxdiff.render.overlay_producer import Overlay, OverlayProducer
 from kubectl_fluxdiff.render.producer import Producer
 from kubectl_fluxdiff.render.renderer import Renderer, RenderOptions
 from kubectl_fluxdiff.render.resource_set.producer import ResourceSetProducer
+from kubectl_fluxdiff.settings import ClusterSettings, settings_of, source_named
 from kubectl_fluxdiff.sops.decryptor import Decryptor
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
-from kubectl_fluxdiff.sources.trees import read_file
 
-KUSTOMIZATION_WORDS = ("kustomization", "kustomizations", "ks")
-KIND_WORDS = {
-    **dict.fromkeys(KUSTOMIZATION_WORDS, KUSTOMIZATION),
-    **dict.fromkeys(("helmrelease", "helmreleases", "hr"), HELM_RELEASE),
-    **dict.fromkeys(("resourceset", "resourcesets", "rset"), RESOURCE_SET),
-}
-_SOURCE_KINDS = ("GitRepository", "OCIRepository", "Bucket", "ExternalArtifact", "HelmChart")
-_ASSIGNMENT = re.compile(r"""\s*(?:export\s+)?(\w+)\s*=\s*(?:"(.*)"|'(.*)'|(.*?))\s*""")
 _EXTRA_SECONDS_PER_KUBECTL_START = 0.07
 _SECONDS_WORTH_SAVING = 0.5
-
-
-def subject_in(words: list[str] | None) -> tuple[Kind, str | None]:
-    words = words or []
-    kind = KIND_WORDS.get(words[0].lower()) if words else None
-    names = words[1:] if kind else words
-    if len(names) > 1:
-        raise FluxdiffError(f"expected [kustomization|ks|helmrelease|hr] NAME, not {' '.join(words)!r}")
-    prefix, slash, name = names[0].rpartition("/") if names else ("", "", None)
-    if slash and prefix.lower() not in KIND_WORDS:
-        raise FluxdiffError(f"{names[0]!r} is not a name; give a namespace with -n, and a folder with --path")
-    return KIND_WORDS.get(prefix.lower()) or kind or KUSTOMIZATION, name
 
 
 def folder_of(flag: str, path: str) -> Path:
@@ -62,17 +52,28 @@ def folder_of(flag: str, path: str) -> Path:
 
 class Wiring:
     def __init__(
-        self, session: Session, scope: ScopeOptions, options: RenderingOptions, kind: Kind = KUSTOMIZATION
+        self,
+        session: Session,
+        scope: ScopeOptions,
+        options: RenderingOptions,
+        kind: Kind = KUSTOMIZATION,
+        base: str | None = None,
     ) -> None:
-        """`kind` is the one that the user asks about."""
+        """`kind` is the one that the user asks about, and `base` is the commit of a review."""
         if options.enable_exec and not options.enable_alpha_plugins:
             raise FluxdiffError("--enable-exec needs --enable-alpha-plugins too")
         self._session = session
         self._scope = scope
         self._options = options
         self._kind = kind
-        self.variables = _given_variables(options)
-        self.local_sources = dict(map(_local_source, comma_list(scope.local_sources)))
+        self.base = base
+        self._surveys: Once[Survey] = Once()
+        self.variables = given_variables(options)
+        self.settings = settings_of(session.checkout, base)
+        self.local_sources = self._folders(self.settings.sources) | dict(
+            map(_local_source, comma_list(scope.local_sources))
+        )
+        self.problems: list[Problem] = []
         self.path = folder_of("--path", scope.path) if scope.path else None
         self.kustomize = Kustomize(session.runtime, PluginFlags(options.enable_alpha_plugins, options.enable_exec))
         policy = FailurePolicy(options.failure_policy) if options.failure_policy else None
@@ -83,18 +84,23 @@ class Wiring:
             session.secrets,
         )
 
-    def setting(self, cluster: Cluster | None, *, for_diff: bool = False) -> Setting:
-        """This is where each producer is registered."""
+    def setting(
+        self, cluster: Cluster | None, *, for_diff: bool = False, own: ClusterSettings | None = None
+    ) -> Setting:
+        """This is where each producer is registered. `own` is what .fluxdiff.yaml says of the cluster."""
+        session, own = self._session, own or ClusterSettings("")
+        options = replace(self._options, kube_version=self._options.kube_version or own.kube_version)
         producers: list[Producer] = [
-            KustomizationProducer(self.renderer, self.variables),
+            KustomizationProducer(self.renderer, {**own.variables, **self.variables}, own.defaults),
             ResourceSetProducer(),
             InstanceProducer(self.kustomize),
         ]
-        session = self._session
-        if self._options.helm or self._kind == HELM_RELEASE:
+        if self.path and cluster is None:
+            producers.append(OverlayProducer(self.renderer, self.variables))
+        if options.helm or self._kind == HELM_RELEASE:
             from kubectl_fluxdiff.cli.helm_wiring import helm_producer
 
-            producers.append(helm_producer(session.runtime, self.kustomize, cluster, self._options, for_diff=for_diff))
+            producers.append(helm_producer(session.runtime, self.kustomize, cluster, options, for_diff=for_diff))
         return Setting(
             {producer.kind: producer for producer in producers},
             session.checkout,
@@ -102,26 +108,72 @@ class Wiring:
             cluster,
             for_diff,
             lambda count: session.console.progress(f"rendered {counted(count, 'Kustomization')}"),
+            external=self.settings.external,
+            fallback_sources=self._folders(self.settings.fallback_sources),
+            kube_version=options.kube_version,
+            surveys=self._surveys,
         )
 
-    def query(self, name: str | None, cluster: Cluster | None) -> Query:
-        scope = self._scope
-        if (name is None or self._kind != KUSTOMIZATION) and (scope.path or scope.kustomization_file):
-            raise FluxdiffError(f"{'--path' if scope.path else '--kustomization-file'} needs the Kustomization's NAME")
+    def query(self, names: tuple[str, ...], cluster: Cluster | None) -> Query:
+        scope, options = self._scope, self._session.options
+        is_overlay = self.is_overlay(names) and cluster is None
+        if (len(names) != 1 or self._kind != KUSTOMIZATION) and (
+            scope.kustomization_file or (scope.path and not is_overlay)
+        ):
+            flag = "--kustomization-file" if scope.kustomization_file else "--path"
+            raise FluxdiffError(f"{flag} needs the Kustomization's NAME" + ", and just one" * (len(names) > 1))
         if cluster and scope.cluster_path:
             raise FluxdiffError("--cluster-path is for runs with no cluster: diff --base, or build --dry-run")
         return Query(
-            name=name,
+            names=names,
             namespaces=self._session.namespaces(cluster),
-            only_namespace=None if scope.all_namespaces else self._session.options.namespace,
+            only_namespace=None if scope.all_namespaces else options.namespace,
             recursive=scope.recursive,
             selector=Selector(scope.selector) if scope.selector else None,
-            path=self.path,
-            cluster_path=folder_of("--cluster-path", scope.cluster_path) if scope.cluster_path else None,
+            path=None if is_overlay else self.path,
             kustomization_file=Path(scope.kustomization_file) if scope.kustomization_file else None,
             ignore_not_found=scope.ignore_not_found,
             kind=self._kind,
+            seeks_everywhere=not options.namespace and bool(cluster or not self.path),
+            root=partial(Overlay.at, self._session.checkout, self.path) if is_overlay and self.path else None,
         )
+
+    @property
+    def cluster_folders(self) -> list[Path]:
+        """Those that the user names. The first release's `ScopeOptions` took just one, as text."""
+        given = self._scope.cluster_path or []
+        return list(
+            dict.fromkeys(folder_of("--cluster-path", p) for p in ([given] if isinstance(given, str) else given))
+        )
+
+    def is_overlay(self, names: tuple[str, ...]) -> bool:
+        return bool(self.path) and not names and self._kind == KUSTOMIZATION
+
+    def runs(
+        self, names: tuple[str, ...], cluster: Cluster | None, *, for_diff: bool = False, one: bool = False
+    ) -> list[ClusterRun]:
+        """The live cluster, or else each cluster folder. With `one`, there must be no choice."""
+        checkout, query = self._session.checkout, self.query(names, cluster)
+        setting = self.setting(cluster, for_diff=for_diff)
+        if cluster:
+            return [ClusterRun(cluster.connection.context, setting, query)]
+        folders = self.cluster_folders
+        if query.root or (query.kustomization_file and not folders):
+            return [ClusterRun(label_of(checkout, self.path) if self.path else "", setting, query)]
+        if not folders:
+            paths, self.problems = find_clusters(setting, self.settings, self.base)
+            folders = [checkout.root / path for path in paths]
+        if one or query.path or not folders:
+            folders = [only_cluster(checkout, folders)]
+        return [self._run(folder, query, for_diff) for folder in folders]
+
+    def _run(self, folder: Path, query: Query, for_diff: bool) -> ClusterRun:
+        name = label_of(self._session.checkout, folder)
+        setting = self.setting(None, for_diff=for_diff, own=self.settings.clusters.get(clamp(name)))
+        return ClusterRun(name, setting, replace(query, cluster_path=folder))
+
+    def _folders(self, sources: Mapping[ObjectId, str]) -> dict[ObjectId, Path]:
+        return {id: self._session.checkout.root / path for id, path in sources.items()}
 
     def prefetch(self, setting: Setting, query: Query) -> None:
         """Start a build and the first requests, while the rest of the program loads."""
@@ -134,6 +186,13 @@ class Wiring:
         self._session.console.progress("reading the cluster" if setting.cluster else "rendering")
         connect_early(setting, query)
 
+    def evaluate(self, run: ClusterRun) -> Snapshot:
+        """The merge alone, for the commands that compare nothing."""
+        setting = run.setting
+        self.prefetch(setting, run.query)
+        live = InCluster(setting.cluster, setting.producers, setting.secrets) if setting.cluster else None
+        return evaluate(setting, QueryScope(setting, run.query, self.local_sources, live), live or Before())
+
     def advice(self) -> list[Problem]:
         """Said only where it would matter."""
         saving = self.kustomize.builds * _EXTRA_SECONDS_PER_KUBECTL_START / CORES
@@ -145,26 +204,8 @@ class Wiring:
 
 def _local_source(entry: str) -> tuple[ObjectId, Path]:
     source, _, path = entry.partition("=")
-    typed, *place = source.split("/")
-    kind = next((kind for kind in _SOURCE_KINDS if kind.lower() == typed.lower()), None)
-    if not (kind and path) or len(place) != 2:
+    if not (path and (id := source_named(source))):
         raise FluxdiffError(
             f"--local-sources takes Kind/namespace/name=PATH, as in GitRepository/ns/name=., not {entry!r}"
         )
-    return ObjectId(SOURCE_GROUP, kind, *place), folder_of("--local-sources", path)
-
-
-def _given_variables(options: RenderingOptions) -> dict[str, str]:
-    variables = {}
-    for file in options.substitute_file or ():
-        for number, line in enumerate(read_file(file).decode("utf-8-sig", "replace").splitlines(), 1):
-            if line.strip() and not line.lstrip().startswith("#"):
-                if not (match := _ASSIGNMENT.fullmatch(line)) or "\ufffd" in line:
-                    raise FluxdiffError("this line is not NAME=VALUE in UTF-8", file=file, line=number)
-                variables[match[1]] = match[2] or match[3] or match[4] or ""
-    for assignment in options.substitute or ():
-        name, equals, value = assignment.partition("=")
-        if not equals:
-            raise FluxdiffError("--substitute takes NAME=VALUE")
-        variables[name] = value
-    return variables
+    return id, folder_of("--local-sources", path)

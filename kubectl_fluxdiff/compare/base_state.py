@@ -1,6 +1,6 @@
 """The base as the state before the merge: one rendering is compared with another."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Set
 from dataclasses import replace
 from functools import partial
 
@@ -24,7 +24,7 @@ class BaseState:
     concurrency = 1
 
     def __init__(self, base: Snapshot, merge: Snapshot, revision: str) -> None:
-        self._base = base
+        self.base = base
         self._merge = merge
         self._revision = revision
         self._arrivals = Arrivals([*base.declared.values(), *merge.declared.values()])
@@ -51,7 +51,7 @@ class BaseState:
             outcome = with_generated_as_text(earlier, new, by_owner)
             if outcome.action is Action.CREATED and self._unknown_at_base(member):
                 return replace(outcome, notes=("it may exist already: the base could not be rendered",))
-            return replace(outcome, owner=holder)
+            return replace(outcome, owner=holder, current=old.content if old else None)
 
         return as_helm_applies(member, rendered, compare)
 
@@ -61,8 +61,26 @@ class BaseState:
     def is_suspended(self, member: Evaluation) -> bool:
         return member.owner.is_suspended
 
+    def is_not_ready(self, id: ObjectId) -> bool:
+        return False
+
+    def is_news(self, problem: Problem, member: Evaluation, changed: Set[ObjectId]) -> bool:
+        old = self.base.members.get(member.id)
+        if old is None or problem.is_error or not changed.isdisjoint(problem.objects):
+            return True
+        # A rendering that has a gap cannot show a deletion, so its reason matters whenever its inputs change.
+        if member.rendering and member.rendering.gap and differs(old, member):
+            return True
+        return not any((problem.message, problem.file) == (other.message, other.file) for other in old.problems)
+
+    def is_untouched(self, member: Evaluation) -> bool:
+        old = self.base.members.get(member.id)
+        if old is None or differs(old, member):
+            return False
+        return all(self.base.declared.get(id) == self._merge.declared.get(id) for id in member.owner.dependencies)
+
     def is_affected(self, member: Evaluation) -> bool:
-        old = self._base.members.get(member.id)
+        old = self.base.members.get(member.id)
         if old is None or differs(old, member) or member.skip_reason or (member.rendering and member.rendering.gap):
             return True
         return old.objects != member.objects
@@ -73,7 +91,7 @@ class BaseState:
 
     def problems(self, member: Evaluation) -> list[Problem]:
         problems = []
-        old = self._base.members.get(member.id)
+        old = self.base.members.get(member.id)
         if member.rendering and member.rendering.unread_files:
             problems.append(Problem.warning(f"some of it was not compared: {member.rendering.unread_files}"))
         if old and old.rendering and old.failed and member.rendering and not member.failed:
@@ -93,5 +111,5 @@ class BaseState:
         return next(iter(holders.items()), (None, None))
 
     def _unknown_at_base(self, member: Evaluation) -> bool:
-        olds = (self._base.members.get(link.id) for link in (member, *self._merge.ancestors(member)))
+        olds = (self.base.members.get(link.id) for link in (member, *self._merge.ancestors(member)))
         return any(old and not old.is_complete for old in olds)

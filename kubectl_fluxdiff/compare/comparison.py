@@ -3,33 +3,36 @@
 from collections.abc import Iterator, Mapping
 
 from kubectl_fluxdiff.compare.claims import Claims
-from kubectl_fluxdiff.compare.consequences import held_up, pruned_on_the_way, stopping_stage, taken_along
+from kubectl_fluxdiff.compare.consequences import pruned_on_the_way, taken_along
+from kubectl_fluxdiff.compare.holding_up import HoldUps
 from kubectl_fluxdiff.compare.moves import Moves
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.compare.stale import StaleObjects
 from kubectl_fluxdiff.compare.state import State
 from kubectl_fluxdiff.concurrency import parallel_map
-from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
+from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot, by_cluster
 from kubectl_fluxdiff.documents import text_at
 from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, Kind, ObjectId
-from kubectl_fluxdiff.model.stages import Stage
 from kubectl_fluxdiff.report import Action
 
 Outcomes = dict[ObjectId, list[Outcome]]
 """For each selected owner."""
 
 
-def compare(merge: Snapshot, state: State) -> Outcomes:
+def compare(merge: Snapshot, state: State, stalled: Mapping[ObjectId, str] | None = None) -> Outcomes:
     """Renders nothing: it reads the snapshot, and asks the state."""
     claims = Claims(merge, state.identify)
     moves = Moves(merge, state, claims)
     outcomes = _apply_and_prune(merge, state, moves, StaleObjects(state, claims, moves))
-    stopped = _hold_up(merge, state, outcomes)
+    hold_ups = HoldUps(merge, state, stalled or {})
+    hold_ups.mark(outcomes)
     for member in merge.selected:
-        outcomes[member.id] = list(_after_failed_moves(member, outcomes[member.id], stopped, claims, moves))
+        outcomes[member.id] = list(_after_failed_moves(member, outcomes[member.id], hold_ups.stopped, claims, moves))
     for member in merge.selected:
         outcomes[member.id][:0] = filter(None, [_own_outcome(member, merge, state, moves, claims)])
-    return _take_along(outcomes)
+    for owners in by_cluster(merge.selected).values():
+        outcomes |= _take_along({member.id: outcomes[member.id] for member in owners})
+    return outcomes
 
 
 def _own_outcome(member: Evaluation, merge: Snapshot, state: State, moves: Moves, claims: Claims) -> Outcome | None:
@@ -55,27 +58,6 @@ def _apply_and_prune(merge: Snapshot, state: State, moves: Moves, stale: StaleOb
     for member, outcome in zip([task[0] for task in applied] + [task[0] for task in pruned], results, strict=True):
         outcomes[member.id] += [outcome] if outcome else []
     return outcomes
-
-
-def _hold_up(merge: Snapshot, state: State, outcomes: Outcomes) -> set[ObjectId]:
-    """Gives the owners that Flux does not reconcile to the end. Parents come first, so children can wait for them."""
-    stopped, waiting = set(), set()
-    for member in merge.selected:
-        kind, own = member.id.kind, outcomes[member.id]
-        stage: int | None = Stage.DEFINITIONS
-        if member.id in waiting:
-            until = f"the change to its {kind} goes ahead"
-        elif not member.removed and state.is_suspended(member):
-            until = f"its {kind} is resumed"
-        else:
-            blocked = member.recipe and any(obstacle.is_error for obstacle in member.recipe.obstacles)
-            stage, until = stage if blocked else stopping_stage(own), f"the failure in its {kind} is mended"
-        if stage:
-            stopped.add(member.id)
-            own = outcomes[member.id] = held_up(own, stage, until)
-        # An owner that is only edited goes on with its old spec, so it does not wait.
-        waiting |= {o.id for o in own if (o.held_up or o.action is Action.FAILED) and not (o.rendered and o.owner)}
-    return stopped
 
 
 def _after_failed_moves(

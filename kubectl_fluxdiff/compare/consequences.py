@@ -29,7 +29,8 @@ def held_up(outcomes: list[Outcome], stage: int, until: str) -> list[Outcome]:
         notes = [f"held up until {until}"]
         if outcome.action is Action.REPLACED and own_stage == stage and failures:
             notes.append("meanwhile force may delete it and then not create it again")
-        return replace(outcome, held_up=True, notes=(*outcome.notes, *notes))
+        would = (note.replace("Flux undoes", "Flux would undo") for note in outcome.notes)
+        return replace(outcome, held_up=True, notes=(*would, *notes))
 
     return list(map(hold, outcomes))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kubectl_fluxdiff.compare.comparison import Outcomes
-from kubectl_fluxdiff.compare.helm.chart_labels import fold_chart_labels
+from kubectl_fluxdiff.compare.helm.chart_labels import with_chart_labels_folded
 from kubectl_fluxdiff.compare.object_report import object_report, secrets_in
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.compare.state import Origin, State
@@ -21,7 +21,9 @@ _FAILURE_STOPS_FLUX = Problem.warning("Flux stops at the stage in which an objec
 _NOT_EXPANDED = "its templates were not expanded, so its objects are not shown (-r shows them)"
 
 
-def diff_report(merge: Snapshot, state: State, outcomes: Outcomes, secrets: KnownSecrets) -> DiffReport:
+def diff_report(
+    merge: Snapshot, state: State, outcomes: Outcomes, secrets: KnownSecrets, cluster: str = ""
+) -> DiffReport:
     changed = {outcome.id for own in outcomes.values() for outcome in own if outcome.action in CHANGES}
     explained = {
         member.id: [(_annotated(o, merge, changed), _origin(o, member, state)) for o in outcomes[member.id]]
@@ -32,24 +34,39 @@ def diff_report(merge: Snapshot, state: State, outcomes: Outcomes, secrets: Know
         secrets.learn(secrets_in(outcome, origin, secrets))
     gate = Gate(secrets, (member.rendering for member in merge.members.values() if member.rendering))
     reports, problems = [], [*merge.problems, *_unread_variables(merge, state)]
-    for section, members in _sections(merge):
+    sections = _sections(merge)
+    for (_, remote), (head, members) in sections.items():
+        affected = any(map(state.is_affected, members))
+        if not affected and all(o.action is Action.UNCHANGED for member in members for o in outcomes[member.id]):
+            continue
         entries: list[ObjectReport] = []
         found: list[Problem] = []
         for member in members:
-            found += map(merge.located, _problems(member, outcomes[member.id], state))
+            found += map(merge.located, _problems(member, outcomes[member.id], state, changed))
             release = member.owner.shown_id.key if member.id.type == HELM_RELEASE else None
             for outcome, origin in explained[member.id]:
                 if release and outcome.id != member.id:
-                    outcome = fold_chart_labels(replace(outcome, helm_release=release), origin, secrets)
+                    outcome = with_chart_labels_folded(replace(outcome, helm_release=release), origin, secrets)
                 entry, said = object_report(outcome, origin, member.objects, gate)
                 entries.append(entry)
-                found += said
-        listed = any(map(state.is_affected, members)) or any(entry.action in CHANGES for entry in entries)
-        if listed or any(problem.is_error for problem in found):
-            reports.append(_section_report(section, entries, gate))
-            problems += [replace(problem, kustomization=reports[-1].id.key) for problem in found]
-    problems = said_once(map(gate.problem, problems))
-    return DiffReport(tuple(reports), tuple(problems), state.name, charts=tuple(_chart_changes(merge, gate)))
+                found += (merge.located(problem, member) for problem in said)
+        if affected or any(entry.action in CHANGES for entry in entries) or any(p.is_error for p in found):
+            section = _section_report(head, entries, gate)
+            place = gate.text(remote_name(cluster, remote))
+            reports.append(
+                replace(section, cluster=place, untouched=bool(head.skip_reason) and state.is_untouched(head))
+            )
+            problems += [replace(problem, kustomization=section.id.key) for problem in found]
+    problems = said_once(gate.problem(replace(problem, cluster=cluster or None)) for problem in problems)
+    charts = tuple(_chart_changes(merge, gate))
+    unaffected = len(sections) - len(reports)
+    return DiffReport(
+        tuple(reports), tuple(problems), state.name, charts=charts, clusters=(cluster,), unaffected=unaffected
+    )
+
+
+def remote_name(cluster: str, remote: str | None) -> str:
+    return f"{cluster} (kubeConfig {remote})" if remote else cluster
 
 
 def _chart_changes(merge: Snapshot, gate: Gate) -> Iterator[ChartChange]:
@@ -60,14 +77,13 @@ def _chart_changes(merge: Snapshot, gate: Gate) -> Iterator[ChartChange]:
             yield ChartChange(*map(gate.text, texts))
 
 
-def _sections(merge: Snapshot) -> list[tuple[Evaluation, list[Evaluation]]]:
-    """Each owner that heads a part of the report, with the selected owners whose objects are listed there."""
-    sections: dict[ObjectId, tuple[Evaluation, list[Evaluation]]] = {}
+def _sections(merge: Snapshot) -> dict[tuple[ObjectId, str | None], tuple[Evaluation, list[Evaluation]]]:
+    """For each owner that heads a part of the report, and each cluster, the selected owners that are listed there."""
+    sections: dict[tuple[ObjectId, str | None], tuple[Evaluation, list[Evaluation]]] = {}
     for member in merge.selected:
-        chain = (member, *merge.ancestors(member))
-        head = next((link for link in chain if not link.producer.reported_with_parent), member)
-        sections.setdefault(head.id, (head, []))[1].append(member)
-    return list(sections.values())
+        head = merge.head_of(member)
+        sections.setdefault((head.id, member.owner.cluster), (head, []))[1].append(member)
+    return sections
 
 
 def _section_report(head: Evaluation, entries: list[ObjectReport], gate: Gate) -> KustomizationReport:
@@ -87,10 +103,10 @@ def _origin(outcome: Outcome, member: Evaluation, state: State) -> Origin:
     return Origin() if needs_no_mask else state.origin(outcome, member)
 
 
-def _problems(member: Evaluation, outcomes: list[Outcome], state: State) -> Iterator[Problem]:
+def _problems(member: Evaluation, outcomes: list[Outcome], state: State, changed: set[ObjectId]) -> Iterator[Problem]:
     attached = member.producer.reported_with_parent
     if not member.removed or (attached and member.skip_reason):
-        yield from member.problems
+        yield from (problem for problem in member.problems if state.is_news(problem, member, changed))
     if member.rendering and not member.removed:
         yield from member.recipe.obstacles if member.recipe else ()
         if state.is_suspended(member) and (not attached or any(outcome.held_up for outcome in outcomes)):

@@ -10,7 +10,7 @@ from kubectl_fluxdiff.model.objects import ObjectId, version_of
 ABSENT = object()
 
 
-def ignored_pointers(rules: list[Json], manifest: Json) -> list[str]:
+def pointers_ignored_by(rules: list[Json], manifest: Json) -> list[str]:
     rules = [rule for rule in rules if _targets(mapping_at(rule, "target"), manifest)]
     return [str(pointer) for rule in rules for pointer in list_at(rule, "paths")]
 

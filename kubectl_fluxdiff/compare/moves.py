@@ -53,7 +53,7 @@ class Moves:
         risk = f"is deleted and recreated if {old} reconciles first"
         risk += f", and deleted until {new} next applies it if not" * owner.deletes_from_others
         advice = f"To avoid that, first merge the annotation {owner.protection}"
-        return _warned(outcome, f"it moves from {old} to {new}, and {risk}. {advice}")
+        return _warned(replace(outcome, may_be_recreated=True), f"it moves from {old} to {new}, and {risk}. {advice}")
 
     def is_pruned_by(self, owner: ObjectId, id: ObjectId) -> bool:
         """Whether an object that has left `owner` is deleted, unless another owner takes it over first."""

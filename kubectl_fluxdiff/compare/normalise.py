@@ -19,18 +19,10 @@ from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
 from kubectl_fluxdiff.model.objects import CRD, SECRET, Kind, ObjectId, version_of
 from kubectl_fluxdiff.model.rendering import RenderedObject, Unknown
 from kubectl_fluxdiff.model.round_trip import round_trip
+from kubectl_fluxdiff.model.workloads import pod_spec_path
 
 # Flux leaves v1 of these alone, because their Go types would add `rules: null` and so reset aggregated rules.
 _ROLES = (Kind("rbac.authorization.k8s.io", "Role"), Kind("rbac.authorization.k8s.io", "ClusterRole"))
-_POD_SPECS: dict[tuple[str, str], FieldPath] = {
-    ("apps/v1", "DaemonSet"): ("spec", "template", "spec"),
-    ("apps/v1", "Deployment"): ("spec", "template", "spec"),
-    ("apps/v1", "ReplicaSet"): ("spec", "template", "spec"),
-    ("apps/v1", "StatefulSet"): ("spec", "template", "spec"),
-    ("batch/v1", "CronJob"): ("spec", "jobTemplate", "spec", "template", "spec"),
-    ("batch/v1", "Job"): ("spec", "template", "spec"),
-    ("v1", "Pod"): ("spec",),
-}
 _SOPS_BLOCK = ("sops",)
 
 
@@ -97,7 +89,8 @@ def _ports(manifest: Json) -> Iterable[Json]:
     kind = manifest["apiVersion"], manifest["kind"]
     if kind == ("v1", "Service"):
         return mappings_at(manifest, "spec", "ports")
-    containers = mappings_at(manifest, *_POD_SPECS[kind], "containers") if kind in _POD_SPECS else []
+    pod = pod_spec_path(ObjectId.of(manifest).type) if version_of(manifest) == "v1" else ()
+    containers = mappings_at(manifest, *pod, "containers") if pod else []
     return (port for container in containers for port in mappings_at(container, "ports"))
 
 

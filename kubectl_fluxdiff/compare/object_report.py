@@ -69,9 +69,12 @@ def object_report(
         outcome.helm_release and gate.text(outcome.helm_release),
         gate.message(outcome.chart_labels),
         outcome.held_up,
+        tuple((risk, gate.message(reason.replace(outcome.id.name, id.name))) for risk, reason in outcome.risks),
+        outcome.cause,
+        gate.message(outcome.drifted_by),
     )
     errors = [Problem.error(f"{id}: {error}") for error in outcome.errors]
-    return report, [*errors, *(Problem.warning(f"{id}: {warning}") for warning in outcome.warnings)]
+    return report, [*errors, *outcome.faults, *(Problem.warning(f"{id}: {warning}") for warning in outcome.warnings)]
 
 
 def _shown_id(outcome: Outcome, origin: Origin, siblings: Sequence[RenderedObject], gate: Gate) -> ObjectId:

@@ -1,11 +1,12 @@
 """What will happen to one object. It still holds real values: only `object_report` may let it out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kubectl_fluxdiff.documents import Json, mapping_at, without
 from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
-from kubectl_fluxdiff.report import Action, Caveat
+from kubectl_fluxdiff.report import Action, Caveat, ChangeCause, Risk
 from kubectl_fluxdiff.sanitizer.content import Place
 
 # The server bumps this with each change of a DaemonSet's template.
@@ -23,6 +24,8 @@ class Outcome:
     before: Json | None = None
     after: Json | None = None
     rendered: RenderedObject | None = None
+    earlier: RenderedObject | None = None
+    """Only for callers of the first release. The engine asks `State.origin`."""
     secret_places: frozenset[Place] = frozenset()
     reencrypted_keys: frozenset[str] = frozenset()
     caveats: frozenset[Caveat] = frozenset()
@@ -40,6 +43,19 @@ class Outcome:
     held_up: bool = False
     current: Json | None = None
     """The object before the merge, whole."""
+    may_be_recreated: bool = False
+    """It moves, and its old owner may delete it first."""
+    risks: tuple[tuple[Risk, str], ...] = ()
+    cause: ChangeCause | None = None
+    drifted_by: str = ""
+    faults: tuple[Problem, ...] = ()
+    """Errors about its fields, which name their own subject."""
+
+    def noted(self, note: str) -> "Outcome":
+        return replace(self, notes=(*self.notes, note))
+
+    def marked(self, risk: Risk, reason: str) -> "Outcome":
+        return replace(self, risks=(*self.risks, (risk, reason)))
 
     @classmethod
     def of(cls, rendered: RenderedObject, id: ObjectId, action: Action, *notes: str) -> "Outcome":

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from kubectl_fluxdiff.compare.ignored_fields import ignored_pointers, without_pointers
+from kubectl_fluxdiff.compare.ignored_fields import pointers_ignored_by, without_pointers
 from kubectl_fluxdiff.compare.normalise import without_undeclared
 from kubectl_fluxdiff.compare.outcome import Outcome, created_view, drift_view
 from kubectl_fluxdiff.compare.unknowns import desired_state, fill
@@ -29,14 +29,14 @@ def compare_rendered(
         return replace(
             outcome, after=created_view(sent), warnings=warnings, caveats=frozenset(fill(sent, None, None).caveats)
         )
-    if not new.has_unknowns and same(old.content, new.content):
+    if not new.has_unknowns and (old is new or same(old.content, new.content)):
         return Outcome.of(new, id, Action.UNCHANGED)
     (was_sent, _), (sent, warnings) = _as_sent(old, owner), _as_sent(new, owner)
     current = desired_state(was_sent)
     filled = fill(sent, current, was_sent if old.has_unknowns or owner.normalises else None)
     before, after = as_written(current), filled.manifest
     filled.mark_changes(after)
-    pointers = ignored_pointers(owner.ignore_rules, after)
+    pointers = pointers_ignored_by(owner.ignore_rules, after)
 
     def view(side: Json) -> Json:
         return without_pointers(drift_view(_placed(side, id)), pointers)

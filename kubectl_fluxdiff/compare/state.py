@@ -1,5 +1,6 @@
 """The state before the merge, with which a snapshot is compared: the cluster, or the base."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -42,6 +43,15 @@ class State(Protocol):
 
     def is_suspended(self, member: Evaluation) -> bool:
         """Whether it is so after the merge."""
+
+    def is_not_ready(self, id: ObjectId) -> bool:
+        """Whether a Flux object fails now."""
+
+    def is_news(self, problem: Problem, member: Evaluation, changed: Set[ObjectId]) -> bool:
+        """Whether a warning about an owner bears on the change."""
+
+    def is_untouched(self, member: Evaluation) -> bool:
+        """Whether nothing suggests that the change bears on an owner that is skipped."""
 
     def is_affected(self, member: Evaluation) -> bool:
         """Whether to list an owner even if nothing in it changes."""

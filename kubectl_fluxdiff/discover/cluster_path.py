@@ -1,43 +1,96 @@
-"""With no cluster to ask: the folder that `flux bootstrap` was given."""
+"""Where a cluster's evaluation begins: the folder that `flux bootstrap` was given, or that a FluxInstance syncs."""
 
-import posixpath
-import re
 from dataclasses import replace
 from pathlib import Path
 
 from kubectl_fluxdiff.discover.before import Before
 from kubectl_fluxdiff.discover.work_list import RootsAlone, Setting, WorkList
+from kubectl_fluxdiff.documents import text_at
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.flux_instance import FluxInstance
 from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import KUSTOMIZATION
-from kubectl_fluxdiff.paths import is_within
-from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.model.objects import GIT_REPOSITORY, KUSTOMIZATION, ObjectId
+from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.model.rendering import as_written
+from kubectl_fluxdiff.paths import clamp
+from kubectl_fluxdiff.sources.checkout import Checkout, repository_of
 from kubectl_fluxdiff.sources.resolver import BOOTSTRAP_SOURCE, Locations
-from kubectl_fluxdiff.sources.trees import Entry, Tree
-
-_DECLARES_KUSTOMIZATION = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v\d")
 
 
-def cluster_root(
+def cluster_roots(
     setting: Setting, folder: Path | None, locations: Locations, commit: str | None
-) -> tuple[Kustomization, Locations]:
-    """The Kustomization that applies the folder, which may declare it under any name; and `locations` with it."""
+) -> tuple[list[Owner], Locations]:
+    """The Kustomization that applies the folder, after the FluxInstance that makes it; and `locations` with them."""
     checkout = setting.checkout
-    place = folder or _find_cluster_path(checkout)
+    place = folder or only_cluster(checkout, [checkout.root / path for path in setting.survey(None).clusters()])
+    path = clamp(place.relative_to(checkout.root_of(place)).as_posix())
 
     def located(root: Kustomization) -> Locations:
         return replace(locations, folders={root.id: place, **locations.folders})
 
-    root = _bootstrap_kustomization(f"./{place.relative_to(checkout.root_of(place)).as_posix()}")
+    root = _bootstrap_kustomization(f"./{path or '.'}")
     probe = WorkList(setting, RootsAlone(located(root), {root.id: root}), Before(), commit)
     probe.add_roots([root])
     probe.advance()
-    children = (r for r in probe.members[root.id].objects if r.id.type == KUSTOMIZATION and not r.skip_reason)
-    declared = [Kustomization(child.content, child.masked) for child in children]
-    own = [k for k in declared if k.folder == root.folder and k.source.kind == root.source.kind]
+    objects = [rendered for rendered in probe.members[root.id].objects if not rendered.skip_reason]
+    declared = [Kustomization(r.content, r.masked) for r in objects if r.id.type == KUSTOMIZATION]
+    own = [k for k in declared if k.folder == path and (path or k.source.type == GIT_REPOSITORY)]
+    own = [k for k in own if k.source.kind != "ExternalArtifact"]
+    held = [i for r in objects if (i := FluxInstance.declared_by(as_written(r.content))) and i.folder == path]
+    instance = next(iter(held), None) or (None if own else _instance_elsewhere(setting, place, path, commit))
+    if instance:
+        root = Kustomization(instance.sync_objects()[-1])
+        sources = {**_as_checkout(instance, checkout, checkout.root_of(place)), **locations.sources}
+        return [instance, root], replace(located(root), sources=sources)
     if own and all(k.id != root.id for k in declared):
         root = own[0]
-    return root, located(root)
+    return [root], located(root)
+
+
+def only_cluster(checkout: Checkout, folders: list[Path]) -> Path:
+    if len(folders) == 1:
+        return folders[0]
+    if not folders:
+        raise FluxdiffError(
+            f"found no cluster folder in {checkout.root}: no flux-system/gotk-sync.yaml, no clusters/*, and no Flux "
+            "Kustomization. Pass --cluster-path"
+        )
+    listed = "".join(f"\n  --cluster-path {label_of(checkout, folder)}" for folder in folders)
+    raise FluxdiffError(f"this checkout has several cluster folders; choose one:{listed}")
+
+
+def label_of(checkout: Checkout, folder: Path) -> str:
+    return folder.relative_to(checkout.root).as_posix() if folder.is_relative_to(checkout.root) else str(folder)
+
+
+def synced_sources(setting: Setting, instances: list[FluxInstance]) -> dict[ObjectId, Path]:
+    """The source of each live FluxInstance that the checkout holds, at the path that it syncs."""
+    found: dict[ObjectId, Path] = {}
+    for live in instances:
+        if live.folder is not None and (source := _as_checkout(live, setting.checkout, setting.checkout.root)):
+            held = setting.survey(None).instances(live.folder)
+            found |= source if any((i.folder, i.source) == (live.folder, live.source) for i in held) else {}
+    return found
+
+
+def _instance_elsewhere(setting: Setting, place: Path, path: str, commit: str | None) -> FluxInstance | None:
+    """The FluxInstance is often an application like any other, below one of the folder's Kustomizations."""
+    checkout = setting.checkout
+    for instance in setting.survey(commit).instances() if checkout.root_of(place) == checkout.root else ():
+        is_other_git = (
+            instance.source.type == GIT_REPOSITORY and checkout.remotes and not _is_remote(instance, checkout)
+        )
+        if instance.folder == path and not is_other_git:
+            return instance
+    return None
+
+
+def _as_checkout(instance: FluxInstance, checkout: Checkout, root: Path) -> dict[ObjectId, Path]:
+    return {} if _is_remote(instance, checkout) else {instance.source: root}
+
+
+def _is_remote(instance: FluxInstance, checkout: Checkout) -> bool:
+    return instance.source.type == GIT_REPOSITORY and repository_of(text_at(instance.sync, "url")) in checkout.remotes
 
 
 def _bootstrap_kustomization(path: str) -> Kustomization:
@@ -54,32 +107,3 @@ def _bootstrap_kustomization(path: str) -> Kustomization:
             },
         }
     )
-
-
-def _find_cluster_path(checkout: Checkout) -> Path:
-    tree = checkout.files_to_commit()
-    candidates = _bootstrapped(tree) or _conventional(tree) or _holding_kustomizations(tree)
-    if len(candidates) == 1:
-        return checkout.root / candidates[0]
-    if not candidates:
-        raise FluxdiffError(
-            f"found no cluster folder in {checkout.root}: no flux-system/gotk-sync.yaml, no clusters/*, and no Flux "
-            "Kustomization. Pass --cluster-path"
-        )
-    listed = "".join(f"\n  --cluster-path {folder or '.'}" for folder in candidates)
-    raise FluxdiffError(f"this checkout has several cluster folders; choose one:{listed}")
-
-
-def _bootstrapped(tree: Tree) -> list[str]:
-    return sorted({posixpath.dirname(posixpath.dirname(path)) for path in tree.find("gotk-sync.yaml")})
-
-
-def _conventional(tree: Tree) -> list[str]:
-    entries = tree.entries("clusters") if tree.kind("clusters") is Entry.FOLDER else {}
-    return sorted(f"clusters/{name}" for name, entry in entries.items() if entry is Entry.FOLDER)
-
-
-def _holding_kustomizations(tree: Tree) -> list[str]:
-    manifests = (path for path in tree.walk() if path.endswith((".yaml", ".yml")))
-    folders = {posixpath.dirname(path) for path in manifests if _DECLARES_KUSTOMIZATION.search(tree.read(path))}
-    return sorted(folder for folder in folders if not any(is_within(folder, other) for other in folders - {folder}))

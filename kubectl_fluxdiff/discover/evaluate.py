@@ -1,23 +1,26 @@
 """From a query to snapshots."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from kubectl_fluxdiff.discover.before import AtBase, Before, BeforeBase
 from kubectl_fluxdiff.discover.query import Query
-from kubectl_fluxdiff.discover.reach import Reach
+from kubectl_fluxdiff.discover.reach import Reach, differs
 from kubectl_fluxdiff.discover.scope import QueryScope
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot, ancestors
-from kubectl_fluxdiff.discover.work_list import RootsAlone, Setting, WorkList
+from kubectl_fluxdiff.discover.work_list import Setting, WorkList
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import ObjectId
-from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.problems import Problem, nearest
 from kubectl_fluxdiff.model.rendering import Rendering
-from kubectl_fluxdiff.sources.resolver import Locations
 
 _MOST_REASONS = 10
-_NO_OWNER = ObjectId("", "", "", "")
+
+
+class NothingSelectedError(FluxdiffError):
+    """Of several clusters, some may well lack what was asked for."""
 
 
 def evaluate(setting: Setting, scope: QueryScope, before: Before) -> Snapshot:
@@ -45,36 +48,26 @@ def evaluate_review(
             head.wake(base.advance())
         else:
             head.advance()
-        for widen in (reach.widen, reach.widen_to_remote):
+        for widen in (reach.widen, reach.widen_to_lacking, reach.widen_to_remote):
             if not (base.is_pending or head.is_pending):
                 widen(base, head)
     earlier, merge = _freeze(base, base_scope), _freeze(head, scope)
+    merge = _excusing_old_failures(earlier, merge)
     lost = tuple(_lost(earlier, merge))
     return earlier, replace(merge, selected=merge.selected + lost) if lost else _required(merge, setting, scope)
 
 
-def evaluate_attached(setting: Setting, overlay: Rendering, local_sources: Mapping[ObjectId, Path]) -> list[Evaluation]:
-    """The releases of a plain overlay, which has no owner to declare them."""
-    work = WorkList(setting, RootsAlone(Locations(local_sources), {}), Before())
-    work.world.declarations.replace(_NO_OWNER, overlay.by_id)
-    producers = {kind: producer for kind, producer in setting.producers.items() if producer.reported_with_parent}
-    declared = (rendered for rendered in overlay.objects if rendered.id.type in producers and not rendered.skip_reason)
-    roots = [producers[rendered.id.type].owner(rendered.content, rendered.masked) for rendered in declared]
-    work.add_roots(roots)
-    while work.advance():
-        pass
-    return [work.members[root.id] for root in roots]
-
-
 def _freeze(work: WorkList, scope: QueryScope) -> Snapshot:
     members = dict(sorted(work.members.items()))
-    selected = scope.query.select(members, scope.subject(members))
+    selected = scope.query.select(members, scope.subjects(members))
     ids = {member.id for member in selected}
     # A selected parent's pruning tells what becomes of an owner that it leaves behind.
     selected = [m for m in selected if not (m.left_behind and m.parent in ids)]
     parents = {a.id: a for m in selected if m.id not in scope.fixed for a in ancestors(m, members) if a.id not in ids}
     problems = (*scope.problems, *(problem for parent in parents.values() for problem in _about_parent(parent)))
-    return Snapshot(members, work.world.declarations.all(), tuple(selected), problems)
+    sources = {root.source for root in scope.roots if isinstance(root, Kustomization) and not work.world.cluster}
+    given = {*sources, *scope.locations.sources, *scope.locations.fallbacks}
+    return Snapshot(members, work.world.declarations.all(), tuple(selected), problems, frozenset(given))
 
 
 def _about_parent(parent: Evaluation) -> Iterator[Problem]:
@@ -84,6 +77,22 @@ def _about_parent(parent: Evaluation) -> Iterator[Problem]:
         yield Problem.warning(f"its parent {name} could not be rendered, so its live spec was used: {_error(parent)}")
     if parent.owner.is_suspended:
         yield Problem.warning(f"its parent {name} is suspended: a new spec waits until that is resumed")
+
+
+def _excusing_old_failures(base: Snapshot, merge: Snapshot) -> Snapshot:
+    """An owner that fails at the base, and that the change leaves alone, is skipped: it must not fail the branch."""
+
+    def excused(member: Evaluation) -> Evaluation:
+        old = base.members.get(member.id)
+        if not (member.failed and old and old.failed) or differs(old, member) or member.producer.reported_with_parent:
+            return member
+        # A root that fails leaves nothing to compare, as when kustomize is missing, so that stays an error.
+        if old.problems != member.problems or not any(link.rendering for link in merge.ancestors(member)):
+            return member
+        return replace(member, rendering=None, skip_reason=f"it is broken at the base too: {_error(member)}")
+
+    members = {id: excused(member) for id, member in merge.members.items()}
+    return replace(merge, members=members, selected=tuple(members[member.id] for member in merge.selected))
 
 
 def _lost(base: Snapshot, merge: Snapshot) -> Iterator[Evaluation]:
@@ -102,24 +111,34 @@ def _lost(base: Snapshot, merge: Snapshot) -> Iterator[Evaluation]:
 
 def _required(snapshot: Snapshot, setting: Setting, scope: QueryScope) -> Snapshot:
     """Raises where there is nothing to show, with what was sought."""
-    selected, query = snapshot.selected, scope.query
-    if any(member.rendering or member.removed or member.recipe or member.left_behind for member in selected):
-        return snapshot
-    if query.name and selected and selected[0].owner.cluster:
+    selected, query, kind = snapshot.selected, scope.query, scope.query.kind.name
+    missing = sorted(set(query.names) - {id.name for id in scope.subjects(snapshot.members)})
+    shown = any(
+        m.rendering or m.removed or m.recipe or m.left_behind or (query.names and m.owner.cluster) for m in selected
+    )
+    if shown and not (missing and setting.cluster):
         return snapshot
     failures = [member for member in snapshot.members.values() if member.failed][:_MOST_REASONS]
-    reasons = "".join(f"\n  {m.owner.shown_id.key}: {m.skip_reason}" for m in selected[:_MOST_REASONS])
+    reasons = "".join(f"\n  {m.owner.shown_id.key}: {m.skip_reason}" for m in selected[:_MOST_REASONS] if m.skip_reason)
     reasons += "".join(f"\n  {m.owner.shown_id.key} could not be rendered: {_error(m)}" for m in failures)
-    kind = query.kind.name
-    if query.name and not selected and not (query.selector and scope.subject(snapshot.members)):
-        where = "the cluster or the checkout" if setting.cluster else "the checkout"
-        raise FluxdiffError(f"no {kind} {query.name} in {where} (namespace {' or '.join(query.namespaces)}){reasons}")
+    if missing:
+        raise NothingSelectedError(
+            absent(missing[0], query, snapshot.members.values(), live=bool(setting.cluster)) + reasons
+        )
     limits = f" in the namespace {query.only_namespace}" * bool(query.only_namespace)
     limits += " with those labels" * bool(query.selector)
-    raise FluxdiffError(
+    raise NothingSelectedError(
         f"found no {kind}{limits} whose source is this checkout, by its git remotes "
         f"({', '.join(setting.checkout.remotes) or 'it has none'}) or by --local-sources{reasons}"
     )
+
+
+def absent(name: str, query: Query, members: Iterable[Evaluation], *, live: bool = False) -> str:
+    where = "the cluster or the checkout" if live else "the checkout"
+    ids = [member.owner.shown_id for member in members if member.id.type == query.kind]
+    elsewhere = [f"; try -n {id.namespace}" for id in ids if id.name == name]
+    hint = next(iter(elsewhere), "") or nearest(name, (id.name for id in ids))
+    return f"no {query.kind.name} {name} in {where} (namespace {' or '.join(query.namespaces)}){hint}"
 
 
 def _error(member: Evaluation) -> str:

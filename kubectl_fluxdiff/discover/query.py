@@ -1,22 +1,24 @@
 """What the user asked about."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
 
 from kubectl_fluxdiff.discover.snapshot import Evaluation, ancestors
 from kubectl_fluxdiff.documents import mapping_at
+from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.label_selectors import Selector
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION, Kind, ObjectId
+from kubectl_fluxdiff.model.owner import Owner
 
 Members = Mapping[ObjectId, Evaluation]
 
 
 @dataclass(frozen=True)
 class Query:
-    name: str | None = None
+    names: tuple[str, ...] = ()
     namespaces: tuple[str, ...] = ()
-    """Where to seek the name, in order."""
+    """Where to seek a name, in order."""
     only_namespace: str | None = None
     recursive: bool = False
     selector: Selector | None = None
@@ -25,30 +27,56 @@ class Query:
     kustomization_file: Path | None = None
     ignore_not_found: bool = False
     kind: Kind = KUSTOMIZATION
+    seeks_everywhere: bool = False
+    """A name that `namespaces` lack is taken from the one namespace that has it."""
+    root: Callable[[str | None], Owner | None] | None = None
+    """The subject at a commit, where that is no object of a cluster."""
 
     @property
-    def candidates(self) -> list[ObjectId]:
-        return [self.kind.id(namespace, self.name) for namespace in self.namespaces] if self.name else []
+    def is_named(self) -> bool:
+        return bool(self.names or self.root)
 
-    def select(self, members: Members, subject: ObjectId | None) -> list[Evaluation]:
-        """Each parent comes before its children, and the rest goes by name. `subject` is the owner that was named."""
-        chosen = [member for member in members.values() if self.covers(member, members, subject)]
-        return sorted(chosen, key=lambda m: [link.id for link in reversed([m, *ancestors(m, members)])])
+    @property
+    def is_whole(self) -> bool:
+        return not (self.is_named or self.only_namespace or self.selector) and self.kind == KUSTOMIZATION
 
-    def covers(self, member: Evaluation, members: Members, subject: ObjectId | None) -> bool:
+    def candidates(self, name: str) -> list[ObjectId]:
+        return [self.kind.id(namespace, name) for namespace in self.namespaces]
+
+    def find(self, name: str, ids: Iterable[ObjectId]) -> ObjectId | None:
+        found = [id for id in ids if id.name == name and id.type == self.kind]
+        if (first := next((id for id in self.candidates(name) if id in found), None)) or not self.seeks_everywhere:
+            return first
+        if len(found) > 1:
+            namespaces = ", ".join(sorted(id.namespace for id in found))
+            raise FluxdiffError(f"there is a {self.kind.name} {name} in each of {namespaces}; choose one with -n")
+        return next(iter(found), None)
+
+    def select(self, members: Members, subjects: Set[ObjectId]) -> list[Evaluation]:
+        """Each parent comes before its children, and the rest goes by name. `subjects` are the owners named."""
+        chosen = [member for member in members.values() if self.covers(member, members, subjects)]
+        return sorted(chosen, key=lambda m: [link.id for link in reversed([m, *_listed_ancestors(m, members)])])
+
+    def covers(self, member: Evaluation, members: Members, subjects: Set[ObjectId]) -> bool:
         """What goes with a selected owner is selected too: its releases, and the children that it deletes."""
         for link in (member, *ancestors(member, members)):
-            if self._matches(link, members, subject):
+            if self._matches(link, members, subjects):
                 return True
             if not (link.removed or link.producer.reported_with_parent):
                 return False
         return False
 
-    def _matches(self, member: Evaluation, members: Members, subject: ObjectId | None) -> bool:
+    def _matches(self, member: Evaluation, members: Members, subjects: Set[ObjectId]) -> bool:
         if member.producer.reported_with_parent and member.id.type != self.kind:
             return False
         if self.selector and not self.selector.matches(mapping_at(member.owner.manifest, "metadata", "labels")):
             return False
-        if self.name is None:
+        if not self.is_named:
             return self.only_namespace in (None, member.id.namespace) and self.kind in (KUSTOMIZATION, member.id.type)
-        return member.id == subject or (self.recursive and any(a.id == subject for a in ancestors(member, members)))
+        return member.id in subjects or (self.recursive and any(a.id in subjects for a in ancestors(member, members)))
+
+
+def _listed_ancestors(member: Evaluation, members: Members) -> list[Evaluation]:
+    """A FluxInstance makes the root that applies it. That cycle begins at the root."""
+    chain = list(ancestors(member, members))
+    return chain[:-1] if chain and chain[-1].producer.reported_with_parent and chain[-1].parent else chain

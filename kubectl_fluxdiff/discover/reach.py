@@ -4,7 +4,20 @@ from functools import cached_property
 
 from kubectl_fluxdiff.discover.snapshot import Evaluation
 from kubectl_fluxdiff.discover.work_list import Setting, WorkList
-from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
+from kubectl_fluxdiff.model.objects import (
+    CONFIG_MAP,
+    CRD,
+    SECRET,
+    SERVICE,
+    SERVICE_ACCOUNT,
+    VOLUME_CLAIM,
+    Kind,
+    ObjectId,
+)
+from kubectl_fluxdiff.model.references import flux_references
+from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.sources.resolver import BOOTSTRAP_SOURCE
 
 
 class Reach:
@@ -15,6 +28,11 @@ class Reach:
         self._changed: set[ObjectId] = set()
         self._sought: set[ObjectId] = set()
         """Objects whose declaration, by whatever owner, would alter what is said of another."""
+        self._named: set[ObjectId] = set()
+        """Objects that leave or are lacking, so that it matters who else names them."""
+        self._lacking: set[ObjectId] = set()
+        self._kinds: set[Kind] = set()
+        """Custom kinds of changed objects, whose CRDs may be anywhere."""
         self._needs_remote = False
 
     def needs_rendering(self, member: Evaluation) -> bool:
@@ -23,7 +41,9 @@ class Reach:
             return True
         outline = member.recipe.outline
         makes_owners = any(map(outline.may_hold_kind, self._setting.producers))
-        return makes_owners or outline.may_hold(self._sought) or (outline.remote and self._needs_remote)
+        if makes_owners or outline.may_hold(self._sought) or (outline.remote and self._needs_remote):
+            return True
+        return not outline.remote and (outline.mentions_any(self._named) or any(map(outline.may_define, self._kinds)))
 
     def widen(self, base: WorkList, head: WorkList) -> None:
         """Put back on both lists whatever the evaluations so far show to be within reach."""
@@ -34,6 +54,35 @@ class Reach:
             rendered = [member for member in (old, new) if member and member.rendering]
             self._sought.update(id for member in rendered for id in member.reads)
             self._sought |= _ids(old) ^ _ids(new)
+            if new and old and old.rendering is new.rendering:
+                continue
+            self._named.update(
+                id for id in _ids(old) - _ids(new) if _may_be_needed(id) and new and (new.rendering or new.removed)
+            )
+            before = old.placed if old else {}
+            for id, made in new.placed.items() if new else ():
+                if before.get(id) != made:
+                    self._follow(id, made, before.get(id), head)
+        self._wake(base, head)
+
+    def _follow(self, id: ObjectId, new: RenderedObject, old: RenderedObject | None, head: WorkList) -> None:
+        """Seek what it takes to tell whether a changed object will reconcile."""
+        if not (builtin_versions(id.type) or id.type == CRD or "fluxcd." in id.group):
+            self._kinds.add(id.type)
+        known = {reference.target for reference in flux_references(old.content, id)} if old else set()
+        pending = [r.target for r in flux_references(new.content, id) if r.target not in known]
+        for target in pending:
+            declared = head.world.declarations.get(target)
+            self._lacking |= {target} if declared is None else set()
+            self._sought.add(target)
+            further = flux_references(declared.content, target) if declared else ()
+            pending += {r.target for r in further if r.is_dependency}.difference(pending)
+
+    def widen_to_lacking(self, base: WorkList, head: WorkList) -> None:
+        """If others lacked an object at the base already, it is made elsewhere, and the change is not to blame."""
+        self._named.update(
+            id for id in self._lacking if head.world.declarations.get(id) is None and id != BOOTSTRAP_SOURCE
+        )
         self._wake(base, head)
 
     def widen_to_remote(self, base: WorkList, head: WorkList) -> None:
@@ -68,3 +117,7 @@ def _inputs(member: Evaluation | None) -> object:
 
 def _ids(member: Evaluation | None) -> set[ObjectId]:
     return set(member.placed) if member else set()
+
+
+def _may_be_needed(id: ObjectId) -> bool:
+    return id.type in (CONFIG_MAP, SECRET, VOLUME_CLAIM, SERVICE, SERVICE_ACCOUNT) or "fluxcd." in id.group

@@ -6,10 +6,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.concurrency import parallel_map, warm_up
 from kubectl_fluxdiff.discover import live_owners
 from kubectl_fluxdiff.discover.before import InCluster
-from kubectl_fluxdiff.discover.cluster_path import cluster_root
+from kubectl_fluxdiff.discover.cluster_path import cluster_roots, synced_sources
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.query import Members, Query
 from kubectl_fluxdiff.discover.snapshot import Evaluation, ancestors
@@ -20,6 +21,7 @@ from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import FLUX_INSTANCE, KUSTOMIZATION, ObjectId, labelled_owners, version_of
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.render.decryption.failure_policy import not_in_crd
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
 
@@ -27,9 +29,9 @@ from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
 def connect_early(setting: Setting, query: Query) -> None:
     """Send the first requests now, so that their round trips overlap each other and the rest of start-up."""
     if cluster := setting.cluster:
-        if query.name and query.kind == KUSTOMIZATION:
-            warm_up(partial(live_owners.read_with_source, cluster, query.candidates[0]))
-        for kind in setting.producers if query.recursive or not query.name else [FLUX_INSTANCE]:
+        for name in query.names if query.kind == KUSTOMIZATION else ():
+            warm_up(partial(live_owners.read_with_source, cluster, query.candidates(name)[0]))
+        for kind in setting.producers if query.recursive or not query.names else [FLUX_INSTANCE]:
             warm_up(partial(live_owners.list_kind, cluster, kind))
 
 
@@ -48,35 +50,39 @@ class QueryScope:
         self.problems: list[Problem] = []
         self._setting = setting
         self._live = live
-        self._named = self._find_named()
-        folders = dict.fromkeys([self._named] if self._named else query.candidates, query.path) if query.path else {}
-        self.locations = Locations(local_sources, folders)
-        self._whole = self._named is None or (query.cluster_path is not None and live is None)
+        self._named = self._find_named(commit)
+        located = self._named or [id for name in query.names for id in query.candidates(name)]
+        synced = synced_sources(setting, live.instances) if live else {}
+        folders = dict.fromkeys(located, query.path) if query.path else {}
+        self.locations = Locations({**synced, **local_sources}, folders, fallbacks=setting.fallback_sources)
+        found_all = query.root or (query.names and len(self._named) == len(query.names))
+        self.is_whole = not found_all or (query.cluster_path is not None and live is None)
         self.roots = list(self.fixed.values())
         if live:
-            self.roots += self._all_live(live) if self._whole else self._around_named(live)
+            self.roots += self._all_live(live) if self.is_whole else self._around_named(live)
             self._prefetch(live, self.roots)
-        elif self._whole:
-            root, self.locations = cluster_root(setting, query.cluster_path, self.locations, commit)
-            self.roots.insert(0, root)
+        elif self.is_whole and not self._is_new_cluster(commit):
+            roots, self.locations = cluster_roots(setting, query.cluster_path, self.locations, commit)
+            self.roots[:0] = roots
 
-    def subject(self, members: Members) -> ObjectId | None:
-        return self._named or next((id for id in self.query.candidates if id in members), None)
+    def subjects(self, members: Members) -> set[ObjectId]:
+        sought = set(self.query.names) - {id.name for id in self._named}
+        return {*self._named, *filter(None, (self.query.find(name, members) for name in sought))}
 
     def follows(self, parent: Evaluation, child: ObjectId, members: Members) -> bool:
-        if self._whole:
+        if self.is_whole:
             return True
         if self._setting.producers[child.type].reported_with_parent and self.query.covers(parent, members, self._named):
             return True
-        return self.query.recursive and self._named in (parent.id, *(a.id for a in ancestors(parent, members)))
+        return self.query.recursive and any(link.id in self._named for link in (parent, *ancestors(parent, members)))
 
     def expected(self) -> list[Owner]:
         """The live owners that will be selected, as far as can be told before rendering."""
-        if self._live is None or (self._named is None and self.query.name):
+        if self._live is None or (self.query.names and not self._named):
             return []
         live = self._live
         owners = list(filter(None, (live.owner(root.id) for root in self.roots)))
-        owners = [owner for owner in owners if self._named is None or self._is_below_named(live, owner.id)]
+        owners = [o for o in owners if not o.cluster and (not self._named or self._is_below_named(live, o.id))]
         objects = RecordedInputs(World(live.cluster, self._setting.secrets), Reads())
         located = [owner for owner in owners if owner.id in self.locations.folders]
         sources = SourceResolver(self._setting.checkout, objects, self.locations, None, located)
@@ -84,7 +90,7 @@ class QueryScope:
 
     def more_roots(self, work: WorkList) -> list[Owner]:
         """The live owners that the evaluated ones turn out to depend on."""
-        if self._whole or self._live is None:
+        if self.is_whole or self._live is None:
             return []
         reads = [work.source_reads, *work.reads.values()]
         selected = self.query.select(work.members, self._named)
@@ -95,32 +101,53 @@ class QueryScope:
         # What is missing may be new in any other owner, and what leaves one may be moving to any other.
         missing = any(work.world.declarations.get(id) is None for read in reads for id in read.absent)
         leaving = any(m.removed or (self._setting.for_diff and _drops_something(m)) for m in selected)
-        self._whole = missing or leaving
-        if not self._whole:
+        if not (missing or leaving):
             return []
+        self.widen()
         work.wake_children()
-        self._prefetch(self._live, everyone := self._all_live(self._live))
-        return everyone
+        return self.roots
 
-    def _find_named(self) -> ObjectId | None:
+    def widen(self) -> None:
+        """To every owner of the cluster."""
+        assert self._live is not None
+        self.is_whole = True
+        self._prefetch(self._live, everyone := self._all_live(self._live))
+        self.roots = [*self.roots, *(owner for owner in everyone if owner.id not in self.fixed)]
+
+    def _is_new_cluster(self, commit: str | None) -> bool:
+        folder, root = self.query.cluster_path, self._setting.checkout.root
+        if not (commit and folder and self._setting.checkout.root_of(folder) == root):
+            return False
+        return self._setting.files(commit).kind(clamp(folder.relative_to(root).as_posix())) is None
+
+    def _find_named(self, commit: str | None) -> set[ObjectId]:
         query, cluster = self.query, self._setting.cluster
-        if not (query.name and query.kustomization_file):
-            return live_owners.first_of(cluster, query.candidates) if cluster else None
-        kustomization = read_spec_file(query.kustomization_file, query.candidates)
+        if query.root:
+            self.fixed = {root.id: root} if (root := query.root(commit)) else {}
+            return set(self.fixed)
+        if not query.kustomization_file:
+            return set(filter(None, (self._find_live(cluster, name) for name in query.names))) if cluster else set()
+        kustomization = read_spec_file(query.kustomization_file, query.candidates(query.names[0]))
         id = kustomization.id
         self.fixed[id] = kustomization
         self.problems += [replace(problem, kustomization=id.key) for problem in not_in_crd(kustomization.manifest)]
         if cluster and not query.ignore_not_found and cluster.get(id) is None:
             raise FluxdiffError(f"the cluster has no Kustomization {id.key}; if it is new, pass --ignore-not-found")
-        return id
+        return {id}
+
+    def _find_live(self, cluster: Cluster, name: str) -> ObjectId | None:
+        if (id := live_owners.first_of(cluster, self.query.candidates(name))) or not self.query.seeks_everywhere:
+            return id
+        with contextlib.suppress(ApiError):
+            return self.query.find(name, live_owners.list_kind(cluster, self.query.kind))
+        return None
 
     def _around_named(self, live: InCluster) -> list[Owner]:
-        assert self._named is not None
         others = self._all_live(live) if self.query.recursive else []
-        return self._with_ancestors(live, [self._named]) + [o for o in others if self._is_below_named(live, o.id)]
+        return self._with_ancestors(live, self._named) + [o for o in others if self._is_below_named(live, o.id)]
 
     def _is_below_named(self, live: InCluster, id: ObjectId) -> bool:
-        return id == self._named or (self.query.recursive and self._named in _chain(live, id))
+        return id in self._named or (self.query.recursive and not self._named.isdisjoint(_chain(live, id)))
 
     def _with_ancestors(self, live: InCluster, ids: Iterable[ObjectId]) -> list[Owner]:
         chains = dict.fromkeys(link for id in sorted(ids) for link in _chain(live, id))
@@ -131,7 +158,7 @@ class QueryScope:
         ids = []
         for kind, producer in self._setting.producers.items():
             if not producer.reported_with_parent or kind == self.query.kind:
-                required = self._named is None and kind == self.query.kind
+                required = not self._named and kind == self.query.kind
                 found, problems = live_owners.readable_ids(live.cluster, kind, self.query.namespaces, required)
                 ids += found
                 self.problems += problems

@@ -1,6 +1,6 @@
 """The frozen result of an evaluation: who makes what, and whether each rendering is complete."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -103,9 +103,17 @@ class Snapshot:
     """Those that the user asked about, each parent before its children."""
     problems: tuple[Problem, ...] = ()
     """About the run, and about owners that are not selected."""
+    given_sources: frozenset[ObjectId] = frozenset()
+    """The sources that we take to exist, whether or not anything declares them."""
 
     def ancestors(self, member: Evaluation) -> Iterator[Evaluation]:
         return ancestors(member, self.members)
+
+    def head_of(self, member: Evaluation) -> Evaluation:
+        """The owner under whose name the objects of `member` are reported."""
+        return next(
+            (link for link in (member, *self.ancestors(member)) if not link.producer.reported_with_parent), member
+        )
 
     def located(self, problem: Problem, maker: Evaluation | None = None) -> Problem:
         """With the file and line of its field. `maker` renders its subject, and is by default that owner's parent."""
@@ -126,3 +134,11 @@ def ancestors(member: Evaluation, members: Mapping[ObjectId, Evaluation]) -> Ite
         member = members[member.parent]
         seen.add(member.id)
         yield member
+
+
+def by_cluster(members: Iterable[Evaluation]) -> dict[str | None, list[Evaluation]]:
+    """By where they send their objects."""
+    groups: dict[str | None, list[Evaluation]] = {}
+    for member in members:
+        groups.setdefault(member.owner.cluster, []).append(member)
+    return groups

@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Protocol
 
 from kubectl_fluxdiff import limits
 from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.concurrency import CORES, parallel_map
+from kubectl_fluxdiff.concurrency import CORES, Once, parallel_map
 from kubectl_fluxdiff.discover.before import Before
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.snapshot import Evaluation, ancestors
+from kubectl_fluxdiff.discover.survey import Survey
 from kubectl_fluxdiff.documents import Json, merge_maps
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.controllers import ControllerFlags
@@ -24,13 +26,10 @@ from kubectl_fluxdiff.sanitizer.gate import learn_from
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.resolver import Locations, NotLocalError, SourceResolver
+from kubectl_fluxdiff.sources.trees import Tree
 
 _MOST_TURNS = 3 * limits.KUSTOMIZATION_DEPTH
 _CONTROLLERS = ("kustomize-controller", "helm-controller")
-_ELSEWHERE = (
-    "spec.kubeConfig sends its objects to another cluster; to diff it there, pass --context, "
-    "--ignore-not-found and --kustomization-file with a copy that lacks spec.kubeConfig"
-)
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,19 @@ class Setting:
     for_diff: bool = False
     """A diff cannot judge another cluster's objects, and must know where an object moves to or from."""
     on_progress: Callable[[int], None] = lambda count: None
+    remote: Callable[[str], Cluster | None] = lambda name: None
+    """The user's own connection to a cluster that `spec.kubeConfig` names."""
+    external: frozenset[str] = frozenset()
+    """Objects that are made elsewhere, each as `kind/namespace/name` in lower case."""
+    fallback_sources: Mapping[ObjectId, Path] = field(default_factory=dict)
+    kube_version: str | None = None
+    surveys: Once[Survey] = field(default_factory=Once)
+
+    def files(self, commit: str | None) -> Tree:
+        return (commit and self.checkout.files_at(commit, self.checkout.root)) or self.checkout.files_to_commit()
+
+    def survey(self, commit: str | None) -> Survey:
+        return self.surveys.get(commit, lambda: Survey(self.files(commit)))
 
 
 class Scope(Protocol):
@@ -189,8 +201,15 @@ class WorkList:
         member = Evaluation(producer, owner, before, parent=parent_id)
         reads = self.reads[id] = Reads()
         try:
-            if owner.cluster and self._setting.for_diff and self.world.cluster:
-                return replace(member, skip_reason=_ELSEWHERE, removed=self._is_removed(member))
+            if (
+                owner.cluster
+                and self._setting.for_diff
+                and self.world.cluster
+                and not self._setting.remote(owner.cluster)
+            ):
+                elsewhere = "spec.kubeConfig sends its objects to another cluster; to diff them there, pass "
+                elsewhere += f"--remote-context {owner.cluster}=CONTEXT"
+                return replace(member, skip_reason=elsewhere, removed=self._is_removed(member))
             member = replace(member, applied=self._before.applied(before or owner))
             if self._is_removed(member):
                 member = replace(member, removed=True, orphans=self._before.reason_to_orphan(before or owner))

@@ -1,7 +1,7 @@
 """A Flux object that applies other objects and prunes them, such as a Kustomization or a HelmRelease."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 from kubectl_fluxdiff.documents import FieldPath, Json, dig, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.model.controllers import ControllerFlags
 from kubectl_fluxdiff.model.objects import SECRET, SERVICE_ACCOUNT, ObjectId, labelled_owner
+from kubectl_fluxdiff.model.rendering import as_written
 
 _COMMIT = re.compile(r"(?:sha1:|/|^)([0-9a-f]{40})$")
 
@@ -63,10 +64,13 @@ class Owner:
         return ""
 
     @property
-    def cluster(self) -> Hashable:
-        """What tells apart the clusters that `spec.kubeConfig` sends objects to. None is the owner's own."""
-        remote = self.spec.get("kubeConfig")
-        return (self.id.namespace, str(remote)) if remote else None
+    def cluster(self) -> str | None:
+        """The `namespace/name` of the Secret or ConfigMap by which `spec.kubeConfig` sends its objects elsewhere."""
+        if not (remote := self.spec.get("kubeConfig")):
+            return None
+        name = as_written(dig(remote, "secretRef", "name") or dig(remote, "configMapRef", "name"))
+        key = text_at(remote, "secretRef", "key")
+        return f"{self.id.namespace}/{name}" + f":{key}" * (key not in ("", "value", "value.yaml"))
 
     def place(self, id: ObjectId) -> ObjectId:
         """Where its controller sends an object that it renders."""

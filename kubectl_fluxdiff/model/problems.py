@@ -1,7 +1,7 @@
 """What went wrong, or needs saying, without stopping the run."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kubectl_fluxdiff.documents import FieldPath
@@ -17,6 +17,9 @@ class Problem:
     line: int | None = None
     kustomization: str | None = None
     about_run: bool = False
+    cluster: str | None = None
+    objects: frozenset[ObjectId] = field(default=frozenset(), compare=False)
+    """The objects whose comparison a warning limits."""
 
     @classmethod
     def warning(cls, message: str, file: str | None = None, line: int | None = None) -> "Problem":
@@ -54,8 +57,21 @@ class Condition:
 
 def said_once(problems: Iterable[Problem]) -> list[Problem]:
     """A warning about the whole run, which each Kustomization may raise, is given once."""
-    return list(dict.fromkeys(replace(p, kustomization=None) if p.about_run else p for p in problems))
+    return list(dict.fromkeys(replace(p, kustomization=None, cluster=None) if p.about_run else p for p in problems))
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int = 5) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names) if len(names) <= most else f"{', '.join(names[:most])} and {len(names) - most} more"
+
+
+def nearest(word: str, candidates: Iterable[str]) -> str:
+    """A question to put after a complaint about `word`, or nothing."""
+    import difflib
+
+    found = difflib.get_close_matches(word, sorted(set(candidates) - {word}), 1, cutoff=0.7)
+    return f"; did you mean {found[0]}?" if found else ""

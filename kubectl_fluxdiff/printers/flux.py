@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from kubectl_fluxdiff.printers.sharing import where
 from kubectl_fluxdiff.printers.terminal import Line
 from kubectl_fluxdiff.printers.unified import has_diff, hunks
 from kubectl_fluxdiff.report import CHANGES, Action, DiffReport
@@ -18,8 +19,10 @@ _WORDS = {
 
 def flux_lines(report: DiffReport) -> Iterator[Line]:
     for position, kustomization in enumerate(report.kustomizations):
-        if (position or not report.named) and any(entry.action in CHANGES for entry in kustomization.objects):
-            yield Line(f"📁 {kustomization.id} changed")
+        if (position or not report.named or report.spans_clusters) and any(
+            entry.action in CHANGES for entry in kustomization.objects
+        ):
+            yield Line(f"📁 {kustomization.id} changed{where([kustomization.cluster], report)}")
         for entry in kustomization.objects:
             if entry.action in _WORDS:
                 yield Line(f"► {entry.id} {_WORDS[entry.action]}")

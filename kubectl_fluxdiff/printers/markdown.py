@@ -1,26 +1,34 @@
-"""A pull request's comment. Whatever comes from a manifest stands in code, where Markdown and HTML mean nothing."""
+"""A pull request's comment."""
 
-import html
-import re
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 
-from kubectl_fluxdiff.documents import item_name, mapping_at, text_at
+from kubectl_fluxdiff.documents import mapping_at, text_at
+from kubectl_fluxdiff.model.images import images_in
 from kubectl_fluxdiff.model.objects import HELM_RELEASE
 from kubectl_fluxdiff.model.problems import counted
+from kubectl_fluxdiff.printers.markdown_text import backticks, cell, code, escaped
 from kubectl_fluxdiff.printers.problems import describe, problems_of
+from kubectl_fluxdiff.printers.sharing import Change, Part, changes_of, clusters_of, where
 from kubectl_fluxdiff.printers.terminal import printable
-from kubectl_fluxdiff.printers.text import folded_labels, limits_of, skipped_by_reason
-from kubectl_fluxdiff.printers.unified import has_diff, hunks
-from kubectl_fluxdiff.report import CHANGES, Action, ChartChange, DiffReport, ObjectReport
+from kubectl_fluxdiff.printers.text import (
+    DRIFT,
+    folded_labels,
+    limits_of,
+    message_of,
+    names_of,
+    risks_of,
+    skipped_by_reason,
+)
+from kubectl_fluxdiff.report import CHANGES, Action, ChangeCause, ChartChange, DiffReport, ObjectReport
 
 MARKER = "<!-- kubectl-fluxdiff -->"
 LIMIT = 65_536
 _ROOM_FOR_THE_CUT_NOTICE = 700
 _SHARE_OF_ONE_LIST = 8_000
 _ONE_DIFF = 12_000
-_ONE_TEXT = 600
 _NAMES_IN_A_LINE = 5
+_SHARERS = 100
 _DESTRUCTIVE = (Action.DELETED, Action.REPLACED)
 _ORDER = (Action.REPLACED, Action.MOVED, Action.CONFIGURED, Action.CREATED)
 
@@ -60,73 +68,115 @@ def _counts(report: DiffReport) -> dict[Action, int]:
 def _verdict(report: DiffReport) -> str:
     counts = _counts(report)
     changes = ", ".join(f"{count} {action}" for action, count in counts.items())
+    changes += f" in {len(report.clusters)} clusters" * (bool(changes) and len(report.clusters) > 1)
     if report.has_errors:
-        verdict = "**This diff is incomplete: see the errors.**" + f" {changes}." * bool(changes)
+        lead = "This diff is incomplete: see the errors."
     else:
-        verdict = f"**{changes}.**" if CHANGES & counts.keys() else "**No changes.**" + f" {changes}." * bool(changes)
-    return " ".join([verdict, *(f"{limit}." for limit in limits_of(report))])
+        lead = "" if CHANGES & counts.keys() else "Some changes were not judged." if report.unjudged else "No changes."
+    verdict = f"**{lead}**" + f" {changes}." * bool(changes) if lead else f"**{changes}.**"
+    return " ".join([verdict, *(f"{limit}." for limit in limits_of(report, code))])
 
 
 def _sections(report: DiffReport) -> Iterator[_Section]:
-    entries = [entry for entry in report.objects() if entry.action is not Action.UNCHANGED]
-    problems = problems_of(report)
+    changes, problems = changes_of(report), problems_of(report)
+
+    def place(changes: list[Change]) -> str:
+        words = where(clusters_of(changes), report)
+        return words and f" in {code(words.removeprefix(' in '))}"
+
+    def bullets(*actions: Action) -> list[str]:
+        return [_bullet(c.entry, place([c])) for action in actions for c in changes if c.entry.action is action]
+
+    risks = [
+        f"- **{risk}** {code(names_of(own))}{place(own)}: {code(why)}\n"
+        for (risk, why), own in risks_of(changes).items()
+    ]
+    yield _Section("### Risks\n\n", risks, "risk")
     yield _table(report)
-    yield _Section("### Errors\n\n", [f"- {_code(describe(p))}\n" for p in problems if p.is_error], "error")
-    destructive = [_bullet(entry) for action in _DESTRUCTIVE for entry in entries if entry.action is action]
-    yield _Section("### Deleted and replaced\n\n", destructive, "deleted or replaced object", 3 * _SHARE_OF_ONE_LIST)
-    yield _Section("### Warnings\n\n", [f"- {_code(describe(p))}\n" for p in problems if not p.is_error], "warning")
+    yield _Section("### Errors\n\n", [f"- {code(describe(p))}\n" for p in problems if p.is_error], "error")
+    yield _Section(
+        "### Deleted and replaced\n\n", bullets(*_DESTRUCTIVE), "deleted or replaced object", 3 * _SHARE_OF_ONE_LIST
+    )
+    yield _Section("### Warnings\n\n", [f"- {code(describe(p))}\n" for p in problems if not p.is_error], "warning")
     yield _Section(
         "### Charts\n\n| HelmRelease | Chart | From | To |\n|---|---|---|---|\n", _chart_rows(report), "chart"
     )
-    images = list(dict.fromkeys(row for entry in entries for row in _image_rows(entry)))
-    yield _Section("### Images\n\n| Object | From | To |\n|---|---|---|\n", images, "image")
+    images: dict[str, list[Change]] = {}
+    for change in changes:
+        for row in _image_rows(change.entry):
+            images.setdefault(row, []).append(change)
+    rows = [f"| {cell(names_of(own) + where(clusters_of(own), report))} | {row} |\n" for row, own in images.items()]
+    yield _Section("### Images\n\n| Object | From | To |\n|---|---|---|\n", rows, "image")
     skipped = [_skipped(names, reason) for reason, names in skipped_by_reason(report).items()]
-    skipped += [_bullet(entry) for entry in entries if entry.action is Action.SKIPPED]
-    yield _Section("### Skipped\n\n", skipped, "skipped item", _SHARE_OF_ONE_LIST // 2)
-    changed = [entry for action in _ORDER for entry in entries if entry.action is action and not entry.is_folded]
-    items = [f"{_code(line)}\n\n" for line in folded_labels(entries)] + list(map(_folded_diff, changed))
-    yield _Section("### Changes\n\n", items, "diff", LIMIT)
+    yield _Section("### Skipped\n\n", skipped + bullets(Action.SKIPPED), "skipped item", _SHARE_OF_ONE_LIST // 2)
+    shown = [c for action in _ORDER for c in changes if c.entry.action is action and not c.entry.is_folded]
+    labels = [f"{code(line)}\n\n" for line in folded_labels(change.entry for change in changes)]
+    own = [change for change in shown if change.entry.cause is not ChangeCause.DRIFT]
+    yield _Section("### Changes\n\n", labels + list(_folded_diffs(own, report)), "diff", LIMIT)
+    drift = [change for change in shown if change.entry.cause is ChangeCause.DRIFT]
+    yield _Section(f"### {DRIFT}\n\n", list(_folded_diffs(drift, report)), "drifted object", LIMIT)
 
 
 def _table(report: DiffReport) -> _Section:
     actions = list(_counts(report))
-    rows = []
-    for kustomization in report.kustomizations:
-        counts = [sum(entry.action is action for entry in kustomization.objects) for action in actions]
+    clusters: dict[tuple[str, str], list[str]] = {}
+    for section in report.kustomizations:
+        counts = [sum(entry.action is action for entry in section.objects) for action in actions]
         if any(counts):
-            rows.append(f"| {_cell(kustomization.id.key)} | {' | '.join(str(count or '') for count in counts)} |\n")
-    head = (
-        f"| Kustomization | {' | '.join(action.capitalize() for action in actions)} |\n|---|{'--:|' * len(actions)}\n"
-    )
-    return _Section(head, rows, "table row")
+            name = f"{section.id.kind} " * (section.id.kind != "Kustomization") + section.id.key
+            clusters.setdefault((name, " | ".join(str(count or "") for count in counts)), []).append(section.cluster)
+    several = report.spans_clusters
+    rows = [
+        f"| {cell(name)} | " + f"{cell(where(own, report).removeprefix(' in '))} | " * several + f"{counts} |\n"
+        for (name, counts), own in clusters.items()
+    ]
+    titles = ["Kustomization", *["In each of"] * several, *(action.capitalize() for action in actions)]
+    return _Section(f"| {' | '.join(titles)} |\n|{'---|' * (1 + several)}{'--:|' * len(actions)}\n", rows, "table row")
 
 
-def _bullet(entry: ObjectReport) -> str:
-    release = f" of HelmRelease {_code(entry.helm_release)}" if entry.helm_release else ""
-    return f"- **{entry.action}** {_code(str(entry.id))}{release}" + (
-        f": {_code(entry.message)}\n" if entry.message else "\n"
-    )
+def _bullet(entry: ObjectReport, place: str) -> str:
+    release = f" of HelmRelease {code(entry.helm_release)}" if entry.helm_release else ""
+    said = f": {code(entry.message)}" if entry.message else ""
+    return f"- **{entry.action}** {code(str(entry.id))}{release}{place}{said}\n"
 
 
 def _skipped(names: list[str], reason: str) -> str:
     more = f" and {len(names) - _NAMES_IN_A_LINE} more" * (len(names) > _NAMES_IN_A_LINE)
-    listed = ", ".join(map(_code, names[:_NAMES_IN_A_LINE]))
-    return f"- **skipped** {counted(len(names), 'Kustomization')}, {listed}{more}: {_code(reason)}\n"
+    listed = ", ".join(map(code, names[:_NAMES_IN_A_LINE]))
+    return f"- **skipped** {counted(len(names), 'Kustomization')}, {listed}{more}: {code(reason)}\n"
 
 
-def _folded_diff(entry: ObjectReport) -> str:
-    title = f"<b>{entry.action}</b> <code>{_html(str(entry.id))}</code>"
-    title += f" of HelmRelease <code>{_html(entry.helm_release)}</code>" if entry.helm_release else ""
-    title += f": <code>{_html(entry.message)}</code>" if entry.message else ""
-    if not has_diff(entry):
-        return f"<p>{title}</p>\n\n"
-    diff = "".join(f"{printable(line.text)}\n" for line in hunks(entry))
+def _folded_diffs(changes: list[Change], report: DiffReport) -> Iterator[str]:
+    """A diff that several objects share comes once, under the first of them."""
+    shown: set[Part] = set()
+    for change in changes:
+        yield from [] if change.parts else [f"<p>{_title(change, report)}</p>\n\n"]
+        for part in (part for part in change.parts if part not in shown):
+            shown.add(part)
+            yield _folded_diff(part, report)
+
+
+def _title(change: Change, report: DiffReport) -> str:
+    entry, place = change.entry, where(change.clusters, report).removeprefix(" in ")
+    title = f"<b>{entry.action}</b> <code>{escaped(str(entry.id))}</code>"
+    title += f" of HelmRelease <code>{escaped(entry.helm_release)}</code>" if entry.helm_release else ""
+    title += f" in <code>{escaped(place)}</code>" if place else ""
+    return title + (f": <code>{escaped(message_of(entry))}</code>" if message_of(entry) else "")
+
+
+def _folded_diff(part: Part, report: DiffReport) -> str:
+    diff = "".join(f"{printable(line.text)}\n" for line in part.lines)
     if len(diff) > _ONE_DIFF:
         end = diff.rfind("\n", 0, _ONE_DIFF) + 1
         rest = counted(diff.count("\n", end), "more line")
         diff = f"{diff[:end]}# cut: {rest}\n"
-    fence = _backticks(diff, 3)
-    return f"<details><summary>{title}</summary>\n\n{fence}diff\n{diff}{fence}\n\n</details>\n\n"
+    fence = backticks(diff, 3)
+    first, *others = part.changes
+    title = _title(first, report) + f", and the same in {counted(len(others), 'more object')}" * bool(others)
+    sharers = "".join(f"<li>{_title(other, report)}</li>\n" for other in others[:_SHARERS])
+    sharers += f"<li>and {len(others) - _SHARERS} more</li>\n" * (len(others) > _SHARERS)
+    sharers = sharers and f"<ul>\n{sharers}</ul>\n\n"
+    return f"<details><summary>{title}</summary>\n\n{fence}diff\n{diff}{fence}\n\n{sharers}</details>\n\n"
 
 
 def _chart_rows(report: DiffReport) -> list[str]:
@@ -137,61 +187,14 @@ def _chart_rows(report: DiffReport) -> list[str]:
         if entry.id.type == HELM_RELEASE and new and old.get("version") != new.get("version"):
             versions = (str(spec.get("version", "*")) if spec else "" for spec in (old, new))
             charts.setdefault(entry.id.key, ChartChange(entry.id.key, text_at(new, "chart"), *versions))
-    return [f"| {' | '.join(cell and _cell(cell) for cell in astuple(chart))} |\n" for chart in charts.values()]
+    return [f"| {' | '.join(text and cell(text) for text in astuple(chart))} |\n" for chart in charts.values()]
 
 
 def _image_rows(entry: ObjectReport) -> Iterator[str]:
-    old, new = dict(_images(entry.before)), dict(_images(entry.after))
+    old, new = dict(images_in(entry.before)), dict(images_in(entry.after))
     for container, image in new.items():
         if old.get(container) != image:
-            yield f"| {_cell(str(entry.id))} | {_cell(old[container]) if container in old else ''} | {_cell(image)} |\n"
-
-
-def _images(value: object, place: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], str]]:
-    """Each image with its place, in which a list item goes by its name where it has one."""
-    if isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _images(item, (*place, item_name(item) or index))
-    elif isinstance(value, dict):
-        for key, child in value.items():
-            names_an_image = key == "image" or (isinstance(child, dict) and {"repository", "tag"} <= child.keys())
-            if names_an_image and (image := _image_name(child)):
-                yield (*place, key), image
-            else:
-                yield from _images(child, (*place, key))
-
-
-def _image_name(image: object) -> str:
-    """A container's image is text; that in a chart's values is usually in parts."""
-    if not isinstance(image, dict):
-        return image if isinstance(image, str) else ""
-    parts = {key: str(part) for key, part in image.items() if part and isinstance(part, str | int | float)}
-    name = "/".join(parts[key] for key in ("registry", "repository") if key in parts)
-    return "@".join(filter(None, (":".join(filter(None, (name, parts.get("tag")))), parts.get("digest"))))
-
-
-def _shortened(text: str) -> str:
-    text = printable(" ".join(text.split()))
-    return text if len(text) <= _ONE_TEXT else f"{text[:_ONE_TEXT]}…"
-
-
-def _code(text: str) -> str:
-    text = _shortened(text)
-    ticks = _backticks(text, 1)
-    return f"{ticks} {text} {ticks}" if "`" in text or not text else f"`{text}`"
-
-
-def _cell(text: str) -> str:
-    # A table is split at its bars before code is recognised, and parsers disagree about escaping them.
-    return _code(text.replace("|", "¦"))
-
-
-def _html(text: str) -> str:
-    return html.escape(_shortened(text))
-
-
-def _backticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+            yield f"{cell(old[container]) if container in old else ''} | {cell(image)}"
 
 
 def _size(text: str) -> int:

@@ -1,17 +1,20 @@
 """Warnings and errors, worded as kubectl's."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from kubectl_fluxdiff.model.problems import Problem, counted
+from kubectl_fluxdiff.model.problems import Problem, counted, listed
+from kubectl_fluxdiff.printers.sharing import where
 from kubectl_fluxdiff.printers.terminal import RED, YELLOW, Line, paragraph
 from kubectl_fluxdiff.report import Action, CheckReport, DiffReport
 
 
 def describe(problem: Problem) -> str:
     place = problem.file and (f"{problem.file}:{problem.line}" if problem.line else problem.file)
-    return ": ".join(
-        filter(None, (problem.kustomization and f"kustomization {problem.kustomization}", place, problem.message))
+    owner = " in ".join(
+        filter(None, (problem.kustomization and f"kustomization {problem.kustomization}", problem.cluster))
     )
+    return ": ".join(filter(None, (owner, place, problem.message)))
 
 
 def problem_lines(problems: Iterable[Problem]) -> Iterator[Line]:
@@ -21,14 +24,24 @@ def problem_lines(problems: Iterable[Problem]) -> Iterator[Line]:
 
 
 def problems_of(report: DiffReport) -> list[Problem]:
-    """With the objects that failed, which some formats have no place for."""
+    """Each cause once, with all that it concerns; and the objects that failed, which some formats have no place for."""
     failures = [
-        Problem("error", f"{entry.id}: {entry.message}", kustomization=kustomization.id.key)
-        for kustomization in report.kustomizations
-        for entry in kustomization.objects
+        Problem("error", f"{entry.id}: {entry.message}", kustomization=section.id.key, cluster=section.cluster)
+        for section in report.kustomizations
+        for entry in section.objects
         if entry.action is Action.FAILED
     ]
-    return [*failures, *report.problems]
+    causes: dict[Problem, list[Problem]] = {}
+    for problem in (*failures, *report.problems):
+        causes.setdefault(Problem(problem.severity, problem.message, problem.file, problem.line), []).append(problem)
+    return [
+        replace(
+            cause,
+            kustomization=listed(filter(None, (problem.kustomization for problem in found))) or None,
+            cluster=where(filter(None, (problem.cluster for problem in found)), report).removeprefix(" in ") or None,
+        )
+        for cause, found in causes.items()
+    ]
 
 
 def check_lines(report: CheckReport) -> Iterator[Line]:

@@ -1,6 +1,7 @@
 """Reports and manifests as JSON or YAML. docs/schema.json describes the reports."""
 
 import json
+from collections import Counter
 from dataclasses import asdict
 
 from kubectl_fluxdiff import yamlio
@@ -14,6 +15,7 @@ from kubectl_fluxdiff.report import (
     KustomizationReport,
     Link,
     ObjectReport,
+    Row,
     TraceReport,
 )
 
@@ -35,13 +37,18 @@ def diff_document(report: DiffReport) -> Json:
         "DiffReport",
         report.problems,
         summary={action.value: count for action, count in report.summary().items()},
-        caveats={caveat.key: count for caveat, count in report.caveats().items()},
+        caveats=dict(Counter(key for entry in report.objects() for key in sorted({c.key for c in entry.caveats}))),
+        **_present(unjudged=list(report.unjudged)),
         kustomizations=[_kustomization(kustomization) for kustomization in report.kustomizations],
     )
 
 
 def check_document(report: CheckReport) -> Json:
     return _report("CheckReport", report.problems, files=report.files)
+
+
+def rows_document(rows: list[Row], problems: tuple[Problem, ...]) -> Json:
+    return _report("GetReport", problems, items=[row.cells for row in rows])
 
 
 def trace_document(report: TraceReport) -> Json:
@@ -56,16 +63,17 @@ def _report(kind: str, problems: tuple[Problem, ...], **fields: object) -> Json:
 
 
 def _problem(problem: Problem) -> Json:
-    place = _present(kustomization=problem.kustomization, file=problem.file, line=problem.line)
+    place = _present(cluster=problem.cluster, kustomization=problem.kustomization, file=problem.file, line=problem.line)
     return {"severity": problem.severity, **place, "message": problem.message}
 
 
 def _kustomization(kustomization: KustomizationReport) -> Json:
     return {
-        "kind": kustomization.id.kind,
         "namespace": kustomization.id.namespace,
         "name": kustomization.id.name,
         "path": kustomization.path,
+        "kind": kustomization.id.kind,
+        "cluster": kustomization.cluster,
         **_present(skipped=kustomization.skip_reason, failed=kustomization.failed),
         "conditions": list(map(asdict, kustomization.conditions)),
         "objects": list(map(_object, kustomization.objects)),
@@ -85,6 +93,10 @@ def _object(entry: ObjectReport) -> Json:
             helmRelease=entry.helm_release,
             chartLabels=entry.chart_labels,
             heldUp=entry.held_up,
+            risks=[risk.value for risk, _ in entry.risks],
+            riskReasons={risk.value: reason for risk, reason in entry.risks},
+            cause=entry.cause and entry.cause.value,
+            driftedBy=entry.drifted_by,
         ),
     }
 

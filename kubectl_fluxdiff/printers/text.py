@@ -1,40 +1,104 @@
 """The default output, after `kubectl apply` and `kubectl diff`."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
-from kubectl_fluxdiff.model.problems import counted
-from kubectl_fluxdiff.printers.terminal import BOLD, GREEN, RED, YELLOW, Line, paragraph
-from kubectl_fluxdiff.printers.unified import unified_diff
-from kubectl_fluxdiff.report import Action, DiffReport, ObjectReport
+from kubectl_fluxdiff.model.problems import counted, listed
+from kubectl_fluxdiff.printers.sharing import Change, changes_of, clusters_of, where
+from kubectl_fluxdiff.printers.terminal import BOLD, CYAN, GREEN, RED, YELLOW, Line, paragraph
+from kubectl_fluxdiff.report import Action, ChangeCause, DiffReport, KustomizationReport, ObjectReport, Risk
 
 _STYLES = {Action.CREATED: GREEN, Action.DELETED: RED, Action.FAILED: RED, Action.REPLACED: RED, Action.SKIPPED: ""}
+DRIFT = "Drift that was there already, and that Flux will undo"
 
 
 def text_lines(report: DiffReport, *, diffs: bool = True) -> Iterator[Line]:
-    for kustomization in report.kustomizations:
-        title = f"kustomization {kustomization.id.key} ({kustomization.path})"
-        entries = [entry for entry in kustomization.objects if entry.action is not Action.UNCHANGED]
-        if kustomization.failed:
-            yield from (Line(f"{title} failed: it could not be rendered", RED), Line(""))
-        elif entries:
-            yield Line(title, BOLD)
-            for entry in entries:
-                if not entry.is_folded:
-                    yield from paragraph(headline(entry), _STYLES.get(entry.action, YELLOW))
-                    yield from unified_diff(entry, report.baseline) if diffs else ()
-            yield from (Line(line, YELLOW) for line in folded_labels(entries))
-            yield Line("")
+    changes = changes_of(report)
+    if risks := risks_of(changes):
+        for (risk, reason), marked in risks.items():
+            subject = f"{names_of(marked)}{where(clusters_of(marked), report)}"
+            yield from paragraph(f"risk {risk}: {subject}: {reason}", YELLOW if risk is Risk.RESTART else RED)
+        yield Line("")
+    for title, clusters in _failed(report).items():
+        yield from (Line(f"{title}{where(clusters, report)} failed: it could not be rendered", RED), Line(""))
+    drift = [change for change in changes if change.entry.cause is ChangeCause.DRIFT]
+    yield from _sections([change for change in changes if change.entry.cause is not ChangeCause.DRIFT], report, diffs)
+    if drift:
+        yield from (Line(f"{DRIFT}:", BOLD), *_sections(drift, report, diffs))
     for reason, names in skipped_by_reason(report).items():
         yield from (*paragraph(f"kustomization {', '.join(names)} skipped: {reason}"), Line(""))
     yield Line(summary(report), BOLD)
 
 
+def _title(section: KustomizationReport) -> str:
+    return f"{section.id.kind.lower()} {section.id.key}" + f" ({section.path})" * bool(section.path)
+
+
+def _failed(report: DiffReport) -> dict[str, list[str]]:
+    failed: dict[str, list[str]] = {}
+    for section in (section for section in report.kustomizations if section.failed):
+        failed.setdefault(_title(section), []).append(section.cluster)
+    return failed
+
+
+def _sections(changes: list[Change], report: DiffReport, diffs: bool) -> Iterator[Line]:
+    sections: dict[object, list[Change]] = {}
+    for change in changes:
+        sections.setdefault((change.section.id, *change.clusters), []).append(change)
+    shown: set[object] = set()
+    for own in sections.values():
+        first = own[0].section
+        paths = {s.path for s in report.kustomizations if s.id == first.id and s.cluster in own[0].clusters}
+        yield Line(_title(replace(first, path="") if len(paths) > 1 else first) + where(own[0].clusters, report), BOLD)
+        for change in (change for change in own if not change.entry.is_folded):
+            yield from paragraph(headline(change.entry), _STYLES.get(change.entry.action, YELLOW))
+            yield from _diff(change, report, shown) if diffs else ()
+        yield from (Line(line, YELLOW) for line in folded_labels(change.entry for change in own))
+        yield Line("")
+
+
+def _diff(change: Change, report: DiffReport, shown: set[object]) -> Iterator[Line]:
+    """A hunk that several objects share is shown with the first of them."""
+    id = change.entry.id
+    if fresh := [part for part in change.parts if part not in shown]:
+        name = "/".join(filter(None, (id.namespace, id.kubectl_name)))
+        yield from (Line(f"--- {report.baseline}/{name}", BOLD), Line(f"+++ merged/{name}", BOLD))
+    for part in change.parts:
+        others = [other for other in part.changes if other is not change]
+        if part in fresh:
+            yield from part.lines
+            yield from (
+                [Line(f"# the same in {names_of(others)}{where(clusters_of(others), report)}", CYAN)] if others else []
+            )
+        else:
+            what = "the same diff" if len(change.parts) == 1 else "and the same hunk"
+            yield Line(f"# {what} as {names_of(others[:1])} above", CYAN)
+    shown.update(fresh)
+
+
+def names_of(changes: Iterable[Change]) -> str:
+    return listed(str(change.entry.id) for change in changes)
+
+
+def risks_of(changes: Iterable[Change]) -> dict[tuple[Risk, str], list[Change]]:
+    """The objects that share each risk and reason, the gravest risk first."""
+    found: dict[tuple[Risk, str], list[Change]] = {}
+    for change in changes:
+        for risk in change.entry.risks:
+            found.setdefault(risk, []).append(change)
+    return dict(sorted(found.items(), key=lambda item: list(Risk).index(item[0][0])))
+
+
 def skipped_by_reason(report: DiffReport) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
-    for kustomization in report.kustomizations:
-        if kustomization.skip_reason:
-            groups.setdefault(kustomization.skip_reason, []).append(kustomization.id.key)
+    for section in report.kustomizations:
+        if (
+            section.skip_reason
+            and not section.untouched
+            and section.id.key not in groups.setdefault(section.skip_reason, [])
+        ):
+            groups[section.skip_reason].append(section.id.key)
     return groups
 
 
@@ -43,12 +107,12 @@ def headline(entry: ObjectReport) -> str:
         f"namespace {entry.id.namespace}" if entry.id.namespace else "",
         entry.helm_release and f"HelmRelease {entry.helm_release}",
     ]
-    place = ", ".join(filter(None, places))
-    return (
-        f"{entry.id.kubectl_name} {entry.action}"
-        + f" ({place})" * bool(place)
-        + f": {entry.message}" * bool(entry.message)
-    )
+    place, said = ", ".join(filter(None, places)), message_of(entry)
+    return f"{entry.id.kubectl_name} {entry.action}" + f" ({place})" * bool(place) + f": {said}" * bool(said)
+
+
+def message_of(entry: ObjectReport) -> str:
+    return "; ".join(filter(None, (entry.message, entry.drifted_by)))
 
 
 def folded_labels(entries: Iterable[ObjectReport]) -> list[str]:
@@ -60,20 +124,33 @@ def folded_labels(entries: Iterable[ObjectReport]) -> list[str]:
 
 def summary(report: DiffReport) -> str:
     counts = ", ".join(f"{count} {action}" for action, count in report.summary().items())
-    none_selected = bool(report.kustomizations) and all(entry.skip_reason for entry in report.kustomizations)
-    blind = report.has_errors or (none_selected and report.baseline == "live")
-    return "; ".join([counts or ("nothing was compared" if blind else "no changes"), *limits_of(report)])
+    verdict = counts or _without_counts(report)
+    across = f" in {len(report.clusters)} clusters" * (len(report.clusters) > 1)
+    return "; ".join([*[verdict + across] * bool(verdict), *limits_of(report)])
 
 
-def limits_of(report: DiffReport) -> list[str]:
-    """What the counts leave out."""
+def _without_counts(report: DiffReport) -> str:
+    sections = report.kustomizations
+    if report.has_errors and report.unaffected:
+        return f"{counted(report.unaffected, 'other Kustomization')} unaffected"
+    if report.has_errors or (report.baseline == "live" and sections and all(s.skip_reason for s in sections)):
+        return "nothing was compared"
+    return "" if report.unjudged else "no changes"
+
+
+def limits_of(report: DiffReport, quote: Callable[[str], str] = str) -> list[str]:
+    """What the counts leave out. `quote` is for text that comes from the checkout."""
     failed = sum(kustomization.failed for kustomization in report.kustomizations)
     skipped = sum(bool(kustomization.skip_reason) for kustomization in report.kustomizations)
+    were = "was" if len(report.unjudged) == 1 else "were"
+    unjudged = f"{counted(len(report.unjudged), 'changed file')} {were} not judged"
     return [
+        *[f"{unjudged} ({quote(listed(report.unjudged, 3))})"] * bool(report.unjudged),
         *(
             f"{counted(count, 'Kustomization')} {verb}"
             for count, verb in ((failed, "failed"), (skipped, "skipped"))
             if count
         ),
         *(caveat.sentence(count) for caveat, count in report.caveats().items()),
+        *[f"--cause leaves out {counted(report.left_out, 'change')}"] * bool(report.left_out),
     ]

@@ -93,18 +93,19 @@ class KustomizationProducer(Producer):
     kind = KUSTOMIZATION
     owner = Kustomization
 
-    def __init__(self, renderer: Renderer, given: Mapping[str, str]) -> None:
-        """`given` are the variables that the user sets."""
+    def __init__(self, renderer: Renderer, given: Mapping[str, str], defaults: Mapping[str, str] | None = None) -> None:
+        """`given` are the variables that the user sets, and `defaults` those that any other source beats."""
         self._renderer = renderer
         # Ciphertext is all that the past is asked for, so no key service hears of it.
         self._keyless = renderer.without_key()
         self._given = given
+        self._defaults = defaults
 
     def prepare(self, owner: Owner, inputs: Inputs, applied: Applied) -> KustomizationRecipe:
         assert isinstance(owner, Kustomization)
         check_spec(owner)
         target = inputs.sources.target(owner)
-        variables = variables_of(owner, inputs, self._given)
+        variables = variables_of(owner, inputs, self._given, self._defaults)
         return KustomizationRecipe(self._renderer, target, variables, tuple(_obstacles(owner, inputs)))
 
     def past(

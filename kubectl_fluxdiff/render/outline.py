@@ -43,6 +43,12 @@ class Outline:
             return bool(candidates)
         return any(self._may_spell(id) for id in candidates)
 
+    def may_define(self, kind: Kind) -> bool:
+        return b"customresourcedefinition" in self._text and self._mentions(kind.group) and self._mentions(kind.name)
+
+    def mentions_any(self, ids: Iterable[ObjectId]) -> bool:
+        return any(self._mentions(id.name) for id in ids)
+
     def names(self, id: ObjectId) -> bool:
         """Whether its files spell the object's kind and name. This is a sign, and no proof either way."""
         return to_bytes(id.kind.lower()) in self._text and self._mentions(id.name)

@@ -151,8 +151,8 @@ class Producer(ABC):
         """`owner` is the live one or, if there is none, the one that the merge creates."""
         return Applied(owner.inventory)
 
-    @abstractmethod
     def past(
         self, live: Owner, applied: Applied, now: tuple[Recipe, Rendering] | None, inputs_at: Callable[[str], Inputs]
     ) -> Past:
         """`now` is its recipe and rendering after the merge. `inputs_at` reads a commit's files and live values."""
+        return Past()

@@ -79,7 +79,9 @@ class Renderer:
             key = (chosen.fingerprint, chosen.warnings, chosen.gap, chosen.tree.origin(""), repr(owner), variables.key)
             return self._renderings.get(key, lambda: self._render(chosen, kustomization, variables))
         except FluxdiffError as error:
-            return Rendering.failure(Problem.of(error))
+            # Callers of the first release print this message without passing it through the gate.
+            message = KnownSecrets(inherited_secrets(kustomization)).hide_in_message(error.message)
+            return Rendering.failure(replace(Problem.of(error), message=message))
 
     def _render(self, plan: Plan, kustomization: Kustomization | None, variables: Variables) -> Rendering:
         decrypts = kustomization.decrypts if kustomization else self.decryptor is not None

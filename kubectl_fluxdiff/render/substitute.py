@@ -9,7 +9,7 @@ from typing import Any
 from kubectl_fluxdiff import limits, yamlio
 from kubectl_fluxdiff.documents import FieldPath, Json, dig, map_leaves
 from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.model.objects import IDENTITY_PATHS, KUSTOMIZE_GROUP
+from kubectl_fluxdiff.model.objects import IDENTITY_PATHS, KUSTOMIZE_GROUP, ObjectId
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
 from kubectl_fluxdiff.render import envsubst
 from kubectl_fluxdiff.render.envsubst import Expression, SubstitutionError
@@ -47,6 +47,8 @@ class Substitution:
     def __init__(self, variables: Variables) -> None:
         self._variables = variables
         self.unset: set[str] = set()
+        self.users: dict[str, set[ObjectId]] = {}
+        """For each variable that is unset or unknown, the objects that use it."""
         self.unknown: dict[str, str] = {}
         self.secret_results = {variables.values[name] for name in variables.secret}
 
@@ -62,8 +64,10 @@ class Substitution:
         parts = envsubst.parse(text)
         # A decrypted value may hold what looks like a variable, whose name is then a part of the secret.
         public_text = text if rendered.masked is None else yamlio.dump(rendered.masked)
-        self._note_missing(parts, public_text)
+        missing = self._note_missing(parts, public_text)
         content, has_unknowns = self._expand(parts, hide=False)
+        for name in missing:
+            self.users.setdefault(name, set()).add(ObjectId.of(content))
         masked = None
         if rendered.masked is not None or any(self._is_secret(part) for part in parts):
             try:
@@ -78,8 +82,8 @@ class Substitution:
             if not _NAME.fullmatch(name):
                 raise SubstitutionError(f"Flux refuses the variable name {name!r}: use only letters, digits and _")
 
-    def _note_missing(self, parts: list[str | Expression], public_text: str) -> None:
-        variables = self._variables
+    def _note_missing(self, parts: list[str | Expression], public_text: str) -> set[str]:
+        variables, names = self._variables, set()
         for expression in (part for part in parts if isinstance(part, Expression)):
             needed = _needed(expression, variables)
             for inner in expression.walk():
@@ -88,6 +92,8 @@ class Substitution:
                     self.unknown |= {name: reason} if inner in needed else {}
                 elif not inner.has_default and inner.name not in variables.values:
                     self.unset.add(name)
+                names.add(name)
+        return names & {*self.unset, *self.unknown}
 
     def _is_secret(self, part: str | Expression) -> bool:
         return isinstance(part, Expression) and any(inner.name in self._variables.secret for inner in part.walk())

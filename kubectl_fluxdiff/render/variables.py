@@ -13,11 +13,13 @@ from kubectl_fluxdiff.sanitizer.twins import leaf_text
 _INLINE = ("spec", "postBuild", "substitute")
 
 
-def variables_of(kustomization: Kustomization, catalog: Inputs, given: Mapping[str, str]) -> Variables:
+def variables_of(
+    kustomization: Kustomization, catalog: Inputs, given: Mapping[str, str], defaults: Mapping[str, str] | None = None
+) -> Variables:
     """Later sources beat earlier ones, inline values beat those, and what the user has `given` beats all."""
     if not isinstance(kustomization.spec.get("postBuild"), dict):
         return Variables()
-    entries: dict[str, Value] = {}
+    entries = {name: Value(text, False) for name, text in (defaults or {}).items()}
     unread = None
     for id, optional in kustomization.variable_sources:
         try:

@@ -1,6 +1,6 @@
 """The `check` command's work: every SOPS file of a checkout, and every Secret that should be one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from kubectl_fluxdiff.concurrency import parallel_map
 from kubectl_fluxdiff.documents import dig, leaves, list_at, text_at
@@ -16,12 +16,17 @@ from kubectl_fluxdiff.sops.values import looks_encrypted
 from kubectl_fluxdiff.sources.trees import Tree
 
 
-def check_files(tree: Tree, paths: Sequence[str], decryptor: Decryptor | None) -> CheckReport:
+def check_files(
+    tree: Tree,
+    paths: Sequence[str],
+    decryptor: Decryptor | None,
+    may_be_plain: Callable[[str], bool] = lambda file: False,
+) -> CheckReport:
     rules = CreationRules(tree)
 
     def check(path: str) -> list[Problem] | None:
         try:
-            return _check(tree, path, rules, decryptor)
+            return _check(tree, path, rules, decryptor, may_be_plain(tree.origin(path)))
         except ProgramError:
             raise
         except FluxdiffError as error:
@@ -34,7 +39,9 @@ def check_files(tree: Tree, paths: Sequence[str], decryptor: Decryptor | None) -
     return CheckReport(len(checked), tuple(dict.fromkeys(problem for problems in checked for problem in problems)))
 
 
-def _check(tree: Tree, path: str, rules: CreationRules, decryptor: Decryptor | None) -> list[Problem] | None:
+def _check(
+    tree: Tree, path: str, rules: CreationRules, decryptor: Decryptor | None, may_be_plain: bool
+) -> list[Problem] | None:
     """None for a file that has nothing to do with SOPS."""
     content, format, file = tree.read(path), likely_format(path), tree.origin(path)
     if format is Format.BINARY and not content.lstrip().startswith(b"{"):
@@ -52,7 +59,8 @@ def _check(tree: Tree, path: str, rules: CreationRules, decryptor: Decryptor | N
     except FluxdiffError:
         # Such as a Helm template. In a file that a rule covers, a conflict may hide a plain Secret.
         return check_file(content, format, file) if MERGE_MARKER.search(content) else None
-    problems = list(_against_rule(documents, rule, file)) if rule else []
+    judged = [document for document in documents if document.metadata or not may_be_plain]
+    problems = list(_against_rule(judged, rule, file)) if rule else []
     documents = [document for document in documents if document.is_encrypted]
     if not documents:
         return problems or None

@@ -37,6 +37,8 @@ class Locations:
     sources: Mapping[ObjectId, Path] = field(default_factory=dict)
     folders: Mapping[ObjectId, Path] = field(default_factory=dict)
     """The folders of Kustomizations, whatever their `spec.path`."""
+    fallbacks: Mapping[ObjectId, Path] = field(default_factory=dict)
+    """Folders for sources whose files would otherwise not be at hand."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,12 @@ class SourceResolver:
         if id in via:
             raise FluxdiffError(f"{id} is made from itself")
         if id not in self._resolved:
-            self._resolved[id] = self._resolve(id, via)
+            try:
+                self._resolved[id] = self._resolve(id, via)
+            except NotLocalError:
+                if (root := self._locations.fallbacks.get(id)) is None:
+                    raise
+                self._resolved[id] = self._artifact(id, self._spec_if_readable(id), root, via)
         return self._resolved[id]
 
     def _resolve(self, id: ObjectId, via: tuple[ObjectId, ...]) -> Tree:

@@ -81,6 +81,7 @@ class Connection:
     login: Login = Login()
     impersonation_headers: tuple[tuple[str, str], ...] = ()
     request_timeout: float | None = None
+    context: str = ""
 
     @property
     def impersonates(self) -> bool:
@@ -88,7 +89,8 @@ class Connection:
 
 
 def load_connection(flags: ConnectionFlags) -> Connection:
-    context, cluster, user = _select(load_kubeconfig(flags.kubeconfig), flags)
+    config = load_kubeconfig(flags.kubeconfig)
+    context, cluster, user = _select(config, flags)
     cluster = _cluster_under_flags(cluster, flags)
     user = _user_under_flags(user, flags)
     server = _server_url(cluster)
@@ -108,6 +110,7 @@ def load_connection(flags: ConnectionFlags) -> Connection:
         login=_login(user, cluster) if uses_tls else Login(),
         impersonation_headers=_impersonation_headers(user),
         request_timeout=flags.request_timeout or None,
+        context=flags.context or config.current_context,
     )
 
 

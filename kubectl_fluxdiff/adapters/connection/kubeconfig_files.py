@@ -75,9 +75,12 @@ class Kubeconfig:
     def places(self) -> str:
         return ", ".join(map(str, self.searched))
 
+    def names(self, kind: str) -> list[str]:
+        return sorted(name for its_kind, name in self.entries if its_kind == kind)
+
     def find(self, kind: str, name: str, *, required: bool) -> Section:
         if required and (kind, name) not in self.entries:
-            known = ", ".join(sorted(other for its_kind, other in self.entries if its_kind == kind))
+            known = ", ".join(self.names(kind))
             advice = f"choose one of these with --{kind}: {known}" if known else f"it defines no {kind}s"
             raise ClusterError(f'{kind} "{name}" does not exist in kubeconfig {self.places}; {advice}')
         return self.entries.get((kind, name), Section())

@@ -13,7 +13,7 @@ _PLACES = {("metadata", "labels", key) for key in ("helm.sh/chart", "chart", "ap
 _PODS = ("spec", "template")
 
 
-def fold_chart_labels(outcome: Outcome, origin: Origin, known: KnownSecrets) -> Outcome:
+def with_chart_labels_folded(outcome: Outcome, origin: Origin, known: KnownSecrets) -> Outcome:
     before, after = outcome.before, outcome.after
     if before is None or after is None:
         return outcome

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from kubectl_fluxdiff.compare.ignored_fields import ignored_pointers, without_pointers
+from kubectl_fluxdiff.compare.ignored_fields import pointers_ignored_by, without_pointers
 from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.compare.live.server_side import Application, ServerSideApply
 from kubectl_fluxdiff.compare.outcome import Outcome
@@ -89,7 +89,7 @@ class DeployedObjects:
         assert outcome.before is not None and outcome.after is not None
         if self._operation.acts and (self._operation.server_side or builtin_kind(outcome.after)):
             return outcome
-        pointers = ignored_pointers(mappings_at(self._release.spec, "driftDetection", "ignore"), outcome.after)
+        pointers = pointers_ignored_by(mappings_at(self._release.spec, "driftDetection", "ignore"), outcome.after)
         before, after = (without_pointers(side, pointers) for side in (outcome.before, outcome.after))
         return None if "" in pointers or same(before, after) else replace(outcome, before=before, after=after)
 

@@ -36,20 +36,23 @@ class DryRunner:
         self._arrivals = arrivals
         self.not_impersonated: set[ObjectId] = set()
 
-    def service_account(self, owner: Owner) -> ObjectId | None:
+    def service_account(self, kustomization: Owner) -> ObjectId | None:
         """Whom to impersonate for an owner, if anyone can be."""
-        if owner.service_account and self._cluster.connection.impersonates:
-            self.not_impersonated.add(owner.id)
-        return None if owner.id in self.not_impersonated else owner.service_account
+        if kustomization.service_account and self._cluster.connection.impersonates:
+            self.not_impersonated.add(kustomization.id)
+        return None if kustomization.id in self.not_impersonated else kustomization.service_account
 
-    def apply(self, resource: Resource, manifest: Json, owner: Owner) -> Json | Unvalidated:
+    def apply(self, resource: Resource, manifest: Json, kustomization: Owner) -> Json | Unvalidated:
         """Raises ApiError where the controller would get one too."""
         try:
             return self._as_controller(
-                owner, partial(self._cluster.dry_run_apply, resource, manifest, manager=owner.field_manager)
+                kustomization,
+                partial(self._cluster.dry_run_apply, resource, manifest, manager=kustomization.field_manager),
             )
         except ApiError as error:
-            if excuse := self._excuse(error, owner, manifest) or self._arrivals.excuse(manifest, error, self._cluster):
+            if excuse := self._excuse(error, kustomization, manifest) or self._arrivals.excuse(
+                manifest, error, self._cluster
+            ):
                 return Unvalidated(excuse)
             raise
 

@@ -49,6 +49,10 @@ def subtree(tree: Json | None, item: Any) -> Json | None:
 
 def owns(tree: Json, value: Any, steps: list[str]) -> bool:
     """Whether a `fieldsV1` tree of `value` holds the field that the steps of a JSON pointer lead to."""
+    return tree_at(tree, value, steps) is not None
+
+
+def tree_at(tree: Json, value: Any, steps: list[str]) -> Json | None:
     node: Json | None = tree
     for step in steps:
         if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
@@ -57,7 +61,7 @@ def owns(tree: Json, value: Any, steps: list[str]) -> bool:
         else:
             value = value.get(step) if isinstance(value, dict) else None
             node = (node or {}).get(f"f:{step}")
-    return node is not None
+    return node
 
 
 def claim(value: Any, tree: Json) -> Json:

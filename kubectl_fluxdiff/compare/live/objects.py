@@ -20,7 +20,7 @@ class LiveObjects:
     def __init__(self, cluster: Cluster, owners: list[Owner]) -> None:
         """`owners` are those whose objects will be asked for. Kustomizations have the most, and those are listed."""
         owners = [owner for owner in owners if owner.id.type == KUSTOMIZATION]
-        self._cluster = cluster
+        self.cluster = cluster
         self._inventory = {id: version for owner in owners for id, version in owner.inventory.items()}
         self._counts = Counter((id.type, version, "") for id, version in self._inventory.items())
         self._counts.update((id.type, version, id.namespace) for id, version in self._inventory.items() if id.namespace)
@@ -41,22 +41,26 @@ class LiveObjects:
             (id.type, v): id for id, v in self._inventory.items() if self._counts[id.type, v, ""] >= _WORTH_A_LIST
         }
         single = [id for id, version in self._inventory.items() if (id.type, version) not in listed]
-        parallel_map(fetch, [*listed.values(), *single], self._cluster.concurrency)
+        parallel_map(fetch, [*listed.values(), *single], self.cluster.concurrency)
+
+    def find(self, id: ObjectId) -> Json | None:
+        """At whatever version is at hand."""
+        return self.get(id, self._inventory[id]) if id in self._inventory else self.cluster.listed_or_get(id)
 
     def get(self, id: ObjectId, version: str) -> Json | None:
         for namespace in dict.fromkeys(("", id.namespace)) if id in self._inventory else ():
             listing = self._listings.get((id.type, version, namespace), partial(self._list, id, version, namespace))
             if listing is not None:
                 # An object that lost its labels is not in the listing, yet exists.
-                return listing.get(id) or self._cluster.get(id, version)
-        return self._cluster.get(id, version)
+                return listing.get(id) or self.cluster.get(id, version)
+        return self.cluster.get(id, version)
 
     def _list(self, id: ObjectId, version: str, namespace: str) -> Mapping[ObjectId, Json] | None:
-        resource = self._cluster.resource(id.type, version)
+        resource = self.cluster.resource(id.type, version)
         if resource is None or self._counts[id.type, version, namespace] < _WORTH_A_LIST:
             return None
         try:
-            return self._cluster.select(resource, namespace, self._selector)
+            return self.cluster.select(resource, namespace, self._selector)
         except ApiError as error:
             if error.status >= 429:
                 raise  # Asking a server in trouble for each object in turn would only add to it.

@@ -6,7 +6,7 @@ from functools import partial
 
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
 from kubectl_fluxdiff.compare.arrivals import Arrivals
-from kubectl_fluxdiff.compare.ignored_fields import ignored_pointers, without_pointers
+from kubectl_fluxdiff.compare.ignored_fields import pointers_ignored_by, without_pointers
 from kubectl_fluxdiff.compare.live import takeover
 from kubectl_fluxdiff.compare.live.client_side import apply_locally
 from kubectl_fluxdiff.compare.live.dry_run import READ_ONLY, DryRunner, Unvalidated, is_immutable_error
@@ -70,7 +70,7 @@ class ServerSideApply:
         )
         resource = self._cluster.resource_of(filled.manifest)
         if obstacle := self._obstacle(subject, resource):
-            return _noted(outcome, obstacle)
+            return outcome.noted(obstacle)
         try:
             result = self._apply(subject, resource, filled)
         except ApiError as error:
@@ -110,14 +110,14 @@ class ServerSideApply:
             return replace(outcome, said_by_server=error.message)
         if refusal := self.dry_runner.refusal_to_delete(resource, subject.id, subject.owner):
             note = "an immutable field changes, and force cannot replace it"
-            return replace(_noted(outcome, note), said_by_server=refusal.message)
+            return replace(outcome.noted(note), said_by_server=refusal.message)
         if refusal := self.dry_runner.refusal_to_create(resource, manifest):
             note = "under force, Flux will delete it and then fail to create it again"
-            return replace(_noted(outcome, note), said_by_server=refusal.message)
+            return replace(outcome.noted(note), said_by_server=refusal.message)
         merged = self.dry_runner.as_created(resource, manifest, live) or _merged_locally(subject, manifest, live)
         filled.mark_changes(merged)
         note = "an immutable field changes, so force deletes it and creates it again"
-        return replace(_noted(outcome, note), action=Action.REPLACED, before=drift_view(live), after=drift_view(merged))
+        return replace(outcome.noted(note), action=Action.REPLACED, before=drift_view(live), after=drift_view(merged))
 
     def _compare(
         self,
@@ -130,13 +130,13 @@ class ServerSideApply:
         manifest, live = filled.manifest, subject.live
         if isinstance(result, Unvalidated):
             if live is None and self._lacks_namespace(subject.id):
-                return _noted(
-                    outcome, f"the namespace {subject.id.namespace} does not exist, and nothing in this run creates it"
+                return outcome.noted(
+                    f"the namespace {subject.id.namespace} does not exist, and nothing in this run creates it"
                 )
             if result.reason == READ_ONLY or live:
                 outcome = replace(outcome, caveats=outcome.caveats | {Caveat.CLIENT_SIDE})
             how = "compared client-side" if live or result.reason == READ_ONLY else "the server could not validate it"
-            outcome = _noted(outcome, f"{how}, since {result.reason}")
+            outcome = outcome.noted(f"{how}, since {result.reason}")
         if live is None:
             return replace(outcome, action=Action.CREATED, after=created_view(subject.rendered))
         merged = _merged_locally(subject, manifest, live) if isinstance(result, Unvalidated) else result
@@ -145,8 +145,8 @@ class ServerSideApply:
         )
         if cleaned:
             merged = self._cleaned_up(subject, resource, merged, manifest)
-            outcome = _noted(outcome, takeover.description(live, subject.owner.take_over))
-        pointers = ignored_pointers(subject.owner.ignore_rules, merged)
+            outcome = outcome.noted(takeover.description(live, subject.owner.take_over))
+        pointers = pointers_ignored_by(subject.owner.ignore_rules, merged)
         marked = _marked(merged, filled)
         if marked is live or not (cleaned or _differs(live, marked, pointers)):
             return replace(outcome, action=Action.UNCHANGED, notes=(), sent=())
@@ -155,7 +155,7 @@ class ServerSideApply:
                 sent = with_live_values(manifest, live, merged, pointers)
             except IgnoreRuleError as error:
                 if self._knows_ignore_rules(subject.owner):
-                    return replace(_noted(outcome, error.message), passes_dry_run=True)
+                    return replace(outcome.noted(error.message), passes_dry_run=True)
             else:
                 if resource and not isinstance(result, Unvalidated) and not same(sent, manifest):
                     return self._sent_again(outcome, subject, resource, replace(filled, manifest=sent), cleaned=cleaned)
@@ -225,7 +225,3 @@ def _merged_locally(subject: Application, manifest: Json, live: Json) -> Json:
     merged, content = apply(), subject.rendered.content
     unedited = bool(subject.earlier) and all(same(old.content, content) for old in subject.earlier.values())
     return apply(as_last_applied=True) if unedited and _differs(live, merged, []) else merged
-
-
-def _noted(outcome: Outcome, note: str) -> Outcome:
-    return replace(outcome, notes=(*outcome.notes, note))

@@ -1,5 +1,7 @@
 """The cluster as the state before the merge."""
 
+import contextlib
+from collections.abc import Set
 from dataclasses import replace
 from functools import partial
 
@@ -18,6 +20,7 @@ from kubectl_fluxdiff.documents import Json, dig
 from kubectl_fluxdiff.errors import ApiError, ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.objects import ObjectId, labelled_owners, version_of
+from kubectl_fluxdiff.model.owner import ready_condition
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.report import Action
@@ -26,17 +29,21 @@ from kubectl_fluxdiff.report import Action
 class LiveState:
     name = "live"
 
-    def __init__(self, provenance: Provenance, objects: LiveObjects, *, exhaustive: bool) -> None:
-        self._provenance = provenance
+    def __init__(
+        self, provenance: Provenance, objects: LiveObjects, *, exhaustive: bool, remote: str | None = None
+    ) -> None:
+        """With `remote`, `objects` are those of the cluster that `spec.kubeConfig` names so."""
+        self.provenance = provenance
         self._merge = provenance.merge
-        self._cluster = provenance.live.cluster
+        self._cluster = objects.cluster
         self.concurrency = self._cluster.concurrency
-        self._objects = objects
-        self._arrivals = Arrivals(self._merge.declared.values())
+        self.objects = objects
+        members = [member for member in self._merge.members.values() if member.owner.cluster == remote]
+        self._arrivals = Arrivals((r for m in members for r in m.objects) if remote else self._merge.declared.values())
         self._server = ServerSideApply(self._cluster, self._arrivals, exhaustive=exhaustive)
         # Helm goes by its record, so an object is a release's whatever its labels say.
         self._recorded_by: dict[ObjectId, list[ObjectId]] = {}
-        for member in self._merge.members.values():
+        for member in members:
             for id in member.applied.inventory if member.applied.rendering else ():
                 self._recorded_by.setdefault(self.identify(id), []).append(member.id)
 
@@ -50,7 +57,7 @@ class LiveState:
         return id._replace(namespace="") if namespaced is False else id
 
     def current(self, member: Evaluation, id: ObjectId) -> Json | None:
-        return self._objects.get(id, member.applied.inventory.get(id, ""))
+        return self.objects.get(id, member.applied.inventory.get(id, ""))
 
     def predict(self, member: Evaluation, id: ObjectId, rendered: RenderedObject) -> Outcome:
         if rendered.has_unknown_name:
@@ -71,10 +78,10 @@ class LiveState:
             DeployedObjects(self._server, owner, operation) if isinstance(owner, HelmRelease) and operation else None
         )
         unread = rendered.skip_reason or (release and not release.needs_live(rendered))
-        live = None if unread else self._objects.get(id, version_of(rendered.content))
+        live = None if unread else self.objects.get(id, version_of(rendered.content))
         holders = [*self._recorded_by.get(id, ()), *labelled_owners(live or {})]
         holder = member.id if member.id in holders else next(iter(holders), None)
-        subject = Application(id, rendered, live, owner, self._provenance.earlier(id, [holder or member.id]))
+        subject = Application(id, rendered, live, owner, self.provenance.earlier(id, [holder or member.id]))
         if release:
             record = self._merge.members.get(holder or member.id, member).applied.rendering
             outcome = release.predict(subject, record.find(id) if record else None, holder)
@@ -100,11 +107,22 @@ class LiveState:
             for entry in setters
         )
 
+    def is_not_ready(self, id: ObjectId) -> bool:
+        with contextlib.suppress(ApiError):
+            return ready_condition(self.provenance.live.cluster.listed_or_get(id)).get("status") == "False"
+        return False
+
+    def is_news(self, problem: Problem, member: Evaluation, changed: Set[ObjectId]) -> bool:
+        return True
+
+    def is_untouched(self, member: Evaluation) -> bool:
+        return False
+
     def is_affected(self, member: Evaluation) -> bool:
         return True
 
     def origin(self, outcome: Outcome, member: Evaluation) -> Origin:
-        return origins.origin_of(outcome, member, self._recorded_by.get(outcome.id, ()), self._provenance)
+        return origins.origin_of(outcome, member, self._recorded_by.get(outcome.id, ()), self.provenance)
 
     def problems(self, member: Evaluation) -> list[Problem]:
         if member.id not in self._server.dry_runner.not_impersonated or not member.owner.service_account:

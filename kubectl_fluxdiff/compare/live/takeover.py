@@ -5,12 +5,10 @@ from kubectl_fluxdiff.documents import Json, mapping_at, text_at, without
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.owner import TakeOver
 
-UNDOES = "Flux undoes"
-
 
 def description(live: Json, rules: TakeOver = Kustomization.take_over) -> str:
     managers = sorted({text_at(e, "manager") for e in managed_fields.entries(live) if is_displaced(e, rules)})
-    return f"{UNDOES} what {', '.join(managers)} set" if managers else "Flux removes metadata left by kubectl"
+    return f"Flux undoes what {', '.join(managers)} set" if managers else "Flux removes metadata left by kubectl"
 
 
 def needs_clean_up(live: Json, desired: Json, rules: TakeOver = Kustomization.take_over) -> bool:

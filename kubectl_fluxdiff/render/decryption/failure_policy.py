@@ -47,7 +47,8 @@ def enforce(policy: FailurePolicy, rendering: Rendering, inputs: OpenedInputs, a
         warnings.append(
             Problem.warning(
                 f"Flux applies nothing from this Kustomization until {files_are} "
-                f"mended, which holds up {held_up}. A Kustomization per application limits the damage"
+                f"mended, which holds up {held_up}. A Kustomization per application limits the damage: "
+                "`kubectl fluxdiff split` writes them"
             )
         )
     if policy is FailurePolicy.FAIL or rendering.failed:

@@ -64,14 +64,16 @@ class ReleaseRenderer:
         *,
         api_versions: Iterable[str] = (),
         upgrade: bool = False,
-        hooks: bool = True,
+        hooks: bool | None = None,
         version: str | None = None,
     ) -> Rendering:
         """All that the `decision` applies: a Namespace, CRDs, the manifest and the hooks that run.
 
         With no decision it is an install or, with `upgrade`, the upgrade that made the base's release.
         `api_versions` are added to the capabilities, and `version` replaces the chart's.
+        Hooks come only with a decision, unless `hooks` says otherwise.
         """
+        hooks = decision is not None if hooks is None else hooks
         decision = decision or (
             Decision(ReleaseAction.UPGRADE, revision=BASE_REVISION) if upgrade else Decision(ReleaseAction.INSTALL)
         )

@@ -1,0 +1,120 @@
+"""`kubectl fluxdiff get`"""
+
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import typer
+
+from kubectl_fluxdiff.cli.options import (
+    ClusterPaths,
+    DryRun,
+    GeneralOptions,
+    LocalSources,
+    RenderingOptions,
+    ScopeOptions,
+    flag,
+)
+from kubectl_fluxdiff.cli.session import Session
+from kubectl_fluxdiff.cli.subjects import KIND_WORDS
+from kubectl_fluxdiff.cli.wiring import Wiring
+from kubectl_fluxdiff.discover.clusters import for_each
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.label_selectors import Selector
+from kubectl_fluxdiff.listing import Listing
+from kubectl_fluxdiff.model.problems import Problem, nearest
+from kubectl_fluxdiff.printers.structured import rows_document, serialise
+from kubectl_fluxdiff.printers.tables import table_lines, tree_lines
+from kubectl_fluxdiff.printers.terminal import Line
+from kubectl_fluxdiff.report import Row
+from kubectl_fluxdiff.sanitizer.gate import Gate
+
+TYPES = ("clusters", "ks", "hr", "rset", "images")
+_SINGULARS = {"cluster": "clusters", "image": "images"}
+
+
+def get(
+    rendering: RenderingOptions,
+    general: GeneralOptions,
+    words: Annotated[list[str], typer.Argument(metavar=f"{'|'.join(TYPES)} [NAME]...", show_default=False)],
+    output: Annotated[
+        Literal["table", "name", "json", "yaml", "tree"], flag("-o --output", "The output format.")
+    ] = "table",
+    dry_run: DryRun = False,
+    cluster_path: ClusterPaths = None,
+    selector: Annotated[str | None, flag("-l --selector", "Only those with these labels.", "LABELS")] = None,
+    all_namespaces: Annotated[bool, flag("-A --all-namespaces", "Disregard -n.")] = False,
+    local_sources: LocalSources = None,
+) -> int:
+    """List the clusters, Kustomizations, HelmReleases, ResourceSets or images that the checkout declares.
+
+    \b
+    Examples:
+      kubectl fluxdiff get clusters
+      kubectl fluxdiff get ks --dry-run -o tree    # who makes what
+      kubectl fluxdiff get images --dry-run -o name
+
+    \b
+    Exit codes:
+      0  listed
+      2  an error
+    """
+    what, *names = words
+    what = _SINGULARS.get(what.lower(), what.lower())
+    if what not in (*TYPES, *KIND_WORDS):
+        raise FluxdiffError(f"get takes {', '.join(TYPES)}, not {what!r}{nearest(what, (*TYPES, *KIND_WORDS))}")
+    if (what, output) == ("images", "tree"):
+        raise FluxdiffError("-o tree is for clusters, ks, hr and rset")
+    session, labels = Session(general), Selector(selector or "")
+    namespace = None if all_namespaces else general.namespace
+
+    def work() -> tuple[list[Row], list[Problem]]:
+        scope = ScopeOptions(all_namespaces=True, cluster_path=cluster_path, local_sources=local_sources)
+        wiring = Wiring(session, scope, rendering)
+        runs = wiring.runs((), None if dry_run or what == "clusters" else session.cluster)
+        runs = [run for run in runs if what != "clusters" or not names or run.name in names]
+        if not runs or (what, output) == ("clusters", "name"):
+            return [Row(run.name, {"name": run.name}) for run in runs], []
+        results, problems = for_each(runs, wiring.evaluate)
+        gate = Gate(session.secrets, (m.rendering for _, found in results for m in found.selected if m.rendering))
+        for run, found in results:
+            errors = ((m, p) for m in found.selected for p in m.problems if p.is_error)
+            place = run.name if len(runs) > 1 else None
+            problems += (
+                replace(found.located(p), kustomization=found.head_of(m).owner.shown_id.key, cluster=place)
+                for m, p in errors
+            )
+        listings = [Listing(run.name, found, gate) for run, found in results]
+        return _rows(listings, what, namespace, tree=output == "tree"), list(map(gate.problem, problems))
+
+    rows, problems = session.supervise(work)
+    rows = [row for row in rows if labels.matches(row.labels)]
+    known = [row.cells["name"] for row in rows]
+    if output != "tree":
+        problems += [
+            Problem.error(f"{name} was not found{nearest(name, known)}") for name in names if name not in known
+        ]
+        rows = [row for row in rows if not names or row.cells["name"] in names]
+    session.console.problems(problems)
+    if output in ("json", "yaml"):
+        session.console.result(serialise(rows_document(rows, tuple(problems)), output))
+    elif output == "name":
+        session.console.result(map(Line, dict.fromkeys(row.name for row in rows)))
+    else:
+        session.console.result((tree_lines if output == "tree" else table_lines)(rows))
+        session.console.remark([Line("No resources found")] * (not rows and not problems))
+    return 2 if problems else 0
+
+
+def _rows(listings: list[Listing], what: str, namespace: str | None, *, tree: bool) -> list[Row]:
+    if what == "images":
+        users: dict[str, dict[str, None]] = {}
+        for image, id in (
+            pair for listing in listings for pair in listing.images() if namespace in (None, pair[1].namespace)
+        ):
+            users.setdefault(image, {})[str(id)] = None
+        return [Row(image, {"name": image, "usedBy": list(users[image])}) for image in sorted(users)]
+    if what == "clusters" and not tree:
+        return [listing.summary() for listing in listings]
+    kinds = dict.fromkeys(KIND_WORDS.values()) if tree else [KIND_WORDS[what]]
+    rows = (row for listing in listings for kind in kinds for row in listing.owners(kind))
+    return [row for row in rows if namespace in (None, row.cells["namespace"])]

@@ -1,0 +1,26 @@
+"""The variables that `--substitute-file` and `--substitute` set."""
+
+import re
+
+from kubectl_fluxdiff.cli.options import RenderingOptions
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.sources.trees import read_file
+
+# As in a shell, a `#` begins a comment only after a space, and never inside quotes.
+_ASSIGNMENT = re.compile(r"""\s*(?:export\s+)?(\w+)\s*=(?:\s*"(.*?)"|\s*'(.*?)'|(.*?))(?:\s+#.*)?\s*""")
+
+
+def given_variables(options: RenderingOptions) -> dict[str, str]:
+    variables = {}
+    for file in options.substitute_file or ():
+        for number, line in enumerate(read_file(file).decode("utf-8-sig", "replace").splitlines(), 1):
+            if line.strip() and not line.lstrip().startswith("#"):
+                if not (match := _ASSIGNMENT.fullmatch(line)) or "\ufffd" in line:
+                    raise FluxdiffError("this line is not NAME=VALUE in UTF-8", file=file, line=number)
+                variables[match[1]] = match[2] or match[3] or (match[4] or "").strip()
+    for assignment in options.substitute or ():
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise FluxdiffError("--substitute takes NAME=VALUE")
+        variables[name] = value
+    return variables

@@ -1,0 +1,69 @@
+"""Several clusters in one run. They share their files, plans and builds, and are otherwise evaluated apart."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from kubectl_fluxdiff.concurrency import CORES, parallel_map
+from kubectl_fluxdiff.discover.evaluate import NothingSelectedError
+from kubectl_fluxdiff.discover.query import Query
+from kubectl_fluxdiff.discover.work_list import Setting
+from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.sanitizer.gate import Gate
+from kubectl_fluxdiff.settings import Settings
+from kubectl_fluxdiff.sources.trees import Entry
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ClusterRun:
+    name: str
+    """Its folder, or its context."""
+    setting: Setting
+    query: Query
+
+
+def for_each(
+    runs: Sequence[ClusterRun], work: Callable[[ClusterRun], T]
+) -> tuple[list[tuple[ClusterRun, T]], list[Problem]]:
+    """The results, and an error for each cluster that fails. Raises if there is no result at all."""
+
+    def attempt(run: ClusterRun) -> T | FluxdiffError:
+        try:
+            return work(run)
+        except ClusterError:
+            raise
+        except FluxdiffError as error:
+            return error
+
+    attempts = list(zip(runs, parallel_map(attempt, runs, CORES), strict=True))
+    results = [(run, result) for run, result in attempts if not isinstance(result, FluxdiffError)]
+    errors = [(run, result) for run, result in attempts if isinstance(result, FluxdiffError)]
+    if not results:
+        raise errors[0][1]
+    failures = [(run, e) for run, e in errors if run.query.is_whole or not isinstance(e, NothingSelectedError)]
+    return results, [Gate(run.setting.secrets).problem(replace(Problem.of(e), cluster=run.name)) for run, e in failures]
+
+
+def find_clusters(setting: Setting, settings: Settings, base: str | None) -> tuple[list[str], list[Problem]]:
+    """The folders of the checkout and of the `base` commit, and a warning for each that the change removes."""
+    now = setting.files(None)
+    found = set(settings.clusters)
+    if settings.searches_checkout:
+        found.update(setting.survey(None).clusters())
+    if base and settings.searches_base and (not settings.searches_checkout or _may_lose_a_cluster(setting, base)):
+        found.update(setting.survey(base).clusters())
+    gone = sorted(path for path in found if now.kind(path) is not Entry.FOLDER)
+    message = (
+        "the cluster folder {} leaves the checkout, and was not compared: Flux there will fail, and delete nothing"
+    )
+    return sorted(found.difference(gone)), [Problem.warning(message.format(path)) for path in gone]
+
+
+def _may_lose_a_cluster(setting: Setting, base: str) -> bool:
+    """Most changes only edit other manifests, and then one survey serves both sides."""
+    now, surveys = setting.files(None), (setting.survey(base), setting.survey(None))
+    edited = setting.checkout.git.edited_since(base)
+    return any(not now.kind(path) or any(survey.bears_on_clusters(path) for survey in surveys) for path in edited)

@@ -1,0 +1,217 @@
+"""Which folders of a checkout are clusters, told from its files without building any."""
+
+import contextlib
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from functools import cache, cached_property
+
+from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.documents import Json, leaves, text_at
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.flux_instance import FluxInstance
+from kubectl_fluxdiff.model.objects import FLUX_INSTANCE, KUSTOMIZATION, RESOURCE_SET, ObjectId
+from kubectl_fluxdiff.paths import clamp, is_within
+from kubectl_fluxdiff.render.kustomization_file import NAMES
+from kubectl_fluxdiff.render.references import Role, references
+from kubectl_fluxdiff.sources.trees import Entry, Tree
+
+_OWNER_SIGN = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v\d|fluxcd\.controlplane\.io/v\d")
+_INSTANCE_SIGN = re.compile(rb"FluxInstance|^ *instance: *\r?$", re.MULTILINE)
+_COMPUTED = re.compile(r"\$\{[^}]*\}|<<.*?>>")
+_PATH_IN_TEMPLATE = re.compile(r"""^ *path: *["']?(.*?)["']? *$""", re.MULTILINE)
+_CLUSTERS = "clusters"
+
+
+class Survey:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._documents = cache(self._parse)
+        self._next = cache(self._leads_to)
+
+    def clusters(self) -> list[str]:
+        """A folder that another reaches is no cluster, nor is a base that several share."""
+        bootstrapped = {_up(path, 2) for path in self._tree.find("gotk-sync.yaml")}
+        siblings = {f for folder in {"", *bootstrapped} for f in self._subfolders(_up(folder) or _CLUSTERS)}
+        # Where `flux bootstrap` made every cluster folder, there is no need to read the whole checkout.
+        if bootstrapped and siblings <= bootstrapped and not any(map(self._is_in_base, bootstrapped)):
+            return sorted(bootstrapped)
+        synced = {instance.folder or "" for instance in self.instances() if instance.sync}
+        synced = {folder for folder in synced | bootstrapped if self._is_folder(folder) and folder not in self._listers}
+        tops = self._lifted({top for file in self._owner_files for top in self._tops(file)}, synced)
+        certain = synced | {top for top in tops if self._applies_itself(top)}
+        plain = set() if certain else {f for f in self._subfolders(_CLUSTERS) if not _holds_any(f, tops)}
+        candidates = self._unreached(tops | certain | (plain - self._listers.keys()), certain)
+        parents = {_up(folder) for folder in candidates & certain} - {""}
+        likely = {
+            f for f in candidates if f in certain or _up(f) in parents or {_CLUSTERS, "cluster"} & {*f.split("/")}
+        }
+        chosen = likely or {f for f in candidates if self._applied_folders(f)} or candidates
+        return sorted(f for f in chosen if f in certain or not any(is_within(f, other) for other in chosen - {f}))
+
+    def instances(self, folder: str = "") -> list[FluxInstance]:
+        files = (path for path in self._manifests(folder) if _INSTANCE_SIGN.search(self._read(path)))
+        return list(filter(None, (FluxInstance.declared_by(m) for file in files for m in self._documents(file))))
+
+    def bears_on_clusters(self, path: str) -> bool:
+        content = self._read(path) if path.endswith((".yaml", ".yml")) else b""
+        return posixpath.basename(path) in NAMES or any(sign.search(content) for sign in (_OWNER_SIGN, _INSTANCE_SIGN))
+
+    def is_listed(self, path: str) -> bool:
+        return path in self._references
+
+    def _is_in_base(self, folder: str) -> bool:
+        """Whether the folder's gotk-sync.yaml serves other folders than its own."""
+        manifests = self._documents(posixpath.join(folder, "flux-system", "gotk-sync.yaml"))
+        return any(clamp(path) != folder for manifest in manifests for path in _paths_in(manifest))
+
+    def _tops(self, path: str, seen: frozenset[str] = frozenset()) -> Iterator[str]:
+        """The folders that apply a file or a base, and that no kustomization file lists."""
+        if listers := self._listers.get(path, set()) - seen:
+            for lister in listers:
+                yield from self._tops(lister, seen | {path})
+        elif self._is_folder(path):
+            yield path
+        elif not self.is_listed(path) and not self._kustomization_file(_up(path)):
+            yield _up(path)
+
+    def _lifted(self, tops: set[str], synced: set[str]) -> set[str]:
+        """`clusters/NAME` stands for the folders in it, unless they are clusters of their own."""
+        for folder in self._subfolders(_CLUSTERS):
+            inner = {top for top in tops if is_within(top, folder)}
+            if inner and not _holds_any(folder, synced) and not self._kustomization_file(folder):
+                units = inner | {base for base in self._listers if _up(base) == folder and self._is_folder(base)}
+                owners = Counter(id for unit in units for id in self._owners_in(unit, units))
+                if max(owners.values(), default=1) == 1 and not any(map(self._applies_itself, inner)):
+                    tops = tops - inner | {folder}
+        return {top for top in tops if not any(part.startswith(".") for part in top.split("/"))}
+
+    def _unreached(self, candidates: set[str], certain: set[str]) -> set[str]:
+        reach = {folder: self._closure(folder, through_flux=True) for folder in candidates}
+        applied = {folder: self._applied_folders(folder, reach[folder]) for folder in candidates}
+
+        def is_below(folder: str, other: str) -> bool:
+            # An application that its parent has stopped listing still lies inside the parent's path.
+            inside = folder not in certain and any(is_within(folder, path) for path in applied[other] - {other})
+            return (inside or folder in reach[other]) and other not in reach[folder]
+
+        return {folder for folder in candidates if not any(is_below(folder, other) for other in candidates - {folder})}
+
+    def _applies_itself(self, folder: str) -> bool:
+        manifests = (m for path in self._closure(folder) & self._owner_files for m in self._documents(path))
+        return bool(folder) and any(clamp(path) == folder for manifest in manifests for path in _paths_in(manifest))
+
+    def _owners_in(self, folder: str, others: set[str]) -> set[ObjectId]:
+        inner = () if self._kustomization_file(folder) else [o for o in others - {folder} if is_within(o, folder)]
+        files = (f for f in self._closure(folder) & self._owner_files if not any(is_within(f, o) for o in inner))
+        return {id for file in files for id in map(ObjectId.of, self._documents(file)) if id.type == KUSTOMIZATION}
+
+    def _applied_folders(self, folder: str, reach: set[str] | None = None) -> set[str]:
+        files = (reach or self._closure(folder)) & self._owner_files
+        return {target for file in files for target in self._next(file)}
+
+    def _closure(self, start: str, *, through_flux: bool = False) -> set[str]:
+        seen, pending = {start}, [start]
+        for path in pending:
+            if through_flux or path not in self._owner_files:
+                pending += (found := self._next(path) - seen)
+                seen |= found
+        return seen
+
+    def _leads_to(self, path: str) -> set[str]:
+        """What a folder's build reads, or the folders that a file's Flux objects apply."""
+        if path in self._owner_files:
+            paths = {clamp(_COMPUTED.sub("*", p)) for manifest in self._documents(path) for p in _paths_in(manifest)}
+            # The root of a source is so often another repository's that it shows nothing.
+            return {folder for pattern in paths - {""} for folder in self._matching(pattern)}
+        if not self._is_folder(path):
+            return set()
+        if file := self._kustomization_file(path):
+            return {target for target, _ in self._listed_in(file)}
+        return {posixpath.join(path, name) for name in self._tree.entries(path)}
+
+    def _matching(self, pattern: str) -> list[str]:
+        found = [""]
+        for part in pattern.split("/"):
+            if "*" in part:
+                found = [
+                    sub for f in found for sub in self._subfolders(f) if fnmatchcase(posixpath.basename(sub), part)
+                ]
+            else:
+                found = [path for f in found if self._is_folder(path := posixpath.join(f, part))]
+        return found
+
+    @cached_property
+    def _owner_files(self) -> set[str]:
+        kinds = (KUSTOMIZATION, RESOURCE_SET, FLUX_INSTANCE)
+        files = (path for path in self._manifests("") if _OWNER_SIGN.search(self._read(path)))
+        return {file for file in files if any(ObjectId.of(m).type in kinds for m in self._documents(file))}
+
+    @cached_property
+    def _references(self) -> dict[str, list[tuple[str, Role]]]:
+        """For each listed path, the folders whose kustomization files list it, and as what."""
+        found: dict[str, list[tuple[str, Role]]] = {}
+        for file in (path for path in self._tree.walk() if posixpath.basename(path) in NAMES):
+            for target, role in self._listed_in(file):
+                found.setdefault(target, []).append((_up(file), role))
+        return found
+
+    @cached_property
+    def _listers(self) -> dict[str, set[str]]:
+        found = {path: {f for f, role in uses if role is Role.RESOURCE} for path, uses in self._references.items()}
+        return {path: folders for path, folders in found.items() if folders}
+
+    def _listed_in(self, file: str) -> Iterator[tuple[str, Role]]:
+        for document in self._documents(file):
+            yield from ((clamp(posixpath.join(_up(file), r.target)), r.role) for r in references(document))
+
+    def _kustomization_file(self, folder: str) -> str | None:
+        return next((path for name in NAMES if self._tree.kind(path := posixpath.join(folder, name))), None)
+
+    def _manifests(self, folder: str) -> Iterator[str]:
+        paths = self._tree.walk(folder) if self._is_folder(folder) else ()
+        return (path for path in paths if path.endswith((".yaml", ".yml")))
+
+    def _subfolders(self, folder: str) -> list[str]:
+        entries = self._tree.entries(folder) if self._is_folder(folder) else {}
+        return [posixpath.join(folder, name) for name, entry in entries.items() if entry is Entry.FOLDER]
+
+    def _is_folder(self, path: str) -> bool:
+        return self._tree.kind(path) is Entry.FOLDER
+
+    def _read(self, path: str) -> bytes:
+        # A file that cannot be read is reported by the build that needs it, if one does.
+        with contextlib.suppress(FluxdiffError):
+            return self._tree.read(path) if self._tree.kind(path) is Entry.FILE else b""
+        return b""
+
+    def _parse(self, path: str) -> list[Json]:
+        content = self._read(path)
+        try:
+            return [d.value for d in yamlio.parse(content, unique_keys=False) if isinstance(d.value, dict)]
+        except yamlio.YamlError:
+            # A cluster whose only Kustomization is broken must still be found, so that its build says so.
+            broken = {"apiVersion": f"{KUSTOMIZATION.group}/v1", "kind": KUSTOMIZATION.name, "metadata": {"name": path}}
+            return [broken] if _OWNER_SIGN.search(content) else []
+
+
+def _paths_in(manifest: Json) -> Iterator[str]:
+    kind = ObjectId.of(manifest).type
+    if kind == KUSTOMIZATION:
+        yield from filter(None, [text_at(manifest, "spec", "path")])
+    elif kind == FLUX_INSTANCE:
+        yield from filter(None, [text_at(manifest, "spec", "sync", "path")])
+    elif kind == RESOURCE_SET:
+        for path, leaf in leaves(manifest.get("spec")):
+            if isinstance(leaf, str):
+                yield from [leaf] if path[-2:] == ("spec", "path") else _PATH_IN_TEMPLATE.findall(leaf)
+
+
+def _holds_any(folder: str, paths: Iterable[str]) -> bool:
+    return any(is_within(path, folder) for path in paths)
+
+
+def _up(path: str, levels: int = 1) -> str:
+    return "/".join(path.split("/")[:-levels])

@@ -1,0 +1,36 @@
+"""A review of every cluster of a checkout, in one report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from kubectl_fluxdiff import pipeline
+from kubectl_fluxdiff.discover.clusters import ClusterRun, for_each
+from kubectl_fluxdiff.discover.coverage import Coverage
+from kubectl_fluxdiff.discover.evaluate import absent
+from kubectl_fluxdiff.discover.snapshot import Snapshot
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.report import DiffReport
+
+
+def review_clusters(
+    runs: Sequence[ClusterRun], local_sources: Mapping[ObjectId, Path], commit: str, *, whole: bool, exhaustive: bool
+) -> DiffReport:
+    """`whole` says that `runs` are all the clusters that the checkout has."""
+
+    def review(run: ClusterRun) -> list[tuple[DiffReport, Snapshot, Snapshot]]:
+        return list(pipeline.review(run.setting, run.query, local_sources, commit, run.name, exhaustive=exhaustive))
+
+    results, failures = for_each(runs, review)
+    reviews = [found for _, result in results for found in result]
+    snapshots = [side for _, *sides in reviews for side in sides]
+    query, members = runs[0].query, [member for snapshot in snapshots for member in snapshot.members.values()]
+    for name in set(query.names) - {member.id.name for snapshot in snapshots for member in snapshot.selected}:
+        raise FluxdiffError(absent(name, query, members))
+    gaps = Coverage(runs[0].setting, commit, snapshots).gaps(whole=whole and query.is_whole and not failures)
+    report = DiffReport.joined([report for report, _, _ in reviews])
+    sections = tuple(replace(s, untouched=s.untouched and s.path not in gaps.suspects) for s in report.kustomizations)
+    problems: tuple[Problem, ...] = (*failures, *report.problems, *gaps.problems)
+    return replace(report, kustomizations=sections, problems=problems, unjudged=gaps.unjudged)

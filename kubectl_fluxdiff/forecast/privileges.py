@@ -1,0 +1,86 @@
+"""Changes that let someone, or some pod, do more than before."""
+
+from collections.abc import Iterator
+from itertools import product
+
+from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.documents import Json, dig, list_at, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.problems import listed
+from kubectl_fluxdiff.model.workloads import containers_of, pod_spec_path
+from kubectl_fluxdiff.report import Risk
+
+_RBAC = "rbac.authorization.k8s.io"
+Grant = tuple[str, str, str, str]
+"""A verb, an API group, a resource or URL, and a name."""
+
+
+def with_privilege(outcome: Outcome) -> Outcome:
+    before, after, id = outcome.before or {}, outcome.after, outcome.id
+    if after is None:
+        return outcome
+    if id.group == _RBAC:
+        gains = list(_new_bindings(before, after, id) if id.kind.endswith("Binding") else _new_rights(before, after))
+        return outcome.marked(Risk.PRIVILEGE, f"it now grants {listed(gains, 3)}") if gains else outcome
+    had = set(_host_access(before, id))
+    gains = [gain for gain in _host_access(after, id) if gain not in had]
+    return outcome.marked(Risk.PRIVILEGE, f"its pods gain {listed(gains, 3)}") if gains else outcome
+
+
+def _new_rights(before: Json, after: Json) -> Iterator[str]:
+    old = set(_grants(before))
+    verbs: dict[str, list[str]] = {}
+    for grant in _grants(after):
+        if grant not in old and not any(all(map(_covers, had, grant)) for had in old):
+            verbs.setdefault(".".join(filter(None, (grant[2], grant[1]))), []).append(grant[0])
+    yield from (f"{'/'.join(dict.fromkeys(found))} on {resource}" for resource, found in verbs.items())
+    selectors = [list_at(side, "aggregationRule", "clusterRoleSelectors") for side in (before, after)]
+    if any(selector not in selectors[0] for selector in selectors[1]):
+        yield "the rules of more roles, by aggregation"
+    for key, value in mapping_at(after, "metadata", "labels").items() if before and after.get("rules") else ():
+        if "/aggregate-to-" in key and value == "true" != dig(before, "metadata", "labels", key):
+            yield f"its rules to the role {key.rpartition('-to-')[2]}"
+
+
+def _grants(role: Json) -> Iterator[Grant]:
+    for rule in mappings_at(role, "rules"):
+        verbs, groups, resources, names, urls = (
+            list(map(str, list_at(rule, key)))
+            for key in ("verbs", "apiGroups", "resources", "resourceNames", "nonResourceURLs")
+        )
+        yield from product(verbs, groups, resources, names or ["*"])
+        yield from product(verbs, [""], urls, ["*"])
+
+
+def _covers(had: str, wanted: str) -> bool:
+    is_prefix = had.startswith("/") and had.endswith("*") and wanted.startswith(had[:-1])
+    return had in ("*", wanted, f"*/{wanted.partition('/')[2]}") or is_prefix
+
+
+def _new_bindings(before: Json, after: Json, id: ObjectId) -> Iterator[str]:
+    def bound(binding: Json) -> list[str]:
+        role = f"{text_at(binding, 'roleRef', 'kind')} {text_at(binding, 'roleRef', 'name')}"
+        return [f"{role} to {_subject(subject, id.namespace)}" for subject in mappings_at(binding, "subjects")]
+
+    return (grant for grant in bound(after) if grant not in bound(before))
+
+
+def _subject(subject: Json, namespace: str) -> str:
+    kind = text_at(subject, "kind")
+    place = f"{text_at(subject, 'namespace') or namespace}/" if kind == "ServiceAccount" else ""
+    return f"{kind} {place}{text_at(subject, 'name')}"
+
+
+def _host_access(workload: Json, id: ObjectId) -> Iterator[str]:
+    if not (path := pod_spec_path(id.type)):
+        return
+    pod = mapping_at(workload, *path)
+    yield from (field for field in ("hostNetwork", "hostPID", "hostIPC") if pod.get(field) is True)
+    for volume in mappings_at(pod, "volumes"):
+        yield from [f"the host's {text_at(volume, 'hostPath', 'path')}"] if volume.get("hostPath") else []
+    for _, container in containers_of(workload, path):
+        context = mapping_at(pod, "securityContext") | mapping_at(container, "securityContext")
+        yield from (field for field in ("privileged", "allowPrivilegeEscalation") if context.get(field) is True)
+        yield from ["runAsUser 0"] if context.get("runAsUser") == 0 else []
+        yield from (f"the capability {name}" for name in list_at(context, "capabilities", "add"))
+        yield from (f"hostPort {port['hostPort']}" for port in mappings_at(container, "ports") if port.get("hostPort"))

@@ -1,0 +1,127 @@
+"""Whether an object that a Flux object names will be there after the merge."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from functools import cached_property
+
+from kubectl_fluxdiff.compare.live.objects import LiveObjects
+from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
+from kubectl_fluxdiff.documents import Json, leaves, mappings_at, text_at
+from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
+from kubectl_fluxdiff.model.objects import ARTIFACT_GENERATOR, CONFIG_MAP, SECRET, ObjectId, labelled_owners
+from kubectl_fluxdiff.model.references import flux_references
+from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
+
+
+def is_made_by(maker: RenderedObject, id: ObjectId) -> bool:
+    """Whether a controller is likely to make the object from a resource such as an ExternalSecret or a Certificate."""
+    own, spec = maker.id, maker.content.get("spec")
+    if id.kind == "ExternalArtifact":
+        names = [text_at(artifact, "name") for artifact in mappings_at(spec, "artifacts")]
+        return (
+            own.type == ARTIFACT_GENERATOR
+            and own.namespace == id.namespace
+            and any(n == id.name or "{" in n for n in names)
+        )
+    if id.type not in (SECRET, CONFIG_MAP) or builtin_versions(own.type) or "fluxcd." in own.group:
+        return False
+    if own.namespace not in ("", id.namespace) and not own.kind.startswith("Cluster"):
+        return False
+    named = {str(leaf) for path, leaf in leaves(spec) if path and str(path[-1]).lower().endswith(("name", "secret"))}
+    # Operators often name a Secret after its resource, with a suffix such as `-app`.
+    return id.name in named or f"{id.name}-".startswith(f"{own.name}-")
+
+
+class Provision(ABC):
+    """It is asked only about objects that the checkout does not declare after the merge."""
+
+    def __init__(self, merge: Snapshot) -> None:
+        self._merge = merge
+
+    @abstractmethod
+    def before(self, id: ObjectId) -> Json | None:
+        """An object as it is before the merge, if that can be told."""
+
+    @abstractmethod
+    def pruner(self, id: ObjectId) -> Evaluation | None:
+        """The owner that deletes an object which is there before the merge."""
+
+    @abstractmethod
+    def is_made_elsewhere(self, id: ObjectId) -> bool: ...
+
+    def doubt(self, id: ObjectId, reader: ObjectId) -> str | None:
+        """What might provide it after all."""
+        for member in self._merge.members.values():
+            unseen = member.skip_reason or (member.rendering and member.rendering.gap)
+            confined = text_at(member.owner.spec, "targetNamespace") not in ("", id.namespace)
+            if (
+                unseen
+                and not (member.id == reader or member.removed or confined or member.owner.cluster)
+                and not self._lacks_source(member)
+            ):
+                return f"{member.owner.shown_id}, which was not rendered in full, may provide it"
+        if any(other.type == id.type and rendered.has_unknown_name for other, rendered in self._merge.declared.items()):
+            return "an object whose name depends on an unknown variable may be that one"
+        return None
+
+    def _lacks_source(self, member: Evaluation) -> bool:
+        references = (r for r in flux_references(member.owner.manifest, member.id) if r.path == ("spec", "sourceRef"))
+        return any(self._is_unheard_of(reference.target) for reference in references)
+
+    def _is_unheard_of(self, id: ObjectId) -> bool:
+        return id not in self._merge.declared and self.before(id) is None and not self.is_made_elsewhere(id)
+
+    def _pruning(self, id: ObjectId, current: Json, holders: Iterable[ObjectId]) -> Evaluation | None:
+        members = filter(None, map(self._merge.members.get, holders))
+        return next((m for m in members if id in m.applied.inventory and not m.reason_to_keep(current)), None)
+
+
+class AtBase(Provision):
+    def __init__(self, merge: Snapshot, base: Snapshot) -> None:
+        super().__init__(merge)
+        self._base = base
+
+    def before(self, id: ObjectId) -> Json | None:
+        found: Json | None = as_written(self._base.declared[id].content) if id in self._base.declared else None
+        return found
+
+    def pruner(self, id: ObjectId) -> Evaluation | None:
+        return self._pruning(id, self.before(id) or {}, self._base.members)
+
+    def is_made_elsewhere(self, id: ObjectId) -> bool:
+        return id in self._lacking_at_base
+
+    def doubt(self, id: ObjectId, reader: ObjectId) -> str | None:
+        if not any(member.is_complete for member in self._base.members.values()):
+            return "the base has no such cluster to tell what is made elsewhere"
+        namesakes = (*self._lacking_at_base, *self._merge.declared) if id.type in (SECRET, CONFIG_MAP) else ()
+        if other := next((other for other in namesakes if (other.type, other.name) == (id.type, id.name)), None):
+            return f"something may copy it from the namespace {other.namespace}"
+        return super().doubt(id, reader)
+
+    @cached_property
+    def _lacking_at_base(self) -> set[ObjectId]:
+        declared = self._base.declared
+        return {
+            r.target for id, rendered in declared.items() for r in flux_references(rendered.content, id)
+        } - declared.keys()
+
+
+class InCluster(Provision):
+    def __init__(self, merge: Snapshot, objects: LiveObjects) -> None:
+        super().__init__(merge)
+        self._objects = objects
+
+    def before(self, id: ObjectId) -> Json | None:
+        try:
+            return self._objects.cluster.metadata_of(id) if id.type == SECRET else self._objects.find(id)
+        except ApiError:
+            return {}  # Forbidden is not absent.
+
+    def pruner(self, id: ObjectId) -> Evaluation | None:
+        current = self.before(id) or {}
+        return self._pruning(id, current, labelled_owners(current))
+
+    def is_made_elsewhere(self, id: ObjectId) -> bool:
+        return False

@@ -1,0 +1,59 @@
+"""Which pods roll, and which keep running although their configuration changes."""
+
+from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.documents import Json, dig, mapping_at, same
+from kubectl_fluxdiff.forecast.users import User, Users
+from kubectl_fluxdiff.model.objects import CONFIG_MAP, SECRET
+from kubectl_fluxdiff.model.problems import listed
+from kubectl_fluxdiff.model.workloads import ROLLING, containers_of
+from kubectl_fluxdiff.report import Action, Risk
+
+_TEMPLATE = ("spec", "template")
+
+
+def with_restart(outcome: Outcome, users: Users) -> Outcome:
+    if reason := _why_pods_roll(outcome):
+        return outcome.marked(Risk.RESTART, reason)
+    if outcome.id.type not in (CONFIG_MAP, SECRET) or not (outcome.before and outcome.after and outcome.rendered):
+        return outcome
+    if outcome.rendered.provisional_name or all(
+        same(outcome.before.get(f), outcome.after.get(f)) for f in ("data", "binaryData")
+    ):
+        return outcome
+    names = {
+        f"{user.id.kind}/{user.id.name}": user for user in users.declared(outcome.id) if _keeps_running(user, users)
+    }
+    return (
+        outcome.noted(f"{listed(names)} {'uses it and does' if len(names) == 1 else 'use it and do'} not restart")
+        if names
+        else outcome
+    )
+
+
+def _why_pods_roll(outcome: Outcome) -> str | None:
+    before, after = outcome.before, outcome.after
+    if outcome.id.type not in ROLLING or before is None or after is None or dig(after, "spec", "replicas") == 0:
+        return None
+    if outcome.action is Action.REPLACED:
+        return "it is created again, with new pods"
+    waits = dig(after, "spec", "paused") or dig(after, "spec", "updateStrategy", "type") == "OnDelete"
+    if waits or same(_template(before), _template(after)):
+        return None
+    old, new = ([c.get("image") for _, c in containers_of(side, (*_TEMPLATE, "spec"))] for side in (before, after))
+    return f"its pods roll, since {'their template' if old == new else 'an image'} changes"
+
+
+def _template(workload: Json) -> Json:
+    template = mapping_at(workload, *_TEMPLATE)
+    return template | {"metadata": {key: value for key, value in mapping_at(template, "metadata").items() if value}}
+
+
+def _keeps_running(user: User, users: Users) -> bool:
+    annotations = mapping_at(user.manifest, "metadata", "annotations") | mapping_at(
+        user.manifest, *_TEMPLATE, "metadata", "annotations"
+    )
+    own = users.outcomes.get(user.id)
+    starts = own is not None and (own.action is Action.CREATED or _why_pods_roll(own) is not None)
+    # Reloader and Wave restart the workloads that ask them to.
+    is_reloaded = any("reloader.stakater.com/" in key or "wave.pusher.com/" in key for key in annotations)
+    return user.id.type in ROLLING and not (starts or is_reloaded or "imagePullSecrets" in user.reference.path)

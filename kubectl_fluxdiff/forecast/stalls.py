@@ -1,0 +1,150 @@
+"""What the change brings in that keeps a Flux object from reconciling. A fault that was there before is left alone."""
+
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
+from kubectl_fluxdiff.documents import Json, dotted
+from kubectl_fluxdiff.forecast.provision import Provision, is_made_by
+from kubectl_fluxdiff.model.objects import CONFIG_MAP, RESOURCE_SET, SECRET, SOURCE_GROUP, ObjectId
+from kubectl_fluxdiff.model.problems import FieldProblem, Problem, listed, nearest
+from kubectl_fluxdiff.model.references import Reference, flux_references
+
+
+@dataclass
+class Stalls:
+    until: dict[ObjectId, str] = field(default_factory=dict)
+    """For each object that cannot begin, what must happen first."""
+    problems: list[Problem] = field(default_factory=list)
+
+
+def find_stalls(merge: Snapshot, provision: Provision, external: Set[str]) -> Stalls:
+    return _Finder(merge, provision, external).find()
+
+
+class _Finder:
+    def __init__(self, merge: Snapshot, provision: Provision, external: Set[str]) -> None:
+        self._merge = merge
+        self._provision = provision
+        self._external = external
+        self._selected = {member.id for member in merge.selected}
+        self._makers = {
+            id: member
+            for member in merge.members.values()
+            for id, rendered in member.placed.items()
+            if "fluxcd." in id.group and not (member.owner.cluster or rendered.skip_reason or rendered.has_unknown_name)
+        }
+        manifests = {id: maker.placed[id].content for id, maker in self._makers.items()}
+        manifests |= {id: member.owner.manifest for id, member in merge.members.items() if not member.removed}
+        self._references = {id: flux_references(manifest, id) for id, manifest in manifests.items()}
+        self._stalls = Stalls()
+
+    def find(self) -> Stalls:
+        cycles: set[frozenset[ObjectId]] = set()
+        for id, references in self._references.items():
+            for reference in references:
+                self._check_target(id, reference)
+                self._check_lockdown(id, reference)
+                cycle = self._cycle(id, reference.target) if reference.is_dependency and self._concerns(id) else None
+                if cycle and frozenset(cycle) not in cycles and self._is_new(id, reference):
+                    cycles.add(frozenset(cycle))
+                    self._stalls.until |= dict.fromkeys(cycle, "the dependsOn cycle is broken")
+                    circle = " → ".join(link.key for link in (*cycle, id))
+                    self._say("error", id, reference, f"closes a cycle, in which none can begin: {circle}", cycle)
+        return self._stalls
+
+    def _check_target(self, id: ObjectId, reference: Reference) -> None:
+        target, merge, provision = reference.target, self._merge, self._provision
+        member = merge.members.get(target)
+        if target in merge.declared or target in merge.given_sources or (member and not member.removed):
+            return
+        # A ResourceSet can wait for any kind, and charts and operators make most of those.
+        is_judged = "fluxcd." in target.group or (target.type in (SECRET, CONFIG_MAP) and not reference.is_dependency)
+        if not is_judged or str(target).lower() in self._external:
+            return
+        if not (self._concerns(id) and self._is_new(id, reference)) and not self._may_be_pruned(target):
+            return
+        exists = provision.before(target) is not None
+        if (exists and not provision.pruner(target)) or (not exists and provision.is_made_elsewhere(target)):
+            return
+        if any(is_made_by(maker, target) for maker in merge.declared.values()):
+            return
+        others = (
+            other.name for other in merge.declared if (other.type, other.namespace) == (target.type, target.namespace)
+        )
+        complaint = f"names {target}, which " + ("this change deletes" if exists else "nothing provides")
+        if doubt := provision.doubt(target, id):
+            self._say("warning", id, reference, f"{complaint}, although {doubt}", [])
+        elif not (id in merge.members and merge.members[id].failed and not reference.is_dependency):
+            hint = (
+                ""
+                if exists
+                else nearest(target.name, others) or "; if it is made elsewhere, list it as external in .fluxdiff.yaml"
+            )
+            self._stalls.until[id] = f"{target} exists"
+            self._say("error", id, reference, complaint, [id], hint)
+
+    def _check_lockdown(self, id: ObjectId, reference: Reference) -> None:
+        member, target = self._merge.members.get(id) or self._makers[id], reference.target
+        crosses = target.group == SOURCE_GROUP and target.namespace != id.namespace and id.type != RESOURCE_SET
+        if crosses and member.owner.flags.no_cross_namespace_refs and self._concerns(id):
+            was_locked = member.before is None or member.before.flags.no_cross_namespace_refs
+            if self._is_new(id, reference) or not was_locked:
+                self._stalls.until[id] = "its source is in its own namespace"
+                self._say("error", id, reference, f"names {target}, but Flux runs with --no-cross-namespace-refs", [id])
+
+    def _concerns(self, id: ObjectId) -> bool:
+        return id in self._selected or (id in self._makers and self._makers[id].id in self._selected)
+
+    def _may_be_pruned(self, id: ObjectId) -> bool:
+        return any(
+            id in member.applied.inventory and (member.is_complete or member.removed) for member in self._merge.selected
+        )
+
+    def _is_new(self, id: ObjectId, reference: Reference) -> bool:
+        member = self._merge.members.get(id)
+        before: Json | None = member.before.manifest if member and member.before else self._provision.before(id)
+        return before is None or (
+            bool(before) and all(r.target != reference.target for r in flux_references(before, id))
+        )
+
+    def _dependencies(self, id: ObjectId) -> Iterator[ObjectId]:
+        if (references := self._references.get(id)) is None:
+            references = flux_references(self._provision.before(id) or {}, id) if "fluxcd." in id.group else []
+        return (reference.target for reference in references if reference.is_dependency)
+
+    def _cycle(self, id: ObjectId, target: ObjectId) -> list[ObjectId] | None:
+        """The shortest way from `id`, through `target`, back to `id`."""
+        ways, seen = [[id, target]], {target}
+        for way in ways:
+            if way[-1] == id:
+                return way[:-1]
+            ways += [[*way, other] for other in self._dependencies(way[-1]) if other not in seen]
+            seen.update(self._dependencies(way[-1]))
+        return None
+
+    def _waiting_behind(self, stalled: list[ObjectId]) -> list[ObjectId]:
+        found = list(stalled)
+        for id in found:
+            found += [other for other in self._references if other not in found and id in self._dependencies(other)]
+        return found[len(stalled) :]
+
+    def _say(
+        self,
+        severity: Literal["warning", "error"],
+        id: ObjectId,
+        reference: Reference,
+        complaint: str,
+        stalled: list[ObjectId],
+        hint: str = "",
+    ) -> None:
+        waiting = [other.key for other in self._waiting_behind(stalled)]
+        behind = f"; {listed(waiting)} {'waits' if len(waiting) == 1 else 'wait'} behind it" * bool(waiting)
+        maker: Evaluation | None = self._makers.get(id)
+        head = self._merge.head_of(self._merge.members.get(id) or self._makers[id])
+        message = f"{id}: " * (head.id != id) + f"{dotted(reference.path)} {complaint}{behind}{hint}"
+        problem = FieldProblem(severity, message, subject=id, path=reference.path)
+        self._stalls.problems.append(
+            replace(self._merge.located(problem, maker), kustomization=head.owner.shown_id.key)
+        )

@@ -1,0 +1,133 @@
+"""One cluster's diff: evaluate, compare, forecast, and report."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.compare.base_state import BaseState
+from kubectl_fluxdiff.compare.comparison import Outcomes, compare
+from kubectl_fluxdiff.compare.diff_report import diff_report, remote_name
+from kubectl_fluxdiff.compare.live.clusters import LiveClusters
+from kubectl_fluxdiff.compare.live.objects import LiveObjects
+from kubectl_fluxdiff.compare.live.state import LiveState
+from kubectl_fluxdiff.compare.state import State
+from kubectl_fluxdiff.concurrency import warm_up
+from kubectl_fluxdiff.discover.before import InCluster
+from kubectl_fluxdiff.discover.coverage import Coverage
+from kubectl_fluxdiff.discover.edited_charts import edited_charts
+from kubectl_fluxdiff.discover.evaluate import evaluate, evaluate_review
+from kubectl_fluxdiff.discover.past import evaluate_past, open_revisions
+from kubectl_fluxdiff.discover.query import Query
+from kubectl_fluxdiff.discover.scope import QueryScope
+from kubectl_fluxdiff.discover.snapshot import Snapshot, by_cluster
+from kubectl_fluxdiff.discover.work_list import Setting
+from kubectl_fluxdiff.forecast import provision
+from kubectl_fluxdiff.forecast.causes import with_causes
+from kubectl_fluxdiff.forecast.risks import with_risks
+from kubectl_fluxdiff.forecast.stalls import find_stalls
+from kubectl_fluxdiff.model.objects import HELM_RELEASE, ObjectId
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.rendering import Rendering
+from kubectl_fluxdiff.render.delivery_producer import DELIVERY, Delivery, DeliveryProducer
+from kubectl_fluxdiff.report import Action, DiffReport
+
+LocalSources = Mapping[ObjectId, Path]
+
+
+def against_cluster(
+    setting: Setting, query: Query, local_sources: LocalSources, *, exhaustive: bool
+) -> tuple[Snapshot, State]:
+    assert setting.cluster is not None
+    live = InCluster(setting.cluster, setting.producers, setting.secrets)
+    scope = QueryScope(setting, query, local_sources, live)
+    expected = scope.expected()
+    objects: dict[str | None, LiveObjects] = {None: LiveObjects(setting.cluster, expected)}
+    warm_up(objects[None].prefetch)
+    warm_up(lambda: open_revisions(setting, expected))
+    merge = evaluate(setting, scope, live)
+    # What seems to be lacking may be new in an owner that a named run has not looked at.
+    if not scope.is_whole and find_stalls(merge, provision.InCluster(merge, objects[None]), setting.external).problems:
+        scope.widen()
+        merge = evaluate(setting, scope, live)
+    merge = replace(merge, problems=(*merge.problems, *_forgotten_manifests(setting, merge)))
+    provenance = evaluate_past(setting, merge, live, scope.locations)
+    for name, members in by_cluster(merge.members.values()).items():
+        if name and (remote := setting.remote(name)):
+            objects[name] = LiveObjects(remote, [member.before for member in members if member.before])
+    if len(objects) > 1:
+        return merge, LiveClusters(provenance, objects, exhaustive=exhaustive)
+    return merge, LiveState(provenance, objects[None], exhaustive=exhaustive)
+
+
+def against_base(
+    setting: Setting, query: Query, local_sources: LocalSources, commit: str, *, exhaustive: bool
+) -> tuple[Snapshot, BaseState]:
+    base, merge = evaluate_review(setting, query, local_sources, commit, exhaustive=exhaustive)
+    if HELM_RELEASE not in setting.producers and (charts := edited_charts(setting.checkout, commit)):
+        warning = Problem.warning(f"only --helm shows what the edits to {', '.join(charts)} change")
+        merge = replace(merge, problems=(*merge.problems, replace(warning, about_run=True)))
+    return merge, BaseState(base, merge, commit[:12])
+
+
+def report(setting: Setting, merge: Snapshot, state: State, cluster: str = "") -> DiffReport:
+    merge, outcomes = _forecast(setting, merge, state)
+    return diff_report(merge, state, outcomes, setting.secrets, cluster)
+
+
+def review(
+    setting: Setting, query: Query, local_sources: LocalSources, commit: str, cluster: str, *, exhaustive: bool
+) -> Iterator[tuple[DiffReport, Snapshot, Snapshot]]:
+    """The report, the base and the merge of a cluster, and then of each remote one to whose own Flux it sends work."""
+    merge, state = against_base(setting, query, local_sources, commit, exhaustive=exhaustive)
+    merge, outcomes = _forecast(setting, merge, state)
+    sent = replace(merge, selected=tuple(member for member in merge.selected if member.id.type != DELIVERY))
+    yield diff_report(sent, state, outcomes, setting.secrets, cluster), state.base, merge
+    if DELIVERY in setting.producers or (query.is_named and not query.recursive):
+        return
+    remotely = replace(setting, producers={**setting.producers, DELIVERY: DeliveryProducer()})
+    for name in sorted(filter(None, by_cluster(merge.selected))):
+        old, new = (_delivery(side, name, outcomes) for side in (state.base, merge))
+        if any(rendered.id.type in setting.producers for side in (old, new) for rendered in side.rendering.objects):
+            roots = Query(recursive=True, root={commit: old, None: new}.get)
+            for found, *sides in review(remotely, roots, {}, commit, remote_name(cluster, name), exhaustive=exhaustive):
+                yield replace(found, clusters=()), sides[0], sides[1]
+
+
+def _forecast(setting: Setting, merge: Snapshot, state: State) -> tuple[Snapshot, Outcomes]:
+    """Gives the snapshot with the problems that will stall Flux, and the outcomes with their risks and causes."""
+    provided: provision.Provision
+    if isinstance(state, BaseState):
+        provided = provision.AtBase(merge, state.base)
+    else:
+        assert isinstance(state, LiveState)
+        provided = provision.InCluster(merge, state.objects)
+    stalls = find_stalls(merge, provided, setting.external)
+
+    def connection(remote: str | None) -> Cluster | None:
+        return setting.remote(remote) if remote else setting.cluster
+
+    outcomes = with_risks(merge, compare(merge, state, stalls.until), connection)
+    if isinstance(state, LiveState):
+        checkout = setting.checkout
+        is_checkout = cache(
+            lambda commit: bool(checkout.files_at(commit, checkout.root)) and not checkout.git.edited_since(commit)
+        )
+        outcomes = with_causes(outcomes, state.provenance, is_checkout)
+    return replace(merge, problems=(*merge.problems, *stalls.problems)), outcomes
+
+
+def _delivery(snapshot: Snapshot, remote: str, outcomes: Outcomes) -> Delivery:
+    members = by_cluster(snapshot.members.values()).get(remote, [])
+    own = (outcome for member in members for outcome in outcomes.get(member.id, ()))
+    objects = tuple(rendered for member in members for rendered in member.objects)
+    return Delivery.of(Rendering(objects), frozenset(o.id for o in own if o.action is Action.DELETED))
+
+
+def _forgotten_manifests(setting: Setting, merge: Snapshot) -> Iterator[Problem]:
+    checkout = setting.checkout
+    commits = (member.before.applied_commit for member in merge.selected if member.before and member.rendering)
+    commit = next(filter(None, commits), None)
+    if commit and checkout.files_at(commit, checkout.root):
+        yield from Coverage(setting, commit, [merge]).forgotten()

@@ -1,0 +1,88 @@
+"""Saying once what several clusters or objects have in common."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from kubectl_fluxdiff.printers.terminal import CYAN, Line
+from kubectl_fluxdiff.printers.unified import has_diff, hunks
+from kubectl_fluxdiff.report import Action, DiffReport, KustomizationReport, ObjectReport
+
+
+@dataclass(eq=False)
+class Change:
+    """One object's change, as it is in each of `clusters`."""
+
+    section: KustomizationReport
+    entry: ObjectReport
+    clusters: list[str]
+    parts: "list[Part]" = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Part:
+    """The hunks that just these changes have. The lines around them are those of the first."""
+
+    changes: list[Change]
+    lines: list[Line]
+
+
+def changes_of(report: DiffReport) -> list[Change]:
+    """Everything that is not unchanged, in the order of the report."""
+    merged: dict[object, Change] = {}
+    own_hunks: dict[Change, list[list[Line]]] = {}
+    for section in report.kustomizations:
+        for entry in (entry for entry in section.objects if entry.action is not Action.UNCHANGED):
+            summary = replace(entry, before=None, after=None if entry.before else entry.after)
+            change = merged.setdefault((section.id, repr(summary)), Change(section, entry, []))
+            change.clusters += [section.cluster] * report.spans_clusters
+            if change not in own_hunks:
+                own_hunks[change] = _split(hunks(entry)) if has_diff(entry) else []
+    _share(own_hunks)
+    return list(own_hunks)
+
+
+def _share(own_hunks: dict[Change, list[list[Line]]]) -> None:
+    sharers: dict[object, dict[Change, None]] = {}
+    for change, found in own_hunks.items():
+        for hunk in found:
+            sharers.setdefault(_essence(change, hunk), {})[change] = None
+    groups = {essence: tuple(changes) for essence, changes in sharers.items()}
+    parts: dict[tuple[Change, ...], Part] = {}
+    for change, found in own_hunks.items():
+        for hunk in found:
+            group = groups[_essence(change, hunk)]
+            part = parts.get(group) or parts.setdefault(group, Part(list(group), []))
+            part.lines += hunk if group[0] is change else []
+            change.parts += [] if part in change.parts else [part]
+
+
+def _essence(change: Change, hunk: list[Line]) -> object:
+    """The field and the lines that change, without their numbers and their neighbours."""
+    entry = change.entry
+    return (
+        entry.id.type,
+        entry.cause,
+        hunk[0].text.partition(" @@")[2],
+        tuple(line.text for line in hunk[1:] if line.style),
+    )
+
+
+def _split(lines: Iterable[Line]) -> list[list[Line]]:
+    found: list[list[Line]] = []
+    for line in lines:
+        if line.style == CYAN and line.text.startswith("@@ -"):
+            found.append([])
+        found[-1].append(line)
+    return found
+
+
+def clusters_of(changes: Iterable[Change]) -> list[str]:
+    return sorted({cluster for change in changes for cluster in change.clusters})
+
+
+def where(clusters: Iterable[str], report: DiffReport) -> str:
+    """Words to append, which are none if the report has just one cluster."""
+    names = list(dict.fromkeys(clusters))
+    if len(names) > 3 and set(names) == set(report.clusters):
+        return f" in all {len(names)} clusters"
+    return f" in {', '.join(names)}" if names and report.spans_clusters else ""

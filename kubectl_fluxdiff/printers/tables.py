@@ -1,0 +1,45 @@
+"""The rows of `get`, as kubectl's tables or as a tree."""
+
+from collections.abc import Iterator, Sequence
+
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.problems import counted, listed
+from kubectl_fluxdiff.printers.terminal import BOLD, Line, printable
+from kubectl_fluxdiff.report import Row
+
+
+def table_lines(rows: Sequence[Row]) -> Iterator[Line]:
+    columns = list(dict.fromkeys(column for row in rows for column in row.cells))
+    if len({row.cells.get("cluster") for row in rows}) == 1 and "cluster" in columns:
+        columns.remove("cluster")
+    table = [[column.upper() for column in columns], *([_text(row.cells.get(c)) for c in columns] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    yield from (Line("   ".join(map(str.ljust, line, widths)).rstrip()) for line in table if rows)
+
+
+def tree_lines(rows: Sequence[Row]) -> Iterator[Line]:
+    for cluster in dict.fromkeys(row.cells["cluster"] for row in rows):
+        own = [row for row in rows if row.cells["cluster"] == cluster]
+        children: dict[ObjectId | None, list[Row]] = {}
+        ids = {row.id for row in own}
+        for row in own:
+            children.setdefault(row.parent if row.parent in ids else None, []).append(row)
+        yield Line(cluster, BOLD)
+        yield from _branches(children.pop(None, []), children, "")
+        # Owners that make each other have no root.
+        while children:
+            yield from _branches(children.popitem()[1], children, "")
+
+
+def _branches(rows: list[Row], children: dict[ObjectId | None, list[Row]], indent: str) -> Iterator[Line]:
+    for row in rows:
+        last, count, status = row is rows[-1], row.cells.get("objects"), row.cells.get("status")
+        facts = [row.cells.get(c) for c in ("path", "chart", "version")]
+        facts += [count is not None and counted(count, "object"), status != "rendered" and status]
+        said = ", ".join(filter(None, facts))
+        yield Line(f"{indent}{'└── ' if last else '├── '}{row.id}" + f" ({said})" * bool(said))
+        yield from _branches(children.pop(row.id, []), children, indent + ("    " if last else "│   "))
+
+
+def _text(cell: object) -> str:
+    return printable(listed(cell, 3) if isinstance(cell, list) else "<none>" if cell in (None, "") else str(cell))

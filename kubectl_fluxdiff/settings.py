@@ -1,0 +1,177 @@
+"""`.fluxdiff.yaml`. A pull request can edit it, so it turns nothing on and names nothing outside the checkout."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.documents import FieldPath, dig, dotted, list_at, mapping_at
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.objects import SOURCE_GROUP, ObjectId
+from kubectl_fluxdiff.model.problems import nearest
+from kubectl_fluxdiff.paths import clamp, leaves_root
+from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.sources.trees import Entry, Tree
+
+FILE = ".fluxdiff.yaml"
+_SOURCE_KINDS = ("GitRepository", "OCIRepository", "Bucket", "ExternalArtifact", "HelmChart")
+# A dict is a mapping, with "*" for any key; a list is a list of its one item. docs/settings.schema.json says the same.
+_SHAPE = {
+    "apiVersion": str,
+    "kind": str,
+    "clusters": [{"path": str, "variables": {"*": str}, "kubeVersion": str}],
+    "sources": {"*": str},
+    "external": [str],
+    "hide": [str],
+    "plainSecrets": [str],
+}
+_TYPE_NAMES: dict[type, str] = {dict: "a mapping", list: "a list", str: "text"}
+
+
+@dataclass(frozen=True)
+class ClusterSettings:
+    path: str
+    variables: Mapping[str, str] = field(default_factory=dict)
+    kube_version: str | None = None
+    defaults: Mapping[str, str] = field(default_factory=dict)
+    """Variables that serve only where nothing else gives a value."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    clusters: Mapping[str, ClusterSettings] = field(default_factory=dict)
+    sources: Mapping[ObjectId, str] = field(default_factory=dict)
+    external: frozenset[str] = frozenset()
+    """Objects, each as `Kind/namespace/name` in lower case."""
+    hide: tuple[str, ...] = ()
+    plain_secrets: tuple[str, ...] = ()
+    fallback_sources: Mapping[ObjectId, str] = field(default_factory=dict)
+    """Folders that serve only for sources that would otherwise be skipped."""
+    searches_checkout: bool = True
+    searches_base: bool = True
+    """Each side that lists no clusters is searched for them."""
+
+    def for_review(self, base: "Settings") -> "Settings":
+        """What the branch adds may reveal more, but whatever could hide a change comes from the base."""
+        clusters = dict(base.clusters)
+        for path, new in self.clusters.items():
+            old = clusters.get(path, ClusterSettings(path))
+            clusters[path] = replace(old, kube_version=new.kube_version or old.kube_version, defaults=new.variables)
+        return replace(
+            self,
+            clusters=clusters,
+            sources=base.sources,
+            fallback_sources=self.sources,
+            external=base.external | self.external,
+            hide=base.hide,
+            searches_base=not base.clusters,
+        )
+
+
+def settings_of(checkout: Checkout, base: str | None = None) -> Settings:
+    """`base` is the commit of a review."""
+    settings = read_settings(checkout.files())
+    if not (base and (tree := checkout.files_at(base, checkout.root))):
+        return settings
+    try:
+        return settings.for_review(read_settings(tree))
+    except FluxdiffError:
+        return settings.for_review(Settings())  # The branch may be the one that mends it.
+
+
+def read_settings(tree: Tree) -> Settings:
+    kind = tree.kind(FILE)
+    if kind not in (None, Entry.FILE):
+        raise FluxdiffError("it must be a plain file, and not a link or a folder", file=FILE)
+    documents = yamlio.parse(tree.read(FILE), FILE, lines=True, typed=False) if kind else []
+    if len(documents) > 1:
+        raise FluxdiffError("it must hold one document; remove the `---`", file=FILE, line=documents[1].line)
+    return _Reader(documents[0], tree).settings() if documents else Settings()
+
+
+def source_named(text: str) -> ObjectId | None:
+    """From `Kind/namespace/name`."""
+    typed, *place = text.split("/")
+    kind = next((kind for kind in _SOURCE_KINDS if kind.lower() == typed.lower()), None)
+    return ObjectId(SOURCE_GROUP, kind, *place) if kind and len(place) == 2 else None
+
+
+def hide_rule(text: str) -> tuple[str, str] | None:
+    """The kind and the JSON pointer of `KIND` or `KIND:/json/pointer`."""
+    kind, colon, pointer = text.partition(":")
+    return (kind.lower(), pointer) if kind.isalnum() and (not colon or pointer.startswith("/")) else None
+
+
+class _Reader:
+    def __init__(self, document: yamlio.Document, tree: Tree) -> None:
+        self._document = document
+        self._value = document.value
+        self._tree = tree
+
+    def settings(self) -> Settings:
+        if not isinstance(self._value, dict):
+            raise self._error((), "must be a mapping that begins with `apiVersion: fluxdiff/v1`")
+        for key, wanted in (("apiVersion", "fluxdiff/v1"), ("kind", "Settings")):
+            if self._value.get(key) != wanted:
+                raise self._error((key,), f"must be {wanted}" + "; a newer one needs a newer plugin" * (key != "kind"))
+        self._check(self._value, _SHAPE, ())
+        clusters: dict[str, ClusterSettings] = {}
+        for index, entry in enumerate(list_at(self._value, "clusters")):
+            path = self._folder(("clusters", index, "path"))
+            if path in clusters:
+                raise self._error(("clusters", index, "path"), "is listed twice; keep one")
+            variables = {name: text or "" for name, text in mapping_at(entry, "variables").items()}
+            clusters[path] = ClusterSettings(path, variables, entry.get("kubeVersion") or None)
+        for index, text in enumerate(self._texts("external")):
+            if not all(text.split("/")) or text.count("/") not in (1, 2):
+                raise self._error(("external", index), "must be Kind/namespace/name")
+        for index, text in enumerate(self._texts("hide")):
+            if hide_rule(text) is None:
+                raise self._error(("hide", index), "must be KIND or KIND:/json/pointer")
+        external = frozenset(map(str.lower, self._texts("external")))
+        return Settings(
+            clusters,
+            self._sources(),
+            external,
+            self._texts("hide"),
+            self._texts("plainSecrets"),
+            searches_checkout=not clusters,
+        )
+
+    def _texts(self, key: str) -> tuple[str, ...]:
+        return tuple(text or "" for text in list_at(self._value, key))
+
+    def _sources(self) -> dict[ObjectId, str]:
+        sources = {}
+        for name in mapping_at(self._value, "sources"):
+            if (id := source_named(name)) is None:
+                raise self._error(("sources", name), "must be named as in GitRepository/namespace/name")
+            sources[id] = self._folder(("sources", name))
+        return sources
+
+    def _folder(self, path: FieldPath) -> str:
+        if not (text := dig(self._value, *path)):
+            raise self._error(path, "is missing; give a folder of the checkout, or . for its root")
+        if leaves_root(text):
+            raise self._error(path, "must stay inside the checkout; only a flag can name a folder outside it")
+        if self._tree.kind(clamp(text)) is not Entry.FOLDER:
+            raise self._error(path, f"names {text}, which is not a folder of the checkout")
+        return clamp(text)
+
+    def _check(self, value: Any, shape: Any, path: FieldPath) -> None:
+        expected = shape if isinstance(shape, type) else type(shape)
+        if value in (None, ""):
+            return
+        if not isinstance(value, expected):
+            raise self._error(path, f"must be {_TYPE_NAMES[expected]}")
+        for index, item in enumerate(value) if isinstance(value, list) else ():
+            self._check(item, shape[0], (*path, index))
+        for key, child in value.items() if isinstance(value, dict) else ():
+            if key not in shape and "*" not in shape:
+                raise self._error((*path, key), f"is not a setting{nearest(key, shape)}")
+            self._check(child, shape.get(key, shape.get("*")), (*path, key))
+
+    def _error(self, path: FieldPath, complaint: str) -> FluxdiffError:
+        lines = self._document.lines
+        line = next((lines[path[:end]] for end in range(len(path), 0, -1) if path[:end] in lines), self._document.line)
+        return FluxdiffError(f"{dotted(path) or 'it'} {complaint}", file=FILE, line=line)
