@@ -1,0 +1,113 @@
+"""What a CustomResourceDefinition says about its objects, and the same for Flux's own kinds.
+
+scripts/derive_flux_schemas.py writes flux_schemas.txt, in which each line is `API_VERSION KIND SCHEMA`.
+A schema is JSON as `reduced` gives it.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from kubectl_fluxdiff.documents import Json, dig, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.forecast.api_server.refusal import has_unknown
+from kubectl_fluxdiff.model.objects import Kind
+
+FLUX_RELEASE = "Flux 2.9"
+OPERATOR_RELEASE = "Flux Operator 0.58"
+TABLE = Path(__file__).with_name("flux_schemas.txt")
+
+_TYPES = ("object", "array", "string", "integer", "number", "boolean")
+_COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
+_FLAGS = {
+    "nullable": "nullable",
+    "exclusiveMinimum": "exclusiveMinimum",
+    "exclusiveMaximum": "exclusiveMaximum",
+    "x-kubernetes-preserve-unknown-fields": "open",
+    "x-kubernetes-embedded-resource": "embedded",
+}
+_UNCHANGED = re.compile(r"self((?:\.\w+)*)==oldSelf\1|oldSelf((?:\.\w+)*)==self\2")
+
+
+def _are_names(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+# The keywords that are kept as they are, each with a test of whether its value can be used.
+_KEYWORDS: dict[str, Callable[[Any], bool]] = {
+    "type": lambda value: value in _TYPES,
+    "required": _are_names,
+    "enum": lambda value: isinstance(value, list) and bool(value) and not has_unknown(value),
+    "default": lambda value: value is not None,
+    "multipleOf": lambda value: type(value) is int and value > 0,
+    **dict.fromkeys(("pattern", "format"), lambda value: isinstance(value, str)),
+    **dict.fromkeys(("minimum", "maximum"), lambda value: type(value) in (int, float)),
+    **dict.fromkeys(_COUNTS, lambda value: type(value) is int),
+}
+
+
+def defined_kind(crd: Json) -> Kind:
+    return Kind(text_at(crd, "spec", "group"), text_at(crd, "spec", "names", "kind"))
+
+
+def schema_in(crd: Json, version: str) -> Json | None:
+    entry = next((entry for entry in mappings_at(crd, "spec", "versions") if entry.get("name") == version), None)
+    if not (written := mapping_at(entry, "schema", "openAPIV3Schema")):
+        return None
+    schema = reduced(written)
+    if dig(crd, "spec", "preserveUnknownFields"):
+        schema["open"] = True
+    if dig(entry, "subresources", "status") is not None:
+        schema["statusApart"] = True
+    return schema
+
+
+@cache
+def flux_schema(api_version: str, kind: str) -> Json | None:
+    start = f"{api_version} {kind} "
+    lines = TABLE.read_text(encoding="utf-8").splitlines() if "fluxcd" in api_version else []
+    return next((json.loads(line.removeprefix(start)) for line in lines if line.startswith(start)), None)
+
+
+def reduced(written: Any) -> Json:
+    """The facts of an OpenAPI schema, in a shape that can be relied on whatever the checkout holds.
+
+    Beside JSON Schema's keywords, the result may have:
+
+    - `open`: undeclared fields are kept. `embedded`: it is an object with an apiVersion and a kind.
+    - `keys`: the list's items must differ in these fields, or as a whole if there are none.
+    - `fixed`: the paths below it that a rule forbids to change. `ruled`: the fields that its CEL rules read.
+    - `partial`: something was left out, because it was malformed or unknown.
+    """
+    if not isinstance(written, dict):
+        return {"open": True, "partial": True}
+    schema = {key: value for key, value in written.items() if key in _KEYWORDS and _KEYWORDS[key](value)}
+    if any(key in _KEYWORDS and key not in schema for key in written):
+        schema["partial"] = True
+    schema |= {short: True for key, short in _FLAGS.items() if written.get(key)}
+    if written.get("x-kubernetes-int-or-string"):
+        schema["type"] = ["integer", "string"]
+    if properties := mapping_at(written, "properties"):
+        schema["properties"] = {name: reduced(child) for name, child in properties.items()}
+    for key in ("items", "additionalProperties", "not"):
+        if written.get(key) not in (None, False):
+            schema[key] = reduced(written[key])
+    for key in ("allOf", "anyOf", "oneOf"):
+        if isinstance(options := written.get(key), list) and options:
+            schema[key] = [reduced(option) for option in options]
+    list_type, keys = written.get("x-kubernetes-list-type"), written.get("x-kubernetes-list-map-keys")
+    if list_type == "set" or (list_type == "map" and keys and _are_names(keys)):
+        schema["keys"] = keys if list_type == "map" else []
+    return schema | _rule_facts(mappings_at(written, "x-kubernetes-validations"))
+
+
+def _rule_facts(rules: list[Json]) -> Json:
+    texts = [text_at(rule, "rule") for rule in rules]
+    matches = (_UNCHANGED.fullmatch("".join(text.split())) for text in texts)
+    facts = {
+        "fixed": [(match[1] or match[2] or "").split(".")[1:] for match in matches if match],
+        "ruled": sorted({name for text in texts for name in re.findall(r"\bself\.(\w+)", text)}),
+    }
+    return {key: value for key, value in facts.items() if value}

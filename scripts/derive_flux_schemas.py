@@ -1,0 +1,50 @@
+"""Write the table of the fields of Flux's kinds, from the CRDs of its controllers and of Flux Operator.
+
+    python -m scripts.derive_flux_schemas FILE...
+
+The files are those in each project's config/crd/bases. kubectl_fluxdiff/forecast/api_server/definitions.py describes
+the format, and names the releases.
+"""
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from kubectl_fluxdiff.documents import Json
+from kubectl_fluxdiff.forecast.api_server.definitions import TABLE, defined_kind, schema_in
+from kubectl_fluxdiff.model.objects import CRD
+
+# Flux Operator adds its kinds to these lists when it installs the CRDs of notification-controller.
+OPERATOR_KINDS = ("FluxInstance", "ResourceSet", "ResourceSetInputProvider")
+LISTS_OF_REFERENCES = {"Alert": "eventSources", "Receiver": "resources"}
+
+
+def lines(crd: Json) -> Iterator[str]:
+    kind = defined_kind(crd)
+    for version in crd["spec"]["versions"]:
+        if version["served"] and (schema := schema_in(crd, version["name"])):
+            if "statusApart" in schema:
+                # An apply cannot set the status, so it is never checked.
+                del schema["properties"]["status"]
+            if name := LISTS_OF_REFERENCES.get(kind.name):
+                reference = schema["properties"]["spec"]["properties"][name]["items"]
+                reference["properties"]["kind"]["enum"] += OPERATOR_KINDS
+            text = json.dumps(schema, sort_keys=True, separators=(",", ":"))
+            yield f"{kind.group}/{version['name']} {kind.name} {text}\n"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="a YAML file of CRDs")
+    documents = (doc for file in parser.parse_args().files for doc in yaml.safe_load_all(file.read_bytes()))
+    table = sorted(line for doc in documents if doc and doc["kind"] == CRD.name for line in lines(doc))
+    if not table:
+        parser.error("these files hold no CRD")
+    TABLE.write_text("".join(table), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
