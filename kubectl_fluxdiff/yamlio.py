@@ -45,6 +45,8 @@ class Document:
     value: Any
     line: int
     lines: dict[FieldPath, int] = field(default_factory=dict)
+    text_lines: dict[FieldPath, int] = field(default_factory=dict)
+    """Where the text of each `|` block starts. No other style keeps the lines of the text as lines of the file."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,7 @@ class _Reader:
         self._unique_keys = unique_keys
         self._spellings = spellings
         self._lines: dict[FieldPath, int] = {}
+        self._text_lines: dict[FieldPath, int] = {}
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._nodes = 0
         self._aliased_nodes = 0
@@ -153,10 +156,10 @@ class _Reader:
         documents = []
         while (event := self._next()) is not None:
             if type(event) is yaml.DocumentStartEvent:
-                self._lines = {}
+                self._lines, self._text_lines = {}, {}
                 first = self._next()
                 if (value := self._node(first, ())) not in (None, ""):
-                    documents.append(Document(value, first.start_mark.line + 1, self._lines))
+                    documents.append(Document(value, first.start_mark.line + 1, self._lines, self._text_lines))
         return documents
 
     def _node(self, event: Any, path: FieldPath) -> Any:
@@ -167,6 +170,8 @@ class _Reader:
         self._nodes += 1
         if kind is yaml.ScalarEvent:
             value = event.value
+            if self._record_lines and event.style == "|":
+                self._text_lines[path] = event.start_mark.line + 2
             if self._typed and (event.tag not in _STRING_TAGS if event.tag else not event.style):
                 value = scalar(value)
                 if value is math.inf:

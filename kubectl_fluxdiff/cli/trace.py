@@ -1,5 +1,6 @@
 """`kubectl fluxdiff trace`"""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import typer
@@ -9,6 +10,7 @@ from kubectl_fluxdiff.cli.options import GeneralOptions, LocalSources, Rendering
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.wiring import Wiring
 from kubectl_fluxdiff.concurrency import parallel_map
+from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.printers.structured import serialise, trace_document
@@ -20,13 +22,17 @@ from kubectl_fluxdiff.sources.resolver import Locations
 
 def trace(
     general: GeneralOptions,
-    words: Annotated[list[str], typer.Argument(metavar="TYPE NAME... | TYPE/NAME...", show_default=False)],
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="TYPE NAME... | TYPE/NAME...", show_default=False)
+    ] = None,
     output: Annotated[Literal["text", "json", "yaml"], flag("-o --output", "The output format.")] = "text",
     kind: Annotated[str | None, flag("--kind", "The objects' kind, in place of TYPE.", "KIND")] = None,
     api_version: Annotated[
         str | None, flag("--api-version", "The objects' apiVersion, with --kind.", "VERSION")
     ] = None,
     local_sources: LocalSources = None,
+    field: Annotated[str | None, flag("--field", "Say who set this field, such as spec.replicas.", "PATH")] = None,
+    selector: Annotated[str | None, flag("-l --selector", "The objects of TYPE with these labels.", "LABELS")] = None,
 ) -> int:
     """Follow an object to its owners, its source and its file.
 
@@ -34,6 +40,7 @@ def trace(
     Examples:
       kubectl fluxdiff trace deployment web -n shop
       kubectl fluxdiff trace pod/web-5d9c7b-x2x4k cm/settings -n shop -o json
+      kubectl fluxdiff trace deployment -l tier=web -n shop --field spec.replicas
 
     \b
     Exit codes:
@@ -41,27 +48,32 @@ def trace(
       1  one is not managed by Flux
       2  an error
     """
+    if not (words or (kind and selector)):
+        raise FluxdiffError("name what to trace, as in `trace deployment web` or `trace deployment -l app=web`")
     session = Session(general)
 
     def work() -> TraceReport:
-        from kubectl_fluxdiff.trace import reporting, resources
+        from kubectl_fluxdiff.trace import field_path, reporting, resources
         from kubectl_fluxdiff.trace.workspace import Workspace
 
+        path = None if field is None else field_path.parse(field)
         cluster = session.cluster
+        namespaces = session.namespaces(cluster)
         wiring = Wiring(session, ScopeOptions(local_sources=local_sources), RenderingOptions())
         workspace = Workspace(wiring.setting(cluster), wiring.renderer, Locations(wiring.local_sources))
 
-        def follow(request: tuple[Resource, str]) -> Trace | Problem:
+        def follow(request: tuple[Resource, str] | Json) -> Trace | Problem:
             try:
-                return reporting.trace(
-                    resources.find(cluster, *request, session.namespaces(cluster)), cluster, workspace
-                )
+                manifest = request if isinstance(request, dict) else resources.find(cluster, *request, namespaces)
+                return reporting.trace(manifest, cluster, workspace, path)
             except ClusterError:
                 raise
             except FluxdiffError as error:
                 return Problem.of(error)
 
-        results = parallel_map(follow, resources.requested(cluster, words, kind, api_version))
+        named = (cluster, words or [], kind, api_version)
+        requests: Sequence[tuple[Resource, str] | Json] = resources.labelled(*named, selector, namespaces) if selector else resources.requested(*named)
+        results = parallel_map(follow, requests)
         traces = tuple(result for result in results if isinstance(result, Trace))
         problems = [result for result in results if isinstance(result, Problem)]
         problems += [problem for trace in traces for problem in reporting.problems_of(trace)]

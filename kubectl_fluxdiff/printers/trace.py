@@ -1,11 +1,18 @@
 """A trace, in the blocks of `flux trace`."""
 
+import json
 from collections.abc import Iterator
+from dataclasses import asdict
 
+from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.documents import Json
+from kubectl_fluxdiff.field_report import FieldStep, FieldTrace, NoValue, StepKind
+from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.printers.terminal import BOLD, RED, YELLOW, Line, paragraph
 from kubectl_fluxdiff.report import Link, TraceReport
 
 _VALUE_COLUMN = 17
+_LONGEST_VALUE = 160
 
 
 def trace_lines(report: TraceReport) -> Iterator[Line]:
@@ -13,9 +20,102 @@ def trace_lines(report: TraceReport) -> Iterator[Line]:
         yield from [Line("---")] if position else []
         yield Line("")
         yield from _block("Object", f"{trace.subject.id.kind}/{trace.subject.id.name}", trace.subject)
+        if trace.field:
+            yield Line("---")
+            yield from _field_block(trace.field, trace.subject.id)
         for link in trace.chain:
             yield Line("---")
             yield from _block(link.id.kind, link.id.name, link)
+        for link in trace.blockers:
+            yield Line("---")
+            yield from _block("Waiting For", f"{link.id.kind}/{link.id.name}", link)
+
+
+def field_document(trace: FieldTrace) -> Json:
+    id, live = trace.object, trace.live
+    document: Json = {
+        "object": {"kind": id.kind, "namespace": id.namespace, "name": id.name},
+        "path": trace.path,
+        **_value_entry(trace.value),
+        "steps": list(map(_step_document, trace.steps)),
+    }
+    if trace.commit:
+        document["commit"] = _filled(asdict(trace.commit))
+    if live:
+        document["live"] = _value_entry(live.value) | {"managers": [_filled(asdict(m)) for m in live.managers]}
+    return document | _filled({"notes": list(trace.notes)})
+
+
+def _step_document(step: FieldStep) -> Json:
+    rest = {"file": step.file, "line": step.line, "steps": list(map(_step_document, step.steps))}
+    return {"kind": step.kind.value, "description": step.description, **_value_entry(step.value), **_filled(rest)}
+
+
+def _value_entry(value: object) -> Json:
+    return {} if value is NoValue.UNKNOWN else {"unset": True} if value is NoValue.UNSET else {"value": value}
+
+
+def _filled(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _field_block(trace: FieldTrace, subject: ObjectId) -> Iterator[Line]:
+    holder = "" if trace.object == subject else f" of {trace.object.kind}/{trace.object.name}"
+    yield from _field("Field", trace.path + holder, BOLD)
+    first, *rest = _value_lines(trace.value)
+    yield from _field("Value", first)
+    yield from (Line(" " * _VALUE_COLUMN + line) for line in rest)
+    for number, step in enumerate(trace.steps, 1):
+        yield from _field(f"Step {number}", _step_text(step))
+        yield from _inner_steps(step, _VALUE_COLUMN + 2)
+    if commit := trace.commit:
+        said = f"{commit.id[:12]} {commit.subject}\nby {commit.author} at {commit.time}, the last change"
+        said = f"{said} to" if commit.id else "not committed yet:"
+        yield from _field("Commit", f"{said} {commit.file}:{commit.line}")
+    if trace.live:
+        yield from _field("Live", _brief(trace.live.value), YELLOW)
+        for manager in trace.live.managers:
+            how = " of ".join(filter(None, (manager.operation, manager.subresource)))
+            yield from _field("Manager", f"{manager.name} ({how}{f' at {manager.time}' * bool(manager.time)})", YELLOW)
+        if not trace.live.managers and trace.live.value is not NoValue.UNSET:
+            yield from _field("Manager", "none, so the API server or a webhook filled it in", YELLOW)
+    for note in trace.notes:
+        yield from _field("Note", note)
+
+
+def _inner_steps(step: FieldStep, indent: int) -> Iterator[Line]:
+    # A lone manifest would only repeat the line above it.
+    if [inner.kind for inner in step.steps] != [StepKind.MANIFEST]:
+        for inner in step.steps:
+            yield Line(f"{' ' * indent}- {_step_text(inner)}")
+            yield from _inner_steps(inner, indent + 2)
+
+
+def _step_text(step: FieldStep) -> str:
+    place = f"{step.file}{f':{step.line}' * bool(step.line)}: " if step.file else ""
+    if isinstance(step.value, NoValue):
+        return place + step.description + " removes it" * (step.value is NoValue.UNSET)
+    verb = "is" if step.kind in (StepKind.VARIABLE, StepKind.INPUT, StepKind.HELM_VALUE) else "sets"
+    return f"{place}{step.description} {verb} {_brief(step.value)}"
+
+
+def _value_lines(value: object) -> list[str]:
+    if value and isinstance(value, dict | list):
+        return yamlio.dump(value).splitlines()
+    return value.splitlines() if isinstance(value, str) and "\n" in value.strip() else [_spelled(value)]
+
+
+def _brief(value: object) -> str:
+    text = _spelled(value)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
+
+
+def _spelled(value: object) -> str:
+    """Text is quoted only where it could pass for something else."""
+    if isinstance(value, NoValue):
+        return f"({value.value})"
+    is_plain = isinstance(value, str) and value == value.strip() and "\n" not in value and yamlio.scalar(value) == value
+    return str(value) if is_plain else json.dumps(value, ensure_ascii=False)
 
 
 def _block(title: str, name: str, link: Link) -> Iterator[Line]:

@@ -40,6 +40,13 @@ class Chain:
     """Flux's objects, from the one that applied it up to the root."""
     applied: tuple[ObjectId, Kustomization] | None = None
     """The first object on the way that a Kustomization applied, and that Kustomization."""
+    managed: Json | None = None
+    """The object itself, or its nearest owner, that Flux applied."""
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Nothing leads to Flux, but an owner that could not be read might."""
+        return not self.links and any(owner.unreadable not in (None, MISSING) for owner in self.owners)
 
 
 class Tracer:
@@ -48,10 +55,10 @@ class Tracer:
 
     def follow(self, manifest: Json) -> Chain:
         chain = Chain()
-        managed: Json | None = self._managed_ancestor(manifest, chain)
+        managed = chain.managed = self._managed_ancestor(manifest, chain)
         seen: set[ObjectId] = set()
-        while managed and (manager_id := self._manager_of(managed)) and manager_id not in seen:
-            manager = self._read(manager_id)
+        while managed and (manager_id := self._manager_id(managed)) and manager_id not in seen:
+            manager = self.read(manager_id)
             seen.add(manager_id)
             chain.links.append(manager)
             if manager.manifest:
@@ -64,35 +71,40 @@ class Tracer:
             managed = manager.manifest
         return chain
 
+    def manager_of(self, manifest: Json) -> Step | None:
+        """The Flux object that applied it."""
+        id = self._manager_id(manifest)
+        return self.read(id) if id else None
+
     def _managed_ancestor(self, manifest: Json, chain: Chain) -> Json | None:
         """Controllers copy labels to what they make, so one that its manager lists beats one that is only labelled."""
         labelled = None
         pending, seen = [manifest], {ObjectId.of(manifest)}
         for current in pending:
-            if manager_id := self._manager_of(current):
+            if manager_id := self._manager_id(current):
                 labelled = labelled or current
                 if not self._disowns(manager_id, current):
                     return current
             for reference in mappings_at(current, "metadata", "ownerReferences"):
-                owner = self._read(_referenced(reference, ObjectId.of(current).namespace))
+                owner = self.read(referenced(reference, ObjectId.of(current).namespace))
                 if owner.id not in seen:
                     seen.add(owner.id)
                     chain.owners.append(owner)
                     pending += [owner.manifest] if owner.manifest else []
         return labelled
 
-    def _manager_of(self, manifest: Json) -> ObjectId | None:
+    def _manager_id(self, manifest: Json) -> ObjectId | None:
         """Of several, one that lists it. One that manages itself, as the root does, may have another manager too."""
         managers = [manager for kind in OWNER_LABEL_PREFIXES if (manager := labelled_owner(manifest, kind))]
         own_id = ObjectId.of(manifest)
         return min(managers, key=lambda manager: (self._disowns(manager, manifest), manager == own_id), default=None)
 
     def _disowns(self, manager: ObjectId, manifest: Json) -> bool:
-        return _is_unlisted(ObjectId.of(manifest), self._read(manager).manifest or {})
+        return _is_unlisted(ObjectId.of(manifest), self.read(manager).manifest or {})
 
     def _sources(self, step: Step, seen: set[ObjectId]) -> Iterator[Step]:
-        for id in _inputs_of(step.manifest or {}):
-            source = self._read(id)
+        for id in inputs_of(step.manifest or {}):
+            source = self.read(id)
             if step.manifest and source.manifest and (lag := _lag(step.manifest, source.manifest)):
                 step.warnings.append(lag)
             if id not in seen:
@@ -100,7 +112,7 @@ class Tracer:
                 yield source
                 yield from self._sources(source, seen)
 
-    def _read(self, id: ObjectId) -> Step:
+    def read(self, id: ObjectId) -> Step:
         try:
             manifest = self._cluster.get(id)
         except ApiError as error:
@@ -114,13 +126,13 @@ def _is_unlisted(id: ObjectId, manager: Json) -> bool:
     return dig(manager, "status", "inventory") is not None and id not in inventory_of(manager)
 
 
-def _referenced(reference: Json, namespace: str) -> ObjectId:
+def referenced(reference: Json, namespace: str) -> ObjectId:
     return ObjectId.of(
         reference | {"metadata": {"name": reference.get("name"), "namespace": reference.get("namespace", namespace)}}
     )
 
 
-def _inputs_of(manifest: Json) -> list[ObjectId]:
+def inputs_of(manifest: Json) -> list[ObjectId]:
     id, spec = ObjectId.of(manifest), mapping_at(manifest, "spec")
     if id.type == HELM_RELEASE:
         namespace, _, chart = text_at(manifest, "status", "helmChart").partition("/")
@@ -132,7 +144,7 @@ def _inputs_of(manifest: Json) -> list[ObjectId]:
         return []
     # An ExternalArtifact may come from an object of any kind.
     is_typed = id.kind == "ExternalArtifact" and "apiVersion" in reference
-    return [_referenced(reference, id.namespace) if is_typed else source_id(reference, id.namespace)]
+    return [referenced(reference, id.namespace) if is_typed else source_id(reference, id.namespace)]
 
 
 def _lag(consumer: Json, source: Json) -> str | None:

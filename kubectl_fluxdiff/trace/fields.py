@@ -28,12 +28,20 @@ def fields_of(manifest: Json) -> list[Field]:
 
 def concerns(manifest: Json) -> list[str]:
     found = []
-    paused = dig(manifest, "metadata", "annotations", f"{OPERATOR_GROUP}/reconcile") == "disabled"
-    if dig(manifest, "spec", "suspend") or paused:
+    if is_suspended(manifest):
         found.append("suspended: Flux is not reconciling it")
     if reason := why_not_ready(manifest):
         found.append(f"not Ready ({reason})")
     return found
+
+
+def is_suspended(manifest: Json) -> bool:
+    paused = dig(manifest, "metadata", "annotations", f"{OPERATOR_GROUP}/reconcile") == "disabled"
+    return bool(dig(manifest, "spec", "suspend") or paused)
+
+
+def is_ready(manifest: Json) -> bool:
+    return text_at(_ready(manifest), "status") == "True"
 
 
 def why_not_ready(manifest: Json) -> str | None:

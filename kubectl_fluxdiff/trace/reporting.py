@@ -1,37 +1,34 @@
 """From a chain to a report: the one place where a trace's content passes the sanitizer."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.documents import Json, text_at
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
-from kubectl_fluxdiff.model.objects import SECRET, ObjectId
+from kubectl_fluxdiff.field_report import StepKind
+from kubectl_fluxdiff.model.objects import OWNER_LABEL_PREFIXES, RESOURCE_SET, SECRET, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.report import Link, Trace
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
 from kubectl_fluxdiff.sanitizer.text import hide_url_credentials
-from kubectl_fluxdiff.sources.resolver import NotLocalError
+from kubectl_fluxdiff.trace.accounts import template_of
 from kubectl_fluxdiff.trace.chain import FORBIDDEN, MISSING, Chain, Step, Tracer
+from kubectl_fluxdiff.trace.field_path import Selector
+from kubectl_fluxdiff.trace.field_reporting import sanitized_step, trace_field
 from kubectl_fluxdiff.trace.fields import Field, concerns, fields_of
 from kubectl_fluxdiff.trace.origin import OriginFinder
+from kubectl_fluxdiff.trace.places import Place
 from kubectl_fluxdiff.trace.secrets import StatusSecrets
+from kubectl_fluxdiff.trace.waiting import wait_of
 from kubectl_fluxdiff.trace.workspace import Workspace
 
 _STATUS = {True: "Managed by Flux", False: "Not managed by Flux", None: "Unknown: an owner could not be read"}
 
 
-def trace(manifest: Json, cluster: Cluster, fleet: Workspace) -> Trace:
-    id, chain = ObjectId.of(manifest), Tracer(cluster).follow(manifest)
-    secrets = StatusSecrets(manifest, chain, cluster, fleet)
-    blocked = any(owner.unreadable not in (None, MISSING) for owner in chain.owners)
-    managed = True if chain.links else None if blocked else False
-    fields = [("Status", _STATUS[managed]), *map(_owner_field, chain.owners)]
-    if is_secret(manifest):
-        fields += [("Type", text_at(manifest, "type")), ("Keys", ", ".join(sorted(secret_values(manifest))) or "none")]
-    fields += _origin_fields(id, chain, fleet, secrets)
-    warnings = concerns(manifest) if "fluxcd." in id.group else []
-    links = tuple(_link(step, secrets) for step in chain.links)
-    return Trace(Link(id, tuple(fields), tuple(warnings)), managed, links)
+def trace(manifest: Json, cluster: Cluster, fleet: Workspace, field: Selector | None = None) -> Trace:
+    return _Reporter(manifest, cluster, fleet).trace(field)
 
 
 def problems_of(trace: Trace) -> Iterator[Problem]:
@@ -47,29 +44,98 @@ def _owner_field(owner: Step) -> Field:
     return "Owner", f"{owner.id.kind}/{owner.id.name}" + (f" ({owner.unreadable})" if owner.unreadable else "")
 
 
-def _origin_fields(subject: ObjectId, chain: Chain, fleet: Workspace, secrets: StatusSecrets) -> list[Field]:
-    if chain.applied is None:
-        return []
-    id, kustomization = chain.applied
-    try:
-        origin = OriginFinder(fleet, kustomization).find(id)
-    except NotLocalError:
-        return []
-    except ClusterError:
-        raise
-    except FluxdiffError as error:
-        return [("Note", f"its file is unknown: {secrets.gate.message(str(error))}")]
-    fields = [("File", hide_url_credentials(origin.file)), *(("Patch", patch) for patch in origin.patches)]
-    if id == subject and (origin.encrypted or id.type == SECRET):
-        fields.append(("Encrypted", "yes, with SOPS" if origin.encrypted else "no"))
-    return fields
+class _Reporter:
+    def __init__(self, manifest: Json, cluster: Cluster, workspace: Workspace) -> None:
+        self._manifest = manifest
+        self._id = ObjectId.of(manifest)
+        self._cluster = cluster
+        self._workspace = workspace
+        self._tracer = Tracer(cluster)
+        self._chain = self._tracer.follow(manifest)
+        self._secrets = StatusSecrets(manifest, self._chain, cluster, workspace)
+
+    def trace(self, field: Selector | None) -> Trace:
+        manifest, chain = self._manifest, self._chain
+        managed = None if chain.is_doubtful else bool(chain.links)
+        fields = [("Status", _STATUS[managed]), *map(_owner_field, chain.owners)]
+        if is_secret(manifest):
+            keys = ", ".join(sorted(secret_values(manifest))) or "none"
+            fields += [("Type", text_at(manifest, "type")), ("Keys", keys)]
+        field_trace = trace_field(manifest, field, chain, self._workspace) if field else None
+        # The steps of a field name its patches, at a lower cost.
+        fields += self._origin_fields(with_patches=field is None) if managed else []
+        fields = _with_one_note([*fields, *self._template_fields(chain.managed)])
+        warnings = concerns(manifest) if "fluxcd." in self._id.group else []
+        links = tuple(
+            _link(step, self._secrets, _with_one_note(self._template_fields(step.manifest))) for step in chain.links
+        )
+        return Trace(Link(self._id, tuple(fields), tuple(warnings)), managed, links, self._blockers(), field_trace)
+
+    def _origin_fields(self, *, with_patches: bool) -> list[Field]:
+        try:
+            if self._chain.applied is None:
+                raise FluxdiffError(_why_not_applied(self._chain))
+            id, kustomization = self._chain.applied
+            origin = OriginFinder(self._workspace, kustomization).find(id, with_patches=with_patches)
+        except ClusterError:
+            raise
+        except FluxdiffError as error:
+            return [("Note", f"its file is unknown: {self._secrets.gate.message(str(error))}")]
+        fields = [("File", hide_url_credentials(origin.file)), *(("Patch", patch) for patch in origin.patches)]
+        if id == self._id and (origin.encrypted or id.type == SECRET):
+            fields.append(("Encrypted", "yes, with SOPS" if origin.encrypted else "no"))
+        return fields
+
+    def _template_fields(self, manifest: Json | None) -> Iterator[Field]:
+        manager = self._tracer.manager_of(manifest) if manifest else None
+        if manifest is None or manager is None or manager.id.type != RESOURCE_SET:
+            return
+        account, gate = template_of(manifest, self._workspace), self._secrets.gate
+        for step in (sanitized_step(step, gate) for step in account.steps):
+            place = f"{Place(step.file, step.line)} ({step.description})" if step.file else step.description
+            if step.kind is StepKind.TEMPLATE:
+                yield "Template", place
+            else:
+                yield "Input", f"{place}: {json.dumps(step.value, ensure_ascii=False)}"
+        yield from (("Note", gate.message(note)) for note in account.notes)
+
+    def _blockers(self) -> tuple[Link, ...]:
+        """What the object, or the nearest link that waits for a dependency, is waiting for."""
+        own = Step(self._id, self._manifest, warnings=concerns(self._manifest))
+        wait = next(filter(None, (wait_of(step, self._tracer) for step in (own, *self._chain.links))), None)
+        if wait is None:
+            return ()
+        # Each has its own secrets, and its own parents that may have given it theirs.
+        parents = [link for step in wait.steps for link in self._tracer.follow(step.manifest or {}).links]
+        secrets = StatusSecrets(self._manifest, Chain(links=[*wait.steps, *parents]), self._cluster, self._workspace)
+        blockers = []
+        for waiter, step in list(pairwise(wait.steps)) or [(wait.steps[0],) * 2]:
+            fields = [("Holds Up", secrets.hide_in_field(str(waiter.id)))] * (waiter is not step)
+            fields += [("Cause", secrets.hide_in_field(wait.cause))] * (step is wait.steps[-1])
+            blockers.append(_link(step, secrets, fields))
+        return tuple(blockers)
 
 
-def _link(step: Step, secrets: StatusSecrets) -> Link:
+def _why_not_applied(chain: Chain) -> str:
+    """The chain has no Kustomization, so it ends at something that Flux did not take from a file."""
+    last = [step for step in chain.links if step.id.type in OWNER_LABEL_PREFIXES][-1]
+    if last.unreadable:
+        return f"{last.id} could not be read ({last.unreadable})"
+    return f"it comes from {last.id}, which no Kustomization applies"
+
+
+def _with_one_note(fields: Iterable[Field]) -> list[Field]:
+    """In JSON a block has one `note`."""
+    every = list(fields)
+    notes = dict.fromkeys(value for name, value in every if name == "Note")
+    return [*(field for field in every if field[0] != "Note"), *[("Note", "\n".join(notes))] * bool(notes)]
+
+
+def _link(step: Step, secrets: StatusSecrets, added: list[Field]) -> Link:
     if step.manifest is None:
-        return Link(step.id, unreadable=step.unreadable)
+        return Link(step.id, tuple(added), unreadable=step.unreadable)
     fields = tuple(
         (name, secrets.hide_in_status(value, step.manifest) if name == "Message" else secrets.hide_in_field(value))
         for name, value in fields_of(step.manifest)
     )
-    return Link(step.id, fields, tuple(map(secrets.hide_in_field, step.warnings)))
+    return Link(step.id, (*fields, *added), tuple(map(secrets.hide_in_field, step.warnings)))

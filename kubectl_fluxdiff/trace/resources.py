@@ -7,6 +7,29 @@ from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 _USAGE = "name what to trace as TYPE NAME... or TYPE/NAME..., such as `trace deployment web`"
 
 
+def labelled(
+    cluster: Cluster,
+    words: list[str],
+    kind: str | None,
+    api_version: str | None,
+    labels: str,
+    namespaces: tuple[str, ...],
+) -> list[Json]:
+    """The objects of each type that have these labels, in the first of the namespaces that has any."""
+    if any("/" in word for word in words) or len(words) != (0 if kind or api_version else 1):
+        raise FluxdiffError("-l takes a TYPE and no names, such as `trace deployment -l app=web`")
+    resources = [resource for resource, _ in requested(cluster, [*words, "any"], kind, api_version)]
+    refusal = None
+    for namespace in namespaces:
+        try:
+            if found := [item for r in resources for item in cluster.select(r, namespace, labels).values()]:
+                return found
+        except ApiError as error:
+            refusal = refusal or error
+    where = f" in the namespace {' or '.join(namespaces)}" * any(resource.namespaced for resource in resources)
+    raise refusal or FluxdiffError(f"no {' or '.join(r.plural for r in resources)} have the labels {labels}{where}")
+
+
 def requested(
     cluster: Cluster, words: list[str], kind: str | None, api_version: str | None
 ) -> list[tuple[Resource, str]]:

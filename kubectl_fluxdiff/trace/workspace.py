@@ -1,44 +1,97 @@
 """The checkout, as a trace needs it: rendered with the specs and values that the cluster has."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
+from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.discover.before import InCluster
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.past import evaluate_past
 from kubectl_fluxdiff.discover.provenance import Provenance
 from kubectl_fluxdiff.discover.snapshot import Snapshot
 from kubectl_fluxdiff.discover.work_list import RootsAlone, Setting, WorkList
-from kubectl_fluxdiff.documents import FieldPath, Json
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.model.objects import labelled_owners
+from kubectl_fluxdiff.documents import FieldPath, Json, dig
+from kubectl_fluxdiff.errors import ApiError, FluxdiffError
+from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.model.objects import CONFIG_MAP, ObjectId, labelled_owners
+from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.model.resource_set import INPUT_PROVIDER
+from kubectl_fluxdiff.render.build import Builder
 from kubectl_fluxdiff.render.renderer import Renderer
 from kubectl_fluxdiff.sanitizer.twins import hidden_values
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
+from kubectl_fluxdiff.trace.history import MarkedBuild
 
 
 class Workspace:
     def __init__(self, setting: Setting, renderer: Renderer, locations: Locations) -> None:
-        self.renderer = renderer
+        assert setting.cluster is not None
+        self.cluster = setting.cluster
+        self.checkout = setting.checkout
         self.secrets = setting.secrets
-        self._setting = setting
-        self._locations = locations
+        self.renderer = renderer.without_key()
         world = World(setting.cluster, setting.secrets)
         self.sources = SourceResolver(setting.checkout, RecordedInputs(world, Reads()), locations)
-        self.catalog = RecordedInputs(world, Reads(), sources=self.sources)
+        self.inputs = RecordedInputs(world, Reads(), sources=self.sources)
+        self.proven_inputs = _ProvenInputs(world, self.sources, self.masked)
+        """For values that will be shown. They may cost a build of whatever applied each input."""
+        self._setting = setting
+        self._locations = locations
+        self._live = InCluster(setting.cluster, setting.producers, setting.secrets)
+        self._builder = Builder(renderer.kustomize)
+        self._builds: Once[MarkedBuild] = Once()
+        self._provenances: Once[Provenance] = Once()
+
+    def readable(self, id: ObjectId) -> Json | None:
+        with contextlib.suppress(ApiError):
+            return self.cluster.get(id)
+        return None
+
+    def marked_build(self, kustomization: Kustomization, kind: str) -> MarkedBuild:
+        def prepare() -> MarkedBuild:
+            plan = self.renderer.plan(self.sources.target(kustomization))
+            return MarkedBuild(self._builder, plan, kustomization, kind)
+
+        return self._builds.get((kustomization.id, kind), prepare)
+
+    def masked(self, manifest: Json, fields: Iterable[FieldPath]) -> Json | None:
+        """The twin of a live object, if some of its `fields` hold what its owner may have decrypted or substituted."""
+        owner = self._live.owner(ObjectId.of(manifest))
+        twin = owner.masked if owner else None
+        if present := [field for field in fields if dig(manifest, *field) is not None]:
+            twin = self._provenance(manifest).twin(manifest, present, twin)
+        return None if twin == manifest else twin
 
     def unproven_values(self, manifest: Json, fields: Iterable[FieldPath]) -> Iterator[str]:
         """The text in some `fields` of a live object that its owner may have decrypted or substituted."""
-        setting = self._setting
-        assert setting.cluster is not None
-        live = InCluster(setting.cluster, setting.producers, setting.secrets)
-        work = WorkList(setting, RootsAlone(self._locations, {}), live)
-        provenance = Provenance(Snapshot({}, {}), live, {})
-        if not provenance.vouches_for(manifest):
-            work.add_roots(filter(None, map(live.owner, labelled_owners(manifest))))
+        return hidden_values(manifest, self._provenance(manifest).twin(manifest, fields))
+
+    def _provenance(self, manifest: Json) -> Provenance:
+        setting, live, owners = self._setting, self._live, tuple(labelled_owners(manifest))
+        unrendered = Provenance(Snapshot({}, {}), live, {})
+
+        def evaluate() -> Provenance:
+            work = WorkList(setting, RootsAlone(self._locations, {}), live)
+            work.add_roots(filter(None, map(live.owner, owners)))
             # An owner that cannot be rendered proves nothing, and so everything stays hidden.
             with contextlib.suppress(FluxdiffError):
                 work.advance()
                 snapshot = Snapshot(work.members, work.world.declarations.all())
-                provenance = evaluate_past(setting, snapshot, live, self._locations)
-        return hidden_values(manifest, provenance.twin(manifest, fields))
+                return evaluate_past(setting, snapshot, live, self._locations)
+            return unrendered
+
+        return unrendered if unrendered.vouches_for(manifest) else self._provenances.get(owners, evaluate)
+
+
+class _ProvenInputs(RecordedInputs):
+    """Live objects. A ConfigMap or an input provider that Flux applied may hold secrets too, which are marked."""
+
+    def __init__(
+        self, world: World, sources: SourceResolver, masked: Callable[[Json, list[FieldPath]], Json | None]
+    ) -> None:
+        super().__init__(world, Reads(), sources=sources)
+        self._masked = masked
+
+    def declared(self, id: ObjectId) -> RenderedObject | None:
+        live = self.live(id) if id.type in (CONFIG_MAP, INPUT_PROVIDER) else None
+        return RenderedObject(live, self._masked(live, [("data",), ("spec", "defaultValues")])) if live else None

@@ -1,0 +1,114 @@
+"""From the account of a field to a report. Every value and every word passes the gate here."""
+
+from dataclasses import replace
+from typing import Any
+
+from kubectl_fluxdiff.adapters.blame import blame
+from kubectl_fluxdiff.documents import Json, same
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.field_report import Commit, FieldStep, FieldTrace, LiveField, NoValue
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.sanitizer import HIDDEN
+from kubectl_fluxdiff.sanitizer.gate import Gate
+from kubectl_fluxdiff.sanitizer.placeholders import is_secret
+from kubectl_fluxdiff.sanitizer.text import hide_url_credentials
+from kubectl_fluxdiff.trace.account import Account
+from kubectl_fluxdiff.trace.accounts import account_of
+from kubectl_fluxdiff.trace.chain import Chain
+from kubectl_fluxdiff.trace.field_path import Selector, anchored, descend, resolve, spelled, value_at
+from kubectl_fluxdiff.trace.live_field import live_field, managers_of
+from kubectl_fluxdiff.trace.values import as_stored
+from kubectl_fluxdiff.trace.workspace import Workspace
+
+_JOB, _POD = ("spec", "jobTemplate"), ("spec", "template")
+_TEMPLATES: dict[str, list[Selector]] = {"Pod": [_POD, (*_JOB, *_POD)], "Job": [_JOB], "ReplicaSet": [()]}
+"""Where a workload keeps the fields of an object that it makes."""
+
+
+def trace_field(subject: Json, typed: Selector, chain: Chain, workspace: Workspace) -> FieldTrace:
+    if is_secret(subject) and typed[0] == "stringData":
+        typed = ("data", *typed[1:])
+    own = anchored(typed, as_stored(subject))
+    manifest, selector = _in_managed_object(subject, own, chain.managed or subject)
+    if (path := resolve(as_stored(subject), own)) and (manifest is None or chain.is_doubtful):
+        note = f"{ObjectId.of(chain.managed or subject)} does not hold this field, so a controller set it"
+        note = "an owner could not be read, so the origin of this field is unknown" if chain.is_doubtful else note
+        # Nothing tells what that controller made the value from.
+        live = LiveField(HIDDEN, managers_of(subject, path))
+        report = FieldTrace(ObjectId.of(subject), spelled(own, subject), NoValue.UNKNOWN, live=live, notes=(note,))
+        return _sanitized(report, Gate(workspace.secrets))
+    manifest = manifest or subject
+    account, id, stored = account_of(manifest, selector, workspace), ObjectId.of(manifest), as_stored(manifest)
+    if resolve(stored, selector) is None and isinstance(account.shown, NoValue) and not account.steps:
+        missing = selector[: len(descend(stored, selector)) + 1]
+        raise FluxdiffError(f"{id} has no field {spelled(missing, stored)}")
+    is_in_both = manifest is not subject and resolve(subject, own) is not None
+    if is_in_both and not isinstance(value := value_at(subject, own), dict | list):
+        differs = not same(value, value_at(stored, selector))
+        account.notes += [f"{ObjectId.of(subject)} has another value than {id} has now"] * differs
+    commit = _commit(account, workspace)
+    live_value = live_field(manifest, selector, account, workspace)
+    if account.value is NoValue.UNKNOWN and account.shown is not NoValue.UNKNOWN:
+        account.notes.append("it is encrypted or uses an unknown value, so it was not compared with the cluster's")
+    notes = tuple(dict.fromkeys(account.notes))
+    report = FieldTrace(id, spelled(selector, stored), account.shown, tuple(account.steps), commit, live_value, notes)
+    return _sanitized(report, Gate(workspace.secrets))
+
+
+def sanitized_step(step: FieldStep, gate: Gate) -> FieldStep:
+    return replace(
+        step,
+        description=gate.text(step.description),
+        value=_sanitized_value(step.value, gate),
+        file=step.file and hide_url_credentials(step.file),
+        steps=tuple(sanitized_step(inner, gate) for inner in step.steps),
+    )
+
+
+def _in_managed_object(subject: Json, selector: Selector, managed: Json) -> tuple[Json | None, Selector]:
+    """Flux applies a Pod's workload, so a field of the Pod is traced in that workload's template."""
+    if managed is subject:
+        return subject, selector
+    is_own = resolve(as_stored(subject), selector) is not None
+    for prefix in _TEMPLATES.get(subject["kind"], []) if is_own else [()]:
+        if resolve(managed, path := anchored((*prefix, *selector), managed)) is not None:
+            return managed, path
+    return None, selector
+
+
+def _commit(account: Account, workspace: Workspace) -> Commit | None:
+    winner = account.winner
+    if not (winner and winner.file and winner.line):
+        return None
+    try:
+        found = blame(workspace.checkout.git.runtime, workspace.checkout.root / winner.file, winner.line)
+    except FluxdiffError as error:
+        account.notes.append(f"the commit is unknown: {error}")
+        return None
+    if found is None:
+        return Commit(winner.file, winner.line)
+    if found.may_be_older:
+        account.notes.append("the line may be older than this commit, as the clone is shallow (git fetch --unshallow)")
+    return Commit(winner.file, winner.line, found.commit, found.author, found.time, found.subject)
+
+
+def _sanitized(report: FieldTrace, gate: Gate) -> FieldTrace:
+    commit, live = report.commit, report.live
+    return FieldTrace(
+        gate.name(report.object),
+        gate.text(report.path),
+        _sanitized_value(report.value, gate),
+        tuple(sanitized_step(step, gate) for step in report.steps),
+        commit and replace(commit, author=gate.text(commit.author), subject=gate.message(commit.subject)),
+        live and replace(live, value=_sanitized_value(live.value, gate)),
+        tuple(map(gate.message, report.notes)),
+    )
+
+
+def _sanitized_value(value: Any, gate: Gate) -> Any:
+    if isinstance(value, dict):
+        return {gate.text(key): _sanitized_value(child, gate) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_sanitized_value(item, gate) for item in value]
+    shown = gate.secrets.hide_copy(value)
+    return hide_url_credentials(shown) if isinstance(shown, str) else shown

@@ -1,0 +1,178 @@
+"""The template and the input set from which a ResourceSet made an object, or one field of it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from kubectl_fluxdiff.documents import FieldPath, Json, dig, leaves, same, to_bytes, without
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.field_report import FieldStep, NoValue, StepKind
+from kubectl_fluxdiff.gotemplate.budget import Budget
+from kubectl_fluxdiff.gotemplate.executor import execute
+from kubectl_fluxdiff.gotemplate.expressions import Context
+from kubectl_fluxdiff.gotemplate.marks import Unknowns
+from kubectl_fluxdiff.model.objects import ObjectId, owner_labels
+from kubectl_fluxdiff.model.rendering import RenderedObject, Unknown, as_written
+from kubectl_fluxdiff.model.resource_set import INPUT_PROVIDER, ResourceSet
+from kubectl_fluxdiff.render.resource_set.expansion import Origin
+from kubectl_fluxdiff.render.resource_set.marking import Template, marked
+from kubectl_fluxdiff.render.resource_set.matrix import combine
+from kubectl_fluxdiff.render.resource_set.providers import InputSet
+from kubectl_fluxdiff.render.resource_set.renderer import Gathered, gather, origin_of, render
+from kubectl_fluxdiff.sanitizer.gate import learn_from
+from kubectl_fluxdiff.sanitizer.twins import twin_pair
+from kubectl_fluxdiff.trace.account import Account, Question
+from kubectl_fluxdiff.trace.field_path import resolve, spelled, value_at
+from kubectl_fluxdiff.trace.places import Written
+from kubectl_fluxdiff.trace.values import as_stored, shown_at
+from kubectl_fluxdiff.trace.workspace import Workspace
+from kubectl_fluxdiff.trace.writes import field_in
+
+_INPUT = re.compile(r"""\binputs((?:\.\w+)+)|\b(?:index|get)\s+inputs((?:\s+"[^"]*")+)""")
+
+
+def resource_set_account(question: Question, live: Json, workspace: Workspace) -> Account:
+    made = _Made.of(question, live, workspace)
+    selector = question.selector
+    real, twin = map(as_stored, twin_pair(made.rendered))
+    steps = [*made.field_steps(shown_at(real, selector, twin)), *made.metadata_steps()]
+    if made.rendered.skip_reason:
+        question.notes.append(f"the value of {question.id} is unknown: {made.rendered.skip_reason}")
+        return Account(steps)
+    is_unknown = any(isinstance(leaf, Unknown) for _, leaf in leaves(value_at(made.rendered.content, selector)))
+    return Account(steps, NoValue.UNKNOWN if is_unknown else value_at(real, selector), shown_at(real, selector, twin))
+
+
+def resource_set_origin(question: Question, live: Json, workspace: Workspace) -> Account:
+    """For the object as a whole: its template, and then each input set."""
+    made = _Made.of(question, live, workspace)
+    origin, owner = made.origin, made.resource_set
+    step = FieldStep(StepKind.TEMPLATE, f"{spelled(origin.template)} of {owner.id}")
+    is_item = isinstance(origin.template[-1], int)
+    template = question.follow(step, live, origin.template, None if is_item else origin.line)
+    return Account([template, *(made.input_step(source, ()) for source in made.sources())])
+
+
+@dataclass(frozen=True)
+class _Source:
+    """One input set, and its place among those of its provider."""
+
+    input_set: InputSet
+    index: int
+    prefix: FieldPath
+    """Where a template finds it under `inputs`. Permute puts it under the provider's name."""
+
+
+@dataclass(frozen=True)
+class _Made:
+    question: Question
+    workspace: Workspace
+    gathered: Gathered
+    origin: Origin
+    rendered: RenderedObject
+
+    @classmethod
+    def of(cls, question: Question, live: Json, workspace: Workspace) -> "_Made":
+        gathered = gather(ResourceSet(live, workspace.masked(live, [("spec",)])), workspace.proven_inputs)
+        rendering = render(gathered)
+        learn_from(rendering, workspace.secrets)
+        rendered = rendering.find(question.id)
+        origin = origin_of(gathered, rendered.id) if rendered else None
+        if rendered is None or origin is None:
+            problem = max(rendering.problems, key=lambda problem: problem.is_error, default=None)
+            raise FluxdiffError(problem.message if problem else f"{ObjectId.of(live)} no longer makes it")
+        return cls(question, workspace, gathered, origin, rendered)
+
+    @property
+    def resource_set(self) -> ResourceSet:
+        return self.gathered.resource_set
+
+    def field_steps(self, shown: object) -> Iterator[FieldStep]:
+        owner, question = self.resource_set, self.question
+        _, template, offset = self._run
+        if offset is None:
+            return
+        path, line = template.locate(offset)
+        is_text = "\n" in str(dig(owner.manifest, *path))
+        actions = template.source.text.split("\n")[template.source.line_of(offset) - 1]
+        inputs = list(dict.fromkeys(tuple(re.findall(r'[^."\s]+', m[1] or m[2])) for m in _INPUT.finditer(actions)))
+        step = FieldStep(StepKind.TEMPLATE, f"{spelled(self.origin.template)} of {owner.id}", shown)
+        yield question.follow(step, owner.manifest, path, line if is_text else None)
+        for wanted in inputs:
+            for source in self.sources():
+                key = wanted[len(source.prefix) :]
+                if wanted[: len(source.prefix)] == source.prefix and resolve(source.input_set.values, key):
+                    yield self.input_step(source, key, hide=shown != value_at(self._state, question.selector))
+
+    def metadata_steps(self) -> Iterator[FieldStep]:
+        selector, owner = self.question.selector, self.resource_set
+        if selector[0] != "metadata":
+            return
+        if (labels := value_at({"labels": owner_labels(owner.id)}, selector[1:])) is not NoValue.UNSET:
+            yield FieldStep(StepKind.CONTROLLER, "Flux Operator", labels)
+        path = ("spec", "commonMetadata", *selector[1:])
+        if (value := shown_at(owner.manifest, path, owner.masked)) is not NoValue.UNSET:
+            step = FieldStep(StepKind.TRANSFORMER, f"spec.commonMetadata of {owner.id}", value)
+            yield self.question.follow(step, owner.manifest, path)
+
+    def sources(self) -> Iterator[_Source]:
+        chosen = self._run[0]
+        parts = [((), chosen.values), *(((key,), part) for key, part in chosen.values.items())] if chosen else []
+        for provider in self.gathered.providers:
+            for index, input_set in enumerate(provider.input_sets):
+                yield from (_Source(input_set, index, prefix) for prefix, part in parts if part is input_set.values)
+
+    def input_step(self, source: _Source, key: FieldPath, *, hide: bool = False) -> FieldStep:
+        """With no `key`, for the whole input set."""
+        values, owner = as_written(source.input_set.values), self.resource_set
+        shown = shown_at(
+            values, key, {} if hide else without(as_written(source.input_set.shown), *["provider"] * (not key))
+        )
+        title = f"the input {spelled(key)} from " if key else ""
+        holder: Json | None = owner.manifest
+        path: FieldPath = ("spec", "inputs", source.index)
+        name = f"{spelled(path)} of {owner.id}"
+        if dig(values, "provider", "kind") == INPUT_PROVIDER.name:
+            id = INPUT_PROVIDER.id(owner.id.namespace, values["provider"]["name"])
+            holder, path, name = self.workspace.readable(id), ("spec", "defaultValues"), str(id)
+            if not same(dig(source.input_set.shown, "provider", "name"), id.name):
+                return FieldStep(StepKind.INPUT, f"{title}a provider whose name is secret", shown)
+            # What a provider fetches is written in no file, so the provider itself is the nearest place.
+            is_written = dig(holder, *path) is not None and (
+                not key or same(dig(holder, *path, *key), dig(values, *key))
+            )
+            path, key = (path, key) if is_written else (("spec", "type"), ())
+        elif dig(holder, *path, *key) is None:
+            key = ()
+        step = FieldStep(StepKind.INPUT, title + name, shown)
+        return self.question.follow(step, holder, (*path, *key)) if holder else step
+
+    @property
+    def _state(self) -> Json:
+        return as_stored(as_written(self.rendered.content))
+
+    @cached_property
+    def _run(self) -> tuple[InputSet | None, Template, int | None]:
+        """Run the template again, for its input set and for the offset in the template of what wrote the field."""
+        owner, unknowns = self.resource_set, Unknowns()
+        template = Template.at(owner, self.origin.template, unknowns)
+        every = combine(owner, self.gathered.providers) if self.origin.input is not None else []
+        # Two input sets look the same if they differ only in a secret.
+        alike = [input_set for input_set in every if same(as_written(input_set.shown), self.origin.input)]
+        for input_set in (*alike,) or (None,):
+            inputs = marked(input_set.values, input_set.shown, unknowns) if input_set else {}
+            output = execute(template.source, Context(inputs, Budget(), unknowns))
+            documents = Written.in_file(to_bytes(output.text), "")
+            manifests = (manifest for document in documents for manifest in (document, *document.at("items").items()))
+            manifest = next((m for m in manifests if ObjectId.of(m.value) == self.rendered.id), None)
+            if manifest:
+                field = field_in(manifest, self.question.selector) if self.question.selector else None
+                line = field and field.place.within(self.question.line).line
+                return input_set, template, output.origin_of(_last_character(output.text, line)) if line else None
+        return next(iter(alike), None), template, None
+
+
+def _last_character(text: str, line: int) -> int:
+    """The end of a line belongs to its value, while its start belongs to the key."""
+    return len("\n".join(text.split("\n")[:line]).rstrip()) - 1
