@@ -72,7 +72,9 @@ def trace(
                 return Problem.of(error)
 
         named = (cluster, words or [], kind, api_version)
-        requests: Sequence[tuple[Resource, str] | Json] = resources.labelled(*named, selector, namespaces) if selector else resources.requested(*named)
+        requests: Sequence[tuple[Resource, str] | Json] = (
+            resources.labelled(*named, selector, namespaces) if selector else resources.requested(*named)
+        )
         results = parallel_map(follow, requests)
         traces = tuple(result for result in results if isinstance(result, Trace))
         problems = [result for result in results if isinstance(result, Problem)]
