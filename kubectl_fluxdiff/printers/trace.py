@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.documents import Json
+from kubectl_fluxdiff.documents import Json, dotted, leaves
 from kubectl_fluxdiff.field_report import FieldStep, FieldTrace, NoValue, StepKind
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.printers.terminal import BOLD, RED, YELLOW, Line, paragraph
@@ -13,6 +13,7 @@ from kubectl_fluxdiff.report import Link, TraceReport
 
 _VALUE_COLUMN = 17
 _LONGEST_VALUE = 160
+_MOST_PARTS = 4
 
 
 def trace_lines(report: TraceReport) -> Iterator[Line]:
@@ -66,7 +67,7 @@ def _field_block(trace: FieldTrace, subject: ObjectId) -> Iterator[Line]:
     yield from _field("Value", first)
     yield from (Line(" " * _VALUE_COLUMN + line) for line in rest)
     for number, step in enumerate(trace.steps, 1):
-        yield from _field(f"Step {number}", _step_text(step))
+        yield from _field(f"Step {number}", _step_text(step, trace.steps[number - 2].value if number > 1 else None))
         yield from _inner_steps(step, _VALUE_COLUMN + 2)
     if commit := trace.commit:
         said = f"{commit.id[:12]} {commit.subject}\nby {commit.author} at {commit.time}, the last change"
@@ -91,12 +92,24 @@ def _inner_steps(step: FieldStep, indent: int) -> Iterator[Line]:
             yield from _inner_steps(inner, indent + 2)
 
 
-def _step_text(step: FieldStep) -> str:
+def _step_text(step: FieldStep, before: object = None) -> str:
     place = f"{step.file}{f':{step.line}' * bool(step.line)}: " if step.file else ""
     if isinstance(step.value, NoValue):
         return place + step.description + " removes it" * (step.value is NoValue.UNSET)
     verb = "is" if step.kind in (StepKind.VARIABLE, StepKind.INPUT, StepKind.HELM_VALUE) else "sets"
-    return f"{place}{step.description} {verb} {_brief(step.value)}"
+    changes = _changes(before, step.value) if step.kind is not StepKind.CONTROLLER else ""
+    return f"{place}{step.description} {changes or f'{verb} {_brief(step.value)}'}"
+
+
+def _changes(before: object, after: object) -> str:
+    """For a map or a list, the parts that a step changes say more than the start of the whole."""
+    if not (isinstance(before, dict | list) and isinstance(after, dict | list)):
+        return ""
+    old, new = dict(leaves(before)), dict(leaves(after))
+    parts = [f"sets {dotted(path)} to {_brief(leaf)}" for path, leaf in new.items() if old.get(path, old) != leaf]
+    parts += [f"removes {dotted(path)}" for path in old if path not in new]
+    rest = len(parts) - _MOST_PARTS
+    return ", ".join(parts[:_MOST_PARTS]) + f" and makes {rest} more changes" * (rest > 0)
 
 
 def _value_lines(value: object) -> list[str]:

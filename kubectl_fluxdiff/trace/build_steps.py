@@ -13,7 +13,7 @@ from kubectl_fluxdiff.trace.history import History
 from kubectl_fluxdiff.trace.operations import GENERATOR_FIELDS, PATCH_FIELDS, Operation
 from kubectl_fluxdiff.trace.places import Place
 from kubectl_fluxdiff.trace.values import as_stored
-from kubectl_fluxdiff.trace.writes import field_in, place_of, write_of
+from kubectl_fluxdiff.trace.writes import Write, field_in, place_of, write_of
 
 _NAME_REFERENCE = "kustomize's name reference"
 
@@ -25,6 +25,8 @@ class BuildStep:
     place: Place
     state: Json
     """The object after this step."""
+    copies: bool = False
+    """It may have taken the value from another field or object."""
 
 
 def build_steps(history: History, selector: Selector) -> list[BuildStep]:
@@ -46,7 +48,7 @@ def build_steps(history: History, selector: Selector) -> list[BuildStep]:
         operation = operations[index]
         write = write_of(history, operation, selector, state(index))
         if changed or (write and write.is_sure):
-            steps += _steps(history, operation, write.place if write else None, state(index))
+            steps += _steps(history, operation, write, state(index))
     return steps
 
 
@@ -71,8 +73,9 @@ def changes(count: int, suspects: Set[int], value_after: Callable[[int], Any]) -
         yield from search(low, high)
 
 
-def _steps(history: History, operation: Operation, place: Place | None, state: Json) -> Iterator[BuildStep]:
+def _steps(history: History, operation: Operation, write: Write | None, state: Json) -> Iterator[BuildStep]:
     field, entry = operation.field, history.build.entry(operation)
+    place, is_sure = (write.place, write.is_sure) if write else (None, False)
     if field == "resources":
         # Without a manifest of ours, this is where a remote base brings the object in.
         is_first = history.manifest is None and operation == history.operations[0]
@@ -91,9 +94,10 @@ def _steps(history: History, operation: Operation, place: Place | None, state: J
         description = f"a replacement from {text_at(entry.value, 'source', 'fieldPath') or 'metadata.name'} of {source}"
     if field == "images" and entry.place.field:
         yield from _merged_image(history, operation, entry.value)
+    copies = field in ("replacements", "transformers", "vars") or (field in PATCH_FIELDS and not is_sure)
     if operation.within:
         description += f" of the component {history.build.entry(operation.within).value}"
-    yield BuildStep(kind, description, place or place_of(history, operation), state)
+    yield BuildStep(kind, description, place or place_of(history, operation), state, copies)
 
 
 def _merged_image(history: History, operation: Operation, override: Json) -> Iterator[BuildStep]:

@@ -44,6 +44,10 @@ def is_ready(manifest: Json) -> bool:
     return text_at(_ready(manifest), "status") == "True"
 
 
+def ready_message(manifest: Json) -> str:
+    return text_at(_ready(manifest), "message")
+
+
 def why_not_ready(manifest: Json) -> str | None:
     ready = _ready(manifest)
     return text_at(ready, "reason") or "Unknown" if ready and ready.get("status") != "True" else None

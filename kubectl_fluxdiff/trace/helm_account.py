@@ -16,6 +16,7 @@ from kubectl_fluxdiff.render.helm.gathering import public_values
 from kubectl_fluxdiff.render.helm.stored import Explanation, stored_objects
 from kubectl_fluxdiff.render.helm.values import ValuesEntry, compose, unmarked, values_key
 from kubectl_fluxdiff.sanitizer import HIDDEN
+from kubectl_fluxdiff.sanitizer.content import SELDOM_SECRET
 from kubectl_fluxdiff.sanitizer.gate import learn_from
 from kubectl_fluxdiff.sanitizer.twins import twin_pair
 from kubectl_fluxdiff.trace.account import Account, Question
@@ -51,9 +52,13 @@ def helm_account(question: Question, live: Json, workspace: Workspace) -> Accoun
         return Account(steps, value_at(as_stored(question.manifest), selector), steps[-1].value)
     value = value_at(state, selector)
     shown = shown_at(state, selector, twin) if stored else NoValue.UNKNOWN
+    # Without the record, only numbers and images of a release that has no secret value are safe to show.
+    is_seldom_secret = isinstance(value, int | float) or selector[-1] in SELDOM_SECRET
+    if not stored and is_seldom_secret and not (release.secret_sources or release.masked or release.preserves_values):
+        shown = shown_at(state, selector)
     if value is not NoValue.UNSET:
         layers = [*_layers(question, release, deployed, workspace)]
-        # A Secret's values are hidden, and so are the public values that they equal.
+        # Where the field is hidden, a value that matches it would give it away.
         hides = shown == HIDDEN or shown_at(state, selector) != value
         steps = [
             *_value_steps(question, layers, state, deployed, hides),
@@ -61,7 +66,7 @@ def helm_account(question: Question, live: Json, workspace: Workspace) -> Accoun
         ]
         if not steps or any(step.kind is StepKind.HELM_VALUE for step in steps):
             question.notes.append(_BY_SIGNS if steps else _NO_MATCH)
-    return Account(steps, value if stored else NoValue.UNKNOWN, shown)
+    return Account(steps, NoValue.UNKNOWN if shown is NoValue.UNKNOWN else value, shown)
 
 
 def _deployed(question: Question, release: HelmRelease, workspace: Workspace) -> DeployedRelease | None:

@@ -12,6 +12,7 @@ from kubectl_fluxdiff.model.objects import KUSTOMIZE_GROUP, ObjectId, owner_labe
 from kubectl_fluxdiff.model.rendering import RenderedObject, Unknown
 from kubectl_fluxdiff.render import envsubst
 from kubectl_fluxdiff.render.hashed_names import adopt_names
+from kubectl_fluxdiff.render.post_build import inherited_secrets
 from kubectl_fluxdiff.render.substitute import Variables
 from kubectl_fluxdiff.render.variables import variables_of
 from kubectl_fluxdiff.sanitizer import HIDDEN
@@ -28,9 +29,10 @@ _VALUE_FIELDS = [("spec", *field) for field in (*Kustomization.value_fields, ("i
 
 
 def kustomization_account(question: Question, live: Json, workspace: Workspace) -> Account:
+    build = workspace.marked_build(Kustomization(live), question.id.kind)
     kustomization = Kustomization(live, workspace.masked(live, _VALUE_FIELDS))
     variables = variables_of(kustomization, workspace.proven_inputs, {})
-    history = History.of(workspace.marked_build(kustomization, question.id.kind), question.id, variables)
+    history = History.of(build, question.id, variables)
     accountant = _Accountant(question, kustomization, variables, workspace)
     steps = [*accountant.build_steps(history)]
     steps += accountant.variable_steps(history.result, steps[-1] if steps else None)
@@ -41,7 +43,8 @@ def kustomization_account(question: Question, live: Json, workspace: Workspace) 
         raise
     except FluxdiffError as error:
         question.notes.append(f"the value of {question.id} is unknown: {error}")
-        return Account(steps)
+        # Only a rendering tells which values a replacement has copied out of a Secret.
+        return Account([replace(step, value=NoValue.UNKNOWN) for step in steps] if build.plan.copies_values else steps)
     return Account(steps, value, shown)
 
 
@@ -72,6 +75,7 @@ class _Accountant:
         for step in found:
             place = step.place.within(self._question.line) if step is found[-1] else step.place
             self._is_secret |= bool(place.field) and self._is_hidden(place.field)
+            self._is_secret |= step.copies and bool(inherited_secrets(self._kustomization))
             value = shown_at(step.state, self._selector) if step.state else NoValue.UNKNOWN
             value = HIDDEN if self._is_secret and not isinstance(value, NoValue) else value
             if place.field:

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, mapping_at, mappings_at, same, text_at
+from kubectl_fluxdiff.documents import FieldPath, Json, dig, map_leaves, mapping_at, mappings_at, same, text_at
 from kubectl_fluxdiff.field_report import LiveField, Manager, NoValue
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.trace.account import Account
@@ -26,9 +26,14 @@ def live_field(manifest: Json, selector: Selector, account: Account, workspace: 
     if account.shown is not NoValue.UNKNOWN and not is_public:
         return LiveField(HIDDEN, managers)
     # What Flux wrote may be a secret of an earlier revision, so it is shown only where something proves it public.
-    is_by_others = is_public and not any(manager.name in _FLUX_MANAGERS for manager in managers)
-    twin = None if is_by_others else workspace.masked(live, [path])
-    return LiveField(shown_at(live, selector, twin), managers)
+    is_by_flux = any(manager.name in _FLUX_MANAGERS for manager in managers) or not managers_of(manifest, ())
+    twin = (workspace.masked(live, [path]) if is_by_flux or not is_public else None) or live
+    return LiveField(shown_at(live, selector, map_leaves(twin, _without_messages)), managers)
+
+
+def _without_messages(path: FieldPath, leaf: Any) -> Any:
+    """A controller may quote any value in a status message."""
+    return HIDDEN if (path[0], path[-1]) == ("status", "message") else leaf
 
 
 def managers_of(manifest: Json, path: FieldPath) -> tuple[Manager, ...]:

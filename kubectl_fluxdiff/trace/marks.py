@@ -112,7 +112,7 @@ def _markers(documents: list[Written], entry: Written, kind: str, *place: object
     target = mapping_at(entry.value, "target")
     if not patterns.fullmatch(text_at(target, "kind") or ".*", kind):
         return
-    selects = {"target": target | {"kind": kind}} if "target" in mapping_at(entry.value) else {}
+    selects = {"target": target | {"kind": kind}} if entry.at("target").value is not None else {}
     for number, document in enumerate(documents):
         key, patch = mark(*place, number), document.value
         if isinstance(patch, list):

@@ -20,7 +20,7 @@ from kubectl_fluxdiff.render.resource_set.marking import Template, marked
 from kubectl_fluxdiff.render.resource_set.matrix import combine
 from kubectl_fluxdiff.render.resource_set.providers import InputSet
 from kubectl_fluxdiff.render.resource_set.renderer import Gathered, gather, origin_of, render
-from kubectl_fluxdiff.sanitizer.gate import learn_from
+from kubectl_fluxdiff.sanitizer.text import hide_in_failure
 from kubectl_fluxdiff.sanitizer.twins import twin_pair
 from kubectl_fluxdiff.trace.account import Account, Question
 from kubectl_fluxdiff.trace.field_path import resolve, spelled, value_at
@@ -76,12 +76,13 @@ class _Made:
     def of(cls, question: Question, live: Json, workspace: Workspace) -> "_Made":
         gathered = gather(ResourceSet(live, workspace.masked(live, [("spec",)])), workspace.proven_inputs)
         rendering = render(gathered)
-        learn_from(rendering, workspace.secrets)
         rendered = rendering.find(question.id)
         origin = origin_of(gathered, rendered.id) if rendered else None
         if rendered is None or origin is None:
             problem = max(rendering.problems, key=lambda problem: problem.is_error, default=None)
-            raise FluxdiffError(problem.message if problem else f"{ObjectId.of(live)} no longer makes it")
+            said = problem.message if problem else f"{ObjectId.of(live)} no longer makes it"
+            # These are kept out of the run's registry. A spec that nothing proves public would blank every name in it.
+            raise FluxdiffError(hide_in_failure(said, rendering.secret_inputs))
         return cls(question, workspace, gathered, origin, rendered)
 
     @property

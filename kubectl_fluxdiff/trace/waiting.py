@@ -7,7 +7,7 @@ from kubectl_fluxdiff.documents import Json, dig, mappings_at, text_at
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, ObjectId
 from kubectl_fluxdiff.model.owner import inventory_of
 from kubectl_fluxdiff.trace.chain import MISSING, Step, Tracer, inputs_of, referenced
-from kubectl_fluxdiff.trace.fields import is_ready, is_suspended, why_not_ready
+from kubectl_fluxdiff.trace.fields import is_ready, is_suspended, ready_message, why_not_ready
 
 _WAITING = "DependencyNotReady"
 _IN_PROGRESS = ("Progressing", "Unknown")
@@ -66,6 +66,7 @@ class _Search:
                 step = self._tracer.read(referenced(entry, id.namespace) if names_kind else own_kind)
                 # An expression takes the place of the Ready condition, and a ResourceSet may ask for existence alone.
                 needs_ready = not entry.get("readyExpr") and (entry.get("ready") or not names_kind)
+                needs_ready = needs_ready or f"'{step.id.key}'" in ready_message(manifest)
                 if step.manifest is None or (needs_ready and _holds_up(step.manifest, manifest)):
                     yield step
         sources = map(self._tracer.read, inputs_of(manifest))
@@ -88,7 +89,7 @@ def _holds_up(dependency: Json, waiter: Json) -> bool:
     if ObjectId.of(dependency).type not in _OWNERS:
         return why_not_ready(dependency) is not None
     is_current = dig(dependency, "status", "observedGeneration") == dig(dependency, "metadata", "generation")
-    lags = f"'{ObjectId.of(dependency).key}' revision is not up to date" in str(dig(waiter, "status", "conditions"))
+    lags = f"'{ObjectId.of(dependency).key}' revision is not up to date" in ready_message(waiter)
     return lags or not (is_current and is_ready(dependency))
 
 

@@ -72,10 +72,16 @@ class Workspace:
 
         def evaluate() -> Provenance:
             work = WorkList(setting, RootsAlone(self._locations, {}), live)
-            work.add_roots(filter(None, map(live.owner, owners)))
+            roots = list(filter(None, map(live.owner, owners)))
+            # A ResourceSet has no source, and is rendered only together with the owner that declares it.
+            for owner in roots:
+                parents = () if setting.producers[owner.id.type].has_source else labelled_owners(owner.manifest)
+                roots += [parent for parent in map(live.owner, parents) if parent and parent not in roots]
+            work.add_roots(roots)
             # An owner that cannot be rendered proves nothing, and so everything stays hidden.
             with contextlib.suppress(FluxdiffError):
-                work.advance()
+                while work.advance():
+                    pass
                 snapshot = Snapshot(work.members, work.world.declarations.all())
                 return evaluate_past(setting, snapshot, live, self._locations)
             return unrendered

@@ -92,6 +92,30 @@ def test_the_field_of_a_pod_is_traced_in_its_workload(site):
     assert "Live:" not in said
 
 
+def test_a_default_is_told_from_a_variable_that_is_set(site):
+    site.write("apps/conf.yaml", config_map("conf", site.namespace, {"host": "${app:=web}.${zone:=test}"}))
+    by = site.kustomization(postBuild={"substitute": {"zone": "east"}})
+    site.applied(config_map("conf", site.namespace, {"host": "web.east"}), by=by)
+
+    steps = traces(site, "cm/conf", "--field", "data.host")[0]["field"]["steps"]
+
+    assert [(step["description"], step["value"]) for step in steps[1:]] == [
+        ("the default of ${app}", "web"),
+        (f"${{zone}} from Kustomization/{site.namespace}/apps", "east"),
+    ]
+
+
+def test_a_post_renderer_is_found_without_helms_record(site):
+    patch = {"target": {"kind": "Deployment"}, "patch": "- {op: add, path: /spec/replicas, value: 3}"}
+    site.deploy(helm_release(site, postRenderers=[{"kustomize": {"patches": [patch]}}]))
+    labels = {"helm.toolkit.fluxcd.io/name": "web", "helm.toolkit.fluxcd.io/namespace": site.namespace}
+    site.cluster.apply(deployment("web", site.namespace, replicas=3, labels=labels), "helm-controller")
+
+    field = traces(site, "deploy/web", "--field", "spec.replicas")[0]["field"]
+
+    assert (field["value"], summary(site, field["steps"])) == (3, [("patch", f"patch: '{patch['patch']}'", None)])
+
+
 def test_a_misspelt_field_is_an_error(site):
     site.deploy(deployment("web", site.namespace))
 
@@ -226,6 +250,15 @@ def test_a_blockers_message_is_shown_without_its_own_secrets(site):
 
     assert blocker["message"] == "no such host ***"
     assert blocker["cause"] == f"Kustomization/{site.namespace}/database is not Ready (ReconciliationFailed)"
+
+
+def test_a_status_message_is_not_shown_as_a_field(site):
+    site.deploy(release := helm_release(site))
+    site.cluster.set_status(release, not_ready("InstallFailed", f"cannot parse {CANARY}"))
+
+    result = site.run("trace", "hr/web", "--field", "status.conditions")
+
+    assert ("InstallFailed" in result.stdout.partition("Live:")[2], result.shows(CANARY)) == (True, False), result
 
 
 def test_labels_select_objects_of_each_type(site):

@@ -15,6 +15,7 @@ from kubectl_fluxdiff.trace.build_steps import build_steps
 from kubectl_fluxdiff.trace.field_path import parse, value_at
 from kubectl_fluxdiff.trace.history import History, MarkedBuild
 from scripts.manifests import config_map, deployment, manifest, overlay
+from tests.support.charts import ChartServer
 
 IMAGE = "spec.template.spec.containers[app].image"
 COMPONENT = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"}
@@ -41,7 +42,7 @@ def steps(repo, kustomize):
         return [(s.place.file or s.place.field, text(s.place), value_at(s.state, parse(path))) for s in found]
 
     def text(place):
-        return repo.read(place.file).splitlines()[place.line - 1].strip() if place.file else place.line
+        return repo.read(place.file).splitlines()[place.line - 1].strip() if place.file and place.line else place.line
 
     return find
 
@@ -171,6 +172,38 @@ def test_a_label_is_traced_to_its_pair(repo, steps):
     repo.write("apps/kustomization.yaml", overlay("../base", labels=[{"pairs": {"a": "b", "team": "shop"}}]))
 
     assert steps("metadata.labels.team") == [("apps/kustomization.yaml", "team: shop", "shop")]
+
+
+def test_a_generated_name_is_a_step_in_whatever_refers_to_it(repo, steps):
+    web = deployment("web")
+    web["spec"]["template"]["spec"]["volumes"] = [{"name": "conf", "configMap": {"name": "conf"}}]
+    repo.write("base/web.yaml", web)
+    repo.write("apps/kustomization.yaml", overlay("../base", configMapGenerator=[{"name": "conf"}], namePrefix="a-"))
+
+    found = steps("spec.template.spec.volumes[conf].configMap.name", deployment("a-web"))
+
+    assert [(file, value[:7]) for file, _, value in found] == [
+        ("base/web.yaml", "conf"),
+        ("apps/kustomization.yaml", "a-conf-"),
+    ]
+
+
+def test_an_object_of_a_generator_plugin_is_traced_to_its_configuration(repo, steps):
+    repo.write("apps/make.yaml", manifest("builtin", "ConfigMapGenerator", "conf", literals=["a=b"]))
+    repo.write("apps/kustomization.yaml", overlay("../base", generators=["make.yaml"]))
+
+    assert steps("data.a", config_map("conf-2456789bcd")) == [("apps/make.yaml", "apiVersion: builtin", "b")]
+
+
+def test_a_remote_manifest_is_one_step(repo, steps):
+    with ChartServer(repo.folder / "served") as server:
+        repo.write("../served/web.yaml", deployment("db"), deployment("web", replicas=2))
+        replicas = [{"name": "web", "count": 3}]
+        repo.write("apps/kustomization.yaml", overlay(f"{server.url}/web.yaml", replicas=replicas))
+
+        found = steps("spec.replicas")
+
+    assert found == [(f"{server.url}/web.yaml", None, 2), ("apps/kustomization.yaml", "count: 3", 3)]
 
 
 def test_marking_keeps_types_and_aliases(repo, steps):

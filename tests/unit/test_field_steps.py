@@ -89,7 +89,7 @@ def test_what_is_always_hidden(manifest, selector):
 
 VALUES = {
     "replicaCount": 1,
-    "redis": {"replicaCount": 1, "enabled": True},
+    "redis": {"replicaCount": 1, "enabled": True, "tag": "8.6"},
     "image": {"repository": "example.test/web", "tag": "1.2"},
     "resources": {"limits": {"cpu": "1"}, "requests": {"cpu": "1"}},
     "size": 7,
@@ -110,6 +110,12 @@ VALUES = {
 )
 def test_a_helm_value_needs_the_same_text_and_another_sign(selector, field, templates, found):
     assert likely_values(VALUES, selector, field, "web", templates) == found
+
+
+def test_a_tag_is_a_sign_for_the_image_of_its_own_workload():
+    found = [likely_values(VALUES, ("image",), "redis:8.6", name, []) for name in ("web-redis", "web")]
+
+    assert found == [[("redis", "tag")], []]
 
 
 @pytest.mark.parametrize(
