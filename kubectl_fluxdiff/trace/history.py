@@ -1,5 +1,6 @@
 """One object's way through a build: where it is defined, the operations that it meets, and its state after each."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -39,6 +40,8 @@ from kubectl_fluxdiff.trace.operations import (
 from kubectl_fluxdiff.trace.places import Place, Written
 
 _ORIGIN = "config.kubernetes.io/origin"
+# Kustomize joins a remote file's URL to its folder as if it were a path, which drops one of the two slashes.
+_CLEANED_URL = re.compile(r"(?:.*?/)??(https?):/+")
 _SPEC_NAMES = {"namespace": "targetNamespace", "namePrefix": "namePrefix", "nameSuffix": "nameSuffix"}
 
 
@@ -202,6 +205,8 @@ class History:
         relative = text_at(origin, "path") or text_at(origin, "configuredIn")
         if repository := text_at(origin, "repo"):
             return Place(f"{repository}//{relative}")
+        if _CLEANED_URL.match(relative):
+            return Place(_CLEANED_URL.sub(r"\1://", relative, count=1))
         if relative:
             path = listed_path(top, relative)
             return Place(plan.tree.origin(path) if path in plan.files else relative)
