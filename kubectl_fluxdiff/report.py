@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from kubectl_fluxdiff.documents import Json
+from kubectl_fluxdiff.field_report import FieldTrace
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Condition, Problem, said_once
 
@@ -218,6 +219,9 @@ class Trace:
     managed: bool | None
     """None where an owner that could not be read might be managed."""
     chain: tuple[Link, ...] = ()
+    blockers: tuple[Link, ...] = ()
+    """What a waiting `dependsOn` leads to, in order. The last is the cause."""
+    field: FieldTrace | None = None
 
 
 @dataclass(frozen=True)

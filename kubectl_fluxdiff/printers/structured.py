@@ -8,6 +8,7 @@ from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.printers.trace import field_document
 from kubectl_fluxdiff.report import (
     CheckReport,
     DiffReport,
@@ -19,7 +20,7 @@ from kubectl_fluxdiff.report import (
     TraceReport,
 )
 
-_REPEATED_FIELDS = {"Owner": "owners", "Patch": "patches"}
+_REPEATED_FIELDS = {"Owner": "owners", "Patch": "patches", "Input": "inputs"}
 
 
 def serialise(document: Json, format: str) -> str:
@@ -53,7 +54,9 @@ def rows_document(rows: list[Row], problems: tuple[Problem, ...]) -> Json:
 
 def trace_document(report: TraceReport) -> Json:
     traces = [
-        {"object": _link(t.subject), "managed": t.managed, "chain": list(map(_link, t.chain))} for t in report.traces
+        {"object": _link(t.subject), "managed": t.managed, "chain": list(map(_link, t.chain))}
+        | _present(blockers=list(map(_link, t.blockers)), field=t.field and field_document(t.field))
+        for t in report.traces
     ]
     return _report("TraceReport", report.problems, traces=traces)
 

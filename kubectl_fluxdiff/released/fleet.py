@@ -61,7 +61,7 @@ class Member:
 
 
 class Fleet:
-    """It also serves `trace` as a `Workspace`."""
+    """`trace` takes one too, and uses its `workspace`."""
 
     def __init__(self, renderer: Renderer, catalog: Catalog, sources: Sources, given: Mapping[str, str]) -> None:
         self.renderer = renderer
@@ -168,9 +168,12 @@ class Fleet:
         declared = self.catalog.declared.get(id)
         return version_of(declared.content) if declared else None
 
+    @property
+    def workspace(self) -> Workspace:
+        return Workspace(setting=self.setting(), renderer=self.renderer, locations=self.sources.locations)
+
     def unproven_values(self, manifest: Json, fields: Iterable[FieldPath]) -> Iterator[str]:
-        workspace = Workspace(setting=self.setting(), renderer=self.renderer, locations=self.sources.locations)
-        return workspace.unproven_values(manifest, fields)
+        return self.workspace.unproven_values(manifest, fields)
 
 
 def printable(rendering: Rendering, gate: Gate) -> Rendering:

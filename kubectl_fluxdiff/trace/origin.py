@@ -14,7 +14,7 @@ from kubectl_fluxdiff.sops.values import PREFIX
 from kubectl_fluxdiff.trace.history import History
 from kubectl_fluxdiff.trace.operations import PATCH_FIELDS, Operation, listed_path
 from kubectl_fluxdiff.trace.values import as_stored
-from kubectl_fluxdiff.trace.workspace import Workspace
+from kubectl_fluxdiff.trace.workspace import HasWorkspace
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ class Origin:
 class OriginFinder:
     """For one Kustomization, with the spec that the cluster has. Raises FluxdiffError with why it cannot tell."""
 
-    def __init__(self, fleet: Workspace, kustomization: Kustomization) -> None:
-        self._workspace = fleet
+    def __init__(self, fleet: HasWorkspace, kustomization: Kustomization) -> None:
+        self._workspace = fleet.workspace
         self._kustomization = kustomization
 
     def find(self, id: ObjectId, *, with_patches: bool = True) -> Origin:

@@ -2,7 +2,10 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Protocol
 
+from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.discover.before import InCluster
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
@@ -23,10 +26,15 @@ from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
 from kubectl_fluxdiff.trace.history import MarkedBuild
 
 
+class HasWorkspace(Protocol):
+    """What the public functions take: a `Workspace`, or the `Fleet` of the released interface."""
+
+    @property
+    def workspace(self) -> "Workspace": ...
+
+
 class Workspace:
     def __init__(self, setting: Setting, renderer: Renderer, locations: Locations) -> None:
-        assert setting.cluster is not None
-        self.cluster = setting.cluster
         self.checkout = setting.checkout
         self.secrets = setting.secrets
         self.renderer = renderer.without_key()
@@ -37,10 +45,22 @@ class Workspace:
         """For values that will be shown. They may cost a build of whatever applied each input."""
         self._setting = setting
         self._locations = locations
-        self._live = InCluster(setting.cluster, setting.producers, setting.secrets)
         self._builder = Builder(renderer.kustomize)
         self._builds: Once[MarkedBuild] = Once()
         self._provenances: Once[Provenance] = Once()
+
+    @property
+    def workspace(self) -> "Workspace":
+        return self
+
+    @property
+    def cluster(self) -> Cluster:
+        assert self._setting.cluster is not None
+        return self._setting.cluster
+
+    @cached_property
+    def _live(self) -> InCluster:
+        return InCluster(self.cluster, self._setting.producers, self.secrets)
 
     def readable(self, id: ObjectId) -> Json | None:
         with contextlib.suppress(ApiError):
