@@ -38,8 +38,11 @@ if sys.platform != "win32":
 
 
 class Session:
-    def __init__(self, options: GeneralOptions) -> None:
+    def __init__(self, options: GeneralOptions, *, base: str | None = None, merges: bool = False) -> None:
+        """`base` and `merges` are a diff's, and are described by `Checkout`."""
         self.options = options
+        self._base = base
+        self._merges = merges
         self.console = Console(options.color, progress=options.progress_bar and not options.verbose)
         self.runtime = Runtime(min(seconds("--timeout", options.timeout) or _NO_TIMEOUT, _NO_TIMEOUT))
         self.secrets = KnownSecrets()
@@ -66,7 +69,13 @@ class Session:
 
     @cached_property
     def checkout(self) -> Checkout:
-        return Checkout(self.runtime, Path.cwd())
+        return Checkout(self.runtime, Path.cwd(), base=self._base, merges=self._merges)
+
+    def allow_fetching(self) -> None:
+        """What --fetch does. Call it before any source is resolved."""
+        from kubectl_fluxdiff.sources.fetcher import Fetcher
+
+        self.checkout.fetcher = self.checkout.fetcher or Fetcher(self.runtime, self.console.progress)
 
     def namespaces(self, cluster: Cluster | None) -> tuple[str, ...]:
         """Where to seek a name, in order."""

@@ -2,17 +2,19 @@
 
 import contextlib
 import json
+import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from kubectl_fluxdiff.concurrency import warm_up
 from kubectl_fluxdiff.documents import FieldPath, to_bytes
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import KUSTOMIZATION, ObjectId
+from kubectl_fluxdiff.model.objects import KUSTOMIZATION, ObjectId, api_version
 from kubectl_fluxdiff.model.owner import Owner, commit_of
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.model.rendering import Rendering
+from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
 from kubectl_fluxdiff.render import earlier_builds, locating
 from kubectl_fluxdiff.render.hashed_names import adopt_names
 from kubectl_fluxdiff.render.outline import Outline
@@ -23,10 +25,12 @@ from kubectl_fluxdiff.render.renderer import Renderer
 from kubectl_fluxdiff.render.spec_check import check_spec
 from kubectl_fluxdiff.render.substitute import Variables
 from kubectl_fluxdiff.render.variables import variables_of
+from kubectl_fluxdiff.sources.refs import digest_of
 from kubectl_fluxdiff.sources.resolver import NotLocalError, Target
 from kubectl_fluxdiff.sources.trees import Entry
 
 _LACKS_REVISION = "git lacks the applied revision to tell which were encrypted"
+_PLANS_AHEAD = 8
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class KustomizationRecipe(Recipe):
     target: Target
     variables: Variables
     found_obstacles: tuple[Problem, ...] = field(default=())
+    unmerged: "tuple[str, KustomizationRecipe | None] | None" = None
+    """Why its files may lack what has landed since the branch began, and its recipe at that commit."""
 
     def render(self) -> Rendering:
         return self.renderer.render(self.target, self.variables)
@@ -67,7 +73,15 @@ class KustomizationRecipe(Recipe):
         )
 
     def adopt(self, rendering: Rendering, applied: Applied) -> Rendering:
-        return adopt_names(rendering, applied.inventory)
+        rendering = adopt_names(rendering, applied.inventory)
+        if self.unmerged is None or rendering.failed:
+            return rendering
+        why, at_fork = self.unmerged
+        absent = [id for id in applied.inventory if not rendering.find(id)]
+        before = at_fork.adopt(at_fork.render(), applied) if at_fork and absent else Rendering()
+        reason = f"this branch lacks it but did not remove it, and {why}"
+        kept = (_left_as_it_is(id, applied.inventory[id], reason) for id in absent if not before.find(id))
+        return replace(rendering, objects=(*rendering.objects, *kept))
 
     def locate(self, id: ObjectId, path: FieldPath, line_in_field: int = 0) -> Place | None:
         return locating.locate(self.plan, id, path, line_in_field) if self.plan else None
@@ -100,13 +114,39 @@ class KustomizationProducer(Producer):
         self._keyless = renderer.without_key()
         self._given = given
         self._defaults = defaults
+        self._planning = threading.Semaphore(_PLANS_AHEAD)
 
     def prepare(self, owner: Owner, inputs: Inputs, applied: Applied) -> KustomizationRecipe:
         assert isinstance(owner, Kustomization)
         check_spec(owner)
         target = inputs.sources.target(owner)
         variables = variables_of(owner, inputs, self._given, self._defaults)
-        return KustomizationRecipe(self._renderer, target, variables, tuple(_obstacles(owner, inputs)))
+        unmerged = None
+        if lag := inputs.sources.unmerged(owner.source):
+            at_fork = self._at_fork(owner, inputs, lag.fork, variables)
+            if applied.inventory and not (_has_folder(target) or (at_fork and _has_folder(at_fork.target))):
+                raise NotLocalError(f"its folder is newer than this branch, and {lag.why}")
+            unmerged = (lag.why, at_fork)
+        if inputs.sources.checkout.fetcher:
+            warm_up(lambda: self._plan_ahead(target))
+        return KustomizationRecipe(self._renderer, target, variables, tuple(_obstacles(owner, inputs)), unmerged)
+
+    def _plan_ahead(self, target: Target) -> None:
+        """A plan waits for its remote bases, so those of different Kustomizations are fetched side by side."""
+        with self._planning:
+            self._renderer.plan(target)
+
+    def _at_fork(
+        self, owner: Kustomization, inputs: Inputs, commit: str, variables: Variables
+    ) -> KustomizationRecipe | None:
+        """With the live spec, since the branch may have changed the path."""
+        try:
+            target = inputs.sources.at(commit).target(Kustomization(inputs.live(owner.id) or owner.manifest))
+        except ClusterError:
+            raise
+        except FluxdiffError:
+            return None
+        return KustomizationRecipe(self._keyless, target, variables)
 
     def past(
         self, live: Owner, applied: Applied, now: tuple[Recipe, Rendering] | None, inputs_at: Callable[[str], Inputs]
@@ -114,6 +154,9 @@ class KustomizationProducer(Producer):
         assert isinstance(live, Kustomization)
         commits = {live.applied_revision: live.applied_commit} if live.applied_revision else {}
         commits.setdefault(live.attempted_revision, commit_of(live.attempted_revision))
+        # An OCI artifact that is fetched is found by its digest, and not by the commit that it was pushed from.
+        if any(map(digest_of, commits)) and inputs_at("").sources.is_fetched(live.source):
+            commits = {revision: digest_of(revision) for revision in commits}
         renderings: dict[str, Rendering] = {}
         public, doubt = live.is_settled and not inherited_secrets(live), ""
         for revision, commit in commits.items():
@@ -134,6 +177,17 @@ class KustomizationProducer(Producer):
             rendering = _known_already(then, now, public=public) or then.adopt(then.render(), applied)
             renderings |= {} if rendering.failed else {revision: rendering}
         return Past(renderings, public, doubt=doubt)
+
+
+def _has_folder(target: Target) -> bool:
+    return target.tree.kind(target.folder) is Entry.FOLDER
+
+
+def _left_as_it_is(id: ObjectId, version: str, reason: str) -> RenderedObject:
+    """Stands for an applied object whose manifest is not at hand, so that it is neither compared nor deleted."""
+    metadata = {"name": id.name} | ({"namespace": id.namespace} if id.namespace else {})
+    manifest = {"apiVersion": api_version(id.group, version), "kind": id.kind, "metadata": metadata}
+    return RenderedObject(manifest, skip_reason=reason)
 
 
 def _known_already(

@@ -8,16 +8,17 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from kubectl_fluxdiff import limits, yamlio
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
-from kubectl_fluxdiff.documents import Json, leaves, to_bytes
+from kubectl_fluxdiff.documents import Json, leaves, list_at, to_bytes
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.paths import is_within
-from kubectl_fluxdiff.render import kustomization_file
+from kubectl_fluxdiff.render import kustomization_file, remote_bases
 from kubectl_fluxdiff.render.kustomization_file import IsIgnored
 from kubectl_fluxdiff.render.openapi import with_built_in_schema
 from kubectl_fluxdiff.render.plugins import Listing, PluginResolver
@@ -26,7 +27,11 @@ from kubectl_fluxdiff.sources.artifact import Artifact
 from kubectl_fluxdiff.sources.ignore_rules import is_brought_back, is_hidden, parse_rules
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
-_FOLDER_FIELDS = ("resources", "bases", "components", *PLUGIN_FIELDS)
+if TYPE_CHECKING:
+    from kubectl_fluxdiff.sources.fetcher import Fetcher
+
+_BASE_FIELDS = ("resources", "bases", "components")
+_FOLDER_FIELDS = (*_BASE_FIELDS, *PLUGIN_FIELDS)
 # A file:// base reads this machine, and kustomize hands a ref or a host to git as it is.
 _UNSAFE_REMOTE = re.compile(r"(?i)file://|[?&](?:ref|version)=\s*-|(?://|@)-")
 
@@ -42,6 +47,7 @@ class Plan:
     gap: str | None = None
     runs_plugins: bool = False
     has_remote_bases: bool = False
+    """Kustomize will fetch something that is not among the inputs."""
     for_flux: bool = False
     """False for a plain overlay, which is built as the kustomize program builds it."""
 
@@ -95,7 +101,14 @@ def fingerprint(folder: str, files: Mapping[str, bytes]) -> bytes:
     return digest.digest()
 
 
-def make_plan(tree: Tree, folder: str, spec: Json | None, ignore_paths: tuple[str, ...], kustomize: Kustomize) -> Plan:
+def make_plan(
+    tree: Tree,
+    folder: str,
+    spec: Json | None,
+    ignore_paths: tuple[str, ...],
+    kustomize: Kustomize,
+    fetcher: "Fetcher | None" = None,
+) -> Plan:
     """With no `spec`, the folder is a plain kustomize overlay."""
     rules = parse_rules(ignore_paths, "in --ignore-paths", folder)
     brings_back = any(not rule.hides for rule in rules)
@@ -109,20 +122,23 @@ def make_plan(tree: Tree, folder: str, spec: Json | None, ignore_paths: tuple[st
         stays_hidden = is_folder and not tree.kind(path) and not is_brought_back(rules, path, is_folder)
         return stays_hidden or is_hidden(rules, path, is_folder)
 
-    return _Planner(visible, kustomize).plan(folder, spec, is_ignored)
+    return _Planner(visible, kustomize, fetcher).plan(folder, spec, is_ignored)
 
 
 class _Planner:
-    def __init__(self, tree: Tree, kustomize: Kustomize) -> None:
-        self._tree = tree
+    def __init__(self, tree: Tree, kustomize: Kustomize, fetcher: "Fetcher | None") -> None:
+        self._bases = remote_bases.WithRemoteBases(tree, fetcher) if fetcher else None
+        self._tree = self._bases or tree
         self._kustomizations: dict[str, Json] = {}
         self._inputs: dict[str, bytes] = {}
         self._uses: dict[str, Reference] = {}
         self._warnings: list[Problem] = []
         self._remote = False
+        self._fetched: dict[tuple[str, str], str] = {}
+        """The address of each fetched base, by the kustomization file and the path that now stands for it."""
         self._plugins = PluginResolver(
             kustomize,
-            tree,
+            self._tree,
             self._kustomizations,
             lambda: staged_files(self._kustomizations, self._inputs),
             self._add_all,
@@ -145,6 +161,9 @@ class _Planner:
             document = kustomization_file.adopt(written, folder, is_ignored)
         if spec is not None:
             document = kustomization_file.amend(document, spec, tree, folder)
+        # Only kustomize's own clone gives an object the origin annotation that it will have under Flux.
+        if document.get("buildMetadata"):
+            self._bases = None
         self._visit(path or posixpath.join(folder, kustomization_file.NAMES[0]), document, (), decrypted=True)
         return Plan(
             tree,
@@ -169,25 +188,54 @@ class _Planner:
         for _, value in leaves(document):
             if isinstance(value, str) and ":" in value:
                 yamlio.enforce_limits(to_bytes(value), file)
-        self._kustomizations[path] = document
+        document = self._kustomizations[path] = self._with_fetched_bases(path, document)
         for reference in references(document):
             self._follow(reference, (*parents, path), decrypted=decrypted)
         for field in PLUGIN_FIELDS:
             for reference in self._plugins.resolve(Listing(path, field)) if document.get(field) else ():
                 self._follow(reference, (*parents, path), decrypted=False)
 
+    def _with_fetched_bases(self, path: str, document: Json) -> Json:
+        """Replace each remote base with the folder that it is fetched to."""
+        bases, folder = self._bases, posixpath.dirname(path)
+        if bases is None:
+            return document
+
+        def local(target: object) -> object:
+            if not isinstance(target, str) or _UNSAFE_REMOTE.search(unquote(target)):
+                return target
+            base = remote_bases.parse(target)
+            if base is None or self._tree.kind(posixpath.normpath(posixpath.join(folder, target))) is Entry.FILE:
+                return target
+            if is_within(posixpath.normpath(base.folder), ".."):
+                raise FluxdiffError(f"the base {target} leaves its repository", file=self._tree.origin(path))
+            relative = posixpath.relpath(f"/{bases.mount(base)}/{base.folder}", f"/{folder}")
+            self._fetched[path, relative] = target
+            return relative
+
+        listed = (field for field in _BASE_FIELDS if list_at(document, field))
+        return document | {field: [local(target) for target in document[field]] for field in listed}
+
     def _follow(self, reference: Reference, parents: tuple[str, ...], *, decrypted: bool) -> None:
-        tree, target = self._tree, reference.target
+        tree, target, listing = self._tree, reference.target, parents[-1]
+        address = self._fetched.get((listing, target))
 
         def refuse(why: str) -> FluxdiffError:
-            listing = parents[-1]
-            return FluxdiffError(f"{reference.field} lists {target}, but {why}", file=tree.origin(listing))
+            return FluxdiffError(f"{reference.field} lists {address or target}, but {why}", file=tree.origin(listing))
 
         path = posixpath.normpath(posixpath.join(posixpath.dirname(parents[-1]), target))
-        if posixpath.isabs(path) or is_within(path, ".."):
+        leaves_repository = self._bases and not address and self._bases.root_of(path) != self._bases.root_of(listing)
+        if posixpath.isabs(path) or is_within(path, "..") or leaves_repository:
             raise refuse("a build may read nothing outside its source")
         path = "" if path == "." else path
-        kind = tree.kind(path)
+        try:
+            kind = tree.kind(path)
+        except FluxdiffError as error:
+            raise refuse(f"it cannot be fetched: {error}") if address else error from None
+        # Flux lifts kustomize's load restrictions only for its own source.
+        is_remote_file = kind is Entry.FILE and self._bases and self._bases.root_of(path)
+        if is_remote_file and not is_within(path, posixpath.dirname(listing)):
+            raise refuse("a remote base may read only the files in and below its own folder")
         if is_remote(target) and _UNSAFE_REMOTE.search(unquote(target)):
             raise refuse("that is not a remote address that is safe to fetch")
         if is_remote(target) and kind is not Entry.FILE:
@@ -205,7 +253,7 @@ class _Planner:
             if inner in parents:
                 raise refuse("that leads back here: the folders form a cycle")
             if inner not in self._kustomizations:
-                followed = decrypted and reference.field in ("resources", "components")
+                followed = decrypted and not address and reference.field in ("resources", "components")
                 self._visit(inner, kustomization_file.read(tree, inner), parents, decrypted=followed)
         elif not reference.may_be_inline:
             raise refuse(

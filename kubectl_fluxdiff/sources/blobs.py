@@ -9,9 +9,10 @@ _TEXT_BYTES = b"\b\t\n\f\r\x1b" + bytes(range(32, 127)) + bytes(range(128, 256))
 _TEXT_BYTES_PER_CONTROL_BYTE = 128
 
 
-def is_blob(content: bytes, id: str) -> bool:
+def is_blob(content: bytes, id: str, kind: str = "blob") -> bool:
+    """`kind` may name another type of git object."""
     digest = hashlib.new("sha1" if len(id) == _SHA1_DIGITS else "sha256", usedforsecurity=False)
-    digest.update(b"blob %d\0" % len(content))
+    digest.update(b"%b %d\0" % (kind.encode(), len(content)))
     digest.update(content)
     return digest.hexdigest() == id
 

@@ -1,47 +1,59 @@
 """The user's checkout: where it is, which repository it is, and its files at any commit."""
 
-import re
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from kubectl_fluxdiff.adapters.git import Git, checkout_root
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.concurrency import Once
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.sources.addresses import repository_of as repository_of
+from kubectl_fluxdiff.sources.branches import Branches
 from kubectl_fluxdiff.sources.git_trees import RevisionTree, WorkingTree
 from kubectl_fluxdiff.sources.next_commit import NextCommitTree
 from kubectl_fluxdiff.sources.trees import FolderTree, Tree
 
-_URL = re.compile(r"(?:[a-z+]+://(?:[^/]*@)?([^/:]*)(?::\d*)?|(?:[^/:]*@)?([^/:]+):)(.*)", re.IGNORECASE)
-
-
-def repository_of(url: str) -> str:
-    """One spelling for a repository's ssh and https addresses."""
-    match = _URL.fullmatch(url.strip())
-    host, path = (match[1] or match[2] or "", match[3]) if match else ("", url)
-    host, path = host.lower().removeprefix("ssh.").removeprefix("altssh."), path.strip("/").removesuffix(".git")
-    if host == "dev.azure.com":
-        path = path.removeprefix("v3/").replace("/_git/", "/")
-    # Bitbucket Server puts /scm before the path over https. The large hosts ignore case in it.
-    path = path.removeprefix("scm/")
-    return f"{host}/{path.lower() if host in ('github.com', 'gitlab.com', 'bitbucket.org') else path}"
+if TYPE_CHECKING:
+    from kubectl_fluxdiff.sources.fetcher import Fetcher
 
 
 class Checkout:
-    def __init__(self, runtime: Runtime, start: Path) -> None:
+    def __init__(self, runtime: Runtime, start: Path, *, base: str | None = None, merges: bool = False) -> None:
+        """`base` is the value of --base. With `merges`, a branch that lags behind the cluster's source is merged."""
         self._runtime = runtime
+        self.base = base
+        self.merges = merges
+        self.fetcher: Fetcher | None = None
+        """Set by --fetch. Without one, no source goes to the network."""
+        self._warnings: set[str] = set()
         found = checkout_root(start)
         self.is_git = found is not None
         self.root = found or start
         self.git = Git(runtime, self.root)
         self.artifacts: Once[Tree] = Once()
         """By all that shapes one, so that equal sources are the same tree, whose builds are then planned once."""
+        self.answers: Once[Any] = Once()
+        """What has been worked out from the clone, for the resolvers of every cluster and revision to share."""
         self._submodules: Once[list[str]] = Once()
         self._trees: Once[Tree | None] = Once()
         self._next_commits: Once[Tree] = Once()
 
     @cached_property
     def remotes(self) -> list[str]:
-        return list(dict.fromkeys(map(repository_of, self.git.remotes()))) if self.is_git else []
+        return list(dict.fromkeys(repository for _, repository in self.branches.remotes)) if self.is_git else []
+
+    @cached_property
+    def branches(self) -> Branches:
+        return Branches(self.git, self.files(), self.base)
+
+    def warn(self, message: str) -> None:
+        self._warnings.add(message)
+
+    @property
+    def warnings(self) -> tuple[Problem, ...]:
+        """What must be said about where the run's files came from. Complete once everything has been evaluated."""
+        return tuple(Problem("warning", message, about_run=True) for message in sorted(self._warnings))
 
     def root_of(self, folder: Path, spec_path: str = "") -> Path:
         """The source that holds a folder: its repository or, without git, what the paths suggest."""

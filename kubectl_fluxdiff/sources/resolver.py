@@ -1,33 +1,30 @@
 """Which files each Flux source holds, where they are the user's."""
 
 import contextlib
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
-from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.documents import Json, dig, list_at, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.documents import Json, dig, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.errors import ApiError, ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import ARTIFACT_GENERATOR, GIT_REPOSITORY, Kind, ObjectId
+from kubectl_fluxdiff.model.objects import ARTIFACT_GENERATOR, GIT_REPOSITORY, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.paths import clamp
-from kubectl_fluxdiff.sources.artifact import Artifact
+from kubectl_fluxdiff.sources.addresses import repository_of
 from kubectl_fluxdiff.sources.artifact_generator import Generator, is_disabled
 from kubectl_fluxdiff.sources.assembled import AssembledTree
-from kubectl_fluxdiff.sources.checkout import Checkout, repository_of
-from kubectl_fluxdiff.sources.clone import BrokenSourceError, Include
+from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.sources.clone import Include
 from kubectl_fluxdiff.sources.generated_artifacts import GeneratedArtifacts
+from kubectl_fluxdiff.sources.lag import Unmerged
+from kubectl_fluxdiff.sources.locator import Found, Locator
+from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE as BOOTSTRAP_SOURCE
+from kubectl_fluxdiff.sources.objects import NotLocalError as NotLocalError
+from kubectl_fluxdiff.sources.objects import SourceObjects, not_local
+from kubectl_fluxdiff.sources.refs import GitRef
+from kubectl_fluxdiff.sources.shaping import artifact_of
 from kubectl_fluxdiff.sources.trees import Entry, Tree
-
-BOOTSTRAP_SOURCE = GIT_REPOSITORY.id("flux-system", "flux-system")
-_FIELDS_THAT_SHAPE_AN_ARTIFACT = ("ignore", "recurseSubmodules", "sparseCheckout", "include", "layerSelector")
-
-
-class NotLocalError(FluxdiffError):
-    """The source's files are not at hand."""
 
 
 @dataclass(frozen=True)
@@ -47,19 +44,6 @@ class Target:
     folder: str
     kustomization: Kustomization | None
     """None for a plain kustomize overlay."""
-
-
-class SourceObjects(Protocol):
-    """Where the sources' own manifests come from."""
-
-    @property
-    def cluster(self) -> Cluster | None: ...
-
-    def find(self, id: ObjectId) -> Json | None: ...
-
-    def live(self, id: ObjectId) -> Json | None: ...
-
-    def select(self, kind: Kind, namespace: str) -> list[ObjectId]: ...
 
 
 class SourceResolver:
@@ -82,21 +66,44 @@ class SourceResolver:
         self.checkout = checkout
         self._objects = objects
         self._locations = locations
-        self._commit = commit
         self._needs_commit = needs_commit
+        self._located = [owner for owner in located if isinstance(owner, Kustomization)]
+        self._locator = Locator(checkout, objects, commit, self._located, is_past=needs_commit)
+        self._found: dict[ObjectId, Found] = {}
+        self._unmerged: dict[ObjectId, Unmerged] = {}
         self._resolved: dict[ObjectId, Tree] = {}
         self._generators: dict[object, GeneratedArtifacts] = {}
-        implied = (self._implied_root(owner) for owner in located if isinstance(owner, Kustomization))
+        implied = map(self._implied_root, self._located)
         self._roots = {**dict(filter(None, implied)), **locations.sources}
 
     def target(self, kustomization: Kustomization) -> Target:
         """What to build."""
         folder, source = self._locations.folders.get(kustomization.id), kustomization.source
         if folder is None or self._is_assembled_from(kustomization, folder):
-            return Target(self.tree(source), kustomization.folder, kustomization)
+            tree = self.tree(source)
+            if (found := self._found.get(source)) and found.other_revision:
+                found.other_revision.used(kustomization.folder)
+            return Target(tree, kustomization.folder, kustomization)
         root = self._root_of(kustomization, folder)
-        tree = self._artifact(source, self._spec_if_readable(source), root, ())
+        tree = self._in_folder(source, root, ())
         return Target(tree, clamp(folder.relative_to(root).as_posix()), kustomization)
+
+    def unmerged(self, id: ObjectId) -> Unmerged | None:
+        """For a source that has been resolved: why its files may lack what has landed since the branch began."""
+        if self._unmerged and id.kind == "ExternalArtifact" and id not in self._found:
+            return self._unmerged.get(self._maker(id, ()).generator.id)
+        return self._unmerged.get(id)
+
+    def merged_tree(self, id: ObjectId) -> Tree:
+        """As `tree`, for a reader that cannot tell which of its objects the branch has removed."""
+        tree = self.tree(id)
+        if unmerged := self.unmerged(id):
+            raise NotLocalError(f"its files may be older than the cluster's, since {unmerged.why}")
+        return tree
+
+    def at(self, commit: str) -> "SourceResolver":
+        """The same sources, with the checkout as it was at `commit`."""
+        return SourceResolver(self.checkout, self._objects, self._locations, commit, self._located)
 
     def _root_of(self, kustomization: Kustomization, folder: Path) -> Path:
         root = self._locations.sources.get(kustomization.source)
@@ -121,7 +128,7 @@ class SourceResolver:
         return any((self.checkout.root / tree.origin(path)).is_relative_to(folder) for path in files)
 
     def default_artifact(self, root: Path) -> Tree:
-        return self._artifact(BOOTSTRAP_SOURCE, {}, root, ())
+        return self._artifact(BOOTSTRAP_SOURCE, self._locator.in_folder(BOOTSTRAP_SOURCE, {}, root), ())
 
     def tree(self, id: ObjectId, via: tuple[ObjectId, ...] = ()) -> Tree:
         if id in via:
@@ -132,41 +139,36 @@ class SourceResolver:
             except NotLocalError:
                 if (root := self._locations.fallbacks.get(id)) is None:
                     raise
-                self._resolved[id] = self._artifact(id, self._spec_if_readable(id), root, via)
+                self._resolved[id] = self._in_folder(id, root, via)
+        if id in self._unmerged:
+            self._unmerged |= dict.fromkeys(via, self._unmerged[id])
         return self._resolved[id]
 
     def _resolve(self, id: ObjectId, via: tuple[ObjectId, ...]) -> Tree:
         if root := self._roots.get(id):
-            return self._artifact(id, self._spec_if_readable(id), root, via)
+            return self._in_folder(id, root, via)
         if not (id.kind and id.name):
             raise FluxdiffError("its sourceRef needs a kind and a name")
         if id.kind == "ExternalArtifact":
             return self._maker(id, via).tree(id.name)
-        if id.type != GIT_REPOSITORY:
-            raise _not_local(id, "is not a git repository")
-        try:
-            source = self._objects.find(id)
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            raise _not_local(id, "is one that you may not read") from None
-        offline_bootstrap = id == BOOTSTRAP_SOURCE and self._objects.cluster is None
-        if source is None and not offline_bootstrap:
-            raise _not_local(id, "was not found")
-        url = text_at(source, "spec", "url")
-        unverifiable = offline_bootstrap and not (url and self.checkout.remotes)
-        if not unverifiable and repository_of(url) not in self.checkout.remotes:
-            raise _not_local(id, "is not a git remote of this checkout")
-        return self._artifact(id, mapping_at(source, "spec"), self.checkout.root, via)
+        if self._needs_commit and via and self.is_fetched(id):
+            raise NotLocalError(f"the earlier revision of {id} is not on record")
+        return self._artifact(id, self._locator.find(id), via)
+
+    def is_fetched(self, id: ObjectId) -> bool:
+        """Whether it is another repository than the checkout's, which --fetch reads."""
+        if self.checkout.fetcher is None or id in self._roots:
+            return False
+        url = text_at(self._spec_if_readable(id), "url")
+        return bool(url) and (id.type != GIT_REPOSITORY or repository_of(url) not in self.checkout.remotes)
 
     def pin(self, id: ObjectId) -> str | None:
-        """The fixed revision that a source follows, which no merge moves."""
-        reference = mapping_at(self._spec_if_readable(id), "ref") if id.type == GIT_REPOSITORY else {}
-        if text_at(reference, "name").startswith("refs/tags/"):
-            return f"tag {reference['name'].removeprefix('refs/tags/')}"
-        return next(
-            (f"{field} {reference[field]}" for field in ("commit", "semver", "tag") if reference.get(field)), None
-        )
+        """The fixed revision that a resolved source follows, if the working tree stands for it all the same."""
+        found = self._found.get(id)
+        if id.type != GIT_REPOSITORY or not (found and found.is_working_tree):
+            return None
+        ref = GitRef.of(found.spec)
+        return str(ref) if ref.field in ("commit", "semver", "tag") else None
 
     def suspended(self, id: ObjectId, via: tuple[ObjectId, ...] = ()) -> ObjectId | None:
         """A suspended source or ArtifactGenerator that the files of `id` pass through, which holds a merge back."""
@@ -204,46 +206,15 @@ class SourceResolver:
                 raise
             return {}
 
-    def _files(self, id: ObjectId, root: Path) -> Tree:
-        """Other sources than a git repository are pushed from the disk, whatever git makes of those files."""
-        is_git, commit = id.type == GIT_REPOSITORY, self._commit
-        files = self.checkout.files_at(commit, root, as_checked_out=not is_git) if commit else None
-        if self._needs_commit and files is None:
-            raise NotLocalError(f"git does not have the commit {commit}")
-        return files or (self.checkout.files_to_commit(root) if is_git else self.checkout.files(root))
+    def _in_folder(self, id: ObjectId, root: Path, via: tuple[ObjectId, ...]) -> Tree:
+        return self._artifact(id, self._locator.in_folder(id, self._spec_if_readable(id), root), via)
 
-    def _artifact(self, id: ObjectId, spec: Json, root: Path, via: tuple[ObjectId, ...]) -> Tree:
-        files = self._files(id, root)
-        shape = {field: spec[field] for field in _FIELDS_THAT_SHAPE_AN_ARTIFACT if field in spec}
-        if dig(shape, "layerSelector", "operation") == "copy":
-            return files
-        includes = tuple(self._include(entry, id, via) for entry in mappings_at(shape, "include"))
-        submodules = self._submodules(files)
-        why_no_submodules = _why_no_submodules(id, spec) if submodules else None
-
-        def make() -> Tree:
-            gaps, left_out = {}, {}
-            for path in submodules:
-                if why_no_submodules:
-                    left_out[path] = f"{path} is a submodule, and {why_no_submodules}"
-                elif files.kind(path) is not Entry.FOLDER or not files.entries(path):
-                    gaps[path] = f"the submodule {path} is not checked out (`git submodule update --init`)"
-            return Artifact(
-                files,
-                spec_ignore=text_at(shape, "ignore"),
-                bucket=id.kind == "Bucket",
-                left_out=left_out,
-                only=tuple(map(str, list_at(shape, "sparseCheckout"))),
-                gaps=gaps,
-                includes=includes,
-            )
-
-        try:
-            return self.checkout.artifacts.get(
-                (files, json.dumps(shape), id.kind == "Bucket", why_no_submodules, includes), make
-            )
-        except BrokenSourceError as error:
-            raise FluxdiffError(f"Flux cannot update the source {id}: {error.message}") from None
+    def _artifact(self, id: ObjectId, found: Found, via: tuple[ObjectId, ...]) -> Tree:
+        self._found[id] = found
+        if found.unmerged:
+            self._unmerged[id] = found.unmerged
+        includes = tuple(self._include(entry, id, via) for entry in mappings_at(found.spec, "include"))
+        return artifact_of(self.checkout, id, found.spec, found.files, includes)
 
     def _include(self, entry: Json, id: ObjectId, via: tuple[ObjectId, ...]) -> Include:
         other = _included_id(entry, id)
@@ -255,11 +226,6 @@ class SourceResolver:
         from_path, to_path = text_at(entry, "fromPath"), text_at(entry, "toPath") or other.name
         return Include(other.name, artifact, clamp(from_path), clamp(to_path))
 
-    def _submodules(self, files: Tree) -> list[str]:
-        if files.kind(".gitmodules") is not Entry.FILE:
-            return []
-        return [clamp(path) for path in self.checkout.submodules(files.read(".gitmodules"))]
-
     def _maker(self, id: ObjectId, via: tuple[ObjectId, ...]) -> GeneratedArtifacts:
         """The generator of an ExternalArtifact. Another generator's fault matters only if no sound one makes it."""
         try:
@@ -267,7 +233,7 @@ class SourceResolver:
                 filter(None, map(self._objects.find, self._objects.select(ARTIFACT_GENERATOR, id.namespace)))
             )
         except ApiError as error:
-            raise _not_local(id, f"cannot be followed ({error.message})") from None
+            raise not_local(id, f"cannot be followed ({error.message})") from None
         failure = None
         for manifest in manifests:
             made = self._artifacts_of(manifest, via)
@@ -281,7 +247,7 @@ class SourceResolver:
                 raise
             except FluxdiffError as error:
                 failure = failure or error
-        raise failure or _not_local(id, "is not made by an ArtifactGenerator")
+        raise failure or not_local(id, "is not made by an ArtifactGenerator")
 
     def _artifacts_of(self, manifest: Json, via: tuple[ObjectId, ...]) -> GeneratedArtifacts:
         id = ObjectId.of(manifest)
@@ -300,15 +266,3 @@ def _unknown_files(why: str) -> Tree:
 
 def _included_id(entry: Json, includer: ObjectId) -> ObjectId:
     return GIT_REPOSITORY.id(includer.namespace, text_at(entry, "repository", "name"))
-
-
-def _why_no_submodules(id: ObjectId, spec: Json) -> str | None:
-    if not spec or id.type != GIT_REPOSITORY:
-        return None
-    if not spec.get("recurseSubmodules"):
-        return f"{id} does not set spec.recurseSubmodules"
-    return f"{id} fetches none while it has spec.sparseCheckout" if spec.get("sparseCheckout") else None
-
-
-def _not_local(id: ObjectId, why: str) -> NotLocalError:
-    return NotLocalError(f"the source {id} {why}; to include it, pass --local-sources {id}=PATH")

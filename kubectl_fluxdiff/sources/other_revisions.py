@@ -1,0 +1,55 @@
+"""A revision of this repository that the working tree does not stand for, read from the clone."""
+
+from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
+from kubectl_fluxdiff.paths import is_within
+from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.sources.commit_tree import CommitTree
+from kubectl_fluxdiff.sources.git_trees import WorkingTree
+from kubectl_fluxdiff.sources.refs import GitRef
+
+
+class OtherRevision:
+    """It warns when it is read where the working tree has edits, which could otherwise pass for no change."""
+
+    def __init__(self, checkout: Checkout, ref: GitRef) -> None:
+        self._checkout = checkout
+        self._ref = ref
+
+    def files(self, commit: str) -> CommitTree | None:
+        """None if the clone lacks the commit or some of its files. Submodules are read from their own clones."""
+
+        def open_tree(working: WorkingTree, commit: str, prefix: str) -> CommitTree | None:
+            label = f"{self._ref.value if self._ref.field in ('branch', 'tag') else commit[:7]}{prefix}"
+            try:
+                tree = CommitTree(working.git.offline(), commit, label, (lambda path: None) if prefix else self.used)
+            except ProgramError:
+                raise
+            except FluxdiffError:
+                return None
+            for path, _, pinned in tree.submodules():
+                if (clone := working.submodule(path)) and (inner := open_tree(clone, pinned, f"{prefix}/{path}")):
+                    tree.mount(path, inner)
+            return tree
+
+        working = self._checkout.files()
+        assert isinstance(working, WorkingTree)
+        tree: CommitTree | None = self._checkout.answers.get(
+            (self._ref, commit), lambda: open_tree(working, commit, "")
+        )
+        return tree
+
+    def used(self, path: str) -> None:
+        """`path` is a file or a folder."""
+        edits: set[str] = self._checkout.answers.get("edits", self._edits)
+        if path in edits or (not path.endswith((".yaml", ".yml")) and any(is_within(edit, path) for edit in edits)):
+            self._checkout.warn(
+                f"sources that follow the {self._ref} were read from there, so this checkout's edits to their files "
+                "are not shown; to take the working tree for one, pass --local-sources GitRepository/NAMESPACE/NAME=."
+            )
+
+    def _edits(self) -> set[str]:
+        """Since the base or, with none, since the last commit that the clone knows to have been pushed."""
+        git, base = self._checkout.git, self._checkout.base
+        if base:
+            return git.edited_since(git.merge_base(base))
+        return git.edited_since(git.last_pushed()) if git.commit("HEAD") else set()

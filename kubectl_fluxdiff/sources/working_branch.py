@@ -1,0 +1,66 @@
+"""Which of the branches that a cluster's sources follow the working tree stands for."""
+
+import contextlib
+from collections.abc import Iterable
+from functools import cached_property
+
+from kubectl_fluxdiff.documents import Json, mapping_at, text_at
+from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.model.objects import GIT_REPOSITORY, ObjectId
+from kubectl_fluxdiff.sources.addresses import repository_of
+from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE, SourceObjects, peek
+from kubectl_fluxdiff.sources.refs import DEFAULT_BRANCH, GitRef
+
+
+class WorkingBranch:
+    def __init__(self, checkout: Checkout, objects: SourceObjects, root_sources: Iterable[ObjectId]) -> None:
+        self._checkout = checkout
+        self._branches = checkout.branches
+        self._objects = objects
+        self._root_sources = [id for id in (*root_sources, BOOTSTRAP_SOURCE) if id.type == GIT_REPOSITORY]
+
+    def is_ours(self, spec: Json) -> bool:
+        return repository_of(text_at(spec, "url")) in self._checkout.remotes
+
+    def stands_for(self, id: ObjectId, spec: Json) -> bool:
+        """Whether a source with this repository's URL gets the working tree. In doubt it does, which hides nothing."""
+        ref, base = GitRef.of(spec), self._branches.base
+        if ref == base or "${" in ref.value:
+            return True
+        if not mapping_at(spec, "ref") and not self._branches.commit(text_at(spec, "url"), DEFAULT_BRANCH):
+            return True
+        if self._branches.is_base_followed or not self._is_chosen(id, ref):
+            return False
+        if base:
+            self._checkout.warn(f"no source follows the {base}, so the working tree stands for the {ref}")
+        return True
+
+    def _is_chosen(self, id: ObjectId, ref: GitRef) -> bool:
+        root = self._root
+        if root and (ref == root or root.is_branch):
+            return ref == root
+        followed = self._followed
+        if branches := {other for other in followed if other.is_branch}:
+            # A source that only a template or a patch spells out is not among them.
+            unseen = ref.is_branch and peek(self._objects, id) is None
+            return branches == {ref} or ref == self._branches.nearest(branches | {ref} if unseen else branches)
+        return ref.is_branch or (self._objects.cluster is not None and followed <= {ref})
+
+    @cached_property
+    def _root(self) -> GitRef | None:
+        """In a cluster, the branch will be merged into what the root source follows now, whatever it then follows."""
+        for id in self._root_sources:
+            spec = mapping_at(peek(self._objects, id) if self._objects.cluster else self._objects.find(id), "spec")
+            if self.is_ours(spec):
+                return GitRef.of(spec)
+        return None
+
+    @cached_property
+    def _followed(self) -> set[GitRef]:
+        if cluster := self._objects.cluster:
+            with contextlib.suppress(ApiError):
+                resource = cluster.resource(GIT_REPOSITORY)
+                specs = (mapping_at(live, "spec") for live in (cluster.select(resource).values() if resource else ()))
+                return {GitRef.of(spec) for spec in specs if self.is_ours(spec)}
+        return self._branches.declared
