@@ -1,4 +1,4 @@
-"""Small loopback servers that a kubeconfig may name besides the cluster: a forward proxy and an OIDC issuer."""
+"""Small loopback servers: a forward proxy, an OIDC issuer, and one with canned answers."""
 
 import contextlib
 import http.client
@@ -89,3 +89,27 @@ class _IssuerHandler(BaseHTTPRequestHandler):
         self.server.paths.append(self.path)
         body = json.dumps(document).encode()
         self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+
+
+class Canned(LoopbackServer):
+    """Answers each path in `answers` with its status, headers and body. It records every request's `authorizations`."""
+
+    def __init__(self):
+        super().__init__(_CannedHandler)
+        self.answers = {}
+        self.authorizations = []
+
+
+class _CannedHandler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.authorizations.append(self.headers["Authorization"])
+        answer = self.server.answers.get(self.path.partition("?")[0], (404, {}, b""))
+        status, headers, body = answer(self) if callable(answer) else answer
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
