@@ -132,7 +132,7 @@ def test_an_oci_tag_stays_at_the_digest_in_its_status(site):
 def test_without_the_commit_a_chart_in_the_checkout_is_not_rendered(site):
     site.write("chart/Chart.yaml", {"apiVersion": "v2", "name": "web", "version": "1.0.0"})
     site.write("chart/templates/conf.yaml", config_map("of-the-chart", site.namespace))
-    site.deploy(helm_release(site, "web", chart={"chart": "./chart"}))
+    site.deploy(helm_release(site, "web", chart="./chart"))
     site.cluster.set_status(site.source, flux_records.source_status("main@sha1:" + "1" * 40))
 
     result = site.diff("ks", "apps", "--helm")

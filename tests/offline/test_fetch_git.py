@@ -3,6 +3,7 @@
 import base64
 import stat
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -295,9 +296,10 @@ def test_a_chart_in_a_fetched_repository(repo, upstream):
     upstream.write("chart/templates/conf.yaml", config_map("of-the-chart", "shop"))
     upstream.release("v1")
     for name, tag in {"web": "v1", "broken": "v9"}.items():
-        chart = {"chart": "./chart", "sourceRef": {"kind": "GitRepository", "name": name}}
         source = git_repository(name, "flux-system", upstream.url, ref={"tag": tag})
-        repo.write(f"apps/{name}.yaml", source, helm_release(repo, name, chart=chart))
+        repo.write(
+            f"apps/{name}.yaml", source, helm_release(repo, name, chart="./chart", source=("GitRepository", name))
+        )
     branch_off(repo)
 
     result = repo.run("build", "--dry-run", "--cluster-path", "cluster", "--helm", "--fetch")
@@ -334,3 +336,61 @@ def test_a_remote_base_stays_in_its_folder(repo, upstream, runtime, listed, comp
 
     with pytest.raises(FluxdiffError, match=complaint):
         make_plan(files, "apps", {}, (), Kustomize(runtime, PluginFlags()), Fetcher(runtime))
+
+
+def test_sources_and_remote_bases_are_fetched_side_by_side(repo):
+    """The server answers no repository until all four have been asked for."""
+    everyone = threading.Barrier(4)
+
+    def answer(_):
+        everyone.wait(timeout=45)
+        return 404, {}, b""
+
+    with Canned() as server:
+        server.answers = {f"/{name}/repo/info/refs": answer for name in "abcd"}
+        for name in "ab":
+            declare(repo, name, f"http://{server.address}/{name}/repo", tag="v1")
+        for name in "cd":
+            repo.write(f"{name}/kustomization.yaml", overlay(f"http://{server.address}/{name}/repo?ref=v1"))
+        branch_off(repo, repo.kustomization("c"), repo.kustomization("d"))
+
+        result = repo.run("build", "--dry-run", "--cluster-path", "cluster", "--fetch")
+
+    assert not everyone.broken
+    assert result.stderr.count("git cannot read") == 4
+
+
+def test_progress_counts_the_sources(upstream, runtime):
+    upstream.release("v1")
+    said = []
+
+    Fetcher(runtime, said.append).git(upstream.url, GitRef("tag", "v1"), submodules=False).wait()
+
+    assert said == ["fetched 0 of 1 sources", "fetched 1 of 1 sources"]
+
+
+def test_a_branch_of_our_own_that_the_clone_lacks_is_fetched(repo, upstream, runtime):
+    upstream.release("v1")
+    upstream.git("branch", "tenant")
+    repo.git("remote", "set-url", "origin", upstream.url)
+    repo.commit()
+    root = git_repository("flux-system", "flux-system", upstream.url)
+    tenant = git_repository("tenant", "flux-system", upstream.url, ref={"branch": "tenant"})
+    checkout = Checkout(runtime, repo.root)
+    checkout.fetcher = Fetcher(runtime)
+
+    assert contents(resolver(checkout, root, tenant).tree(ObjectId.of(tenant))) == {"version": "v1"}
+
+
+def test_a_partial_clone_downloads_nothing_for_another_branch(repo, upstream, runtime):
+    upstream.release("v1")
+    upstream.git("branch", "tenant")
+    upstream.release("v2")
+    upstream.git("config", "uploadpack.allowFilter", "true")
+    upstream.git("config", "uploadpack.allowAnySHA1InWant", "true")
+    repo.git("clone", "--quiet", "--filter=blob:none", upstream.url, "../partial")
+    root = git_repository("flux-system", "flux-system", upstream.url)
+    tenant = git_repository("tenant", "flux-system", upstream.url, ref={"branch": "tenant"})
+
+    with pytest.raises(FluxdiffError, match="which this clone lacks"):
+        resolver(Checkout(runtime, repo.folder / "partial"), root, tenant).tree(ObjectId.of(tenant))
