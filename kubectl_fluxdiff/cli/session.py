@@ -77,6 +77,10 @@ class Session:
 
         self.checkout.fetcher = self.checkout.fetcher or Fetcher(self.runtime, self.console.progress)
 
+    def source_warnings(self) -> list[Problem]:
+        """What must be said about where the files came from. Ask once everything has been evaluated."""
+        return list(map(Gate(self.secrets).problem, self.checkout.warnings))
+
     def namespaces(self, cluster: Cluster | None) -> tuple[str, ...]:
         """Where to seek a name, in order."""
         if self.options.namespace:
