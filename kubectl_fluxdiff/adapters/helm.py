@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from kubectl_fluxdiff.adapters.cache_home import cache_folder
 from kubectl_fluxdiff.adapters.registry import OciRepository
 from kubectl_fluxdiff.adapters.runtime import Finished, Runtime
 from kubectl_fluxdiff.concurrency import CORES, Once
@@ -114,7 +115,7 @@ class Helm:
         return self._facts.get(arguments, ask)
 
     def _cached(self, chart: RemoteChart) -> bytes:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "kubectl-fluxdiff", "charts")
+        cache = cache_folder("charts")
         file = cache / f"{hashlib.sha256(repr(chart).encode()).hexdigest()}.tgz"
         with contextlib.suppress(OSError, EOFError, zlib.error):
             if gzip.decompress(archive := file.read_bytes()):

@@ -53,7 +53,11 @@ def build(
         asked = [m for m in snapshot.selected if not m.removed or scope.recursive or not names or m.id.name in names]
         members = (member for member in _in_flux_order(asked) if not member.owner.rendered_in_part)
         results = [_rendering_of(member, snapshot) for member in members]
-        return [Rendering(problems=snapshot.problems), *results, Rendering(problems=tuple(wiring.advice()))]
+        return [
+            Rendering(problems=snapshot.problems),
+            *results,
+            Rendering(problems=(*session.source_warnings(), *wiring.advice())),
+        ]
 
     renderings = session.supervise(work)
     gate = Gate(session.secrets, renderings)

@@ -54,6 +54,7 @@ def diff(
     remote_context: Annotated[
         list[str] | None, flag("--remote-context", "Diff what spec.kubeConfig sends elsewhere.", "SECRET=CONTEXT")
     ] = None,
+    no_merge: Annotated[bool, flag("--no-merge", "Take a branch that lags as it is, as for a roll-back.")] = False,
 ) -> int:
     """Show what Flux will do to the cluster if this checkout is merged.
 
@@ -73,7 +74,7 @@ def diff(
     failing, rules = _failing(fail_on), [_hide_rule(rule) for rule in comma_list(hide)]
     if base is not None and (cause or remote_context):
         raise FluxdiffError(f"{'--cause' if cause else '--remote-context'} needs a cluster, and --base uses none")
-    session = Session(general)
+    session = Session(general, base=base, merges=base is None and not no_merge)
 
     def work() -> tuple[DiffReport, str | None]:
         kind, names = subjects_in(words)
@@ -84,7 +85,8 @@ def diff(
             report = _against_cluster(session, wiring, names, Remotes(session, remote_context), exhaustive=exhaustive)
         from kubectl_fluxdiff.compare.filters import only_cause, with_hidden
 
-        report = replace(report, named=len(names) == 1, problems=(*report.problems, *wiring.problems))
+        problems = (*session.source_warnings(), *report.problems, *wiring.problems)
+        report = replace(report, named=len(names) == 1, problems=problems)
         report = only_cause(report, ChangeCause(cause)) if cause else report
         if output not in ("json", "yaml"):
             report = with_hidden(report, [*rules, *map(_hide_rule, wiring.settings.hide)])

@@ -54,6 +54,7 @@ class RenderingOptions:
     failure_policy: Annotated[
         Literal["fail", "skip"] | None, flag("--failure-policy", "What a broken SOPS file does. Default: fail.")
     ] = None
+    fetch: Annotated[bool, flag("--fetch", "Fetch other git and OCI sources, with your own credentials.")] = False
     helm: Annotated[bool, flag("--helm", "Render each HelmRelease with your helm.")] = False
     enable_alpha_plugins: Annotated[bool, flag("--enable-alpha-plugins", "Run kustomize plugins.")] = False
     enable_exec: Annotated[bool, flag("--enable-exec", "Also run KRM exec functions.")] = False

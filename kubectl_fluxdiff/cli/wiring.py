@@ -62,6 +62,8 @@ class Wiring:
         """`kind` is the one that the user asks about, and `base` is the commit of a review."""
         if options.enable_exec and not options.enable_alpha_plugins:
             raise FluxdiffError("--enable-exec needs --enable-alpha-plugins too")
+        if options.fetch:
+            session.allow_fetching()
         self._session = session
         self._scope = scope
         self._options = options
@@ -80,7 +82,9 @@ class Wiring:
         self.renderer = Renderer(
             self.kustomize,
             Decryptor(Sops(session.runtime)) if options.decrypt else None,
-            RenderOptions(tuple(comma_list(options.ignore_paths)), options.strict_substitute, policy),
+            RenderOptions(
+                tuple(comma_list(options.ignore_paths)), options.strict_substitute, policy, session.checkout.fetcher
+            ),
             session.secrets,
         )
 

@@ -55,7 +55,7 @@ class KustomizationRecipe(Recipe):
     def fingerprint(self) -> Hashable:
         kustomization, plan = self.target.kustomization, self.plan
         spec = json.dumps(kustomization.spec if kustomization else None, sort_keys=True, default=repr)
-        return spec, plan and (plan.fingerprint, plan.warnings), self.variables.key
+        return spec, (plan.fingerprint, plan.warnings) if plan else self._why_unplanned(), self.variables.key
 
     @cached_property
     def outline(self) -> Outline:
@@ -95,6 +95,14 @@ class KustomizationRecipe(Recipe):
     @property
     def obstacles(self) -> tuple[Problem, ...]:
         return self.found_obstacles
+
+    def _why_unplanned(self) -> str:
+        """It names the ref of a source or base that cannot be fetched, so that a new ref still counts as a change."""
+        try:
+            self.renderer.plan(self.target)
+        except FluxdiffError as error:
+            return error.message
+        return ""
 
     def _manifests_in_folder(self) -> Iterator[bytes]:
         tree, folder = self.target.tree, self.target.folder

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import json
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
 from kubectl_fluxdiff.concurrency import Once
@@ -26,12 +27,16 @@ from kubectl_fluxdiff.sops.decryptor import Decryptor
 from kubectl_fluxdiff.sources.resolver import Target
 from kubectl_fluxdiff.sources.trees import Tree
 
+if TYPE_CHECKING:
+    from kubectl_fluxdiff.sources.fetcher import Fetcher
+
 
 @dataclass(frozen=True)
 class RenderOptions:
     ignore_paths: tuple[str, ...] = ()
     strict_substitute: bool = False
     failure_policy: FailurePolicy | None = None
+    fetcher: "Fetcher | None" = None
 
 
 class Renderer:
@@ -97,7 +102,10 @@ class Renderer:
 
     def _plan(self, tree: Tree, folder: str, spec: Json | None) -> Plan:
         key = (tree, folder, json.dumps(spec, sort_keys=True))
-        return self._plans.get(key, lambda: make_plan(tree, folder, spec, self._options.ignore_paths, self.kustomize))
+        return self._plans.get(
+            key,
+            lambda: make_plan(tree, folder, spec, self._options.ignore_paths, self.kustomize, self._options.fetcher),
+        )
 
     def _build(self, plan: Plan, inputs: OpenedInputs, steps: PostBuild, inherited: set[str]) -> Rendering:
         if not inputs.buildable:

@@ -22,6 +22,7 @@ from kubectl_fluxdiff.sources.locator import Found, Locator
 from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE as BOOTSTRAP_SOURCE
 from kubectl_fluxdiff.sources.objects import NotLocalError as NotLocalError
 from kubectl_fluxdiff.sources.objects import SourceObjects, not_local
+from kubectl_fluxdiff.sources.pending import PendingTree
 from kubectl_fluxdiff.sources.refs import GitRef
 from kubectl_fluxdiff.sources.shaping import artifact_of
 from kubectl_fluxdiff.sources.trees import Entry, Tree
@@ -95,11 +96,14 @@ class SourceResolver:
         return self._unmerged.get(id)
 
     def merged_tree(self, id: ObjectId) -> Tree:
-        """As `tree`, for a reader that cannot tell which of its objects the branch has removed."""
+        """As `tree`, for a reader that cannot tell which of its objects the branch has removed.
+
+        It waits for a fetch, so that a failure is raised here.
+        """
         tree = self.tree(id)
         if unmerged := self.unmerged(id):
             raise NotLocalError(f"its files may be older than the cluster's, since {unmerged.why}")
-        return tree
+        return tree.wait() if isinstance(tree, PendingTree) else tree
 
     def at(self, commit: str) -> "SourceResolver":
         """The same sources, with the checkout as it was at `commit`."""

@@ -2,7 +2,7 @@
 
 import json
 
-from kubectl_fluxdiff.documents import Json, dig, list_at, text_at
+from kubectl_fluxdiff.documents import Json, dig, list_at, mapping_at, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import GIT_REPOSITORY, ObjectId
 from kubectl_fluxdiff.paths import clamp
@@ -24,10 +24,14 @@ def artifact_of(checkout: Checkout, id: ObjectId, spec: Json, files: Tree, inclu
             try:
                 fetched = files.wait()
             except FluxdiffError as error:
-                raise FluxdiffError(f"cannot fetch the source {id}: {error}") from None
+                # Naming the ref lets a review tell a bump that failed from a failure that the base has too.
+                ref = ", ".join(f"{field} {value}" for field, value in mapping_at(spec, "ref").items())
+                raise FluxdiffError(f"cannot fetch the source {id}: {error}{f' ({ref})' * bool(ref)}") from None
             return artifact_of(checkout, id, spec, fetched, includes)
 
-        return checkout.artifacts.get((files, id, json.dumps(shape), includes), lambda: PendingTree(when_fetched))
+        return checkout.artifacts.get(
+            (files, id, json.dumps(shape), repr(spec.get("ref")), includes), lambda: PendingTree(when_fetched)
+        )
     if dig(shape, "layerSelector", "operation") == "copy":
         return files
     submodules = _submodules(checkout, files)

@@ -51,7 +51,8 @@ def unpack(folder: str, repair: bool = False) -> None:
 
 
 def unpacked_in_cache(build_id: str) -> str:
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    cache = os.environ.get("XDG_CACHE_HOME", "")
+    cache = cache if os.path.isabs(cache) else os.path.expanduser("~/.cache")
     root = os.environ.get("SHIV_ROOT") or os.path.join(cache, "kubectl-fluxdiff")
     if not os.path.isabs(root):
         raise OSError("a relative folder would land in the user's checkout")

@@ -269,15 +269,37 @@ def test_a_bumped_tag_is_shown_although_another_fetch_fails(repo, server, upstre
     declare(repo, "gone", f"http://reader:canary-password@{server.address}/gone", tag="v1")
     repo.write("apps/conf.yaml", config_map("conf", "shop"))
     branch_off(repo)
-    repo.edit("cluster/addon.yaml", "tag: v1", "tag: v2")
+    for name in ("addon", "gone"):
+        repo.edit(f"cluster/{name}.yaml", "tag: v1", "tag: v2")
 
     result = repo.diff(*BASE, "--fetch", "--verbose")
 
-    assert result.actions == {"GitRepository/addon": "configured", "ConfigMap/dropped": "deleted"}
+    assert result.actions == {
+        "GitRepository/addon": "configured",
+        "GitRepository/gone": "configured",
+        "ConfigMap/dropped": "deleted",
+    }
     assert [m.partition(":")[0] for m in messages(result, "error")] == [
         "cannot fetch the source GitRepository/flux-system/gone"
     ]
     assert not result.shows("canary-password")
+
+
+def test_a_bumped_remote_base_that_cannot_be_fetched_is_an_error(repo, server):
+    repo.write("apps/kustomization.yaml", overlay(f"{server.url}/gone/repo?ref=v1"))
+    branch_off(repo)
+    repo.edit("apps/kustomization.yaml", "ref=v1", "ref=v2")
+
+    assert "ref=v2, but it cannot be fetched" in messages(repo.diff(*BASE, "--fetch"), "error")[0]
+
+
+def test_a_bumped_chart_that_cannot_be_fetched_is_an_error(repo, server):
+    source = git_repository("web", "flux-system", f"{server.url}/gone", ref={"tag": "v1"})
+    repo.write("apps/web.yaml", source, helm_release(repo, source=("GitRepository", "web")))
+    branch_off(repo)
+    repo.edit("apps/web.yaml", "tag: v1", "tag: v2")
+
+    assert "cannot fetch the source" in messages(repo.diff(*BASE, "--fetch", "--helm"), "error")[0]
 
 
 def test_without_the_flag_nothing_is_fetched(repo):

@@ -53,7 +53,7 @@ def _chart(release: HelmRelease, inputs: Inputs) -> Chart:
         return _with_generation(chart, helm_chart, inputs) if chart.values_files else chart
     if source.kind == "OCIRepository":
         return Chart(_oci_artifact(_spec(source, inputs)))
-    tree = inputs.sources.tree(source)
+    tree = inputs.sources.merged_tree(source)
     folders = [name for name, entry in tree.entries("").items() if entry is Entry.FOLDER]
     return Chart(LocalChart(tree, folders[0] if len(folders) == 1 and not tree.kind("Chart.yaml") else ""))
 
@@ -66,7 +66,7 @@ def _chart_in(spec: Json, source: ObjectId, inputs: Inputs) -> Chart:
         version = str(spec.get("version") or "*")
         origin = in_repository(text_at(repository, "url"), name, version, plain_http=bool(repository.get("insecure")))
     else:
-        origin = LocalChart(inputs.sources.tree(source), clamp(name))
+        origin = LocalChart(inputs.sources.merged_tree(source), clamp(name))
     return Chart(
         origin,
         tuple(map(str, list_at(spec, "valuesFiles"))),
