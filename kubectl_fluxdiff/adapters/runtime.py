@@ -31,7 +31,8 @@ class Runtime:
     def __init__(self, timeout: float) -> None:
         self._started = time.monotonic()
         self.timeout = timeout
-        self._lock = threading.RLock()
+        self._lock = threading.Condition()
+        self._stagers = 0
         self._closed = False
         self._root: Path | None = None
         self._children: set[subprocess.Popen[bytes]] = set()
@@ -43,23 +44,15 @@ class Runtime:
     @contextlib.contextmanager
     def folder(self, files: Mapping[str, bytes] | None = None) -> Iterator[Path]:
         """A private (0700) folder that holds `files` while the block runs."""
-        with self._while_open():
-            try:
-                self._root = self._root or Path(tempfile.mkdtemp(prefix="fluxdiff-", dir=_temporary_folder())).resolve()
-                folder = Path(tempfile.mkdtemp(dir=self._root))
-                for parent in {os.path.dirname(name) for name in files or {}}:
-                    os.makedirs(folder / parent, exist_ok=True)
-                for name, content in (files or {}).items():
-                    (folder / name).write_bytes(content)
-            except OSError as error:
-                raise FluxdiffError(
-                    f"cannot write to the temporary folder {_temporary_folder()}: {error.strerror}; "
-                    "make room there or set TMPDIR"
-                ) from None
+        folder = None
         try:
+            with self._staging() as root:
+                folder = Path(tempfile.mkdtemp(dir=root))
+                self._write(str(folder), files or {})
             yield folder
         finally:
-            shutil.rmtree(folder, ignore_errors=True)
+            if folder:
+                shutil.rmtree(folder, ignore_errors=True)
 
     def run(
         self,
@@ -116,8 +109,38 @@ class Runtime:
             self._closed = True
             for child in self._children:
                 _kill(child)
+            self._lock.wait_for(lambda: not self._stagers)
             if self._root:
                 shutil.rmtree(self._root, ignore_errors=True)
+
+    @contextlib.contextmanager
+    def _staging(self) -> Iterator[Path]:
+        """Yield the run's folder, which `close` leaves until the block ends. Other threads go on starting programs."""
+        try:
+            with self._while_open():
+                self._root = self._root or Path(tempfile.mkdtemp(prefix="fluxdiff-", dir=_temporary_folder())).resolve()
+                self._stagers += 1
+            try:
+                yield self._root
+            finally:
+                with self._lock:
+                    self._stagers -= 1
+                    self._lock.notify_all()
+        except OSError as error:
+            raise FluxdiffError(
+                f"cannot write to the temporary folder {_temporary_folder()}: {error.strerror}; "
+                "make room there or set TMPDIR"
+            ) from None
+
+    def _write(self, folder: str, files: Mapping[str, bytes]) -> None:
+        for parent in {os.path.dirname(name) for name in files}:
+            os.makedirs(os.path.join(folder, parent), exist_ok=True)
+        for name, content in files.items():
+            if self._closed:
+                raise FluxdiffError("interrupted")
+            # A stated buffer size spares a system call, after which this thread would queue for the interpreter again.
+            with open(os.path.join(folder, name), "wb", buffering=4096) as file:
+                file.write(content)
 
     @contextlib.contextmanager
     def _while_open(self) -> Iterator[None]:
