@@ -26,17 +26,24 @@ class Once(Generic[R]):
     def get(self, key: Hashable, compute: Callable[[], R]) -> R:
         if (known := self._results.get(key)) is not None:
             return known.result()
+        if give := self.promise(key):
+            give(compute)
+        return self._results[key].result()
+
+    def promise(self, key: Hashable) -> Callable[[Callable[[], R]], None] | None:
+        """Undertake to compute a key, unless someone has. `get` waits until the function returned is given the work."""
+        result: Future[R] = Future()
         with self._lock:
-            first = key not in self._results
-            if first:
-                self._results[key] = Future()
-            result = self._results[key]
-        if first:
+            if self._results.setdefault(key, result) is not result:
+                return None
+
+        def give(compute: Callable[[], R]) -> None:
             try:
                 result.set_result(compute())
             except BaseException as error:
                 result.set_exception(error)
-        return result.result()
+
+        return give
 
 
 def parallel_map(function: Callable[[T], R], items: Iterable[T], workers: int = 2 * CORES) -> list[R]:

@@ -10,9 +10,12 @@ from functools import cached_property
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
+from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
 
 _SIGNS_OF_AGE = ('unknown field "sortOptions"', "unknown flag: --load-restrictor")
+_MEMORY_PER_INPUT_BYTE = 100
+_SMALL_BYTES = 256 * 1024
 _EXECUTABLE_STARTS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 
 
@@ -32,6 +35,7 @@ class Kustomize:
         self.plugins = plugins
         self.builds = 0
         self.has_started = threading.Event()
+        self._version: Once[str] = Once()
 
     @cached_property
     def command(self) -> tuple[str, str]:
@@ -40,6 +44,21 @@ class Kustomize:
         if shutil.which("kubectl"):
             return ("kubectl", "kustomize")
         raise ProgramError("neither kustomize nor kubectl was found; install one and put it on PATH")
+
+    def version(self) -> str:
+        """What tells this program from any other build of it, or nothing if it does not say."""
+
+        def ask() -> str:
+            try:
+                program = self.command[0]
+                done = self._runtime.run([program, "version", *["--client"] * (program == "kubectl")])
+                # Every build from source calls itself `(devel)`, so the size of the program counts too.
+                size = os.path.getsize(shutil.which(program) or program)
+            except (FluxdiffError, OSError):
+                return ""
+            return f"{size} {done.stdout!r}" if done.code == 0 and done.stdout else ""
+
+        return self._version.get(None, ask)
 
     @cached_property
     def plugin_home(self) -> Path:
@@ -66,9 +85,9 @@ class Kustomize:
                 pipes.enter_context(_named_pipe(root / path, content))
             environment = {
                 "TMPDIR": str(private),
-                # Collecting less often saves a sixth of a large build's time.
-                "GOGC": "400",
-                "GOMEMLIMIT": "256MiB",
+                **_go_tuning(sum(map(len, files.values()))),
+                # A crash must end in an exit code, and not in a core file that holds the input.
+                "GOTRACEBACK": "single",
                 "GIT_ALLOW_PROTOCOL": "https:http:ssh",
                 "GIT_TERMINAL_PROMPT": "0",
             }
@@ -91,6 +110,13 @@ class Kustomize:
         if self.plugins.exec and self.command[0] == "kubectl":
             raise ProgramError("kubectl kustomize has no --enable-exec; install kustomize and put it on PATH")
         return ["--enable-alpha-plugins", *["--enable-exec"] * self.plugins.exec]
+
+
+def _go_tuning(input_bytes: int) -> dict[str, str]:
+    """Collecting less often saves a sixth of a large build's time, and a small one is cheaper with fewer threads."""
+    # Under a limit below what it needs, Go spends half of its time collecting.
+    limit = (256 << 20) + _MEMORY_PER_INPUT_BYTE * input_bytes
+    return {"GOGC": "400", "GOMEMLIMIT": str(limit)} | ({"GOMAXPROCS": "1"} if input_bytes < _SMALL_BYTES else {})
 
 
 @contextlib.contextmanager

@@ -19,6 +19,7 @@ def head_start(renderer: Renderer, tree: Tree, folder: str, *, recursive: bool) 
             renderer.kustomize.has_started.set()
         parsed = (Kustomization(yamlio.load(text)) for text in texts if recursive and KUSTOMIZATION.name in text)
         children = [Target(tree, child.folder, child) for child in parsed if child.id.type == KUSTOMIZATION]
+        renderer.prefetch(children)
         parallel_map(renderer.prebuild, children, CORES)
 
     warm_up(build)

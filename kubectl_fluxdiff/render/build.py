@@ -1,45 +1,150 @@
 """Running kustomize on a plan, and saying why it failed."""
 
-import re
+import contextlib
+import math
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
 
 from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.adapters.build_cache import BuildCache
 from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
 from kubectl_fluxdiff.concurrency import CORES, Once
-from kubectl_fluxdiff.documents import leaves, list_at, mappings_at, text_at, to_text
+from kubectl_fluxdiff.documents import leaves, list_at, mappings_at, text_at, to_bytes, to_text
+from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.render.plan import Plan, fingerprint
+from kubectl_fluxdiff.render.cache_policy import output_may_be_cached
+from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.render.plugins import plugin_failure
 from kubectl_fluxdiff.render.references import Role
+from kubectl_fluxdiff.render.shortcuts.batches import batches, build_together, can_share_a_process
+from kubectl_fluxdiff.render.shortcuts.crossings import SEPARATOR
+from kubectl_fluxdiff.render.shortcuts.job import Job
+from kubectl_fluxdiff.render.shortcuts.parts import PART_WEIGHT, build_in_parts
+from kubectl_fluxdiff.render.shortcuts.schema import without_built_in_schema
 from kubectl_fluxdiff.sanitizer.placeholders import SECRET_FIELDS, is_secret
 from kubectl_fluxdiff.sanitizer.text import hide_in_failure
 from kubectl_fluxdiff.sanitizer.twins import leaf_text
 from kubectl_fluxdiff.sops.checks import merge_conflict
 
-_SEPARATOR = re.compile(r"^---\n", re.MULTILINE)
+
+class _Promise(NamedTuple):
+    job: Job
+    may_cache: bool
+    give: Callable[[Callable[[], list[str]]], None]
 
 
 class Builder:
     """Equal inputs are built once: the two sides of a review share most of theirs."""
 
-    def __init__(self, kustomize: Kustomize) -> None:
+    def __init__(self, kustomize: Kustomize, cache: BuildCache | None = None, part_weight: float = PART_WEIGHT) -> None:
         self._kustomize = kustomize
-        self._outputs: Once[bytes] = Once()
+        self._cache = cache
+        self._part_weight = part_weight
+        self._outputs: Once[list[str]] = Once()
+        self._parts: Once[list[str]] = Once()
         self._slots = threading.Semaphore(CORES + 1)
+        self._background = ThreadPoolExecutor(CORES)
 
-    def build(self, plan: Plan, files: Mapping[str, bytes]) -> list[str]:
+    def build(self, plan: Plan, files: Mapping[str, bytes], *, may_cache: bool = False) -> list[str]:
         """The text of each object. Raises BuildError, unsanitized: pass it to `explain`."""
+        job = Job(plan.folder, plan.kustomizations, files)
 
-        def run() -> bytes:
-            for path, use in plan.uses.items():
-                if not use.field.endswith("Generator"):
-                    yamlio.enforce_limits(files[path], plan.tree.origin(path))
-            with self._slots:
-                return self._kustomize.build(files, plan.folder, run_plugins=plan.runs_plugins)
+        def run() -> list[str]:
+            _enforce_limits(plan, files)
+            if not _allows_shortcuts(plan):
+                return self._run(job, run_plugins=plan.runs_plugins)
+            try:
+                texts = build_in_parts(job, partial(self._build_part, may_cache=may_cache), self._part_weight)
+            except BuildError:
+                # Which fault kustomize reports depends on what it meets first, so only the whole build can tell.
+                return self._run(job)
+            return self._run_lean(job) if texts is None else texts
 
-        output = self._outputs.get(fingerprint(plan.folder, files), run)
-        return [text for text in _SEPARATOR.split(to_text(output)) if text.strip()]
+        return self._outputs.get(job.key, lambda: self._through_cache(job, run, may_cache))
+
+    def prefetch(self, plans: Iterable[tuple[Plan, bool]], count: int) -> None:
+        """Start on the small ones of `count` plans, several to a process. Each comes with its `may_cache`."""
+        promised: dict[bytes, _Promise] = {}
+
+        def unbuilt() -> Iterator[Job]:
+            for plan, may_cache in plans:
+                job = Job(plan.folder, plan.kustomizations, plan.files)
+                if job.key in self._outputs or not _allows_shortcuts(plan):
+                    continue
+                if (cached := self._cached(job, may_cache)) is not None:
+                    self._outputs.get(job.key, cached.copy)
+                elif _is_within_limits(plan) and can_share_a_process(job) and (give := self._outputs.promise(job.key)):
+                    promised[job.key] = _Promise(job, may_cache, give)
+                    yield job
+
+        try:
+            for jobs in batches(unbuilt(), math.ceil(count / CORES)):
+                self._background.submit(self._keep, [promised.pop(job.key) for job in jobs])
+        finally:
+            # If planning stops short, whoever waits for a promised job must still get it.
+            for left in promised.values():
+                self._background.submit(self._keep, [left])
+
+    def _keep(self, promises: list[_Promise]) -> None:
+        built: dict[bytes, list[str]] = {}
+        try:
+            if len(promises) > 1:
+                built = build_together([promise.job for promise in promises], self._run_lean)
+        finally:
+            # Whatever went wrong with the batch, a job's own build meets it again and reports it.
+            for job, may_cache, give in promises:
+                compute = built[job.key].copy if job.key in built else partial(self._run_lean, job)
+                give(partial(self._through_cache, job, compute, may_cache))
+
+    def _build_part(self, job: Job, *, may_cache: bool) -> list[str]:
+        return self._parts.get(job.key, lambda: self._through_cache(job, partial(self._run_lean, job), may_cache))
+
+    def _cached(self, job: Job, may_cache: bool) -> list[str] | None:
+        output = self._cache.get(job.key) if self._cache and may_cache else None
+        return None if output is None else _texts(output)
+
+    def _through_cache(self, job: Job, compute: Callable[[], list[str]], may_cache: bool) -> list[str]:
+        if (texts := self._cached(job, may_cache)) is None:
+            texts = compute()
+            if self._cache and may_cache and output_may_be_cached(texts):
+                self._cache.put(job.key, to_bytes("---\n".join(texts)))
+        return texts
+
+    def _run_lean(self, job: Job) -> list[str]:
+        if lean := without_built_in_schema(job):
+            with contextlib.suppress(BuildError):
+                return self._run(lean)
+        return self._run(job)
+
+    def _run(self, job: Job, *, run_plugins: bool = False) -> list[str]:
+        with self._slots:
+            return _texts(self._kustomize.build(job.files, job.folder, run_plugins=run_plugins))
+
+
+def _texts(output: bytes) -> list[str]:
+    return [text for text in SEPARATOR.split(to_text(output)) if text.strip()]
+
+
+def _allows_shortcuts(plan: Plan) -> bool:
+    """A shortcut may run kustomize twice, and rewrites kustomization files, which a generator might read as data."""
+    return not (plan.runs_plugins or plan.has_remote_bases or plan.kustomizations.keys() & plan.inputs.keys())
+
+
+def _enforce_limits(plan: Plan, files: Mapping[str, bytes]) -> None:
+    for path, use in plan.uses.items():
+        if not use.field.endswith("Generator"):
+            yamlio.enforce_limits(files[path], plan.tree.origin(path))
+
+
+def _is_within_limits(plan: Plan) -> bool:
+    try:
+        _enforce_limits(plan, plan.files)
+    except FluxdiffError:
+        return False
+    return True
 
 
 def explain(error: BuildError, plan: Plan, files: Mapping[str, bytes], secrets: set[str]) -> list[Problem]:

@@ -1,8 +1,8 @@
 """From kustomize's output to the objects that the controller applies: decrypt, substitute, label."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.sops import DamagedError, NoKeyError
@@ -19,7 +19,7 @@ from kubectl_fluxdiff.documents import (
 )
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import owner_labels
+from kubectl_fluxdiff.model.objects import ObjectId, owner_labels
 from kubectl_fluxdiff.model.problems import Problem, listed
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, as_written
 from kubectl_fluxdiff.render import labels
@@ -74,16 +74,19 @@ class PostBuild:
         self._gap = plan.gap
         self._failed = False
 
-    def run(self, texts: list[str]) -> Rendering:
-        decrypted = [self._decrypt(RenderedObject(yamlio.load(text)), text) for text in texts]
+    def run(self, texts: list[str], load: Callable[[str], Json] = yamlio.load) -> Rendering:
+        """Nothing changes what `load` returns, so it may give the same object for the same text again."""
+        decrypted = [self._decrypt(RenderedObject(load(text)), text) for text in texts]
         copied = self._values_in_any_field([rendered for rendered, _ in decrypted])
         hide_copies = copy_hider(copied)
         objects = [done for rendered, text in decrypted for done in self._finish(rendered, text, hide_copies)]
         self._problems += self._variable_problems()
-        for id, count in Counter(rendered.id for rendered in objects).items():
-            if count > 1:
-                twice = next(rendered for rendered in objects if rendered.id == id)
-                self._fail(Problem.error(f"{shown_id(twice)} is defined twice after substitution"))
+        by_id: dict[ObjectId, list[RenderedObject]] = {}
+        for rendered in objects:
+            by_id.setdefault(rendered.id, []).append(rendered)
+        for first, *others in by_id.values():
+            if others:
+                self._fail(Problem.error(f"{shown_id(first)} is defined twice after substitution"))
         if self._failed:
             return Rendering.failure(*self._problems)
         secrets = copied | (self._substitution.secret_results if self._substitution else set())
@@ -170,15 +173,21 @@ class PostBuild:
             self._problems.append(replace(self._about(rendered, warning), severity="warning"))
         return rendered
 
-    def _label(self, rendered: RenderedObject) -> RenderedObject:
+    @cached_property
+    def _common_metadata(self) -> tuple[Json, Json | None]:
+        """The labels and annotations for every object, and their twin if any of them is secret."""
         assert self._kustomization is not None
         additions = _metadata_of(self._kustomization)
         twin = self._kustomization.masked and _metadata_of(Kustomization(self._kustomization.masked))
+        return additions, twin if twin != additions else None
+
+    def _label(self, rendered: RenderedObject) -> RenderedObject:
+        additions, twin = self._common_metadata
         for field in labels.mistyped_fields(rendered.content, additions):
             message = f"one of its {field} is not text, so Flux discards them all; quote the value"
             self._problems.append(replace(self._about(rendered, message), severity="warning"))
         self._problems += failure_policy.not_in_crd(rendered.masked or rendered.content)
-        return labels.with_metadata(rendered, additions, twin if twin != additions else None)
+        return labels.with_metadata(rendered, additions, twin)
 
     def _variable_problems(self) -> Iterator[Problem]:
         if self._substitution is None:

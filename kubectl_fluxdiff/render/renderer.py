@@ -2,24 +2,31 @@
 
 import contextlib
 import copy
+import functools
 import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.adapters.build_cache import BuildCache
+from kubectl_fluxdiff.adapters.cache_home import cache_folder
 from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
-from kubectl_fluxdiff.concurrency import Once
+from kubectl_fluxdiff.concurrency import CORES, Once
 from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import Rendering, as_written
 from kubectl_fluxdiff.render.build import Builder, explain
+from kubectl_fluxdiff.render.cache_policy import inputs_may_be_cached
 from kubectl_fluxdiff.render.decryption import failure_policy
 from kubectl_fluxdiff.render.decryption.failure_policy import FailurePolicy
-from kubectl_fluxdiff.render.decryption.inputs import OpenedInputs, open_inputs
+from kubectl_fluxdiff.render.decryption.inputs import OpenedInputs, encrypted_inputs, open_inputs
 from kubectl_fluxdiff.render.kustomization_file import SPEC_FIELDS
 from kubectl_fluxdiff.render.plan import Plan, make_plan
 from kubectl_fluxdiff.render.post_build import PostBuild, inherited_secrets
+from kubectl_fluxdiff.render.references import Role
 from kubectl_fluxdiff.render.substitute import Variables
 from kubectl_fluxdiff.sanitizer.gate import learn_from
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
@@ -37,6 +44,7 @@ class RenderOptions:
     strict_substitute: bool = False
     failure_policy: FailurePolicy | None = None
     fetcher: "Fetcher | None" = None
+    use_cache: bool = False
 
 
 class Renderer:
@@ -45,12 +53,15 @@ class Renderer:
     ) -> None:
         """`seen` is the run's registry. What a rendering says is raw, and must pass the gate."""
         self.kustomize = kustomize
-        self._builder = Builder(kustomize)
+        cache = BuildCache(cache_folder("builds"), kustomize.version) if options.use_cache else None
+        self._builder = Builder(kustomize, cache)
         self.decryptor = decryptor
         self._options = options
         self._seen = seen
         self._plans: Once[Plan] = Once()
         self._renderings: Once[Rendering] = Once()
+        # Most objects of a changed Kustomization are the same on both sides of a review, and in every cluster.
+        self._load = functools.cache(yamlio.load)
 
     def plan(self, target: Target) -> Plan:
         spec = None
@@ -70,8 +81,25 @@ class Renderer:
         """Run kustomize ahead of need, where that can do no harm. Gives each object's text, or nothing."""
         with contextlib.suppress(FluxdiffError):
             if not self.kustomize.plugins.alpha_plugins and not (plan := self.plan(target)).has_remote_bases:
-                return self._builder.build(plan, plan.files)
+                may_cache = inputs_may_be_cached(plan, plan.files, target.kustomization)
+                return self._builder.build(plan, plan.files, may_cache=may_cache)
         return []
+
+    def prefetch(self, targets: Sequence[Target]) -> None:
+        """Say which targets are about to be rendered, so that the small ones can share kustomize processes."""
+
+        def plans() -> Iterator[tuple[Plan, bool]]:
+            for target in targets:
+                try:
+                    plan = self.plan(target)
+                except FluxdiffError:
+                    continue
+                # An encrypted patch or generator input is opened first, and so makes for another build.
+                if all(use.role is Role.RESOURCE for use in encrypted_inputs(plan).values()):
+                    yield plan, inputs_may_be_cached(plan, plan.files, target.kustomization)
+
+        if len(targets) > CORES and not self.kustomize.plugins.alpha_plugins:
+            self._builder.prefetch(plans(), len(targets))
 
     def render(self, target: Target, variables: Variables, plan: Plan | None = None) -> Rendering:
         """`plan` overrides the target's own."""
@@ -95,7 +123,7 @@ class Renderer:
         steps = PostBuild(
             plan, kustomization, inputs, decrypts, self.decryptor, variables, self._options.strict_substitute
         )
-        rendering = self._build(plan, inputs, steps, inherited_secrets(kustomization))
+        rendering = self._build(plan, inputs, steps, kustomization)
         learn_from(rendering, self._seen)
         policy = self._options.failure_policy or failure_policy.policy_of(kustomization.spec if kustomization else {})
         return failure_policy.enforce(policy, rendering, inputs, len(kustomization.inventory) if kustomization else 0)
@@ -107,10 +135,11 @@ class Renderer:
             lambda: make_plan(tree, folder, spec, self._options.ignore_paths, self.kustomize, self._options.fetcher),
         )
 
-    def _build(self, plan: Plan, inputs: OpenedInputs, steps: PostBuild, inherited: set[str]) -> Rendering:
+    def _build(self, plan: Plan, inputs: OpenedInputs, steps: PostBuild, owner: Kustomization | None) -> Rendering:
         if not inputs.buildable:
             return Rendering.failure(Problem.error("a broken patch may alter any object, so none can be shown"))
+        may_cache = inputs_may_be_cached(plan, inputs.files, owner)
         try:
-            return steps.run(self._builder.build(plan, inputs.files))
+            return steps.run(self._builder.build(plan, inputs.files, may_cache=may_cache), self._load)
         except BuildError as error:
-            return Rendering.failure(*explain(error, plan, inputs.files, inputs.plaintexts | inherited))
+            return Rendering.failure(*explain(error, plan, inputs.files, inputs.plaintexts | inherited_secrets(owner)))

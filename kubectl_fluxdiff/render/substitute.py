@@ -18,6 +18,8 @@ from kubectl_fluxdiff.sanitizer.twins import STAND_IN, align, hide_all_but_ident
 
 _NAME = re.compile(r"[_A-Za-z][_A-Za-z0-9]*")
 _MAY_CHANGE = re.compile(r"\$[${]|[0-9]{16}")
+# An integer past 2**53 takes this many digits even in hexadecimal, unless it has an exponent.
+_MAY_BE_HUGE = re.compile(r"[0-9a-fA-F_.]{14}|[0-9._][eE]")
 _GAP = re.compile(r"fluxdiffgap([0-9]+)x")
 
 
@@ -106,15 +108,15 @@ class Substitution:
             pieces.append(part if isinstance(part, str) else self._evaluate(part, gaps, hide=hide))
             if (size := size + len(pieces[-1])) > limits.SUBSTITUTED_BYTES:
                 raise envsubst.too_large()
+        text = "".join(pieces)
         try:
-            content = yamlio.load("".join(pieces))
+            content = yamlio.load(text)
         except yamlio.YamlError as error:
             raise SubstitutionError(f"the result is {error.message}; quote the value inside the variable") from None
         if not isinstance(content, dict):
             raise SubstitutionError("the result is not an object")
-        return _restore_gaps(map_leaves(content, _rounded), gaps, ()) if gaps else map_leaves(content, _rounded), bool(
-            gaps
-        )
+        content = map_leaves(content, _rounded) if _MAY_BE_HUGE.search(text) else content
+        return _restore_gaps(content, gaps, ()) if gaps else content, bool(gaps)
 
     def _evaluate(self, expression: Expression, gaps: list[str], *, hide: bool) -> str:
         variables = self._variables

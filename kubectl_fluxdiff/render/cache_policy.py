@@ -1,0 +1,46 @@
+"""Which builds may be kept on disk: those that hold no secret, and that the same files will always give again."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.documents import leaves
+from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.render.plan import Plan
+from kubectl_fluxdiff.sanitizer.placeholders import SECRET_FIELDS, is_secret
+from kubectl_fluxdiff.sops.values import looks_encrypted
+
+# These also match JSON, and YAML that is quoted inside a patch or a chart's values.
+_SECRET_KIND = re.compile(r"""kind[\\"']*\s*:[\s\\"']*Secret(?:List|Generator)?(?![A-Za-z])|secretGenerator""")
+_SECRET_FIELD = re.compile(r"""(?:data(?<!metadata)|stringData)[\\"']*[:/\s]|literals""")
+
+
+def inputs_may_be_cached(plan: Plan, files: Mapping[str, bytes], kustomization: Kustomization | None) -> bool:
+    """`files` are what kustomize is given, which differ from the plan's own if any of them was decrypted."""
+    if plan.runs_plugins or plan.has_remote_bases or files != plan.files:
+        return False
+    if kustomization is not None and kustomization.masked is not None:
+        return False
+    if any(document.get("secretGenerator") for document in plan.kustomizations.values()):
+        return False
+    # A Secret's value could be copied into another object, and the Secret itself left out of the output.
+    return not (plan.copies_values and any(b"Secret" in content for content in files.values()))
+
+
+def output_may_be_cached(texts: Iterable[str]) -> bool:
+    return not any(map(_may_hold_a_plain_secret, texts))
+
+
+def _may_hold_a_plain_secret(text: str) -> bool:
+    """A Secret may also lie inside another object, such as a ResourceSet or the patches of a Kustomization."""
+    if not (("Secret" in text or "secretGenerator" in text) and _SECRET_KIND.search(text)):
+        return False
+    if "\nkind: Secret\n" not in text:
+        return _SECRET_FIELD.search(text) is not None
+    try:
+        manifest = yamlio.load(text)
+    except yamlio.YamlError:
+        return True
+    values = (value for field in SECRET_FIELDS for _, value in leaves(manifest.get(field) or {}))
+    # The annotation that `kubectl apply` leaves holds the whole Secret once more.
+    return not is_secret(manifest) or "last-applied-configuration" in text or not all(map(looks_encrypted, values))
