@@ -1,9 +1,9 @@
 """The fields in which two versions of an object differ."""
 
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from typing import Any
 
+from kubectl_fluxdiff.alignment import Alignment
 from kubectl_fluxdiff.documents import FieldPath, item_name, same
 from kubectl_fluxdiff.report import FieldChange
 
@@ -26,7 +26,7 @@ def field_changes(old: Any, new: Any, path: FieldPath = ()) -> Iterator[FieldCha
 
 def _list_changes(old: list[Any], new: list[Any], path: FieldPath) -> Iterator[FieldChange]:
     old_keys, new_keys = ([item_name(item) or repr(item) for item in side] for side in (old, new))
-    for _, old_start, old_end, start, end in SequenceMatcher(None, old_keys, new_keys, autojunk=False).get_opcodes():
+    for _, old_start, old_end, start, end in Alignment(old_keys, new_keys).get_opcodes():
         paired = min(old_end - old_start, end - start)
         for offset in range(paired):
             yield from field_changes(old[old_start + offset], new[start + offset], (*path, start + offset))
