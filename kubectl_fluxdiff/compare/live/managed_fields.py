@@ -1,7 +1,7 @@
 """Reading `managedFields`: who owns which field of a live object."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -43,6 +43,33 @@ def argument(step: str) -> Any:
     return json.loads(step[2:])
 
 
+class ItemSteps:
+    """The steps of a list's `fieldsV1` tree, indexed so that finding those of an item does not try them all."""
+
+    def __init__(self, tree: Json | None) -> None:
+        self._tree = tree or {}
+        self._by_keys: dict[tuple[str, ...] | None, dict[Hashable, list[tuple[int, str]]]] = {}
+        for position, step in enumerate(self._tree):
+            if step.startswith(("k:", "v:")):
+                keys = tuple(argument(step)) if step[0] == "k" else None
+                index = self._by_keys.setdefault(keys, {})
+                index.setdefault(_identity(argument(step), keys), []).append((position, step))
+
+    def selecting(self, item: Any) -> list[str]:
+        """Those for which `selects` holds, in the order of the tree."""
+        found = (pair for keys, index in self._by_keys.items() for pair in index.get(_identity(item, keys), ()))
+        return [step for _, step in sorted(found) if selects(step, item)]
+
+    def subtree(self, item: Any) -> Json | None:
+        return next((self._tree[step] for step in self.selecting(item)), None)
+
+
+def _identity(item: Any, keys: tuple[str, ...] | None) -> Hashable:
+    """Equal for a step's argument and the items that it selects. `selects` has the last word on lists and maps."""
+    values = [item.get(key) for key in keys] if keys is not None and isinstance(item, dict) else [item]
+    return tuple(value if isinstance(value, str | int | float) else None for value in values)
+
+
 def subtree(tree: Json | None, item: Any) -> Json | None:
     return next((child for step, child in (tree or {}).items() if selects(step, item)), None)
 
@@ -68,8 +95,10 @@ def claim(value: Any, tree: Json) -> Json:
     """The part of a `fieldsV1` tree that applying `value` would hold."""
     if isinstance(value, dict):
         return {step: claim(value[step[2:]], child) for step, child in tree.items() if step[2:] in value}
-    items = value if isinstance(value, list) else []
-    return {step: claim(item, child) for step, child in tree.items() for item in items if selects(step, item)}
+    if not isinstance(value, list):
+        return {}
+    steps = ItemSteps(tree)
+    return {step: claim(item, tree[step]) for item in value for step in steps.selecting(item)}
 
 
 def release(value: Any, released: Json, kept: Json | None) -> Any:
@@ -81,7 +110,8 @@ def release(value: Any, released: Json, kept: Json | None) -> Any:
         )
         return {key: child for key, child in pairs if child is not _GONE}
     if isinstance(value, list):
-        items = (_release_child(item, subtree(released, item), subtree(kept, item)) for item in value)
+        released_steps, kept_steps = ItemSteps(released), ItemSteps(kept)
+        items = (_release_child(item, released_steps.subtree(item), kept_steps.subtree(item)) for item in value)
         return [item for item in items if item is not _GONE]
     return value
 

@@ -57,9 +57,9 @@ def _is_added_by_go(key: str, desired: Json, live: Json) -> bool:
 
 
 def _list_matches(desired: list[Any], live: list[Any], tree: Json, steps: list[str], typed: bool) -> bool:
-    unused = list(steps)
+    unused, index = set(steps), managed_fields.ItemSteps(tree)
     for wanted, actual in zip(desired, live, strict=True):
-        step = next((step for step in unused if managed_fields.selects(step, actual)), None)
+        step = next((step for step in index.selecting(actual) if step in unused), None)
         if step is None or not _matches(wanted, actual, tree[step], typed):
             return False
         unused.remove(step)
