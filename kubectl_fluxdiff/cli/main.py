@@ -8,7 +8,8 @@ from typing import NoReturn
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGINT, _interrupt)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
     # Nearly all that a run allocates lives until it ends, so collecting as it grows is wasted time.
     gc.set_threshold(200_000, 20, 20)
     # Threads that stage files and read sockets would otherwise wait 5 ms behind a busy one, at every call.
@@ -24,27 +25,30 @@ def complete() -> NoReturn:
 
 
 def run(arguments: list[str]) -> int:
+    try:
+        from kubectl_fluxdiff.cli.app import dispatch
+
+        return dispatch(arguments)
+    except Exception as error:
+        _report(error, arguments)
+        return 2
+
+
+def _report(error: Exception, arguments: list[str]) -> None:
+    """These modules load only now, since `--help` and completion need none of them."""
     from kubectl_fluxdiff.cli.arguments import colour_mode
     from kubectl_fluxdiff.cli.console import Console
     from kubectl_fluxdiff.errors import FluxdiffError
     from kubectl_fluxdiff.model.problems import Problem
 
-    try:
-        from kubectl_fluxdiff.cli.app import dispatch
-
-        return dispatch(arguments)
-    except FluxdiffError as error:
-        problem = Problem.of(error)
-    except Exception as error:
-        problem = Problem.error(_describe_crash(error))
+    problem = Problem.of(error) if isinstance(error, FluxdiffError) else Problem.error(_describe_crash(error))
     Console(colour_mode(arguments)).problems([problem])
-    return 2
 
 
-def _interrupt(*_: object) -> NoReturn:
+def _interrupt(number: int, _: object) -> NoReturn:
     """For while there is nothing to clean up. A session takes over for as long as there is."""
     try:
-        os.write(2, b"error: interrupted by SIGINT\n")
+        os.write(2, f"error: interrupted by {signal.Signals(number).name}\n".encode())
     finally:
         os._exit(2)
 
