@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import psutil
@@ -37,6 +37,12 @@ class Command:
             process.wait()
             return time.perf_counter() - start
 
+    def with_warm_cache(self) -> "Command":
+        """The same command, with a cache that one run of it has filled."""
+        warm = replace(self, env={**self.env, "XDG_CACHE_HOME": tempfile.mkdtemp(dir=self.checkout.folder)})
+        warm.seconds()
+        return warm
+
     def median_seconds(self, runs: int) -> float:
         return statistics.median(self.seconds() for _ in range(runs))
 
@@ -59,7 +65,7 @@ class Command:
         if not program:
             sys.exit(f"error: {self.arguments[0]} was not found")
         with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+", encoding="utf-8") as output:
-            # An empty cache for each run; only a zipapp's unpacked files are kept.
+            # An empty cache for each run, unless `env` names another. Only a zipapp's unpacked files are kept.
             caches = {"XDG_CACHE_HOME": cache, "SHIV_ROOT": str(self.checkout.home / "zipapp")}
             process = subprocess.Popen(
                 [Path(program).absolute(), *self.arguments[1:]],

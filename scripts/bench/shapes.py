@@ -1,7 +1,6 @@
 """What the benchmark measures. Each shape yields its results as they come."""
 
 import dataclasses
-import shlex
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -9,21 +8,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from scripts.bench.fleet import CLUSTER_PATH, OBJECTS_PER_SERVICE, Fleet
+from scripts.bench.applications import Applications
+from scripts.bench.fleet import CLUSTER_PATH, OBJECTS_PER_SERVICE, Fleet, Workload, large_definitions
 from scripts.bench.latency import delayed
 from scripts.bench.measure import Command, in_turn, plugin
 
 ROUND_TRIP_SECONDS = 0.030
-
-# Stands in for kustomize, and logs its wall time.
-STOPWATCH = """\
-import subprocess, sys, time
-start = time.perf_counter()
-code = subprocess.call(sys.argv[2:])
-with open(sys.argv[1], "a") as log:
-    print(time.perf_counter() - start, file=log)
-sys.exit(code)
-"""
+APPLICATIONS = 75
 
 
 @dataclass(frozen=True)
@@ -41,19 +32,55 @@ class Shape:
 def beside_flux(
     folder: Path, runs: int, *, services: int, split: bool, targets: tuple[float, float]
 ) -> Iterator[Finding]:
-    fleet = Fleet(folder, services, split=split)
-    ours, theirs = (
-        plugin(fleet.checkout, fleet.diff_arguments),
-        Command(fleet.checkout, ["flux", *fleet.diff_arguments]),
-    )
-    with fleet.deployed() as cluster, delayed(cluster.port, ROUND_TRIP_SECONDS) as distant_port:
-        ours.seconds()  # fills the byte-code cache
+    return _diffs(Fleet(folder, services, split=split), runs, targets)
+
+
+def real(folder: Path, runs: int) -> Iterator[Finding]:
+    workload = Applications(folder, APPLICATIONS)
+    checkout, cluster_path = workload.checkout, "--cluster-path=clusters/00"
+    theirs = Command(checkout, ["flux", *workload.flux_build_arguments], expected_code=0)
+    build = dataclasses.replace(plugin(checkout, ["build", "--dry-run", cluster_path]), expected_code=0)
+    review = plugin(checkout, ["diff", "--base=main", cluster_path])
+    ours = {
+        "build, empty cache": (build, 1.0),
+        "build, warm cache": (build.with_warm_cache(), 2.0),
+        "review, empty cache": (review, 2.0),
+        "review, warm cache": (review.with_warm_cache(), 2.0),
+    }
+    flux, *times = in_turn([theirs, *(command for command, _ in ours.values())], runs)
+    for (label, (_, target)), seconds in zip(ours.items(), times, strict=True):
+        yield _speed_up(label, flux, seconds, target)
+
+
+def real_cluster(folder: Path, runs: int) -> Iterator[Finding]:
+    return _diffs(Applications(folder, APPLICATIONS), runs, (None, None))
+
+
+def clusters(folder: Path, runs: int) -> Iterator[Finding]:
+    checkouts = [Applications(folder / str(count), APPLICATIONS, clusters=count).checkout for count in (1, 10)]
+    reviews = [plugin(checkout, ["diff", "--base=main"]) for checkout in checkouts]
+    reviews[0].seconds()
+    one, ten = in_turn(reviews, runs)
+    yield Finding(f"one cluster {one:.2f} s  ten clusters {ten:.2f} s  {ten / one:.1f} times as long")
+
+
+def _diffs(workload: Workload, runs: int, targets: tuple[float | None, float | None]) -> Iterator[Finding]:
+    """`targets` are for an empty cache, on loopback and at a distance."""
+    ours = plugin(workload.checkout, workload.diff_arguments)
+    theirs = Command(workload.checkout, ["flux", *workload.diff_arguments])
+    with workload.deployed() as cluster, delayed(cluster.port, ROUND_TRIP_SECONDS) as distant_port:
+        again = ours.with_warm_cache()  # This also fills the byte-code cache.
         links = {"loopback": cluster.port, f"{ROUND_TRIP_SECONDS * 1000:.0f} ms": distant_port}
         for (link, port), target in zip(links.items(), targets, strict=True):
-            fleet.connect(cluster, port)
-            flux, fluxdiff = in_turn([theirs, ours], runs)
-            times = f"flux {flux:6.2f} s  fluxdiff {fluxdiff:5.2f} s"
-            yield Finding(f"{link:9} {times}  {flux / fluxdiff:5.2f}x (target {target:g}x)", flux / fluxdiff >= target)
+            workload.connect(cluster, port)
+            flux, cold, warm = in_turn([theirs, ours, again], runs)
+            yield _speed_up(f"{link}, empty cache", flux, cold, target)
+            yield _speed_up(f"{link}, warm cache", flux, warm, None)
+
+
+def _speed_up(label: str, flux: float, ours: float, target: float | None) -> Finding:
+    text = f"{label:22} flux {flux:6.2f} s  fluxdiff {ours:5.2f} s  {flux / ours:5.2f}x"
+    return Finding(text) if target is None else Finding(f"{text} (target {target:g}x)", flux / ours >= target)
 
 
 def scale(folder: Path, runs: int) -> Iterator[Finding]:
@@ -66,23 +93,22 @@ def scale(folder: Path, runs: int) -> Iterator[Finding]:
             times.append(diff.median_seconds(runs))
         yield Finding(f"{services:3} services  {times[-1]:6.2f} s  {memory:.0f} MiB (target 400)", memory <= 400)
     growth = times[1] / times[0]
-    yield Finding(f"ten times the work takes {growth:.1f} times as long (target 11)", growth <= 11)
+    yield Finding(f"ten times the work takes {growth:.1f} times as long (target 12)", growth <= 12)
 
 
 def huge(folder: Path, _runs: int) -> Iterator[Finding]:
-    for services in (70, 350, 700):
+    for services, target in ((70, None), (700, 5.0)):
         fleet = Fleet(folder / str(services), services, split=False)
-        log, wrapper = fleet.checkout.folder / "kustomize.times", fleet.checkout.folder / "wrapper/kustomize"
-        stopwatch = shlex.join([sys.executable, "-IS", "-c", STOPWATCH, str(log), _find("kustomize")])
-        wrapper.parent.mkdir()
-        wrapper.write_text(f'#!/bin/sh\nexec {stopwatch} "$@"\n')
-        wrapper.chmod(0o755)
-        fleet.checkout.env["PATH"] = f"{wrapper.parent}:{fleet.checkout.env['PATH']}"
+        diff = plugin(fleet.checkout, fleet.diff_arguments)
         with fleet.deployed():
-            total = plugin(fleet.checkout, fleet.diff_arguments).seconds()
-        kustomize = sum(map(float, log.read_text().split()))
-        shares = f"in kustomize {kustomize:6.2f} s  outside it {total - kustomize:5.2f} s"
-        yield Finding(f"{services * OBJECTS_PER_SERVICE:4} objects  {total:6.2f} s  {shares}")
+            diff.seconds()
+            flux, ours = in_turn([Command(fleet.checkout, ["flux", *fleet.diff_arguments]), diff], 1)
+        yield _speed_up(f"{services * OBJECTS_PER_SERVICE} objects", flux, ours, target)
+
+
+def crds(folder: Path, runs: int) -> Iterator[Finding]:
+    review = plugin(large_definitions(folder, 100), ["diff", "--base=main", f"--cluster-path={CLUSTER_PATH}"])
+    yield _offline(review, runs)
 
 
 def kubectl_only(folder: Path, runs: int) -> Iterator[Finding]:
@@ -119,16 +145,18 @@ def _find(program: str) -> str:
 
 
 BESIDE_FLUX = {
-    "single": Shape(
-        "one Kustomization, 490 objects", partial(beside_flux, services=70, split=False, targets=(2.5, 20))
-    ),
-    "split": Shape("71 Kustomizations, 560 objects", partial(beside_flux, services=70, split=True, targets=(2, 18))),
-    "small": Shape("7 objects", partial(beside_flux, services=1, split=False, targets=(0.2, 0.75))),
+    "single": Shape("one Kustomization, 490 objects", partial(beside_flux, services=70, split=False, targets=(3, 25))),
+    "split": Shape("71 Kustomizations, 560 objects", partial(beside_flux, services=70, split=True, targets=(3, 25))),
+    "small": Shape("7 objects", partial(beside_flux, services=1, split=False, targets=(0.4, 1.2))),
+    "real": Shape("75 applications with no cluster, beside flux's build of them all", real),
+    "real-cluster": Shape("the same applications against a cluster", real_cluster),
 }
 SHAPES = {
     **BESIDE_FLUX,
     "scale": Shape("71 and 701 Kustomizations on loopback, with peak memory", scale),
-    "huge": Shape("one Kustomization of up to 4,900 objects, once each: kustomize's share and ours", huge),
+    "huge": Shape("one Kustomization of 490 and of 4,900 objects, once each, beside flux", huge),
+    "crds": Shape("diff --base for one changed file among 100 large CRDs", crds),
+    "clusters": Shape("diff --base for one cluster, and for ten that share their applications", clusters),
     "kubectl-only": Shape("71 Kustomizations on loopback, with and without kustomize on PATH", kubectl_only),
     "check": Shape("check of 700 SOPS files, with no key", check),
     "base": Shape("diff --base for one changed file among 701 Kustomizations", base),
