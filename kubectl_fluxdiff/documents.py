@@ -69,6 +69,8 @@ def clone(value: Any) -> Any:
 
 def same(left: Any, right: Any) -> bool:
     """Equality as JSON sees it: Python's own takes 1 for True."""
+    if left is right:
+        return True
     if isinstance(left, dict):
         return isinstance(right, dict) and left.keys() == right.keys() and all(same(left[k], right[k]) for k in left)
     if isinstance(left, list):

@@ -1,9 +1,11 @@
 """YAML as Flux reads it (go-yaml v2, then JSON), within our limits, and written so that Flux reads it back."""
 
+import io
 import math
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from typing import Any, cast
 
 import yaml
 
@@ -30,6 +32,12 @@ _SLIPS = (
     (r"^```", "remove the Markdown fence"),
 )
 _MERGE_KEY = object()
+_MAY_BE_TYPED = frozenset({"", *"+-.0123456789", *(word[:1] for word in _WORDS)})
+"""The first characters of the unquoted scalars that may be something other than text."""
+_MAY_BE_SPECIAL = _MAY_BE_TYPED | {"<"}
+_RESOLVER: Any = yaml.resolver.Resolver()
+_MAPPING_START, _MAPPING_END = yaml.MappingStartEvent(None, None, True, flow_style=False), yaml.MappingEndEvent()
+_SEQUENCE_START, _SEQUENCE_END = yaml.SequenceStartEvent(None, None, True, flow_style=False), yaml.SequenceEndEvent()
 
 
 class YamlError(FluxdiffError):
@@ -172,7 +180,8 @@ class _Reader:
             value = event.value
             if self._record_lines and event.style == "|":
                 self._text_lines[path] = event.start_mark.line + 2
-            if self._typed and (event.tag not in _STRING_TAGS if event.tag else not event.style):
+            may_be_typed = self._typed and value[:1] in _MAY_BE_TYPED
+            if may_be_typed and (event.tag not in _STRING_TAGS if event.tag else not event.style):
                 value = scalar(value)
                 if value is math.inf:
                     raise self._error("an infinite number has no JSON form; quote it", event)
@@ -215,8 +224,11 @@ class _Reader:
         mapping: dict[str, Any] = {}
         inherited: dict[str, Any] = {}
         while type(event := self._next()) is not yaml.MappingEndEvent:
-            key = self._key(event, path)
-            if key is _MERGE_KEY:
+            # Most keys are plain words, and the general way takes two more calls for each.
+            if type(event) is yaml.ScalarEvent and not event.anchor and event.value[:1] not in _MAY_BE_SPECIAL:
+                self._nodes += 1
+                key = event.value
+            elif (key := self._key(event, path)) is _MERGE_KEY:
                 inherited = self._merged(self._node(self._next(), (*path, "<<")), event) | inherited
                 continue
             if self._unique_keys and key in mapping:
@@ -255,18 +267,40 @@ def _depth(value: Any) -> int:
     return 0 if children is None else 1 + max(map(_depth, children), default=0)
 
 
-class _Dumper(yaml.CSafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-def _represent_text(dumper: Any, text: str) -> Any:
-    style = "|" if "\n" in text else None if isinstance(scalar(text), str) else '"'
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text.encode(errors="replace").decode(), style)
-
-
-_Dumper.add_representer(str, _represent_text)
-
-
 def dump(value: Any, *, sort_keys: bool = True) -> str:
-    return yaml.dump(value, Dumper=_Dumper, sort_keys=sort_keys, allow_unicode=True, width=-1)
+    """libyaml's emitter is given events, since PyYAML's way there through nodes takes four times as long."""
+    stream = io.StringIO()
+    emit = yaml.CSafeDumper(stream, allow_unicode=True, width=-1).emit
+
+    def write(item: Any) -> None:
+        if isinstance(item, dict):
+            emit(_MAPPING_START)
+            for key in sorted(item) if sort_keys else item:
+                emit(_scalar_event(key))
+                write(item[key])
+            emit(_MAPPING_END)
+        elif isinstance(item, list | tuple):
+            emit(_SEQUENCE_START)
+            for child in item:
+                write(child)
+            emit(_SEQUENCE_END)
+        else:
+            emit(_scalar_event(item))
+
+    emit(yaml.StreamStartEvent())
+    emit(yaml.DocumentStartEvent())
+    write(value)
+    emit(yaml.DocumentEndEvent())
+    emit(yaml.StreamEndEvent())
+    return stream.getvalue()
+
+
+@lru_cache(maxsize=8192, typed=True)
+def _scalar_event(value: Any) -> yaml.ScalarEvent:
+    if type(value) is str:
+        style = "|" if "\n" in value else None if isinstance(scalar(value), str) else '"'
+        node = yaml.ScalarNode(_STRING_TAGS[1], value.encode(errors="replace").decode(), style=style)
+    else:
+        node = cast(yaml.ScalarNode, yaml.representer.SafeRepresenter().represent_data(value))
+    untagged = _RESOLVER.resolve(yaml.ScalarNode, node.value, (True, False)) == node.tag, node.tag == _STRING_TAGS[1]
+    return yaml.ScalarEvent(None, node.tag, untagged, node.value, style=node.style)

@@ -68,6 +68,7 @@ class RenderingOptions:
         list[str] | None,
         flag("--api-versions", "With no cluster: more APIs for charts, as group/version/Kind.", "LIST"),
     ] = None
+    no_cache: Annotated[bool, flag("--no-cache", "Read and write no build cache.")] = False
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,11 @@ class Wiring:
             self.kustomize,
             Decryptor(Sops(session.runtime)) if options.decrypt else None,
             RenderOptions(
-                tuple(comma_list(options.ignore_paths)), options.strict_substitute, policy, session.checkout.fetcher
+                tuple(comma_list(options.ignore_paths)),
+                options.strict_substitute,
+                policy,
+                session.checkout.fetcher,
+                not options.no_cache,
             ),
             session.secrets,
         )

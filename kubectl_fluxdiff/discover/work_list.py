@@ -142,6 +142,8 @@ class WorkList:
         # With no cluster to wait for, preparing keeps the interpreter busy, and threads would only slow it down.
         prepared = parallel_map(lambda id: self._prepare(id, sources), wave, workers if self.world.cluster else 1)
         wanted = [m for m in prepared if m and m.recipe and not self._is_rendered(m) and self._needs_rendering(m)]
+        for producer in self._setting.producers.values():
+            producer.prefetch([m.recipe for m in wanted if m.recipe and m.producer is producer])
         parallel_map(self._render, wanted, workers)
         for id, member in zip(wave, prepared, strict=True):
             self._record(id, member and self._with_rendering(member))

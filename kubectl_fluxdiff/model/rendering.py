@@ -5,7 +5,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any
 
-from kubectl_fluxdiff.documents import Json, map_leaves
+from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Condition, Problem
 from kubectl_fluxdiff.model.stages import stage_of
@@ -33,7 +33,11 @@ class Unknown:
 
 
 def as_written(content: Any) -> Any:
-    return map_leaves(content, lambda _, leaf: leaf.text if isinstance(leaf, Unknown) else leaf)
+    if isinstance(content, dict):
+        return {key: child if type(child) is str else as_written(child) for key, child in content.items()}
+    if isinstance(content, list):
+        return [as_written(child) for child in content]
+    return content.text if isinstance(content, Unknown) else content
 
 
 class Part(Enum):

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -155,6 +155,9 @@ class KustomizationProducer(Producer):
         except FluxdiffError:
             return None
         return KustomizationRecipe(self._keyless, target, variables)
+
+    def prefetch(self, recipes: Sequence[Recipe]) -> None:
+        self._renderer.prefetch([recipe.target for recipe in recipes if isinstance(recipe, KustomizationRecipe)])
 
     def past(
         self, live: Owner, applied: Applied, now: tuple[Recipe, Rendering] | None, inputs_at: Callable[[str], Inputs]

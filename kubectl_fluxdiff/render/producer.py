@@ -1,7 +1,7 @@
 """What the engine needs of each kind that makes objects, and what it offers in return."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, Protocol
 
@@ -146,6 +146,9 @@ class Producer(ABC):
     @abstractmethod
     def prepare(self, owner: Owner, inputs: Inputs, applied: Applied) -> Recipe:
         """Read, but build nothing. Raises NotLocalError if its files are not at hand."""
+
+    def prefetch(self, recipes: Sequence[Recipe]) -> None:  # noqa: B027
+        """These recipes of its own are about to be rendered, so work that they share may start."""
 
     def applied(self, owner: Owner, cluster: Cluster) -> Applied:
         """`owner` is the live one or, if there is none, the one that the merge creates."""

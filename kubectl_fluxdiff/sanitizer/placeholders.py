@@ -35,8 +35,9 @@ def acceptable_value(manifest: Json, path: FieldPath, ciphertext: str) -> Any:
 def printable_manifest(rendered: RenderedObject, *, show_secrets: bool) -> tuple[Json, bool]:
     """What `build` prints for an object, and whether placeholders make it unfit to apply."""
     visible = rendered.content if show_secrets or rendered.masked is None else rendered.masked
-    printed = as_written(_with_placeholders(rendered.content, visible) if is_secret(rendered.content) else visible)
-    return printed, printed != as_written(rendered.content)
+    visible = _with_placeholders(rendered.content, visible) if is_secret(rendered.content) else visible
+    printed = as_written(visible)
+    return printed, visible is not rendered.content and printed != as_written(rendered.content)
 
 
 def _with_placeholders(secret: Json, visible: Json) -> Json:

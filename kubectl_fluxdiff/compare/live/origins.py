@@ -57,5 +57,6 @@ def _owned(value: Any, tree: Json | None, place: Place) -> Iterator[Line]:
         for key, child in value.items():
             yield from _owned(child, tree.get(f"f:{key}"), (*place, key))
     elif isinstance(value, list):
+        steps = managed_fields.ItemSteps(tree)
         for item in value:
-            yield from _owned(item, managed_fields.subtree(tree, item), (*place, step_to(item)))
+            yield from _owned(item, steps.subtree(item), (*place, step_to(item)))
