@@ -1,0 +1,47 @@
+"""The commands that might print a secret."""
+
+from dataclasses import dataclass, replace
+
+REVIEW = ("--base", "main", "--cluster-path", "cluster")
+RENDER = ("--helm", "--enable-alpha-plugins")
+
+
+@dataclass(frozen=True)
+class Output:
+    words: tuple
+    shallow: bool = False
+    """It runs in a clone that has only the merge's commit."""
+    external_diff: bool = False
+
+    def __str__(self):
+        return " ".join(self.words) + " (shallow clone)" * self.shallow + " (external diff)" * self.external_diff
+
+
+REPORT = Output(("diff", *RENDER, "-o", "json"))
+"""Every fleet gets this one, since it holds all that any format prints of an object."""
+OTHERS = [
+    Output(("diff", *RENDER, "-o", "text")),
+    Output(("trace",)),
+    Output(("diff", *RENDER, *REVIEW, "-o", "json")),
+    Output(("diff", *RENDER, "-o", "markdown")),
+    Output(("build", *RENDER)),
+    Output(("diff", *RENDER, "-o", "flux")),
+    Output(("diff", *RENDER, "-o", "yaml", "--context", "viewer")),
+    Output(("trace", "-o", "json")),
+    Output(("diff", *RENDER, *REVIEW, "-o", "markdown")),
+    Output(("diff", "-o", "name")),
+    Output(("build", *RENDER, "--dry-run", "--cluster-path", "cluster", "-o", "json")),
+    Output(("diff", *RENDER, "--exhaustive"), external_diff=True),
+]
+
+
+def outputs_of(seed, chance, count=3):
+    """Consecutive seeds go through all of them. The key, the log and the history vary by chance."""
+
+    def varied(output):
+        flags = ["-v"] * (chance.random() < 0.5)
+        flags += ["--decrypt"] * (chance.random() < 0.5 and output.words[0] != "trace")
+        shallow = chance.random() < 0.4 and "--base" not in output.words
+        return replace(output, words=(*output.words, *flags), shallow=shallow)
+
+    return [varied(REPORT), *(varied(OTHERS[(seed * count + step) % len(OTHERS)]) for step in range(count))]
