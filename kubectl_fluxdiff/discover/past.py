@@ -1,6 +1,8 @@
 """Evaluating each live owner at the revisions that Flux last applied and attempted."""
 
+import re
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
 from kubectl_fluxdiff.concurrency import Once, parallel_map
 from kubectl_fluxdiff.discover.before import InCluster
@@ -9,11 +11,17 @@ from kubectl_fluxdiff.discover.inputs import LiveInputs, World
 from kubectl_fluxdiff.discover.provenance import Provenance
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.discover.work_list import Setting
+from kubectl_fluxdiff.documents import merge_maps
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.render.producer import Inputs, Past
+from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.gate import learn_from
+from kubectl_fluxdiff.sanitizer.text import KnownSecrets
+from kubectl_fluxdiff.sanitizer.twins import shown_id
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
+
+_EXPRESSION = re.compile(r"\$\{.*\}")
 
 
 def open_revisions(setting: Setting, owners: list[Owner]) -> None:
@@ -39,11 +47,12 @@ def evaluate_past(setting: Setting, merge: Snapshot, live: InCluster, locations:
         return LiveInputs(world, provenance.twin, resolvers.get(commit, resolver))
 
     def past_of(member: Evaluation) -> Past:
-        owner = provenance.with_twin(member.before) if member.before else member.owner
+        owner = provenance.with_twin(_with_hidden_name(member.before, setting.secrets)) if member.before else member.owner
         now = (member.recipe, member.rendering) if member.recipe and member.rendering else None
         past = member.producer.past(owner, member.applied, now, inputs_at)
         for rendering in past.renderings.values():
             learn_from(rendering, setting.secrets)
+        _learn_secret_names(member, past, setting.secrets)
         return past
 
     def givers(member: Evaluation) -> set[ObjectId | None]:
@@ -58,3 +67,25 @@ def evaluate_past(setting: Setting, merge: Snapshot, live: InCluster, locations:
         provenance = replace(provenance, pasts={**provenance.pasts, **pasts})
         pending = {id: member for id, member in pending.items() if id not in pasts}
     return provenance
+
+
+def _learn_secret_names(member: Evaluation, past: Past, secrets: KnownSecrets) -> None:
+    """A name made from a secret that was rotated, or may not be read, matches no known value but fits its pattern."""
+    rendered = [*member.objects, *(r for rendering in past.renderings.values() for r in rendering.objects)]
+    patterns = {shown for r in rendered if r.masked and HIDDEN in (shown := shown_id(r)).name}
+    for id in (r.id for r in rendered if r.has_unknown_name and member.owner.secret_sources):
+        patterns.add(id._replace(name=_EXPRESSION.sub(HIDDEN, id.name)))
+    if not patterns:
+        return
+    explained = {(r.id.type, r.id.name) for r in rendered}
+    for id in (id for id in member.applied.inventory if (id.type, id.name) not in explained):
+        alike = (p.name for p in sorted(patterns) if p.type == id.type and fnmatchcase(id.name, p.name))
+        secrets.learn_name(id.name, next(alike, id.name))
+
+
+def _with_hidden_name(owner: Owner, secrets: KnownSecrets) -> Owner:
+    """An owner puts its name in the labels of all its objects."""
+    name = secrets.shown_name(owner.id.name)
+    if name == owner.id.name:
+        return owner
+    return replace(owner, masked=merge_maps(owner.masked or owner.manifest, {"metadata": {"name": name}}))

@@ -6,14 +6,15 @@ from typing import Any
 
 from kubectl_fluxdiff.discover.before import InCluster
 from kubectl_fluxdiff.discover.snapshot import Snapshot
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, map_leaves, same
+from kubectl_fluxdiff.documents import FieldPath, Json, dig, keys_of, map_leaves, same, text_at
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.objects import ObjectId, labelled_owners
-from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.model.owner import Owner, inventory_of
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.render.producer import Past
 from kubectl_fluxdiff.sanitizer import HIDDEN
-from kubectl_fluxdiff.sanitizer.twins import twin_pair
+from kubectl_fluxdiff.sanitizer.patches import hide_patch_values
+from kubectl_fluxdiff.sanitizer.twins import hidden_values, twin_pair
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,15 @@ class Provenance:
             if any(same(dig(real, *path), leaf) and same(dig(twin, *path), leaf) for real, twin in pairs):
                 return leaf
             if any(path[: len(field)] == field for field in doubted) and not isinstance(leaf, bool | None):
-                return HIDDEN
+                return _unproven(manifest, path, dig(start or manifest, *path))
             return dig(start, *path) if start else leaf
 
         result: Json = map_leaves(manifest, shown)
         return result
 
-    def with_twin(self, owner: Owner) -> Owner:
+    def with_twin(self, owner: Owner, sparing: tuple[FieldPath, ...] = ()) -> Owner:
         """A live owner, masked wherever its parent may have given it a secret to pass on."""
-        fields = [("spec", *field) for field in owner.value_fields if dig(owner.spec, *field)]
+        fields = [("spec", *field) for field in owner.value_fields if field not in sparing and dig(owner.spec, *field)]
         if not (fields or owner.masked):
             return owner
         masked = self.twin(owner.manifest, fields, owner.masked)
@@ -81,3 +82,24 @@ class Provenance:
             return False
         passes_values = any(dig(owner.spec, *field) for field in owner.value_fields) and labelled_owners(owner.manifest)
         return not passes_values or id in seen or self.vouches_for(owner.manifest, seen | {id})
+
+
+def as_inherited(owner: Owner, declared: RenderedObject | None, live: InCluster) -> Owner:
+    """A live owner whose spec the merge keeps, as when its parent comes from another repository.
+
+    Its common labels are spared. They often repeat its objects' names, which would then be hidden too.
+    """
+    merge = Snapshot({}, {owner.id: declared} if declared else {})
+    return Provenance(merge, live, {}).with_twin(owner, sparing=(("commonMetadata",),))
+
+
+def _unproven(owner: Json, path: FieldPath, shown: Any) -> Any:
+    """The twin of a value that nothing proves public. `shown` is that value with the known secrets hidden."""
+    if keys_of(path)[:2] != ("spec", "patches"):
+        return HIDDEN
+    if path[-1] != "patch":
+        return shown
+    patch = text_at(owner, *path)
+    twin = hide_patch_values(patch, {word for id in inventory_of(owner) for word in (id.name, id.namespace)})
+    # A known secret may stand where the twin hides nothing, as in a name.
+    return HIDDEN if any(value in twin for value in hidden_values(patch, shown, whole=False)) else twin

@@ -54,6 +54,9 @@ class KnownSecrets:
         if real != shown:
             self._names[real] = shown
 
+    def shown_name(self, name: str) -> str:
+        return self._names.get(name, name)
+
     def hide_in_value(self, text: str) -> str:
         """For a field of unknown origin: hides known values, whole, in part or inside base64."""
         if not self._values or len(text) < _DISTINCTIVE:

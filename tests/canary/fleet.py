@@ -12,9 +12,10 @@ from scripts.local_cluster import ApiError
 from tests.canary.histories import HISTORIES, Story
 from tests.canary.leaks import traces
 from tests.canary.plants import Plant, new_secret
-from tests.canary.routes import PLUGIN, ROUTES, Encrypted, Route
+from tests.canary.routes import ELSEWHERE, PLUGIN, ROUTES, Encrypted, Route
 
 PLANTS_IN_A_FLEET = 6
+QUICK_SEEDS = range(4)
 _OWNER_KINDS = ("Kustomization", "HelmRelease")
 
 
@@ -36,7 +37,8 @@ class Case:
 
     def __str__(self):
         plant = self.old
-        return f"{plant.name}: {self.route.name}, {plant.transform.written or 'as it is'} in {plant.place.name}, {self.history}"
+        what = f"{plant.transform.written or 'the value'} in {plant.place.name}"
+        return f"{plant.name}: {self.route.name}, {what}, {self.history}"
 
 
 def cases_of(seed, namespace):
@@ -75,10 +77,18 @@ class Fleet:
         self._commit([story.merge for story in self._stories])
         for story in self._stories:
             self._apply_outside(story.merge)
+            for owner, objects in story.merge.applied:
+                if owner["spec"]["sourceRef"]["name"] == ELSEWHERE and not self._cluster.exists(owner):
+                    self._cluster.record_applied(owner, objects, second)
             for owner in story.merge.top if story.specs_ahead else ():
                 self._cluster.apply(flux_records.as_applied(owner, self._root), flux_records.FIELD_MANAGER)
         site.git("clone", "--quiet", "--depth=1", site.root.as_uri(), "../shallow")
         site.git("-C", "../shallow", "remote", "set-url", "origin", site.url)
+
+    def remove_owners(self):
+        """The cluster outlives the test, and every later run would read them."""
+        for kinds in ("kustomize.toolkit.fluxcd.io/v1/namespaces/{}/kustomizations", "helm.toolkit.fluxcd.io/v2/namespaces/{}/helmreleases"):
+            self._cluster.request("DELETE", f"/apis/{kinds.format(self._site.namespace)}")
 
     def _prepare_plugin(self):
         home, self._store = self._site.folder / "plugins", self._site.folder / "store"

@@ -91,6 +91,13 @@ def take_over(route, old, new):
 
 
 @history
+def take_over_that_ignores_the_field(route, old, new):
+    merge = _from_another_folder(new)
+    merge.top[0]["spec"]["ignore"] = [{"paths": ["/data", "/spec", "/metadata/annotations/note"]}]
+    return Story(route.with_secret(old), merge)
+
+
+@history
 def adoption_of_orphan(route, old, new):
     return Story(Revision(), route.without_secret(replace(new, owner=f"{new.owner}-next")), route.with_secret(old))
 

@@ -18,7 +18,7 @@ class Output:
 
 
 REPORT = Output(("diff", *RENDER, "-o", "json"))
-"""Every fleet gets this one, since it holds all that any format prints of an object."""
+"""Every fleet gets this one first, since it holds all that any format prints of an object."""
 OTHERS = [
     Output(("diff", *RENDER, "-o", "text")),
     Output(("trace",)),

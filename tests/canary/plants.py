@@ -81,6 +81,7 @@ ANYWHERE = [
     Place("a key", lambda name, ns, text: config_map(name, ns, {text: "set"}), pattern=_NAME, identifies=True),
     Place("a name", lambda name, ns, text: config_map(f"{name}-{text}", ns), pattern=_NAME, identifies=True),
 ]
+OWNERS_NAME = Place("its owner's name", lambda name, ns, _: config_map(name, ns), pattern=_NAME, identifies=True)
 REFUSED = [
     Place("a bad label", lambda name, ns, text: config_map(name, ns, labels={"tier": f"{text}!"}), "tier"),
     Place("a bad policy", lambda name, ns, text: _container(name, ns, imagePullPolicy=text), "imagePullPolicy"),

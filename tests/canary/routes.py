@@ -14,6 +14,7 @@ from tests.canary.plants import (
     IN_BASE64,
     IN_SECRET,
     LITERAL,
+    OWNERS_NAME,
     PIPELINES,
     PUBLIC,
     SUBSTITUTIONS,
@@ -23,6 +24,8 @@ from tests.support.charts import helm_release
 from tests.support.repo import SOURCE_NAME
 from tests.support.sops import SOPS
 
+ELSEWHERE = "elsewhere"
+"""A source that is another repository."""
 PLUGIN = "#!/bin/sh\nexec cat \"$STORE/$2\"\n"
 """A generator that prints a file of the store, which lies outside the checkout."""
 
@@ -228,7 +231,7 @@ def parents_variable_in_childs_patch(plant, revision):
     _parent(plant, revision, files, [child], postBuild=from_variables(plant))
 
 
-@route(SUBSTITUTIONS, [replace(ANYWHERE[-1], name="a child's name", build=lambda n, ns, _: config_map(n, ns))], plain_child)
+@route(SUBSTITUTIONS, [OWNERS_NAME], plain_child)
 def parents_variable_in_childs_name(plant, revision):
     revision.outside.append(variables(plant))
     child = _child(plant, revision, name=f"{plant.owner}-{plant.text}")
@@ -237,8 +240,8 @@ def parents_variable_in_childs_name(plant, revision):
 
 
 def _parent_elsewhere(plant, revision, child, **spec):
-    revision.outside.append(manifests.git_repository("elsewhere", plant.namespace, "https://git.example.test/other"))
-    revision.applied.insert(0, (kustomization(plant, f"{plant.owner}-far", "far", "elsewhere", **spec), [child]))
+    revision.outside.append(manifests.git_repository(ELSEWHERE, plant.namespace, "https://git.example.test/other"))
+    revision.applied.insert(0, (kustomization(plant, f"{plant.owner}-far", "far", ELSEWHERE, **spec), [child]))
 
 
 def plain_child_of_parent_elsewhere(plant, revision):

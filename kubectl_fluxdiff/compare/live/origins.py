@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from kubectl_fluxdiff.compare.ignored_fields import ignored_pointers, without_pointers
 from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.compare.state import Origin
@@ -10,7 +11,7 @@ from kubectl_fluxdiff.compare.unknowns import desired_state
 from kubectl_fluxdiff.discover.provenance import Provenance
 from kubectl_fluxdiff.discover.snapshot import Evaluation
 from kubectl_fluxdiff.documents import Json, text_at
-from kubectl_fluxdiff.model.objects import ObjectId, labelled_owners
+from kubectl_fluxdiff.model.objects import HELM_RELEASE, ObjectId, labelled_owner, labelled_owners
 from kubectl_fluxdiff.model.rendering import as_written
 from kubectl_fluxdiff.sanitizer.content import Line, Place, lines_of, step_to
 
@@ -27,13 +28,17 @@ def origin_of(outcome: Outcome, member: Evaluation, releases: Iterable[ObjectId]
     earlier = tuple(rendered for owner in owners for rendered in provenance.earlier(outcome.id, [owner]).values())
     if outcome.before is None or live is None:
         return Origin(earlier)
-    if provenance.vouches_for(live):
-        return Origin(earlier, proven=frozenset(_written_by(live, _CONTROLLERS)))
     written = _written_by(live, _CONTROLLERS)
+    if provenance.vouches_for(live):
+        # What `helm install` wrote stays when another owner takes over, and no label tells of it.
+        is_release = labelled_owner(live, HELM_RELEASE) is not None
+        proven = written if is_release else _written_by(live, tuple(name for name in _CONTROLLERS if name != "helm"))
+        return Origin(earlier, frozenset(proven), frozenset(written - proven))
     # What its own controller will write again is explained by the new rendering, or is a default of the server's.
     own = member.owner.field_manager
     others = [entry for entry in managed_fields.entries(live) if entry.get("manager") != own]
-    written -= set(lines_of(outcome.after)) - set(_owned(live, managed_fields.union(others), ()))
+    rewritten = outcome.after and without_pointers(outcome.after, ignored_pointers(member.owner.ignore_rules, live))
+    written -= set(lines_of(rewritten)) - set(_owned(live, managed_fields.union(others), ()))
     respelled = frozenset(line for rendered in earlier for line in lines_of(as_written(desired_state(rendered))))
     doubt = next((past.doubt for owner in owners if (past := provenance.pasts.get(owner)) and past.doubt), "")
     return Origin(earlier, respelled, frozenset(written), doubt)
