@@ -47,7 +47,9 @@ def evaluate_past(setting: Setting, merge: Snapshot, live: InCluster, locations:
         return LiveInputs(world, provenance.twin, resolvers.get(commit, resolver))
 
     def past_of(member: Evaluation) -> Past:
-        owner = provenance.with_twin(_with_hidden_name(member.before, setting.secrets)) if member.before else member.owner
+        owner = (
+            provenance.with_twin(_with_hidden_name(member.before, setting.secrets)) if member.before else member.owner
+        )
         now = (member.recipe, member.rendering) if member.recipe and member.rendering else None
         past = member.producer.past(owner, member.applied, now, inputs_at)
         for rendering in past.renderings.values():

@@ -86,7 +86,8 @@ class _Knowledge:
         self.opaque: set[Place] = set()
         """Maps and lists that a secret made, whose very shape is secret."""
         self.copies: set[str] = set()
-        self._has_secret_keys: set[Place] = set()
+        self._beside_secret_keys: dict[Place, set[str]] = {}
+        """For each map with a secret key, its public ones. Helm's record hides no key, so it cannot add to them."""
         self._public_keys: set[Place] = set()
         for real, twin in evidence.twins:
             self._learn(real, twin, ())
@@ -98,7 +99,7 @@ class _Knowledge:
         ]
 
     def is_secret_key(self, place: Place, key: str) -> bool:
-        return place in self._has_secret_keys and (*place, key) not in self._public_keys
+        return place in self._beside_secret_keys and key not in self._beside_secret_keys[place]
 
     def is_public_key(self, place: Place, key: str) -> bool:
         """The fields of a type are public. Only the keys of a map, such as `data`, can be made from a secret."""
@@ -107,7 +108,7 @@ class _Knowledge:
     def _learn(self, real: Any, twin: Any, place: Place) -> None:
         if isinstance(real, dict) and isinstance(twin, dict):
             if not real.keys() <= twin.keys():
-                self._has_secret_keys.add(place)
+                self._beside_secret_keys.setdefault(place, set()).update(real.keys() & twin.keys())
             for key in real.keys() & twin.keys():
                 self._public_keys.add((*place, key))
                 self._learn(real[key], twin[key], (*place, key))

@@ -47,13 +47,24 @@ def cases_of(seed, namespace):
     for number in range(seed * PLANTS_IN_A_FLEET, (seed + 1) * PLANTS_IN_A_FLEET):
         turn, index = divmod(number, len(ROUTES))
         route, tell = ROUTES[index], HISTORIES[(index + turn) % len(HISTORIES)]
-        name, place = f"p{number}", chance.choice(route.places)
-        while True:
-            old = Plant(name, name, namespace, new_secret(chance), chance.choice(route.transforms), place)
-            new = replace(old, secret=new_secret(chance), colour="red")
-            if all(place.accepts(plant.text) and len(plant.text) >= 5 for plant in (old, new)):
-                break
-        yield Case(route, tell.__name__, old, new, tell(route, old, new))
+        yield _case(f"p{number}", namespace, route, tell, chance)
+
+
+def chosen_cases(pairs, namespace):
+    """For each name of a route and of a history, the case with the route's first transform and first place."""
+    routes, histories = {route.name: route for route in ROUTES}, {tell.__name__: tell for tell in HISTORIES}
+    for number, (name, history) in enumerate(pairs):
+        route = replace(routes[name], transforms=routes[name].transforms[:1], places=routes[name].places[:1])
+        yield _case(f"p{number}", namespace, route, histories[history], random.Random(f"{name} {history}"))
+
+
+def _case(name, namespace, route, tell, chance):
+    place = chance.choice(route.places)
+    while True:
+        old = Plant(name, name, namespace, new_secret(chance), chance.choice(route.transforms), place)
+        new = replace(old, secret=new_secret(chance), colour="red")
+        if all(place.accepts(plant.text) and len(plant.text) >= 5 for plant in (old, new)):
+            return Case(route, tell.__name__, old, new, tell(route, old, new))
 
 
 class Fleet:
@@ -87,7 +98,10 @@ class Fleet:
 
     def remove_owners(self):
         """The cluster outlives the test, and every later run would read them."""
-        for kinds in ("kustomize.toolkit.fluxcd.io/v1/namespaces/{}/kustomizations", "helm.toolkit.fluxcd.io/v2/namespaces/{}/helmreleases"):
+        for kinds in (
+            "kustomize.toolkit.fluxcd.io/v1/namespaces/{}/kustomizations",
+            "helm.toolkit.fluxcd.io/v2/namespaces/{}/helmreleases",
+        ):
             self._cluster.request("DELETE", f"/apis/{kinds.format(self._site.namespace)}")
 
     def _prepare_plugin(self):

@@ -26,7 +26,7 @@ from tests.support.sops import SOPS
 
 ELSEWHERE = "elsewhere"
 """A source that is another repository."""
-PLUGIN = "#!/bin/sh\nexec cat \"$STORE/$2\"\n"
+PLUGIN = '#!/bin/sh\nexec cat "$STORE/$2"\n'
 """A generator that prints a file of the store, which lies outside the checkout."""
 
 
@@ -186,7 +186,8 @@ def _inline(value):
 
 
 def _patches(obj):
-    return [{"patch": yaml.safe_dump(obj | {"metadata": _without_colour(obj["metadata"])})}]
+    patch = obj | {"metadata": _without_colour(obj["metadata"])}
+    return [{"patch": yaml.safe_dump(patch), "target": {"name": obj["metadata"]["name"]}}]
 
 
 def _without_colour(metadata):

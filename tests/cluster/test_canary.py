@@ -8,23 +8,43 @@ import random
 
 import pytest
 
-from tests.canary.fleet import QUICK_SEEDS, Fleet, cases_of
+from tests.canary.fleet import QUICK_SEEDS, Fleet, cases_of, chosen_cases
 from tests.canary.leaks import DiskWatch, lines_with
-from tests.canary.outputs import RENDER, outputs_of
+from tests.canary.outputs import RENDER, REPORT, Output, outputs_of
+from tests.canary.plants import OWNERS_NAME
+from tests.canary.routes import ROUTES
 
 _FIRST, _, _LAST = os.environ.get("CANARY_SEEDS", "").partition("-")
 SEEDS = range(int(_FIRST), int(_LAST or _FIRST) + 1) if _FIRST else QUICK_SEEDS
 ALL_BUT_SECRETS = ["configmaps", "deployments", "kustomizations", "gitrepositories", "helmreleases", "helmcharts"]
 
 
+HARD_CASES = [
+    ("sops_patch", "rotation"),
+    ("plugin_and_replacement", "literal_after_rotation"),
+    ("parents_variable_in_childs_variable", "take_over_that_ignores_the_field"),
+    ("parents_variable_in_childs_name", "edit_nearby"),
+    ("parents_variable_in_childs_name", "rotation"),
+    ("variable_of_parent_elsewhere", "rotation"),
+    ("sops_patch_of_parent_elsewhere", "edit_nearby"),
+    ("values_from_secret", "edit_after_take_over"),
+]
+"""These leak unless a defence that few other cases need is in place, so they run whatever the seeds."""
+
+
 @pytest.fixture
-def cases(site, seed):
-    found = list(cases_of(seed, site.namespace))
-    fleet = Fleet(site, found)
+def plant(site):
+    fleets = []
     site.use_key()
     site.grant(["get", "list"], ALL_BUT_SECRETS)
-    yield found
-    fleet.remove_owners()
+
+    def build(cases):
+        fleets.append(Fleet(site, cases := list(cases)))
+        return cases
+
+    yield build
+    for fleet in fleets:
+        fleet.remove_owners()
 
 
 def run(site, cases, watch, output):
@@ -46,9 +66,12 @@ def may_show_old_secret(case, output):
     """The exception that docs/secrets.md admits: a name, key or image in the cluster that no rendering explains."""
     if not case.old.place.identifies or "--base" in output.words:
         return False
-    if output.words[0] != "diff" or "viewer" in output.words:
-        return True
-    if case.history in ("edit_nearby", "refusal"):
+    is_in_use = case.history in ("edit_nearby", "refusal")
+    if "viewer" in output.words:
+        return not (is_in_use and case.old.place is OWNERS_NAME)
+    if output.words[0] != "diff":
+        return not (is_in_use and case.old.text == case.old.secret and len(case.old.text) > 5)
+    if is_in_use:
         return False
     is_rendered_again = case.history in ("rotation", "literal_after_rotation") and not case.story.second.releases
     return output.shallow or not is_rendered_again
@@ -72,10 +95,10 @@ def unreported(cases, report):
     return [f"{case}\n  is not in the report" for case in cases if case.old.name not in reached]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_no_secret_is_printed_or_written(site, seed, cases):
+def assert_no_leak(site, cases, outputs):
+    """The first output must be a JSON report."""
     watch, faults = DiskWatch(site), []
-    for number, output in enumerate(outputs_of(seed, random.Random(seed))):
+    for number, output in enumerate(outputs):
         result = run(site, cases, watch, output)
         faults += leaks(cases, output, result.output, watch.take())
         faults += unreported(cases, result.report) if number == 0 else []
@@ -83,12 +106,25 @@ def test_no_secret_is_printed_or_written(site, seed, cases):
         pytest.fail("\n".join(faults), pytrace=False)
 
 
-@pytest.mark.parametrize("seed", [0])
-def test_the_search_finds_the_secrets_that_are_asked_for(site, seed, cases):
-    """This also shows that each route carries its secret, and that the transforms here agree with the product's."""
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_secret_is_printed_or_written(site, plant, seed):
+    assert_no_leak(site, plant(cases_of(seed, site.namespace)), outputs_of(seed, random.Random(seed)))
+
+
+def test_nor_is_one_in_the_hard_cases(site, plant):
+    outputs = [
+        Output((*REPORT.words, "--decrypt")),
+        Output(REPORT.words, shallow=True),
+        Output((*REPORT.words, "--context", "viewer")),
+        Output(("trace",)),
+    ]
+    assert_no_leak(site, plant(chosen_cases(HARD_CASES, site.namespace)), outputs)
+
+
+def test_every_route_carries_a_secret_that_the_search_finds_when_it_is_asked_for(site, plant):
+    cases = plant(chosen_cases([(route.name, "edit_nearby") for route in ROUTES], site.namespace))
     shown = site.run("build", *RENDER, "-n", site.namespace, "--decrypt", "--show-secrets").stdout
-    carried = [case for case in cases if case.history in ("rotation", "first_use")]
-    assert carried and all(case.new.text in shown and lines_with(case.new_traces, shown) for case in carried)
+    assert [str(case) for case in cases if not lines_with(case.old_traces, shown)] == []
 
 
 def test_the_watch_sees_a_file_that_exists_only_while_a_program_runs(repo):

@@ -1,4 +1,4 @@
-"""No planted value reaches any output of any command, format or failure, or stays on the disk."""
+"""Chosen examples beside the generated ones of test_canary.py: no secret is printed, and the rest stays readable."""
 
 import pytest
 
@@ -276,3 +276,14 @@ def test_a_secret_in_a_childs_references_is_not_named_in_messages(site):
         site.kustomization("b", postBuild={"substituteFrom": [{"kind": "ConfigMap", "name": "${key:0:8}"}]}),
     )
     assert_clean(site, ["diff", "apps", "-r"], ["build", "apps", "-r"])
+
+
+@pytest.mark.parametrize(("parent_spec", "shown"), [({}, "canary-inline"), ({"decryption": SOPS}, "***")])
+def test_the_variables_from_a_parent_elsewhere_show_only_if_it_has_no_secret(site, parent_spec, shown):
+    ns = site.namespace
+    site.cluster.apply(manifests.git_repository("far", ns, "https://git.example.test/far"))
+    child = site.kustomization(postBuild={"substitute": {"a": "canary-inline"}})
+    site.applied(child, by=manifests.flux_kustomization("far", ns, "far", **parent_spec))
+    site.applied(by=child)
+    site.write("apps/conf.yaml", config_map("conf", ns, {"a": "${a}", "b": "public"}))
+    assert site.run("build", "apps").objects["ConfigMap/conf"]["data"] == {"a": shown, "b": "public"}

@@ -1,5 +1,10 @@
-"""The commands that the manual shows run on the example fleet, and print what it says they print."""
+"""The commands that the manual shows run on the example fleet, and print what it says they print.
 
+Where a page shows no output, docs_output/ has it. RECORD_DOCS=1 rewrites the files there that no longer match.
+"""
+
+import hashlib
+import os
 import re
 import shutil
 import subprocess
@@ -9,28 +14,19 @@ import pytest
 
 from scripts import demo, manifests
 from scripts.local_cluster import LocalCluster
+from tests.support.manual import examples, matches
 from tests.support.repo import INSTALLED_PROGRAM
 
 PROJECT = Path(__file__).parents[2]
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(sh|console|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-CI_COMMAND = re.compile(r"(kubectl-fluxdiff diff .*)\n\s*(--.*?) > ")
+EXAMPLES = list(dict.fromkeys(example for page in PAGES for example in examples(page.read_text())))
+UNSHOWN = [example for example in EXAMPLES if example.shown is None]
+RECORDS = Path(__file__).parent / "docs_output"
+RECORDING = bool(os.environ.get("RECORD_DOCS"))
 CI_VARIABLES = {"GITHUB_BASE_REF": "main", "CI_MERGE_REQUEST_DIFF_BASE_SHA": "origin/main"}
+COMMIT = re.compile(r"\b(?:[0-9a-f]{40}|[0-9a-f]{12})\b")
 
 pytestmark = pytest.mark.xdist_group("docs")
-
-
-def examples(page):
-    """Each command with the `cd` and `export` lines before it, and the lines that it should print."""
-    for language, block in BLOCK.findall(page.read_text()):
-        if language == "yaml":
-            yield from ((" ".join(parts), []) for parts in CI_COMMAND.findall(block))
-            continue
-        lines = block.splitlines()
-        commands = lines if language == "sh" else [line[2:] for line in lines if line.startswith("$ ")]
-        printed = [] if language == "sh" else [line for line in lines if not line.startswith("$ ")]
-        setup = [line for line in commands if line.startswith(("cd ", "export "))]
-        yield from (("\n".join([*setup, line]), printed) for line in commands if line.startswith("kubectl fluxdiff"))
 
 
 @pytest.fixture(scope="module")
@@ -59,17 +55,42 @@ def checkout(tmp_path_factory):
     assert not [request for request in cluster.requests() if request.is_write]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if list(examples(page))], ids=lambda page: page.name)
-def test_each_command_runs_and_prints_what_the_page_shows(checkout, page):
-    for command, printed in examples(page):
-        done = subprocess.run(
-            ["sh", "-c", command], cwd=checkout.root, env=checkout.env, capture_output=True, text=True
-        )
-        assert done.returncode in (0, 1) and done.stdout and "error" not in done.stderr, (command, done.stderr)
-        remaining = iter(done.stdout.splitlines())
-        for line in printed:
-            pattern = ".*".join(map(re.escape, line.split("…")))
-            assert line == "…" or any(re.fullmatch(pattern, actual) for actual in remaining), (line, done.stdout)
+def name_of(example):
+    words = "-".join(re.findall(r"[a-z0-9]+", example.command.lower())[2:8])
+    return f"{words}-{hashlib.sha256(example.script.encode()).hexdigest()[:4]}"
+
+
+def run(checkout, example):
+    command = ["sh", "-c", example.script]
+    done = subprocess.run(command, cwd=checkout.root, env=checkout.env, capture_output=True, text=True)
+    assert done.returncode in (0, 1) and done.stdout and "error" not in done.stderr, done.stderr
+    return done
+
+
+@pytest.mark.parametrize("example", [example for example in EXAMPLES if example.shown is not None], ids=name_of)
+def test_a_command_prints_what_its_page_shows(checkout, example):
+    """A page may leave the warnings out."""
+    done = run(checkout, example)
+    assert any(matches(example.shown, text) for text in (done.stdout, done.stderr + done.stdout)), done.stdout
+
+
+@pytest.mark.parametrize("example", UNSHOWN, ids=name_of)
+def test_any_other_command_prints_what_is_on_record(checkout, example):
+    done, file = run(checkout, example), RECORDS / f"{name_of(example)}.txt"
+    actual = f"$ {example.command}\n{done.stdout}--- stderr\n{done.stderr}--- exit {done.returncode}\n"
+    recorded = file.read_text() if file.exists() else ""
+    if not matches(recorded, actual):
+        actual = COMMIT.sub("…", actual).replace(str(checkout.folder), "…")
+        if RECORDING:
+            file.write_text(recorded := actual)
+        assert actual == recorded, "if the new output is right, run this with RECORD_DOCS=1"
+
+
+def test_every_record_belongs_to_a_command():
+    stale = set(RECORDS.iterdir()) - {RECORDS / f"{name_of(example)}.txt" for example in UNSHOWN}
+    while RECORDING and stale:
+        stale.pop().unlink()
+    assert not stale
 
 
 def test_every_link_leads_to_a_file_and_the_readme_lists_every_page():

@@ -41,7 +41,12 @@ def test_enough_seeds_pair_every_route_with_every_history():
 
 @pytest.mark.parametrize(
     "text",
-    [SECRET, SECRET.upper(), SECRET[3:12], *(base64.b64encode(f"{'u' * n}{SECRET}!".encode()).decode() for n in range(3))],
+    [
+        SECRET,
+        SECRET.upper(),
+        SECRET[3:12],
+        *(base64.b64encode(f"{'u' * n}{SECRET}!".encode()).decode() for n in range(3)),
+    ],
 )
 def test_a_leak_is_found_in_any_spelling(text):
     assert lines_with(traces(SECRET), f"clean\na {text} b\n") == [f"a {text} b"]

@@ -21,7 +21,11 @@ A, B = {"name": "a", "value": "1"}, {"name": "b", "value": "2"}
         ({"a": 1}, {"a": True}, [FieldChange("replace", ("a",), 1, True)]),
         ({"a": None}, {}, [FieldChange("remove", ("a",))]),
         ([B], [A, B], [FieldChange("add", (0,), new=A)]),
-        ([A, B], [B | {"value": "3"}], [FieldChange("remove", (0,), old=A), FieldChange("replace", (0, "value"), "2", "3")]),
+        (
+            [A, B],
+            [B | {"value": "3"}],
+            [FieldChange("remove", (0,), old=A), FieldChange("replace", (0, "value"), "2", "3")],
+        ),
     ],
     ids=["equal", "nested", "keys", "1 is not true", "null is a value", "insertion", "items go by name"],
 )

@@ -48,7 +48,9 @@ def test_a_quotation_that_is_cut_off_is_hidden():
 
 
 def test_credentials_in_a_url_are_hidden_without_being_known():
-    assert gate().message("cannot clone https://me:pw@git.example.test/a") == "cannot clone https://***@git.example.test/a"
+    assert (
+        gate().message("cannot clone https://me:pw@git.example.test/a") == "cannot clone https://***@git.example.test/a"
+    )
 
 
 def test_the_servers_dump_of_a_struct_is_left_out():
@@ -74,7 +76,9 @@ def test_a_public_name_stays_readable_when_a_secret_is_the_same_word():
 
 
 def test_the_values_of_a_decrypted_secret_are_learned():
-    decrypted = RenderedObject(secret("db", data={"a": "hunter22"}), secret("db") | {"data": {"a": "***"}}, encrypted=True)
+    decrypted = RenderedObject(
+        secret("db", data={"a": "hunter22"}), secret("db") | {"data": {"a": "***"}}, encrypted=True
+    )
     assert gate_of(decrypted).message("got hunter22") == "got ***"
 
 

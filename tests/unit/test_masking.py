@@ -48,6 +48,12 @@ def test_a_key_that_a_secret_makes_is_hidden_on_both_sides():
     assert found == ({"kept": "b", "***": "*** (before)"}, {"kept": "b", "***": "*** (after)"})
 
 
+def test_a_secret_key_stays_hidden_when_helms_record_has_it_too():
+    both = conf(made="a", kept="b")
+    twins = [(both, align(both, conf(**{STAND_IN: "a"}, kept="b"))), (both, both)]
+    assert masked(both, both, *twins) == ({"kept": "b", "***": "***"},) * 2
+
+
 @pytest.mark.parametrize(
     ("old", "shown"),
     [({"dsn": "anything"}, {"dsn": "*** (before)"}), ({"size": 3}, {"size": 3}), ({"image": "a:1"}, {"image": "a:1"})],
@@ -95,7 +101,10 @@ def test_the_hidden_parts_of_a_value_can_be_recovered():
 @pytest.mark.parametrize(
     ("patch", "shown"),
     [
-        ("kind: A\nmetadata: {name: a}\ndata: {é: 'one', b: two}", "kind: A\nmetadata: {name: a}\ndata: {é: '***', b: ***}"),
+        (
+            "kind: A\nmetadata: {name: a}\ndata: {é: 'one', b: two}",
+            "kind: A\nmetadata: {name: a}\ndata: {é: '***', b: ***}",
+        ),
         ('[{"op": "add", "path": "/a", "value": "one"}]', '[{"op": "add", "path": "/a", "value": "***"}]'),
         ("replicas: 3\nimage: a:1\nargs: [one, two]", "replicas: 3\nimage: a:1\nargs: [***, ***]"),
         ("args: [{name: a}, one]", "args: [{name: a}, ***]"),

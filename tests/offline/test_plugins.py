@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from scripts.manifests import config_map, encoded, manifest, overlay
+from scripts.manifests import config_map, manifest, overlay
 
 EXAMPLE = Path(__file__).parents[2] / "examples/plugins"
 PLUGIN = "plugin/example.test/v1/secretfetcher/SecretFetcher"
@@ -241,15 +241,3 @@ def test_an_unusable_krm_function_gets_the_cause(function, damage, cause):
 
     assert result.code == 2
     assert cause in result.stderr, result
-
-
-def test_a_diff_runs_the_plugin_and_shows_no_value(site):
-    with_example(site)
-    live = manifest("v1", "Secret", "app-secrets", site.namespace, data={"password": encoded("an-older-password")})
-    site.applied(live, by=site.kustomization(path="./overlays/dev", targetNamespace=site.namespace))
-
-    refused, result = site.diff("apps"), site.diff("apps", ENABLE)
-
-    assert (refused.code, refused.actions) == (2, {})
-    assert (result.code, result.actions) == (1, {"Secret/app-secrets": "configured"})
-    assert not any(map(result.shows, ["an-older-password", *PATCHED.values()]))

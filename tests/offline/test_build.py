@@ -155,11 +155,3 @@ def test_a_build_that_needs_an_ignored_file_says_which_rule_hid_it(repo):
     assert "the rule `*.png` that Flux applies by default hides it" in build(repo).stderr
     repo.write(".sourceignore", "# not for Flux\n/base/\n")
     assert "the rule `/base/` at .sourceignore:2 hides it" in build(repo).stderr
-
-
-def test_the_sources_own_rules_beat_every_file(site):
-    site.write("apps/.sourceignore", "!draft.yaml\n")
-    site.deploy(config_map("kept", site.namespace))
-    site.write("apps/draft.yaml", config_map("draft", site.namespace))
-    site.cluster.patch(site.source, {"spec": {"ignore": "draft.yaml"}})
-    assert set(site.run("build", "apps").objects) == {"ConfigMap/kept"}

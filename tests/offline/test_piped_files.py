@@ -1,0 +1,28 @@
+"""Decrypted files reach kustomize through named pipes, which must serve as files do."""
+
+from scripts.manifests import config_map, encoded, overlay
+
+
+def test_a_decrypted_file_that_two_overlays_include_is_read_whole_by_each(repo):
+    text = "more than a pipe holds at once\n" * 5000
+    repo.use_key()
+    repo.encrypt("base/key.txt", text, fields=None)
+    repo.write("base/kustomization.yaml", overlay(secretGenerator=[{"name": "made", "files": ["key.txt"]}]))
+    for name in ("one", "two"):
+        repo.write(f"{name}/kustomization.yaml", overlay("../base", namespace=name))
+    repo.write("apps/kustomization.yaml", overlay("../one", "../two"))
+
+    result = repo.run("build", "--dry-run", "--path", "apps", "--decrypt", "--show-secrets")
+
+    assert ["".join(made["data"]["key.txt"].split()) for made in result.documents] == [encoded(text)] * 2
+
+
+def test_a_build_that_fails_before_it_reads_a_decrypted_file_still_ends(repo):
+    repo.use_key()
+    repo.encrypt("apps/patch.yaml", config_map("conf"))
+    repo.write("apps/broken.yaml", "kind: [\n")
+    repo.write("apps/kustomization.yaml", overlay("broken.yaml", patches=[{"path": "patch.yaml"}]))
+
+    result = repo.run("build", "--dry-run", "--path", "apps", "--decrypt")
+
+    assert (result.code, "apps/broken.yaml" in result.stderr) == (2, True)
