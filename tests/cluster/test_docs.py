@@ -1,6 +1,7 @@
 """The commands that the manual shows run on the example fleet, and print what it says they print.
 
 Where a page shows no output, docs_output/ has it. RECORD_DOCS=1 rewrites the files there that no longer match.
+In a new record, put `…` for whatever varies with the machine.
 """
 
 import hashlib
