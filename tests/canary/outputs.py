@@ -17,8 +17,8 @@ class Output:
         return " ".join(self.words) + " (shallow clone)" * self.shallow + " (external diff)" * self.external_diff
 
 
-REPORT = Output(("diff", *RENDER, "-o", "json"))
-"""Every fleet gets this one first, since it holds all that any format prints of an object."""
+WHOLE_OBJECTS = Output(("diff", *RENDER), external_diff=True)
+"""Every fleet gets this one first. An external diff is given each object whole, so it has all that any format has."""
 OTHERS = [
     Output(("diff", *RENDER, "-o", "text")),
     Output(("trace",)),
@@ -31,7 +31,7 @@ OTHERS = [
     Output(("diff", *RENDER, *REVIEW, "-o", "markdown")),
     Output(("diff", "-o", "name")),
     Output(("build", *RENDER, "--dry-run", "--cluster-path", "cluster", "-o", "json")),
-    Output(("diff", *RENDER, "--exhaustive"), external_diff=True),
+    Output(("diff", *RENDER, "--exhaustive", "-o", "json")),
 ]
 
 
@@ -44,4 +44,4 @@ def outputs_of(seed, chance, count=3):
         shallow = chance.random() < 0.4 and "--base" not in output.words
         return replace(output, words=(*output.words, *flags), shallow=shallow)
 
-    return [varied(REPORT), *(varied(OTHERS[(seed * count + step) % len(OTHERS)]) for step in range(count))]
+    return [varied(WHOLE_OBJECTS), *(varied(OTHERS[(seed * count + step) % len(OTHERS)]) for step in range(count))]

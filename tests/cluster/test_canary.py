@@ -5,12 +5,13 @@ CANARY_SEEDS=FIRST-LAST, or one number, chooses other seeds. Each takes about te
 
 import os
 import random
+import re
 
 import pytest
 
 from tests.canary.fleet import QUICK_SEEDS, Fleet, cases_of, chosen_cases
 from tests.canary.leaks import DiskWatch, lines_with
-from tests.canary.outputs import RENDER, REPORT, Output, outputs_of
+from tests.canary.outputs import RENDER, WHOLE_OBJECTS, Output, outputs_of
 from tests.canary.plants import OWNERS_NAME
 from tests.canary.routes import ROUTES
 
@@ -29,7 +30,7 @@ HARD_CASES = [
     ("sops_patch_of_parent_elsewhere", "edit_nearby"),
     ("values_from_secret", "edit_after_take_over"),
 ]
-"""These leak unless a defence that few other cases need is in place, so they run whatever the seeds."""
+"""Each tests a defence that few other cases need, so they run whatever the seeds."""
 
 
 @pytest.fixture
@@ -86,22 +87,18 @@ def leaks(cases, output, printed, written):
 
 def unreported(cases, report):
     """A case whose object the diff does not reach would pass without testing anything."""
-    reached = {
-        section["name"].partition("-")[0]
-        for section in report["kustomizations"]
-        for entry in section["objects"]
-        if entry["action"] != "unchanged" and entry["kind"] in ("ConfigMap", "Deployment", "Secret")
-    }
+    sections = re.findall(r"^kustomization \S+/(p\d+).*\n((?:.+\n)*)", report, re.MULTILINE)
+    reached = {name for name, lines in sections if re.search(r"^(configmap|deployment|secret)\b", lines, re.MULTILINE)}
     return [f"{case}\n  is not in the report" for case in cases if case.old.name not in reached]
 
 
 def assert_no_leak(site, cases, outputs):
-    """The first output must be a JSON report."""
+    """The first output must be a diff in the text format."""
     watch, faults = DiskWatch(site), []
     for number, output in enumerate(outputs):
         result = run(site, cases, watch, output)
         faults += leaks(cases, output, result.output, watch.take())
-        faults += unreported(cases, result.report) if number == 0 else []
+        faults += unreported(cases, result.stdout) if number == 0 else []
     if faults:
         pytest.fail("\n".join(faults), pytrace=False)
 
@@ -113,9 +110,9 @@ def test_no_secret_is_printed_or_written(site, plant, seed):
 
 def test_nor_is_one_in_the_hard_cases(site, plant):
     outputs = [
-        Output((*REPORT.words, "--decrypt")),
-        Output(REPORT.words, shallow=True),
-        Output((*REPORT.words, "--context", "viewer")),
+        Output((*WHOLE_OBJECTS.words, "--decrypt"), external_diff=True),
+        Output(WHOLE_OBJECTS.words, shallow=True, external_diff=True),
+        Output((*WHOLE_OBJECTS.words, "--context", "viewer")),
         Output(("trace",)),
     ]
     assert_no_leak(site, plant(chosen_cases(HARD_CASES, site.namespace)), outputs)
