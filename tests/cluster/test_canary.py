@@ -23,7 +23,7 @@ ALL_BUT_SECRETS = ["configmaps", "deployments", "kustomizations", "gitrepositori
 HARD_CASES = [
     ("sops_patch", "rotation"),
     ("plugin_and_replacement", "literal_after_rotation"),
-    ("parents_variable_in_childs_variable", "take_over_that_ignores_the_field"),
+    ("sops_patch", "take_over_that_ignores_the_field"),
     ("parents_variable_in_childs_name", "edit_nearby"),
     ("parents_variable_in_childs_name", "rotation"),
     ("variable_of_parent_elsewhere", "rotation"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kubectl_fluxdiff.compare.ignored_fields import ignored_pointers, without_pointers
+from kubectl_fluxdiff.compare.ignored_fields import pointers_ignored_by, without_pointers
 from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.compare.state import Origin
@@ -37,7 +37,7 @@ def origin_of(outcome: Outcome, member: Evaluation, releases: Iterable[ObjectId]
     # What its own controller will write again is explained by the new rendering, or is a default of the server's.
     own = member.owner.field_manager
     others = [entry for entry in managed_fields.entries(live) if entry.get("manager") != own]
-    rewritten = outcome.after and without_pointers(outcome.after, ignored_pointers(member.owner.ignore_rules, live))
+    rewritten = outcome.after and without_pointers(outcome.after, pointers_ignored_by(member.owner.ignore_rules, live))
     written -= set(lines_of(rewritten)) - set(_owned(live, managed_fields.union(others), ()))
     respelled = frozenset(line for rendered in earlier for line in lines_of(as_written(desired_state(rendered))))
     doubt = next((past.doubt for owner in owners if (past := provenance.pasts.get(owner)) and past.doubt), "")
