@@ -104,3 +104,19 @@ class Listing:
 
 def _reference(id: ObjectId) -> str:
     return f"{id.kind}/{id.name}"
+
+
+def rows_of(listings: list[Listing], what: str | Kind, namespace: str | None, *, tree: bool) -> list[Row]:
+    """`what` is `clusters`, `images` or a kind. A tree has the owners of every kind."""
+    if what == "images":
+        users: dict[str, dict[str, None]] = {}
+        for image, id in (
+            pair for listing in listings for pair in listing.images() if namespace in (None, pair[1].namespace)
+        ):
+            users.setdefault(image, {})[str(id)] = None
+        return [Row(image, {"name": image, "usedBy": list(users[image])}) for image in sorted(users)]
+    if what == "clusters" and not tree:
+        return [listing.summary() for listing in listings]
+    kinds = [what] if isinstance(what, Kind) and not tree else [KUSTOMIZATION, RESOURCE_SET, HELM_RELEASE]
+    rows = (row for listing in listings for kind in kinds for row in listing.owners(kind))
+    return [row for row in rows if namespace in (None, row.cells["namespace"])]

@@ -24,6 +24,7 @@ from kubectl_fluxdiff.discover.scope import QueryScope
 from kubectl_fluxdiff.discover.snapshot import Snapshot, by_cluster
 from kubectl_fluxdiff.discover.work_list import Setting
 from kubectl_fluxdiff.forecast import provision
+from kubectl_fluxdiff.forecast.admission import AdmittingBase
 from kubectl_fluxdiff.forecast.causes import with_causes
 from kubectl_fluxdiff.forecast.risks import with_risks
 from kubectl_fluxdiff.forecast.stalls import find_stalls
@@ -68,7 +69,7 @@ def against_base(
     if HELM_RELEASE not in setting.producers and (charts := edited_charts(setting.checkout, commit)):
         warning = Problem.warning(f"only --helm shows what the edits to {', '.join(charts)} change")
         merge = replace(merge, problems=(*merge.problems, replace(warning, about_run=True)))
-    return merge, BaseState(base, merge, commit[:12])
+    return merge, AdmittingBase(base, merge, commit[:12], setting.kube_version)
 
 
 def report(setting: Setting, merge: Snapshot, state: State, cluster: str = "") -> DiffReport:

@@ -99,6 +99,9 @@ class ObjectReport:
     cause: ChangeCause | None = None
     drifted_by: str = ""
     """Who changed it in the cluster, and when."""
+    file: str | None = None
+    line: int | None = None
+    """Where an object that fails is written."""
 
     @property
     def is_folded(self) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -70,19 +70,19 @@ class Kustomize:
         return next((home for home in candidates if home.is_dir()), candidates[0])
 
     def build(
-        self, files: Mapping[str, bytes], folder: str, *, run_plugins: bool = False, piped: bool = False
+        self, files: Mapping[str, bytes], folder: str, *, run_plugins: bool = False, piped: Collection[str] = ()
     ) -> bytes:
         """Build `folder` of a private copy that holds `files` and nothing else.
 
-        With `piped`, each file is a named pipe, so its content never reaches the disk and can be read only once.
+        Each of the `piped` files is a named pipe, so its content never reaches the disk.
         """
         command = [*self.command, "--load-restrictor", "LoadRestrictionsNone"]
         self.builds += 1
-        stored = {} if piped else {f"source/{path}": content for path, content in files.items()}
+        stored = {f"source/{path}": content for path, content in files.items() if path not in piped}
         with self._runtime.folder(stored) as private, contextlib.ExitStack() as pipes:
             root = private / "source"
-            for path, content in files.items() if piped else ():
-                pipes.enter_context(_named_pipe(root / path, content))
+            for path in piped:
+                pipes.enter_context(_named_pipe(root / path, files[path]))
             environment = {
                 "TMPDIR": str(private),
                 **_go_tuning(sum(map(len, files.values()))),
@@ -121,9 +121,17 @@ def _go_tuning(input_bytes: int) -> dict[str, str]:
 
 @contextlib.contextmanager
 def _named_pipe(path: Path, content: bytes) -> Iterator[None]:
+    done = threading.Event()
+
     def write() -> None:
-        with contextlib.suppress(OSError), open(os.open(path, os.O_WRONLY), "wb") as pipe:
-            pipe.write(content)
+        """Kustomize reads a file once for each overlay that includes it."""
+        with contextlib.suppress(OSError):
+            while not done.is_set():
+                with contextlib.suppress(BrokenPipeError), open(os.open(path, os.O_WRONLY), "wb") as pipe:
+                    # The next reader gets a new pipe, so that this one cannot receive the content twice.
+                    path.unlink()
+                    os.mkfifo(path, 0o600)
+                    pipe.write(content)
 
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -135,7 +143,9 @@ def _named_pipe(path: Path, content: bytes) -> Iterator[None]:
     try:
         yield
     finally:
-        # If kustomize never opened the pipe, the writer is still waiting for a reader.
+        done.set()
+        # The writer is waiting for another reader.
         while writer.is_alive() and path.exists():
-            os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+            with contextlib.suppress(FileNotFoundError):
+                os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
             writer.join(0.01)

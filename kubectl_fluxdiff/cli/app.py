@@ -1,15 +1,18 @@
 """The commands, and handing a command line to one."""
 
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Any
 
 import typer
 
-from kubectl_fluxdiff.cli import build, check, completion, diff, get, split, trace, version
 from kubectl_fluxdiff.cli.arguments import normalised
+from kubectl_fluxdiff.cli.help import GroupedHelp
 from kubectl_fluxdiff.cli.option_groups import with_option_groups
 from kubectl_fluxdiff.errors import FluxdiffError
 
 PROGRAM = "kubectl fluxdiff"
+_COMMANDS = ("diff", "build", "get", "trace", "check", "split", "version")
 _HELP = """Show what Flux CD will do to the cluster if this checkout is merged, and trace objects back to git.
 
 \b
@@ -29,18 +32,22 @@ kubectl's connection flags work before or after the command.
 """
 
 
-def command_line() -> Any:
+def command_line(names: Iterable[str] = _COMMANDS) -> Any:
     settings = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
     app = typer.Typer(help=_HELP, add_completion=False, rich_markup_mode=None, context_settings=settings)
-    for command in (diff.diff, build.build, get.get, trace.trace, check.check, split.split, version.version):
-        app.command()(with_option_groups(command))
+    # Without a callback, typer would make a lone command the whole program.
+    app.callback()(lambda: None)
+    for name in names:
+        command = getattr(import_module(f"kubectl_fluxdiff.cli.{name}"), name)
+        app.command(cls=GroupedHelp)(with_option_groups(command))
     return typer.main.get_command(app)
 
 
 def dispatch(arguments: list[str]) -> int:
-    root = command_line()
+    # Setting up a command takes as long as a small build, so the others are left out when one is named first.
+    root = command_line([name for name in arguments[:1] if name in _COMMANDS] or _COMMANDS)
     if arguments[:1] == ["__complete"]:
-        return completion.complete(root, arguments[1:])
+        return int(import_module("kubectl_fluxdiff.cli.completion").complete(root, arguments[1:]))
     try:
         return int(root.main(normalised(arguments, root), PROGRAM, standalone_mode=False) or 0)
     except typer.TyperException as error:

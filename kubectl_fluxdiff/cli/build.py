@@ -1,21 +1,12 @@
 """`kubectl fluxdiff build`"""
 
-from dataclasses import replace
 from typing import Annotated, Literal
 
 from kubectl_fluxdiff.cli.options import DryRun, GeneralOptions, RenderingOptions, ScopeOptions, Words, flag
-from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.subjects import subjects_in
-from kubectl_fluxdiff.cli.wiring import Wiring
-from kubectl_fluxdiff.discover.evaluate import absent
-from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.model.objects import OVERLAY, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, counted, said_once
 from kubectl_fluxdiff.model.rendering import Rendering
-from kubectl_fluxdiff.printers.structured import manifests_text
-from kubectl_fluxdiff.sanitizer.gate import Gate
-from kubectl_fluxdiff.sanitizer.placeholders import printable_manifest
 
 
 def build(
@@ -40,6 +31,14 @@ def build(
       0  built
       2  an error
     """
+    from kubectl_fluxdiff.cli.build_run import in_flux_order, rendering_of
+    from kubectl_fluxdiff.cli.session import Session
+    from kubectl_fluxdiff.cli.wiring import Wiring
+    from kubectl_fluxdiff.discover.evaluate import absent
+    from kubectl_fluxdiff.printers.structured import manifests_text
+    from kubectl_fluxdiff.sanitizer.gate import Gate
+    from kubectl_fluxdiff.sanitizer.placeholders import printable_manifest
+
     session = Session(general)
 
     def work() -> list[Rendering]:
@@ -51,8 +50,8 @@ def build(
             raise FluxdiffError(absent(name, run.query, snapshot.members.values()))
         # Its parent's deletions are no part of a build, and a FluxInstance's objects are not rendered whole.
         asked = [m for m in snapshot.selected if not m.removed or scope.recursive or not names or m.id.name in names]
-        members = (member for member in _in_flux_order(asked) if not member.owner.rendered_in_part)
-        results = [_rendering_of(member, snapshot) for member in members]
+        members = (member for member in in_flux_order(asked) if not member.owner.rendered_in_part)
+        results = [rendering_of(member, snapshot) for member in members]
         return [
             Rendering(problems=snapshot.problems),
             *results,
@@ -73,29 +72,3 @@ def build(
     session.console.problems(problems)
     session.console.result(manifests_text([manifest for manifest, _ in printed], output))
     return 2 if any(problem.is_error for problem in problems) else 0
-
-
-def _in_flux_order(members: list[Evaluation]) -> list[Evaluation]:
-    """A parent, then each child with its descendants, in the order that it lists them. Releases go last."""
-    remaining = {member.id: member for member in members}
-    ordered = []
-
-    def visit(id: ObjectId) -> None:
-        if member := remaining.pop(id, None):
-            ordered.append(member)
-            for child in member.placed:
-                visit(child)
-
-    for member in members:
-        visit(member.id)
-    return sorted(ordered, key=lambda member: member.producer.reported_with_parent)
-
-
-def _rendering_of(member: Evaluation, snapshot: Snapshot) -> Rendering:
-    rendering = member.rendering if member.rendering and not member.removed else None
-    if member.producer.reported_with_parent or member.id.type == OVERLAY:
-        return replace(rendering or Rendering(), problems=member.problems)
-    skipped = Problem.warning(f"skipped: {member.skip_reason or 'the checkout removes it'}")
-    rendering = rendering or Rendering(problems=(skipped,))
-    problems = (replace(snapshot.located(p), kustomization=member.owner.shown_id.key) for p in rendering.problems)
-    return replace(rendering, problems=tuple(problems))

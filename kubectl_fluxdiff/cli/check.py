@@ -5,19 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from kubectl_fluxdiff.adapters.sops import Sops
 from kubectl_fluxdiff.cli.options import Decrypt, GeneralOptions, flag
-from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.paths import clamp, is_within
-from kubectl_fluxdiff.printers.problems import check_lines
-from kubectl_fluxdiff.printers.structured import check_document, serialise
 from kubectl_fluxdiff.report import CheckReport
-from kubectl_fluxdiff.settings import settings_of
-from kubectl_fluxdiff.sops.decryptor import Decryptor
-from kubectl_fluxdiff.sources.git_trees import WorkingTree
-from kubectl_fluxdiff.sources.ignore_rules import is_hidden, parse_rules
-from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 
 def check(
@@ -39,10 +29,19 @@ def check(
       1  a file is broken
       2  an error
     """
+    from kubectl_fluxdiff.adapters.sops import Sops
+    from kubectl_fluxdiff.cli.session import Session
+    from kubectl_fluxdiff.paths import clamp
+    from kubectl_fluxdiff.printers.problems import check_lines
+    from kubectl_fluxdiff.printers.structured import check_document, serialise
+    from kubectl_fluxdiff.settings import settings_of
+    from kubectl_fluxdiff.sops.decryptor import Decryptor
+    from kubectl_fluxdiff.sources.ignore_rules import is_hidden, parse_rules
+
     session = Session(general)
 
     def work() -> CheckReport:
-        from kubectl_fluxdiff.sops.preflight import check_files
+        from kubectl_fluxdiff.sops.preflight import check_files, files_in
 
         wanted: dict[Path, list[str]] = {}
         for path in map(Path, paths or [str(session.checkout.root)]):
@@ -58,7 +57,7 @@ def check(
         def may_be_plain(file: str) -> bool:
             return is_hidden(plain, file, False)
 
-        reports = [check_files(tree, _files(tree, places), decryptor, may_be_plain) for tree, places in trees.items()]
+        reports = [check_files(tree, files_in(tree, places), decryptor, may_be_plain) for tree, places in trees.items()]
         return CheckReport(
             sum(report.files for report in reports), tuple(p for report in reports for p in report.problems)
         )
@@ -66,16 +65,3 @@ def check(
     report = session.supervise(work)
     session.console.result(check_lines(report) if output == "text" else serialise(check_document(report), output))
     return 1 if any(problem.is_error for problem in report.problems) else 0
-
-
-def _files(tree: Tree, places: list[str]) -> list[str]:
-    """What git ignores is never merged, and is often a decrypted copy; it is checked only when it is named."""
-    folders = [place for place in places if tree.kind(place) is Entry.FOLDER]
-    found = [place for place in places if place not in folders]
-    if folders and isinstance(tree, WorkingTree):
-        for path in tree.git.files():
-            if any(is_within(path, folder) for folder in folders):
-                found += tree.walk(clamp(path)) if tree.kind(clamp(path)) is Entry.FOLDER else [path]
-    else:
-        found += [path for folder in folders for path in tree.walk(folder)]
-    return sorted({path for path in found if tree.kind(path) is Entry.FILE})

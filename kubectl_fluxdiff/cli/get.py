@@ -14,19 +14,10 @@ from kubectl_fluxdiff.cli.options import (
     ScopeOptions,
     flag,
 )
-from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.subjects import KIND_WORDS
-from kubectl_fluxdiff.cli.wiring import Wiring
-from kubectl_fluxdiff.discover.clusters import for_each
 from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.label_selectors import Selector
-from kubectl_fluxdiff.listing import Listing
 from kubectl_fluxdiff.model.problems import Problem, nearest
-from kubectl_fluxdiff.printers.structured import rows_document, serialise
-from kubectl_fluxdiff.printers.tables import table_lines, tree_lines
-from kubectl_fluxdiff.printers.terminal import Line
 from kubectl_fluxdiff.report import Row
-from kubectl_fluxdiff.sanitizer.gate import Gate
 
 TYPES = ("clusters", "ks", "hr", "rset", "images")
 _SINGULARS = {"cluster": "clusters", "image": "images"}
@@ -58,6 +49,16 @@ def get(
       0  listed
       2  an error
     """
+    from kubectl_fluxdiff.cli.session import Session
+    from kubectl_fluxdiff.cli.wiring import Wiring
+    from kubectl_fluxdiff.discover.clusters import for_each
+    from kubectl_fluxdiff.label_selectors import Selector
+    from kubectl_fluxdiff.listing import Listing, rows_of
+    from kubectl_fluxdiff.printers.structured import rows_document, serialise
+    from kubectl_fluxdiff.printers.tables import table_lines, tree_lines
+    from kubectl_fluxdiff.printers.terminal import Line
+    from kubectl_fluxdiff.sanitizer.gate import Gate
+
     what, *names = words
     what = _SINGULARS.get(what.lower(), what.lower())
     if what not in (*TYPES, *KIND_WORDS):
@@ -84,7 +85,9 @@ def get(
                 for m, p in errors
             )
         listings = [Listing(run.name, found, gate) for run, found in results]
-        return _rows(listings, what, namespace, tree=output == "tree"), list(map(gate.problem, problems))
+        return rows_of(listings, KIND_WORDS.get(what, what), namespace, tree=output == "tree"), list(
+            map(gate.problem, problems)
+        )
 
     rows, problems = session.supervise(work)
     rows = [row for row in rows if labels.matches(row.labels)]
@@ -94,7 +97,7 @@ def get(
             Problem.error(f"{name} was not found{nearest(name, known)}") for name in names if name not in known
         ]
         rows = [row for row in rows if not names or row.cells["name"] in names]
-    session.console.problems(problems)
+    session.console.problems([*session.source_warnings(), *problems])
     if output in ("json", "yaml"):
         session.console.result(serialise(rows_document(rows, tuple(problems)), output))
     elif output == "name":
@@ -103,18 +106,3 @@ def get(
         session.console.result((tree_lines if output == "tree" else table_lines)(rows))
         session.console.remark([Line("No resources found")] * (not rows and not problems))
     return 2 if problems else 0
-
-
-def _rows(listings: list[Listing], what: str, namespace: str | None, *, tree: bool) -> list[Row]:
-    if what == "images":
-        users: dict[str, dict[str, None]] = {}
-        for image, id in (
-            pair for listing in listings for pair in listing.images() if namespace in (None, pair[1].namespace)
-        ):
-            users.setdefault(image, {})[str(id)] = None
-        return [Row(image, {"name": image, "usedBy": list(users[image])}) for image in sorted(users)]
-    if what == "clusters" and not tree:
-        return [listing.summary() for listing in listings]
-    kinds = dict.fromkeys(KIND_WORDS.values()) if tree else [KIND_WORDS[what]]
-    rows = (row for listing in listings for kind in kinds for row in listing.owners(kind))
-    return [row for row in rows if namespace in (None, row.cells["namespace"])]

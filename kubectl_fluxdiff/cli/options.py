@@ -19,6 +19,7 @@ ClusterPaths = Annotated[
     flag("--cluster-path", "With no cluster: a cluster's folder. Repeat it for several. Default: all.", "PATH"),
 ]
 DryRun = Annotated[bool, flag("--dry-run", "Use no cluster: specs and variables come from the checkout.")]
+Fetch = Annotated[bool, flag("--fetch", "Fetch other git and OCI sources, with your own credentials.")]
 Decrypt = Annotated[bool, flag("--decrypt", "Run your sops to decrypt. Without it, no key service is contacted.")]
 
 
@@ -54,7 +55,7 @@ class RenderingOptions:
     failure_policy: Annotated[
         Literal["fail", "skip"] | None, flag("--failure-policy", "What a broken SOPS file does. Default: fail.")
     ] = None
-    fetch: Annotated[bool, flag("--fetch", "Fetch other git and OCI sources, with your own credentials.")] = False
+    fetch: Fetch = False
     helm: Annotated[bool, flag("--helm", "Render each HelmRelease with your helm.")] = False
     enable_alpha_plugins: Annotated[bool, flag("--enable-alpha-plugins", "Run kustomize plugins.")] = False
     enable_exec: Annotated[bool, flag("--enable-exec", "Also run KRM exec functions.")] = False
@@ -62,7 +63,7 @@ class RenderingOptions:
         bool, flag("--in-memory-build", "Accepted as flux's; nothing writes to the checkout.")
     ] = False
     kube_version: Annotated[
-        str | None, flag("--kube-version", "With no cluster: the Kubernetes version that charts see.", "VERSION")
+        str | None, flag("--kube-version", "With no cluster: the Kubernetes version to assume.", "VERSION")
     ] = None
     api_versions: Annotated[
         list[str] | None,

@@ -4,23 +4,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.cli.options import (
     ClusterPaths,
     DryRun,
+    Fetch,
     GeneralOptions,
     LocalSources,
     RenderingOptions,
     ScopeOptions,
     flag,
 )
-from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.subjects import subjects_in
-from kubectl_fluxdiff.cli.wiring import Wiring
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION
-from kubectl_fluxdiff.printers.terminal import Line
-from kubectl_fluxdiff.sanitizer.gate import Gate
 
 if TYPE_CHECKING:
     from kubectl_fluxdiff.split.splitting import Split
@@ -33,6 +29,7 @@ def split(
     dry_run: DryRun = False,
     cluster_path: ClusterPaths = None,
     local_sources: LocalSources = None,
+    fetch: Fetch = False,
 ) -> int:
     """Print a Kustomization for each application of a large one. Writes no file.
 
@@ -46,6 +43,12 @@ def split(
       0  the new Kustomizations render the same objects
       2  they would not, or another error
     """
+    from kubectl_fluxdiff import yamlio
+    from kubectl_fluxdiff.cli.session import Session
+    from kubectl_fluxdiff.cli.wiring import Wiring
+    from kubectl_fluxdiff.printers.terminal import Line
+    from kubectl_fluxdiff.sanitizer.gate import Gate
+
     session = Session(general)
 
     def work() -> "Split":
@@ -55,7 +58,7 @@ def split(
         if kind != KUSTOMIZATION or len(names) != 1:
             raise FluxdiffError("name one Kustomization, as in `split ks apps`")
         wiring = Wiring(
-            session, ScopeOptions(cluster_path=cluster_path, local_sources=local_sources), RenderingOptions()
+            session, ScopeOptions(cluster_path=cluster_path, local_sources=local_sources), RenderingOptions(fetch=fetch)
         )
         (run,) = wiring.runs(names, None if dry_run else session.cluster, one=True)
         snapshot = wiring.evaluate(run)
@@ -64,6 +67,6 @@ def split(
 
     result, gate = session.supervise(work), Gate(session.secrets)
     session.console.result("".join(f"---\n{yamlio.dump(manifest, sort_keys=False)}" for manifest in result.manifests))
-    session.console.problems(map(gate.problem, result.problems))
+    session.console.problems([*session.source_warnings(), *map(gate.problem, result.problems)])
     session.console.remark(Line(gate.text(step)) for step in result.steps)
     return 0

@@ -5,19 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from kubectl_fluxdiff.adapters.cluster import Resource
 from kubectl_fluxdiff.cli.options import GeneralOptions, LocalSources, RenderingOptions, ScopeOptions, flag
-from kubectl_fluxdiff.cli.session import Session
-from kubectl_fluxdiff.cli.wiring import Wiring
-from kubectl_fluxdiff.concurrency import parallel_map
-from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.printers.structured import serialise, trace_document
-from kubectl_fluxdiff.printers.trace import trace_lines
 from kubectl_fluxdiff.report import Trace, TraceReport
-from kubectl_fluxdiff.sanitizer.gate import Gate
-from kubectl_fluxdiff.sources.resolver import Locations
 
 
 def trace(
@@ -48,6 +39,18 @@ def trace(
       1  one is not managed by Flux
       2  an error
     """
+    from kubectl_fluxdiff.adapters.cluster import Resource
+    from kubectl_fluxdiff.cli.session import Session
+    from kubectl_fluxdiff.cli.wiring import Wiring
+    from kubectl_fluxdiff.concurrency import parallel_map
+    from kubectl_fluxdiff.discover.cluster_path import synced_sources
+    from kubectl_fluxdiff.discover.live_owners import live_instances
+    from kubectl_fluxdiff.documents import Json
+    from kubectl_fluxdiff.printers.structured import serialise, trace_document
+    from kubectl_fluxdiff.printers.trace import trace_lines
+    from kubectl_fluxdiff.sanitizer.gate import Gate
+    from kubectl_fluxdiff.sources.resolver import Locations
+
     if not (words or (kind and selector)):
         raise FluxdiffError("name what to trace, as in `trace deployment web` or `trace deployment -l app=web`")
     session = Session(general)
@@ -60,7 +63,9 @@ def trace(
         cluster = session.cluster
         namespaces = session.namespaces(cluster)
         wiring = Wiring(session, ScopeOptions(local_sources=local_sources), RenderingOptions())
-        workspace = Workspace(wiring.setting(cluster), wiring.renderer, Locations(wiring.local_sources))
+        setting = wiring.setting(cluster)
+        sources = synced_sources(setting, live_instances(cluster)) | wiring.local_sources
+        workspace = Workspace(setting, wiring.renderer, Locations(sources))
 
         def follow(request: tuple[Resource, str] | Json) -> Trace | Problem:
             try:

@@ -4,12 +4,8 @@ import platform
 import re
 import shutil
 
-from kubectl_fluxdiff import __version__
 from kubectl_fluxdiff.cli.options import GeneralOptions
-from kubectl_fluxdiff.cli.session import Session
-from kubectl_fluxdiff.concurrency import parallel_map
 from kubectl_fluxdiff.errors import ProgramError
-from kubectl_fluxdiff.printers.terminal import Line
 
 _PROGRAMS = {
     "kustomize": ["version"],
@@ -22,6 +18,11 @@ _PROGRAMS = {
 
 def version(general: GeneralOptions) -> int:
     """Show our version, and those of the programs found."""
+    from kubectl_fluxdiff import __version__
+    from kubectl_fluxdiff.cli.session import Session
+    from kubectl_fluxdiff.concurrency import parallel_map
+    from kubectl_fluxdiff.printers.terminal import Line
+
     session = Session(general)
 
     def describe(program: str) -> Line:

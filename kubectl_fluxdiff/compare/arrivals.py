@@ -12,6 +12,7 @@ from kubectl_fluxdiff.model.objects import (
     HELM_RELEASE,
     Kind,
     ObjectId,
+    defined_kind,
     labelled_owners,
     version_of,
 )
@@ -30,11 +31,7 @@ class Arrivals:
             self._by_name.setdefault(rendered.id.name, []).append(rendered)
         self._rbac = [rendered for rendered in objects if rendered.id.group == _RBAC]
         self._definitions = {
-            Kind(
-                text_at(rendered.content, "spec", "group"), text_at(rendered.content, "spec", "names", "kind")
-            ): rendered
-            for rendered in objects
-            if rendered.id.type == CRD
+            defined_kind(rendered.content): rendered for rendered in objects if rendered.id.type == CRD
         }
 
     def is_namespaced(self, kind: Kind) -> bool | None:

@@ -11,8 +11,7 @@ from kubectl_fluxdiff.compare.stale import StaleObjects
 from kubectl_fluxdiff.compare.state import State
 from kubectl_fluxdiff.concurrency import parallel_map
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot, by_cluster
-from kubectl_fluxdiff.documents import text_at
-from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, Kind, ObjectId
+from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, Kind, ObjectId, defined_kind
 from kubectl_fluxdiff.report import Action
 
 Outcomes = dict[ObjectId, list[Outcome]]
@@ -78,11 +77,7 @@ def _after_failed_moves(
 def _take_along(outcomes: Outcomes) -> Outcomes:
     deleted = [o for own in outcomes.values() for o in own if o.action is Action.DELETED and not o.held_up]
     namespaces = {outcome.id.name: outcome.id for outcome in deleted if outcome.id.type == NAMESPACE}
-    kinds: Mapping[Kind, ObjectId] = {
-        Kind(text_at(o.current, "spec", "group"), text_at(o.current, "spec", "names", "kind")): o.id
-        for o in deleted
-        if o.id.type == CRD
-    }
+    kinds: Mapping[Kind, ObjectId] = {defined_kind(o.current): o.id for o in deleted if o.id.type == CRD}
     if not (namespaces or kinds):
         return outcomes
     return {owner: [taken_along(outcome, namespaces, kinds) for outcome in own] for owner, own in outcomes.items()}

@@ -11,7 +11,7 @@ from kubectl_fluxdiff.compare.state import Origin, State
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, RESOURCE_SET, ObjectId
-from kubectl_fluxdiff.model.problems import Problem, said_once
+from kubectl_fluxdiff.model.problems import FieldProblem, Problem, said_once
 from kubectl_fluxdiff.model.rendering import Rendering
 from kubectl_fluxdiff.report import CHANGES, Action, Caveat, ChartChange, DiffReport, KustomizationReport, ObjectReport
 from kubectl_fluxdiff.sanitizer.gate import Gate
@@ -48,6 +48,9 @@ def diff_report(
                 if release and outcome.id != member.id:
                     outcome = with_chart_labels_folded(replace(outcome, helm_release=release), origin, secrets)
                 entry, said = object_report(outcome, origin, member.objects, gate)
+                if entry.action is Action.FAILED and outcome.rendered:
+                    found_at = merge.located(FieldProblem("error", "", subject=outcome.rendered.id), member)
+                    entry = replace(entry, file=found_at.file, line=found_at.line)
                 entries.append(entry)
                 found += (merge.located(problem, member) for problem in said)
         if affected or any(entry.action in CHANGES for entry in entries) or any(p.is_error for p in found):

@@ -1,6 +1,7 @@
 """From an outcome to its entry in a report: the one place where a diff's content passes the sanitizer."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from kubectl_fluxdiff.compare.changes import field_changes
@@ -74,7 +75,11 @@ def object_report(
         gate.message(outcome.drifted_by),
     )
     errors = [Problem.error(f"{id}: {error}") for error in outcome.errors]
-    return report, [*errors, *outcome.faults, *(Problem.warning(f"{id}: {warning}") for warning in outcome.warnings)]
+    return report, [
+        *errors,
+        *(replace(fault, message=f"{id}: {fault.message}") for fault in outcome.faults),
+        *(Problem.warning(f"{id}: {warning}") for warning in outcome.warnings),
+    ]
 
 
 def _shown_id(outcome: Outcome, origin: Origin, siblings: Sequence[RenderedObject], gate: Gate) -> ObjectId:

@@ -49,7 +49,7 @@ class Outcome:
     cause: ChangeCause | None = None
     drifted_by: str = ""
     faults: tuple[Problem, ...] = ()
-    """Errors about its fields, which name their own subject."""
+    """What the server would say of its fields."""
 
     def noted(self, note: str) -> "Outcome":
         return replace(self, notes=(*self.notes, note))

@@ -9,8 +9,9 @@ from typing import Protocol
 from kubectl_fluxdiff import limits
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.concurrency import CORES, Once, parallel_map
-from kubectl_fluxdiff.discover.before import Before
+from kubectl_fluxdiff.discover.before import Before, InCluster
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
+from kubectl_fluxdiff.discover.provenance import as_inherited
 from kubectl_fluxdiff.discover.snapshot import Evaluation, ancestors
 from kubectl_fluxdiff.discover.survey import Survey
 from kubectl_fluxdiff.documents import Json, merge_maps
@@ -189,6 +190,8 @@ class WorkList:
         )
         if declared and not (declared.skip_reason or left_alone):
             return self._setting.producers[id.type].owner(*_placed(declared, id.namespace))
+        if before and isinstance(self._before, InCluster) and self._parent(id) != id:
+            return as_inherited(before, declared, self._before)
         return before or self._roots.get(id)
 
     def _prepare(self, id: ObjectId, sources: SourceResolver) -> Evaluation | None:

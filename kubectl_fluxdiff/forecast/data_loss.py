@@ -5,9 +5,9 @@ from collections.abc import Iterator, Set
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.concurrency import parallel_map
-from kubectl_fluxdiff.documents import Json, dig, text_at
+from kubectl_fluxdiff.documents import Json, dig
 from kubectl_fluxdiff.errors import ApiError
-from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, STATEFUL_SET, VOLUME_CLAIM, Kind, ObjectId
+from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, STATEFUL_SET, VOLUME_CLAIM, Kind, ObjectId, defined_kind
 from kubectl_fluxdiff.model.problems import counted, listed
 from kubectl_fluxdiff.report import Action, Risk
 
@@ -54,8 +54,7 @@ def _contents(outcome: Outcome, cluster: Cluster, reported: Set[ObjectId]) -> It
         served = {resource.kind: resource for resource in reversed(cluster.resources()[0])}
         resources = [r for r in served.values() if r.namespaced and r.kind.name not in _AUTOMATIC_KINDS]
     else:
-        spec = dig(outcome.current, "spec")
-        resources = list(filter(None, [cluster.resource(Kind(text_at(spec, "group"), text_at(spec, "names", "kind")))]))
+        resources = list(filter(None, [cluster.resource(defined_kind(outcome.current))]))
     namespace = outcome.id.name if outcome.id.type == NAMESPACE else ""
 
     def worth_naming(resource: Resource) -> list[ObjectId] | None:

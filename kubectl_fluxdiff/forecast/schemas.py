@@ -9,7 +9,6 @@ from kubectl_fluxdiff.forecast.api_server.builtin_objects import OBJECT_META, Ty
 from kubectl_fluxdiff.forecast.api_server.definitions import (
     FLUX_RELEASE,
     OPERATOR_RELEASE,
-    defined_kind,
     flux_schema,
     schema_in,
 )
@@ -19,7 +18,15 @@ from kubectl_fluxdiff.forecast.api_server.refusal import Refusal, must, nearest,
 from kubectl_fluxdiff.forecast.api_server.structure import Structure
 from kubectl_fluxdiff.forecast.api_server.values import value_faults
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kind
-from kubectl_fluxdiff.model.objects import CRD, KUSTOMIZE_GROUP, OPERATOR_GROUP, Kind, ObjectId, version_of
+from kubectl_fluxdiff.model.objects import (
+    CRD,
+    KUSTOMIZE_GROUP,
+    OPERATOR_GROUP,
+    Kind,
+    ObjectId,
+    defined_kind,
+    version_of,
+)
 from kubectl_fluxdiff.model.rendering import Unknown
 
 __all__ = ["Refusal", "Schemas"]

@@ -6,10 +6,9 @@ from functools import cache
 from typing import NamedTuple
 
 from kubectl_fluxdiff.documents import Json, mappings_at, text_at
-from kubectl_fluxdiff.forecast.api_server.definitions import defined_kind
 from kubectl_fluxdiff.forecast.api_server.refusal import has_variable
 from kubectl_fluxdiff.model.builtin_kinds import Release, builtin_kinds
-from kubectl_fluxdiff.model.objects import ObjectId, version_of
+from kubectl_fluxdiff.model.objects import ObjectId, defined_kind, version_of
 
 _VERSION = re.compile(r"v(\d+)(?:(alpha|beta)(\d+))?")
 

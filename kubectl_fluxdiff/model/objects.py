@@ -91,6 +91,10 @@ def version_of(manifest: Json) -> str:
     return text_at(manifest, "apiVersion").rpartition("/")[2]
 
 
+def defined_kind(crd: Json | None) -> Kind:
+    return Kind(text_at(crd, "spec", "group"), text_at(crd, "spec", "names", "kind"))
+
+
 def api_version(group: str, version: str) -> str:
     return f"{group}/{version}" if group else version
 

@@ -26,7 +26,9 @@ def problem_lines(problems: Iterable[Problem]) -> Iterator[Line]:
 def problems_of(report: DiffReport) -> list[Problem]:
     """Each cause once, with all that it concerns; and the objects that failed, which some formats have no place for."""
     failures = [
-        Problem("error", f"{entry.id}: {entry.message}", kustomization=section.id.key, cluster=section.cluster)
+        Problem(
+            "error", f"{entry.id}: {entry.message}", entry.file, entry.line, section.id.key, cluster=section.cluster
+        )
         for section in report.kustomizations
         for entry in section.objects
         if entry.action is Action.FAILED

@@ -100,6 +100,8 @@ def _object(entry: ObjectReport) -> Json:
             riskReasons={risk.value: reason for risk, reason in entry.risks},
             cause=entry.cause and entry.cause.value,
             driftedBy=entry.drifted_by,
+            file=entry.file,
+            line=entry.line,
         ),
     }
 

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from kubectl_fluxdiff.documents import leaves, list_at, mappings_at, text_at, to
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.render.cache_policy import output_may_be_cached
+from kubectl_fluxdiff.render.kustomize_errors import unnested
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.render.plugins import plugin_failure
 from kubectl_fluxdiff.render.references import Role
@@ -48,14 +49,19 @@ class Builder:
         self._slots = threading.Semaphore(CORES + 1)
         self._background = ThreadPoolExecutor(CORES)
 
-    def build(self, plan: Plan, files: Mapping[str, bytes], *, may_cache: bool = False) -> list[str]:
+    def build(
+        self, plan: Plan, files: Mapping[str, bytes], *, may_cache: bool = False, has_secret_spec: bool = False
+    ) -> list[str]:
         """The text of each object. Raises BuildError, unsanitized: pass it to `explain`."""
         job = Job(plan.folder, plan.kustomizations, files)
 
         def run() -> list[str]:
             _enforce_limits(plan, files)
-            if not _allows_shortcuts(plan):
-                return self._run(job, run_plugins=plan.runs_plugins)
+            private = [path for path, content in files.items() if content != plan.files.get(path)]
+            private += [job.by_folder[job.folder]] * has_secret_spec
+            # A shortcut moves text between files, and what is decrypted or secret must stay in its pipe.
+            if private or not _allows_shortcuts(plan):
+                return self._run(job, run_plugins=plan.runs_plugins, piped=private)
             try:
                 texts = build_in_parts(job, partial(self._build_part, may_cache=may_cache), self._part_weight)
             except BuildError:
@@ -119,9 +125,9 @@ class Builder:
                 return self._run(lean)
         return self._run(job)
 
-    def _run(self, job: Job, *, run_plugins: bool = False) -> list[str]:
+    def _run(self, job: Job, *, run_plugins: bool = False, piped: Sequence[str] = ()) -> list[str]:
         with self._slots:
-            return _texts(self._kustomize.build(job.files, job.folder, run_plugins=run_plugins))
+            return _texts(self._kustomize.build(job.files, job.folder, run_plugins=run_plugins, piped=piped))
 
 
 def _texts(output: bytes) -> list[str]:
@@ -155,7 +161,7 @@ def explain(error: BuildError, plan: Plan, files: Mapping[str, bytes], secrets: 
     if plan.runs_plugins:
         return [Problem.error(plugin_failure(error.message))]
     said = hide_in_failure(error.message, [*secrets, *_plain_secrets(plan, files)])
-    return [Problem.error(f"kustomize build failed: {said}")]
+    return [unnested(said, plan)]
 
 
 def _faults(content: bytes, file: str) -> Iterator[Problem]:

@@ -94,6 +94,12 @@ class KustomizationRecipe(Recipe):
 
     @property
     def obstacles(self) -> tuple[Problem, ...]:
+        kustomization = self.target.kustomization
+        if kustomization and kustomization.flags.no_remote_bases and self.plan and self.plan.has_remote_bases:
+            return (
+                *self.found_obstacles,
+                Problem.error("it lists a remote base, but Flux runs with --no-remote-bases"),
+            )
         return self.found_obstacles
 
     def _why_unplanned(self) -> str:
@@ -170,6 +176,7 @@ class KustomizationProducer(Producer):
             commits = {revision: digest_of(revision) for revision in commits}
         renderings: dict[str, Rendering] = {}
         public, doubt = live.is_settled and not inherited_secrets(live), ""
+        public &= not self._renderer.kustomize.plugins.alpha_plugins
         for revision, commit in commits.items():
             try:
                 inputs = inputs_at(commit or "")

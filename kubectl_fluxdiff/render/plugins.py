@@ -105,7 +105,7 @@ class PluginResolver:
         for path, content in files.items():
             yamlio.enforce_limits(content, self._tree.origin(path))
         try:
-            output = self._kustomize.build(files, folder, run_plugins=self.found)
+            output = self._kustomize.build(files, folder, run_plugins=self.found, piped=self._kustomizations)
         except BuildError as error:
             message = f"cannot read its {listing.field}: {plugin_failure(error.message)}"
             raise _NotConfigurationError(message, file=self._tree.origin(listing.path)) from None

@@ -13,7 +13,7 @@ from kubectl_fluxdiff.adapters.build_cache import BuildCache
 from kubectl_fluxdiff.adapters.cache_home import cache_folder
 from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
 from kubectl_fluxdiff.concurrency import CORES, Once
-from kubectl_fluxdiff.documents import Json
+from kubectl_fluxdiff.documents import Json, dig, same
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.problems import Problem
@@ -95,7 +95,8 @@ class Renderer:
                 except FluxdiffError:
                     continue
                 # An encrypted patch or generator input is opened first, and so makes for another build.
-                if all(use.role is Role.RESOURCE for use in encrypted_inputs(plan).values()):
+                is_opened = any(use.role is not Role.RESOURCE for use in encrypted_inputs(plan).values())
+                if not (is_opened or _has_secret_spec(target.kustomization)):
                     yield plan, inputs_may_be_cached(plan, plan.files, target.kustomization)
 
         if len(targets) > CORES and not self.kustomize.plugins.alpha_plugins:
@@ -138,8 +139,18 @@ class Renderer:
     def _build(self, plan: Plan, inputs: OpenedInputs, steps: PostBuild, owner: Kustomization | None) -> Rendering:
         if not inputs.buildable:
             return Rendering.failure(Problem.error("a broken patch may alter any object, so none can be shown"))
-        may_cache = inputs_may_be_cached(plan, inputs.files, owner)
+        may_cache, has_secret_spec = inputs_may_be_cached(plan, inputs.files, owner), _has_secret_spec(owner)
         try:
-            return steps.run(self._builder.build(plan, inputs.files, may_cache=may_cache), self._load)
+            texts = self._builder.build(plan, inputs.files, may_cache=may_cache, has_secret_spec=has_secret_spec)
+            return steps.run(texts, self._load)
         except BuildError as error:
             return Rendering.failure(*explain(error, plan, inputs.files, inputs.plaintexts | inherited_secrets(owner)))
+
+
+def _has_secret_spec(kustomization: Kustomization | None) -> bool:
+    """Whether the fields that go into the top kustomization file hold a secret."""
+    if kustomization is None or kustomization.masked is None:
+        return False
+    return not all(
+        same(kustomization.spec.get(field), dig(kustomization.masked, "spec", field)) for field in SPEC_FIELDS
+    )

@@ -6,6 +6,7 @@ from kubectl_fluxdiff.concurrency import parallel_map
 from kubectl_fluxdiff.documents import dig, leaves, list_at, text_at
 from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.paths import clamp, is_within
 from kubectl_fluxdiff.report import CheckReport
 from kubectl_fluxdiff.sops.checks import MERGE_MARKER, check_file
 from kubectl_fluxdiff.sops.creation_rules import CONFIG_NAME, CreationRule, CreationRules, comparable
@@ -13,7 +14,8 @@ from kubectl_fluxdiff.sops.decryptor import Decryptor
 from kubectl_fluxdiff.sops.files import Format, SopsDocument, likely_format, mentions_encryption, read_documents
 from kubectl_fluxdiff.sops.metadata import recipients
 from kubectl_fluxdiff.sops.values import looks_encrypted
-from kubectl_fluxdiff.sources.trees import Tree
+from kubectl_fluxdiff.sources.git_trees import WorkingTree
+from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 
 def check_files(
@@ -98,3 +100,16 @@ def _holds_plain_secret(manifest: object) -> bool:
         return any(map(_holds_plain_secret, list_at(manifest, "items")))
     values = [value for field in ("data", "stringData") for _, value in leaves(dig(manifest, field))]
     return any(value and not looks_encrypted(value) and "${" not in str(value) for value in values)
+
+
+def files_in(tree: Tree, places: list[str]) -> list[str]:
+    """What git ignores is never merged, and is often a decrypted copy; it is checked only when it is named."""
+    folders = [place for place in places if tree.kind(place) is Entry.FOLDER]
+    found = [place for place in places if place not in folders]
+    if folders and isinstance(tree, WorkingTree):
+        for path in tree.git.files():
+            if any(is_within(path, folder) for folder in folders):
+                found += tree.walk(clamp(path)) if tree.kind(clamp(path)) is Entry.FOLDER else [path]
+    else:
+        found += [path for folder in folders for path in tree.walk(folder)]
+    return sorted({path for path in found if tree.kind(path) is Entry.FILE})

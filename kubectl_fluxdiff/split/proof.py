@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
-from kubectl_fluxdiff.documents import Json, dotted, leaves, mapping_at, same, text_at, without
+from kubectl_fluxdiff.documents import Json, dotted, leaves, mapping_at, same, without
 from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.model.objects import CRD, KUSTOMIZATION, NAMESPACE, Kind, ObjectId, owner_labels
+from kubectl_fluxdiff.model.objects import CRD, KUSTOMIZATION, NAMESPACE, ObjectId, defined_kind, owner_labels
 from kubectl_fluxdiff.model.problems import listed
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, as_written
 from kubectl_fluxdiff.sanitizer.twins import shown_id
@@ -39,17 +39,13 @@ def dependencies(parts: Mapping[str, Rendering]) -> dict[str, list[str]]:
     holders: dict[object, str] = {}
     for name, rendering in parts.items():
         holders |= {r.id.name: name for r in rendering.objects if r.id.type == NAMESPACE}
-        holders |= {_defined_kind(r): name for r in rendering.objects if r.id.type == CRD}
+        holders |= {defined_kind(r.content): name for r in rendering.objects if r.id.type == CRD}
     return {
         name: sorted(
             {holders.get(key, name) for r in rendering.objects for key in (r.id.namespace, r.id.type)} - {name}
         )
         for name, rendering in parts.items()
     }
-
-
-def _defined_kind(crd: RenderedObject) -> Kind:
-    return Kind(text_at(crd.content, "spec", "group"), text_at(crd.content, "spec", "names", "kind"))
 
 
 def _differences(old: Rendering, parts: Mapping[str, Rendering]) -> Iterator[str]:

@@ -133,9 +133,9 @@ def _with_one_note(fields: Iterable[Field]) -> list[Field]:
 
 def _link(step: Step, secrets: StatusSecrets, added: list[Field]) -> Link:
     if step.manifest is None:
-        return Link(step.id, tuple(added), unreadable=step.unreadable)
+        return Link(secrets.gate.name(step.id), tuple(added), unreadable=step.unreadable)
     fields = tuple(
         (name, secrets.hide_in_status(value, step.manifest) if name == "Message" else secrets.hide_in_field(value))
         for name, value in fields_of(step.manifest)
     )
-    return Link(step.id, (*fields, *added), tuple(map(secrets.hide_in_field, step.warnings)))
+    return Link(secrets.gate.name(step.id), (*fields, *added), tuple(map(secrets.hide_in_field, step.warnings)))

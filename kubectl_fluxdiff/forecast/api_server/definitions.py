@@ -13,7 +13,6 @@ from typing import Any
 
 from kubectl_fluxdiff.documents import Json, dig, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.forecast.api_server.refusal import has_unknown
-from kubectl_fluxdiff.model.objects import Kind
 
 FLUX_RELEASE = "Flux 2.9"
 OPERATOR_RELEASE = "Flux Operator 0.58"
@@ -46,10 +45,6 @@ _KEYWORDS: dict[str, Callable[[Any], bool]] = {
     **dict.fromkeys(("minimum", "maximum"), lambda value: type(value) in (int, float)),
     **dict.fromkeys(_COUNTS, lambda value: type(value) is int),
 }
-
-
-def defined_kind(crd: Json) -> Kind:
-    return Kind(text_at(crd, "spec", "group"), text_at(crd, "spec", "names", "kind"))
 
 
 def schema_in(crd: Json, version: str) -> Json | None:

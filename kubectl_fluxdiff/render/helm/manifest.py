@@ -113,6 +113,6 @@ def post_render(manifests: list[Json], spec: Json, kustomize: Kustomize) -> list
             "kustomization.yaml": yamlio.dump(kustomization).encode(),
             "release.yaml": "---\n".join(map(yamlio.dump, manifests)).encode(),
         }
-        output = kustomize.build(files, "", piped=True)
+        output = kustomize.build(files, "", piped=files)
         manifests = [_identified(document.value, "a post-renderer") for document in yamlio.parse(output)]
     return manifests

@@ -1,0 +1,80 @@
+"""The work of `diff`, from its flags to the text that it prints."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from kubectl_fluxdiff.cli.remotes import Remotes
+from kubectl_fluxdiff.cli.session import Session
+from kubectl_fluxdiff.cli.wiring import Wiring
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.printers.terminal import Line
+from kubectl_fluxdiff.report import ChangeCause, DiffReport
+from kubectl_fluxdiff.settings import hide_rule
+
+
+def merge_base(session: Session, base: str) -> str:
+    if not session.checkout.is_git:
+        raise FluxdiffError(f"--base needs a git checkout, and {session.checkout.root} is not in one")
+    return session.checkout.git.merge_base(base)
+
+
+def review(session: Session, wiring: Wiring, names: tuple[str, ...], *, whole: bool, exhaustive: bool) -> DiffReport:
+    from kubectl_fluxdiff.fleet_review import review_clusters
+
+    assert wiring.base is not None
+    session.console.progress("rendering")
+    runs = wiring.runs(names, None, for_diff=True)
+    return review_clusters(runs, wiring.local_sources, wiring.base, whole=whole, exhaustive=exhaustive)
+
+
+def against_cluster(
+    session: Session, wiring: Wiring, names: tuple[str, ...], remotes: Remotes, *, exhaustive: bool
+) -> DiffReport:
+    (run,) = wiring.runs(names, session.cluster, for_diff=True)
+    setting = replace(run.setting, remote=remotes.get)
+    wiring.prefetch(setting, run.query)
+    # This loads while the first build runs.
+    from kubectl_fluxdiff import pipeline
+
+    merge, state = pipeline.against_cluster(setting, run.query, wiring.local_sources, exhaustive=exhaustive)
+    session.console.progress("comparing")
+    report = pipeline.report(setting, merge, state, run.name)
+    return replace(report, problems=(*report.problems, *remotes.unused()))
+
+
+def narrowed(report: DiffReport, cause: str | None, hide: Iterable[str]) -> DiffReport:
+    from kubectl_fluxdiff.compare.filters import only_cause, with_hidden
+
+    return with_hidden(only_cause(report, ChangeCause(cause)) if cause else report, map(parsed_rule, hide))
+
+
+def parsed_rule(text: str) -> tuple[str, str]:
+    if (rule := hide_rule(text)) is None:
+        raise FluxdiffError(f"--hide takes KIND or KIND:/json/pointer, as in Deployment:/spec/replicas, not {text!r}")
+    return rule
+
+
+def printed(report: DiffReport, output: str, session: Session) -> list[str | list[Line]]:
+    """Each printer loads only when it is asked for."""
+    if output in ("json", "yaml"):
+        from kubectl_fluxdiff.printers.structured import diff_document, serialise
+
+        return [serialise(diff_document(report), output)]
+    if output == "markdown":
+        from kubectl_fluxdiff.printers.markdown import markdown
+
+        return [markdown(report)]
+    from kubectl_fluxdiff.printers import flux, github, name, text
+
+    if output == "text" and (program := os.environ.get("KUBECTL_EXTERNAL_DIFF")):
+        from kubectl_fluxdiff.cli.external_diff import run_external_diff
+
+        return [run_external_diff(program, report, session.runtime), list(text.text_lines(report, diffs=False))]
+    printers: dict[str, Callable[[DiffReport], Iterable[Line]]] = {
+        "text": text.text_lines,
+        "flux": flux.flux_lines,
+        "name": name.name_lines,
+        "github": github.github_lines,
+    }
+    return [list(printers[output](report))]

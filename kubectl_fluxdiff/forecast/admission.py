@@ -1,0 +1,86 @@
+"""With no cluster: what its API server would refuse, as far as the change is to blame."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from kubectl_fluxdiff.compare.base_state import BaseState
+from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
+from kubectl_fluxdiff.documents import Json, dotted, keys_of
+from kubectl_fluxdiff.model.objects import CRD, HELM_RELEASE, Kind, ObjectId, defined_kind
+from kubectl_fluxdiff.model.problems import FieldProblem, listed
+from kubectl_fluxdiff.model.rendering import Part, RenderedObject
+from kubectl_fluxdiff.model.stages import Stage
+from kubectl_fluxdiff.report import Action, Risk
+
+
+class AdmittingBase(BaseState):
+    def __init__(self, base: Snapshot, merge: Snapshot, revision: str, kube_version: str | None) -> None:
+        super().__init__(base, merge, revision)
+        self._kube_version = kube_version
+
+    def predict(self, member: Evaluation, id: ObjectId, rendered: RenderedObject) -> Outcome:
+        outcome = super().predict(member, id, rendered)
+        if outcome.action not in (Action.CREATED, Action.CONFIGURED):
+            return outcome
+        outcome = self._with_immutable(outcome, member, rendered)
+        faults = tuple(self._faults(outcome, member, rendered))
+        if not any(fault.is_error for fault in faults):
+            return replace(outcome, faults=faults)
+        # Helm goes on with its other objects when one is refused, but then deletes none.
+        stage = Stage.PRUNING if member.id.type == HELM_RELEASE else rendered.stage
+        return replace(outcome.noted("the server will refuse it"), faults=faults, stops_at=stage, held_up=True)
+
+    def _with_immutable(self, outcome: Outcome, member: Evaluation, rendered: RenderedObject) -> Outcome:
+        # These load only once something has changed.
+        from kubectl_fluxdiff.forecast.immutable import immutable_changes
+
+        old, new = outcome.current, rendered.content
+        if old is None or rendered.part is Part.HOOK or rendered.provisional_name:
+            return outcome
+        if not (paths := immutable_changes(old, new, self._crds(member, self._merge).get(outcome.id.type))):
+            return outcome
+        fields = listed(map(dotted, paths), 3)
+        if member.owner.forces(new, old):
+            reason = f"{fields} cannot change, so force deletes it and creates it again"
+            return replace(outcome.marked(Risk.IMMUTABLE, reason), action=Action.REPLACED)
+        return outcome.marked(Risk.IMMUTABLE, f"{fields} cannot change, so the server will refuse the update")
+
+    def _faults(self, outcome: Outcome, member: Evaluation, rendered: RenderedObject) -> Iterator[FieldProblem]:
+        before = self._complaints(outcome.current, member, self.base) if outcome.current else []
+        # An item that moves in its list has the same fault under another index.
+        known = Counter(_without_indices(problem) for problem in before)
+        for problem in self._complaints(rendered.content, member, self._merge):
+            known[_without_indices(problem)] -= 1
+            if known[_without_indices(problem)] < 0:
+                yield replace(problem, subject=rendered.id)
+
+    def _complaints(self, manifest: Json, member: Evaluation, side: Snapshot) -> list[FieldProblem]:
+        from kubectl_fluxdiff.forecast.schemas import Schemas
+        from kubectl_fluxdiff.forecast.served import why_not_served
+
+        crd = self._crds(member, side).get(ObjectId.of(manifest).type)
+        if reason := why_not_served(manifest, self._kube_version, crd):
+            return [FieldProblem("error", reason, path=("apiVersion",))]
+        refusals = Schemas([crd] if crd else []).refusals(manifest, by_helm=member.id.type == HELM_RELEASE)
+        return [FieldProblem("error" if r.certain else "warning", r.message, path=r.path) for r in refusals]
+
+    def _crds(self, member: Evaluation, side: Snapshot) -> dict[Kind, Json]:
+        return self._definitions.get((side is self.base, member.owner.cluster), {})
+
+    @cached_property
+    def _definitions(self) -> dict[tuple[bool, str | None], dict[Kind, Json]]:
+        found: dict[tuple[bool, str | None], dict[Kind, Json]] = {}
+        for side in (self.base, self._merge):
+            for member in side.members.values():
+                for crd in (r.content for r in member.objects if r.id.type == CRD and not r.skip_reason):
+                    kind = defined_kind(crd)
+                    found.setdefault((side is self.base, member.owner.cluster), {})[kind] = crd
+        return found
+
+
+def _without_indices(problem: FieldProblem) -> object:
+    return keys_of(problem.path), re.sub(r"\[\d+\]", "", problem.message)

@@ -1,0 +1,32 @@
+"""Problems and risks as GitHub Actions' workflow commands, which show them on their file and line."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.printers.problems import describe, problems_of
+from kubectl_fluxdiff.printers.sharing import changes_of, clusters_of, where
+from kubectl_fluxdiff.printers.terminal import Line
+from kubectl_fluxdiff.printers.text import names_of, risks_of, summary
+from kubectl_fluxdiff.report import DiffReport, Risk
+
+_IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
+
+
+def github_lines(report: DiffReport) -> Iterator[Line]:
+    yield from map(annotation, problems_of(report))
+    for (risk, reason), marked in risks_of(changes_of(report)).items():
+        message = f"{names_of(marked)}{where(clusters_of(marked), report)}: {reason}"
+        yield _command("notice" if risk is Risk.RESTART else "warning", message, title=f"Risk: {risk}")
+    yield _command("notice", summary(report), title="Flux diff")
+
+
+def annotation(problem: Problem) -> Line:
+    message = describe(replace(problem, file=None, line=None))
+    return _command(problem.severity, message, file=problem.file, line=problem.file and problem.line)
+
+
+def _command(level: str, message: str, **properties: object) -> Line:
+    given = ",".join(f"{name}={str(value).translate(_IN_PROPERTY)}" for name, value in properties.items() if value)
+    return Line(f"::{level}{' ' * bool(given)}{given}::{message.translate(_IN_MESSAGE)}")
