@@ -101,9 +101,10 @@ def _forecast(setting: Setting, merge: Snapshot, state: State) -> tuple[Snapshot
     provided: provision.Provision
     if isinstance(state, BaseState):
         provided = provision.AtBase(merge, state.base)
-    else:
-        assert isinstance(state, LiveState)
+    elif isinstance(state, LiveState):
         provided = provision.InCluster(merge, state.objects)
+    else:
+        return merge, compare(merge, state)
     stalls = find_stalls(merge, provided, setting.external)
 
     def connection(remote: str | None) -> Cluster | None:

@@ -13,6 +13,7 @@ Object = dict[str, Any]
 
 FIELD_MANAGER = "kustomize-controller"
 GROUP = "kustomize.toolkit.fluxcd.io"
+OPERATOR_GROUP = "fluxcd.controlplane.io"
 OWNER_NAME = f"{GROUP}/name"
 OWNER_NAMESPACE = f"{GROUP}/namespace"
 TIMESTAMP = "2026-01-01T00:00:00Z"
@@ -37,10 +38,15 @@ POD_TEMPLATES = {
 
 
 def as_applied(manifest: Object, kustomization: Object) -> Object:
-    """`manifest` as kustomize-controller sends it: labelled with its owner, and normalised."""
+    """`manifest` as the controller of a Kustomization or a ResourceSet sends it: labelled, and normalised."""
     obj, owner = normalised(manifest), kustomization["metadata"]
-    _ensure(obj, "metadata.labels").update({OWNER_NAME: owner["name"], OWNER_NAMESPACE: owner["namespace"]})
+    prefix = f"resourceset.{OPERATOR_GROUP}" if kustomization["kind"] == "ResourceSet" else GROUP
+    _ensure(obj, "metadata.labels").update({f"{prefix}/{key}": owner[key] for key in ("name", "namespace")})
     return obj
+
+
+def manager_of(owner: Object) -> str:
+    return "flux-operator" if owner["kind"] == "ResourceSet" else FIELD_MANAGER
 
 
 def normalised(manifest: Object) -> Object:
@@ -75,7 +81,7 @@ def is_left_alone(obj: Object) -> bool:
 
 
 def has_owner(obj: Object) -> bool:
-    return OWNER_NAME in obj["metadata"].get("labels", {})
+    return not {OWNER_NAME, f"resourceset.{OPERATOR_GROUP}/name"}.isdisjoint(obj["metadata"].get("labels", {}))
 
 
 def kustomization_status(live: Object, applied: Iterable[Object], revision: str) -> Object:

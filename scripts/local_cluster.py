@@ -20,6 +20,7 @@ import yaml
 
 from scripts import flux_records
 from scripts.flux_records import Object
+from scripts.manifests import custom_resource_definition
 
 T = TypeVar("T")
 
@@ -152,12 +153,14 @@ class LocalCluster:
         self.request("DELETE", self._path(obj) + "?dryRun=All" * dry_run)
 
     def record_applied(self, kustomization: Object, objects: Iterable[Object], revision: str) -> None:
-        """Leave the cluster as kustomize-controller does once `kustomization` has applied `objects`.
+        """Leave the cluster as Flux does once a Kustomization, or a ResourceSet, has applied `objects`.
 
         Nothing is pruned. A Kustomization that a parent has applied is left as the parent made it.
         """
         applied = [flux_records.as_applied(obj, kustomization) for obj in objects]
-        self.apply_all([obj for obj in applied if not flux_records.is_left_alone(obj)], flux_records.FIELD_MANAGER)
+        self.apply_all(
+            [obj for obj in applied if not flux_records.is_left_alone(obj)], flux_records.manager_of(kustomization)
+        )
         live = self.find(kustomization)
         if live is None or not flux_records.has_owner(live):
             live = self.apply(kustomization)
@@ -345,4 +348,11 @@ def _flux_definitions() -> list[Object]:
             fields = version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
             for name in NEWER_FIELDS.get(definition["spec"]["names"]["kind"], ()):
                 fields.setdefault(name, {"x-kubernetes-preserve-unknown-fields": True})
-    return definitions
+    return definitions + list(map(_operator_definition, ("ResourceSet", "ResourceSetInputProvider", "FluxInstance")))
+
+
+def _operator_definition(kind: str) -> Object:
+    """No package has Flux Operator's CRDs, so these take any field."""
+    definition = custom_resource_definition(kind, flux_records.OPERATOR_GROUP)
+    definition["spec"]["versions"][0]["subresources"] = {"status": {}}
+    return definition

@@ -117,6 +117,21 @@ def flux_kustomization(name: str, namespace: str, source: str, **spec: Any) -> O
     return manifest("kustomize.toolkit.fluxcd.io/v1", "Kustomization", name, namespace, spec=spec)
 
 
+def resource_set(name: str, namespace: str, **spec: Any) -> Object:
+    return manifest("fluxcd.controlplane.io/v1", "ResourceSet", name, namespace, spec=spec)
+
+
+def input_provider(name: str, namespace: str, type: str = "Static", **spec: Any) -> Object:
+    return manifest(
+        "fluxcd.controlplane.io/v1", "ResourceSetInputProvider", name, namespace, spec={"type": type, **spec}
+    )
+
+
+def volume_claim(name: str, namespace: str | None = None, **rest: Any) -> Object:
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    return manifest("v1", "PersistentVolumeClaim", name, namespace, spec=spec, **rest)
+
+
 def overlay(*resources: str, **fields: Any) -> Object:
     """The content of a kustomization.yaml."""
     header = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}

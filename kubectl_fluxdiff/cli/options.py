@@ -55,7 +55,6 @@ class RenderingOptions:
     failure_policy: Annotated[
         Literal["fail", "skip"] | None, flag("--failure-policy", "What a broken SOPS file does. Default: fail.")
     ] = None
-    fetch: Fetch = False
     helm: Annotated[bool, flag("--helm", "Render each HelmRelease with your helm.")] = False
     enable_alpha_plugins: Annotated[bool, flag("--enable-alpha-plugins", "Run kustomize plugins.")] = False
     enable_exec: Annotated[bool, flag("--enable-exec", "Also run KRM exec functions.")] = False
@@ -69,6 +68,7 @@ class RenderingOptions:
         list[str] | None,
         flag("--api-versions", "With no cluster: more APIs for charts, as group/version/Kind.", "LIST"),
     ] = None
+    fetch: Fetch = False
     no_cache: Annotated[bool, flag("--no-cache", "Read and write no build cache.")] = False
 
 

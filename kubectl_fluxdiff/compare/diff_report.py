@@ -11,7 +11,7 @@ from kubectl_fluxdiff.compare.state import Origin, State
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, RESOURCE_SET, ObjectId
-from kubectl_fluxdiff.model.problems import FieldProblem, Problem, said_once
+from kubectl_fluxdiff.model.problems import FieldProblem, Problem, by_cause, said_once
 from kubectl_fluxdiff.model.rendering import Rendering
 from kubectl_fluxdiff.report import CHANGES, Action, Caveat, ChartChange, DiffReport, KustomizationReport, ObjectReport
 from kubectl_fluxdiff.sanitizer.gate import Gate
@@ -109,7 +109,7 @@ def _origin(outcome: Outcome, member: Evaluation, state: State) -> Origin:
 def _problems(member: Evaluation, outcomes: list[Outcome], state: State, changed: set[ObjectId]) -> Iterator[Problem]:
     attached = member.producer.reported_with_parent
     if not member.removed or (attached and member.skip_reason):
-        yield from (problem for problem in member.problems if state.is_news(problem, member, changed))
+        yield from by_cause(problem for problem in member.problems if state.is_news(problem, member, changed))
     if member.rendering and not member.removed:
         yield from member.recipe.obstacles if member.recipe else ()
         if state.is_suspended(member) and (not attached or any(outcome.held_up for outcome in outcomes)):

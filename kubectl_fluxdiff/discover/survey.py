@@ -101,7 +101,9 @@ class Survey:
 
     def _applies_itself(self, folder: str) -> bool:
         manifests = (m for path in self._closure(folder) & self._owner_files for m in self._documents(path))
-        return bool(folder) and any(clamp(path) == folder for manifest in manifests for path in _paths_in(manifest))
+        # Whoever installs a root by hand has no variables to give it a name.
+        named = (manifest for manifest in manifests if not _COMPUTED.search(ObjectId.of(manifest).name))
+        return bool(folder) and any(clamp(path) == folder for manifest in named for path in _paths_in(manifest))
 
     def _owners_in(self, folder: str, others: set[str]) -> set[ObjectId]:
         inner = () if self._kustomization_file(folder) else [o for o in others - {folder} if is_within(o, folder)]

@@ -49,6 +49,32 @@ class FieldProblem(Problem):
 
 
 @dataclass(frozen=True)
+class UnknownVariables(Problem):
+    names: tuple[str, ...] = ()
+    reason: str = ""
+
+    @classmethod
+    def named(cls, names: list[str], reason: str) -> "UnknownVariables":
+        stay, them = ("stays", "it") if len(names) == 1 else ("stay", "them")
+        message = (
+            f"{listed(f'${{{name}}}' for name in names)} {stay} as written, since {reason}; --substitute sets {them}"
+        )
+        return cls("warning", message, names=tuple(names), reason=reason)
+
+
+def by_cause(problems: Iterable[Problem]) -> list[Problem]:
+    """The variables that are unknown for one reason share a warning, at the place of the first."""
+    merged: dict[object, Problem] = {}
+    for problem in problems:
+        key = problem.reason if isinstance(problem, UnknownVariables) else problem
+        first = merged.setdefault(key, problem)
+        if isinstance(first, UnknownVariables) and isinstance(problem, UnknownVariables) and first is not problem:
+            both = UnknownVariables.named([*first.names, *problem.names], first.reason)
+            merged[key] = replace(both, file=first.file, line=first.line)
+    return list(merged.values())
+
+
+@dataclass(frozen=True)
 class Condition:
     type: str
     status: str

@@ -57,14 +57,10 @@ def _share(own_hunks: dict[Change, list[list[Line]]]) -> None:
 
 
 def _essence(change: Change, hunk: list[Line]) -> object:
-    """The field and the lines that change, without their numbers and their neighbours."""
-    entry = change.entry
-    return (
-        entry.id.type,
-        entry.cause,
-        hunk[0].text.partition(" @@")[2],
-        tuple(line.text for line in hunk[1:] if line.style),
-    )
+    """The field and the lines that change, without their numbers and their neighbours. A new object is its own."""
+    entry, changed = change.entry, tuple(line.text for line in hunk[1:] if line.style)
+    subject = entry.id.type if entry.before else entry.id
+    return subject, entry.action, entry.cause, hunk[0].text.partition(" @@")[2], changed
 
 
 def _split(lines: Iterable[Line]) -> list[list[Line]]:

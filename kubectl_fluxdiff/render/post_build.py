@@ -20,7 +20,7 @@ from kubectl_fluxdiff.documents import (
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import ObjectId, owner_labels
-from kubectl_fluxdiff.model.problems import Problem, listed
+from kubectl_fluxdiff.model.problems import Problem, UnknownVariables
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, as_written
 from kubectl_fluxdiff.render import labels
 from kubectl_fluxdiff.render.decryption import failure_policy
@@ -201,15 +201,11 @@ class PostBuild:
             else:
                 message = f"the variable ${{{name}}} is not set and was left empty; Flux 2.9 and later refuse that"
                 yield replace(Problem.warning(message, *place), objects=frozenset(users.get(name, ())))
-        by_reason: dict[str, list[str]] = {}
         for name, reason in sorted(self._substitution.unknown.items()):
-            by_reason.setdefault(reason, []).append(name)
-        for reason, names in by_reason.items():
-            stay, them = ("stays", "it") if len(names) == 1 else ("stay", "them")
-            spelled = listed(f"${{{name}}}" for name in names)
-            message = f"{spelled} {stay} as written, since {reason}; --substitute sets {them}"
-            warning = Problem.warning(message, *self._plan.locate(f"${{{names[0]}"))
-            yield replace(warning, objects=frozenset(id for name in names for id in users.get(name, ())))
+            file, line = self._plan.locate(f"${{{name}")
+            yield replace(
+                UnknownVariables.named([name], reason), file=file, line=line, objects=frozenset(users.get(name, ()))
+            )
 
     def _about(self, rendered: RenderedObject, message: str) -> Problem:
         """An error about one object, at the file that its ciphertext or its name points to."""

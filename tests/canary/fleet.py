@@ -89,7 +89,7 @@ class Fleet:
         for story in self._stories:
             self._apply_outside(story.merge)
             for owner, objects in story.merge.applied:
-                if owner["spec"]["sourceRef"]["name"] == ELSEWHERE and not self._cluster.exists(owner):
+                if owner["spec"].get("sourceRef", {}).get("name") == ELSEWHERE and not self._cluster.exists(owner):
                     self._cluster.record_applied(owner, objects, second)
             for owner in story.merge.top if story.specs_ahead else ():
                 self._cluster.apply(flux_records.as_applied(owner, self._root), flux_records.FIELD_MANAGER)
@@ -101,6 +101,7 @@ class Fleet:
         for kinds in (
             "kustomize.toolkit.fluxcd.io/v1/namespaces/{}/kustomizations",
             "helm.toolkit.fluxcd.io/v2/namespaces/{}/helmreleases",
+            "fluxcd.controlplane.io/v1/namespaces/{}/resourcesets",
         ):
             self._cluster.request("DELETE", f"/apis/{kinds.format(self._site.namespace)}")
 

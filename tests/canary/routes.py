@@ -262,6 +262,38 @@ def sops_patch_of_parent_elsewhere(plant, revision):
     _parent_elsewhere(plant, revision, child, decryption=SOPS)
 
 
+def _resource_set(plant, revision, **spec):
+    """Add a ResourceSet that makes the plant's object of `inputs.v`, and give it."""
+    expression = plant.transform.written.replace("{{", "<<").replace("}}", ">>").replace("$v", "inputs.v")
+    template = yaml.safe_dump(plant.holder("TEXT"), default_style='"', width=1000).replace("TEXT", expression)
+    made = manifests.resource_set(f"{plant.owner}-set", plant.namespace, resourcesTemplate=template, **spec)
+    revision.applied.append((made, [plant.result]))
+    return made
+
+
+def plain_resource_set(plant, revision):
+    made = _resource_set(plant, revision, inputs=[{"v": PUBLIC}])
+    _parent(plant, revision, {"set.yaml": made}, [made])
+
+
+@route(PIPELINES, ANYWHERE, plain_resource_set)
+def sops_input_of_resource_set(plant, revision):
+    made = _resource_set(plant, revision, inputs=[{"v": plant.secret}])
+    _parent(plant, revision, {"set.yaml": Encrypted(made, "v")}, [made], decryption=SOPS)
+
+
+@route(PIPELINES, ANYWHERE, plain_resource_set)
+def variable_in_input_provider(plant, revision):
+    revision.outside.append(variables(plant))
+    made = _resource_set(plant, revision, inputsFrom=[{"kind": "ResourceSetInputProvider", "name": plant.name}])
+    written, filled = (
+        manifests.input_provider(plant.name, plant.namespace, defaultValues={"v": v}) for v in ("${V}", plant.secret)
+    )
+    _parent(
+        plant, revision, {"set.yaml": made, "provider.yaml": written}, [made, filled], postBuild=from_variables(plant)
+    )
+
+
 def _release(plant, revision, value, expression=".Values.v", **spec):
     """Add a chart that makes the plant's object of `expression`, and give the HelmRelease. Helm gets `value` as `v`."""
     template = yaml.safe_dump(replace(plant, colour="COLOUR").holder("TEXT"), default_style='"', width=1000)

@@ -212,7 +212,6 @@ def test_kustomizations_that_apply_themselves_or_each_other_end(site):
 
 def test_a_resource_sets_kustomizations_are_found_and_its_own_change_gets_a_note(site):
     ns = site.namespace
-    site.cluster.apply(manifests.custom_resource_definition("ResourceSet", "fluxcd.controlplane.io"))
     made = site.kustomization("tenant")
     made["metadata"]["labels"] = {
         f"resourceset.fluxcd.controlplane.io/{key}": value for key, value in (("name", "set"), ("namespace", ns))

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from scripts import flux_records
-from scripts.manifests import config_map, custom_resource_definition, deployment, manifest, overlay, secret
+from scripts.manifests import config_map, deployment, manifest, overlay, secret
 from tests.support.proxy import FaultProxy, answer
 
 SOURCES = "source.toolkit.fluxcd.io/v1"
@@ -171,12 +171,11 @@ def test_the_chain_climbs_owners_a_release_and_parents_to_the_root(site):
 
 
 def test_resource_sets_and_flux_instances_are_owners(site):
-    definitions = [custom_resource_definition(kind, OPERATOR) for kind in ("ResourceSet", "FluxInstance")]
-    site.cluster.apply_all(definitions)
+    instance = site.cluster.apply(manifest(f"{OPERATOR}/v1", "FluxInstance", "flux", site.namespace))
     try:
         paused = {f"{OPERATOR}/reconcile": "disabled"}
         tenants = manifest(f"{OPERATOR}/v1", "ResourceSet", "tenants", site.namespace, annotations=paused)
-        site.cluster.apply(manifest(f"{OPERATOR}/v1", "FluxInstance", "flux", site.namespace, status=ready()))
+        site.cluster.set_status(instance, ready())
         by = site.kustomization()
         by["metadata"]["labels"] = labelled(site, OPERATOR, "flux")
         site.deploy(tenants, by=by)
@@ -185,8 +184,7 @@ def test_resource_sets_and_flux_instances_are_owners(site):
 
         result = site.run("trace", "cm/tenant")
     finally:
-        for definition in definitions:
-            site.cluster.delete(definition)
+        site.cluster.delete(instance)
 
     assert titles(result)[1:] == [
         "ResourceSet/tenants",

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from scripts import flux_records
-from scripts.manifests import config_map, custom_resource_definition, deployment, manifest, overlay, secret
+from scripts.manifests import config_map, deployment, manifest, overlay, secret
 from tests.support.charts import helm_install, helm_release, settings, write_chart
 from tests.support.sops import SOPS
 
@@ -40,11 +40,7 @@ def not_ready(reason, message):
 
 @pytest.fixture
 def operator(site):
-    definitions = [custom_resource_definition(kind, OPERATOR) for kind in ("ResourceSet", "ResourceSetInputProvider")]
-    site.cluster.apply_all(definitions)
-    yield {f"resourceset.{OPERATOR}/name": "tenants", f"resourceset.{OPERATOR}/namespace": site.namespace}
-    for definition in definitions:
-        site.cluster.delete(definition)
+    return {f"resourceset.{OPERATOR}/name": "tenants", f"resourceset.{OPERATOR}/namespace": site.namespace}
 
 
 def test_a_field_is_traced_through_a_parents_patch_to_a_variable_and_its_commit(site):
