@@ -203,8 +203,6 @@ def _paths_in(manifest: Json) -> Iterator[str]:
     kind = ObjectId.of(manifest).type
     if kind == KUSTOMIZATION:
         yield from filter(None, [text_at(manifest, "spec", "path")])
-    elif kind == FLUX_INSTANCE:
-        yield from filter(None, [text_at(manifest, "spec", "sync", "path")])
     elif kind == RESOURCE_SET:
         for path, leaf in leaves(manifest.get("spec")):
             if isinstance(leaf, str):

@@ -108,7 +108,7 @@ class WorkList:
         self._turns: Counter[ObjectId] = Counter()
         self._renderings: dict[ObjectId, tuple[Recipe, Rendering]] = {}
         self._appliers: dict[ObjectId, ObjectId] = {}
-        self._flags = self._controller_flags()
+        self._flags = self._live_flags = self._controller_flags()
 
     @property
     def is_pending(self) -> bool:
@@ -165,9 +165,6 @@ class WorkList:
         flags = {name: ControllerFlags.parse(str(rendered.content)) for name, rendered in declared.items() if rendered}
         return {name: found for name, found in flags.items() if found != ControllerFlags()}
 
-    def _with_flags(self, owner: Owner) -> Owner:
-        return replace(owner, flags=self._flags[owner.field_manager]) if owner.field_manager in self._flags else owner
-
     def _sources(self) -> SourceResolver:
         locations, objects = self._scope.locations, RecordedInputs(self.world, self.source_reads)
         self.source_reads.ids.update(locations.folders)
@@ -202,7 +199,8 @@ class WorkList:
         before, producer = self._before.owner(id), self._setting.producers[id.type]
         if (owner := self._spec(id, before)) is None:
             return None
-        owner, before = self._with_flags(owner), before and self._with_flags(before)
+        owner = _with_flags(owner, self._flags)
+        before = _with_flags(before, self._live_flags or self._flags) if before and self.world.cluster else before
         member = Evaluation(producer, owner, before, parent=parent_id)
         reads = self.reads[id] = Reads()
         try:
@@ -325,6 +323,10 @@ class WorkList:
         # What it said of itself may be why it fails now. Taking that back would mend it, and so on for ever.
         own = {member.id, *member.reads, *self.source_reads.ids}
         return {id: rendered for id, rendered in self.world.declarations.of_owner(member.id).items() if id in own}
+
+
+def _with_flags(owner: Owner, flags: Mapping[str, ControllerFlags]) -> Owner:
+    return replace(owner, flags=flags[owner.field_manager]) if owner.field_manager in flags else owner
 
 
 def _fate(member: Evaluation | None) -> object:
