@@ -18,9 +18,13 @@ _RESOURCES = {
     "source.toolkit.fluxcd.io/v1/helmrepositories": ["helmrepository"],
     "source.extensions.fluxcd.io/v1beta1/artifactgenerators": ["artifactgenerator"],
     "kustomize.toolkit.fluxcd.io/v1/kustomizations": [""],
+    "fluxcd.controlplane.io/v1/resourcesetinputproviders": ["resourcesetinputprovider"],
+    "fluxcd.controlplane.io/v1/resourcesets": ["resourceset"],
     "source.toolkit.fluxcd.io/v1/helmcharts": ["helmrelease"],
     "helm.toolkit.fluxcd.io/v2/helmreleases": ["helmrelease"],
 }
+_OPERATOR = "fluxcd.controlplane.io"
+_DISABLED = {f"{_OPERATOR}/reconcile": "disabled"}
 _SECONDS_TO_NOTICE = 3
 _MOST_PASSES = 6
 _requests = itertools.count(1)
@@ -89,7 +93,7 @@ class Reconciler:
         """Take the Flux objects away without a prune, so that later runs need not read them."""
         for obj in reversed(self.flux_objects()):
             with suppress(ApiError):
-                self._cluster.patch(obj, {"spec": {"suspend": True}} if obj["kind"] != "ArtifactGenerator" else {})
+                self._cluster.patch(obj, _suspension(obj))
                 self._cluster.delete(obj)
 
     def _push(self):
@@ -117,6 +121,7 @@ class Reconciler:
         self._reconcile(behind)
 
     def _is_current(self, obj):
+        """Never true of a kind whose revision is no commit, such as a ResourceSet, so each pass asks those again."""
         status = obj.get("status", {})
         revision = status.get("lastAppliedRevision") or status.get("artifact", {}).get("revision", "")
         ready = (
@@ -141,8 +146,15 @@ def _ready(obj):
     return next((entry for entry in obj.get("status", {}).get("conditions", []) if entry["type"] == "Ready"), {})
 
 
+def _suspension(obj):
+    if obj["apiVersion"].startswith(_OPERATOR):
+        return {"metadata": {"annotations": _DISABLED}}
+    return {"spec": {"suspend": True}} if obj["kind"] != "ArtifactGenerator" else {}
+
+
 def _has_answered(obj, token):
-    if obj["spec"].get("suspend") or obj["spec"].get("type") == "oci":
+    disabled = _DISABLED.items() <= obj["metadata"].get("annotations", {}).items()
+    if disabled or obj["spec"].get("suspend") or obj["spec"].get("type") == "oci":
         return "deletionTimestamp" not in obj["metadata"]
     status = _ready(obj).get("status")
     if "deletionTimestamp" in obj["metadata"]:
@@ -152,7 +164,8 @@ def _has_answered(obj, token):
 
 def _state(obj):
     status = obj.get("status", {})
-    revisions = status.get("lastAppliedRevision"), status.get("artifact", {}).get("digest")
+    revisions = [status.get(f"last{verb}Revision") for verb in ("Applied", "Exported")]
+    revisions.append(status.get("artifact", {}).get("digest"))
     applied = (
         sorted(entry["id"] for entry in status["inventory"]["entries"])
         if "entries" in status.get("inventory", ())
