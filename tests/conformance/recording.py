@@ -26,7 +26,7 @@ def record(stage, revision):
     for kustomization in pending:
         objects = _built(stage, kustomization, plain)
         stage.cluster.record_applied(kustomization, objects, revision)
-        children = [obj for obj in objects if obj["kind"] == "Kustomization"]
+        children = [obj for obj in objects if obj["kind"] in ("Kustomization", "ResourceSet")]
         pending += sorted(children, key=lambda child: "dependsOn" in child["spec"])
         sources += [obj for obj in objects if obj["kind"] == "GitRepository"]
     for source in sources:
