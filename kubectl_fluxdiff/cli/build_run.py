@@ -30,5 +30,8 @@ def rendering_of(member: Evaluation, snapshot: Snapshot) -> Rendering:
         return replace(rendering or Rendering(), problems=member.problems)
     skipped = Problem.warning(f"skipped: {member.skip_reason or 'the checkout removes it'}")
     rendering = rendering or Rendering(problems=(skipped,))
-    problems = (replace(snapshot.located(p), kustomization=member.owner.shown_id.key) for p in rendering.problems)
+    problems = (
+        replace(snapshot.located(p), kustomization=member.owner.shown_id.key, owner_kind=member.id.kind)
+        for p in rendering.problems
+    )
     return replace(rendering, problems=tuple(problems))

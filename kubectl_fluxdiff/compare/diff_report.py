@@ -59,7 +59,9 @@ def diff_report(
             reports.append(
                 replace(section, cluster=place, untouched=bool(head.skip_reason) and state.is_untouched(head))
             )
-            problems += [replace(problem, kustomization=section.id.key) for problem in found]
+            problems += [
+                replace(problem, kustomization=section.id.key, owner_kind=section.id.kind) for problem in found
+            ]
     problems = said_once(gate.problem(replace(problem, cluster=cluster or None)) for problem in problems)
     charts = tuple(_chart_changes(merge, gate))
     unaffected = len(sections) - len(reports)
@@ -138,7 +140,7 @@ def _unread_variables(merge: Snapshot, state: State) -> Iterator[Problem]:
     """Encrypted values fall back to their live ones, which misleads once they have been rotated."""
     readers: dict[ObjectId, list[str]] = {}
     for member in merge.selected:
-        for id in member.owner.value_sources:
+        for id in sorted(member.data_reads):
             declared = merge.declared.get(id)
             if declared and declared.encrypted and declared.has_unknowns:
                 readers.setdefault(id, []).append(member.owner.shown_id.key)

@@ -22,6 +22,7 @@ class HoldUps:
         self._seen: set[ObjectId] = set()
         self._waiting: set[ObjectId] = set()
         self._not_ready: set[ObjectId] = set(stalled)
+        self._edited: set[ObjectId] = set()
         self.stopped: set[ObjectId] = set()
 
     def mark(self, outcomes: dict[ObjectId, list[Outcome]]) -> None:
@@ -48,6 +49,7 @@ class HoldUps:
             outcomes[member.id] = own
         if member.failed or (stage and not self._state.is_suspended(member)):
             self._not_ready.add(member.id)
+        self._edited |= {outcome.id for outcome in own if outcome.action in CHANGES}
         # An owner that is only edited goes on with its old spec, so it does not wait.
         self._waiting |= {
             o.id for o in own if (o.held_up or o.action is Action.FAILED) and not (o.rendered and o.owner)
@@ -63,6 +65,10 @@ class HoldUps:
             return f"its suspended {kind} is resumed"
         if member.recipe and any(obstacle.is_error for obstacle in member.recipe.obstacles):
             return f"the failure in its {kind} is mended"
+        # A new spec is still applied, to the files that the source had, so then some changes do go ahead.
+        keeps_spec = member.before is not None and member.id not in self._edited
+        if member.recipe and (source := member.recipe.suspended_source) and keeps_spec:
+            return f"the suspended {source} is resumed"
         for id in needed:
             other = self._merge.members.get(id)
             if other and self._state.is_suspended(other) and _shares_source(member, other):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from kubectl_fluxdiff import patterns
-from kubectl_fluxdiff.documents import Json, list_at, mapping_at, text_at
+from kubectl_fluxdiff.documents import Json, list_at, mapping_at, same, text_at
 from kubectl_fluxdiff.label_selectors import Selector
 from kubectl_fluxdiff.model.objects import ObjectId, version_of
 
@@ -34,6 +34,12 @@ def without_pointers(manifest: Json, pointers: list[str]) -> Json:
     for steps in filter(None, map(steps_of, pointers)):
         manifest = _without(manifest, steps)
     return manifest
+
+
+def without_ignored_drift(before: Json, after: Json, pointers: list[str]) -> tuple[Json, Json]:
+    """Both sides of a diff. An ignored field that is the same on both stays, so that its map does too."""
+    differing = [p for p in pointers if not same(value_at(before, steps_of(p)), value_at(after, steps_of(p)))]
+    return without_pointers(before, differing), without_pointers(after, differing)
 
 
 def _without(value: Any, steps: list[str]) -> Any:

@@ -22,6 +22,8 @@ from kubectl_fluxdiff.sources.resolver import SourceResolver
 class Reads:
     ids: set[ObjectId] = field(default_factory=set)
     """One with no name stands for all of its kind in its namespace."""
+    data: set[ObjectId] = field(default_factory=set)
+    """The ConfigMaps and Secrets among them whose values were read."""
     absent: set[ObjectId] = field(default_factory=set)
     """Neither declared nor live. An owner that was not rendered may yet declare them."""
     holders: set[ObjectId] = field(default_factory=set)
@@ -78,6 +80,7 @@ class RecordedInputs:
         return sorted(id for id in {*live, *self._world.declarations.of_kind(kind)} if id.namespace == namespace)
 
     def data(self, id: ObjectId) -> dict[str, Value] | None:
+        self._reads.data.add(id)
         entries = self._data(id)
         self._world.secrets.learn(value.text for value in (entries or {}).values() if value.secret and value.text)
         return entries

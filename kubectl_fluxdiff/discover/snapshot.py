@@ -40,6 +40,7 @@ class Evaluation:
     left_behind: bool = False
     """It leaves the checkout without being deleted, and there is no cluster to tell more."""
     reads: frozenset[ObjectId] = frozenset()
+    data_reads: frozenset[ObjectId] = frozenset()
 
     @property
     def id(self) -> ObjectId:

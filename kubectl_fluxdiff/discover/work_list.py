@@ -235,7 +235,7 @@ class WorkList:
             return earlier if repoints else replace(member, skip_reason=error.message)
         except FluxdiffError as error:
             member = replace(member, rendering=Rendering.failure(Problem.of(error)))
-        return replace(member, reads=frozenset(reads.ids))
+        return replace(member, reads=frozenset(reads.ids), data_reads=frozenset(reads.data))
 
     def _is_foreign(self, member: Evaluation) -> bool:
         if member.producer.has_source or self.world.cluster is None:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from kubectl_fluxdiff.compare.live.objects import LiveObjects
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
-from kubectl_fluxdiff.documents import Json, leaves, mappings_at, text_at
+from kubectl_fluxdiff.documents import Json, dig, leaves, mappings_at, same, text_at
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
 from kubectl_fluxdiff.model.objects import ARTIFACT_GENERATOR, CONFIG_MAP, SECRET, ObjectId, labelled_owners
@@ -53,7 +53,9 @@ class Provision(ABC):
     def doubt(self, id: ObjectId, reader: ObjectId) -> str | None:
         """What might provide it after all."""
         for member in self._merge.members.values():
-            unseen = member.skip_reason or (member.rendering and member.rendering.gap)
+            unseen = (member.skip_reason and self._may_bring_more(member)) or (
+                member.rendering and member.rendering.gap
+            )
             confined = text_at(member.owner.spec, "targetNamespace") not in ("", id.namespace)
             if (
                 unseen
@@ -64,6 +66,9 @@ class Provision(ABC):
         if any(other.type == id.type and rendered.has_unknown_name for other, rendered in self._merge.declared.items()):
             return "an object whose name depends on an unknown variable may be that one"
         return None
+
+    def _may_bring_more(self, skipped: Evaluation) -> bool:
+        return True
 
     def _lacks_source(self, member: Evaluation) -> bool:
         references = (r for r in flux_references(member.owner.manifest, member.id) if r.path == ("spec", "sourceRef"))
@@ -125,3 +130,12 @@ class InCluster(Provision):
 
     def is_made_elsewhere(self, id: ObjectId) -> bool:
         return False
+
+    def _may_bring_more(self, skipped: Evaluation) -> bool:
+        """Whatever it provides is in the cluster already, unless the change edits it or its source."""
+        return any(map(self._is_edited, (skipped.id, *skipped.owner.dependencies)))
+
+    def _is_edited(self, id: ObjectId) -> bool:
+        declared = self._merge.declared.get(id)
+        written = leaves(declared.content.get("spec") or {}, ("spec",)) if declared else ()
+        return any(not same(dig(self.before(id), *path), leaf) for path, leaf in written)

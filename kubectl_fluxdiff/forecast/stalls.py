@@ -146,5 +146,5 @@ class _Finder:
         message = f"{id}: " * (head.id != id) + f"{dotted(reference.path)} {complaint}{behind}{hint}"
         problem = FieldProblem(severity, message, subject=id, path=reference.path)
         self._stalls.problems.append(
-            replace(self._merge.located(problem, maker), kustomization=head.owner.shown_id.key)
+            replace(self._merge.located(problem, maker), kustomization=head.owner.shown_id.key, owner_kind=head.id.kind)
         )

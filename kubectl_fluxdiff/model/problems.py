@@ -18,6 +18,8 @@ class Problem:
     kustomization: str | None = None
     about_run: bool = False
     cluster: str | None = None
+    owner_kind: str = field(default="Kustomization", compare=False)
+    """The kind of the owner that `kustomization` names."""
     objects: frozenset[ObjectId] = field(default=frozenset(), compare=False)
     """The objects whose comparison a warning limits."""
 

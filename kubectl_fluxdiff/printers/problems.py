@@ -12,7 +12,9 @@ from kubectl_fluxdiff.report import Action, CheckReport, DiffReport
 def describe(problem: Problem) -> str:
     place = problem.file and (f"{problem.file}:{problem.line}" if problem.line else problem.file)
     owner = " in ".join(
-        filter(None, (problem.kustomization and f"kustomization {problem.kustomization}", problem.cluster))
+        filter(
+            None, (problem.kustomization and f"{problem.owner_kind.lower()} {problem.kustomization}", problem.cluster)
+        )
     )
     return ": ".join(filter(None, (owner, place, problem.message)))
 
@@ -27,7 +29,13 @@ def problems_of(report: DiffReport) -> list[Problem]:
     """Each cause once, with all that it concerns; and the objects that failed, which some formats have no place for."""
     failures = [
         Problem(
-            "error", f"{entry.id}: {entry.message}", entry.file, entry.line, section.id.key, cluster=section.cluster
+            "error",
+            f"{entry.id}: {entry.message}",
+            entry.file,
+            entry.line,
+            section.id.key,
+            cluster=section.cluster,
+            owner_kind=section.id.kind,
         )
         for section in report.kustomizations
         for entry in section.objects
@@ -39,6 +47,7 @@ def problems_of(report: DiffReport) -> list[Problem]:
     return [
         replace(
             cause,
+            owner_kind=found[0].owner_kind,
             kustomization=listed(filter(None, (problem.kustomization for problem in found))) or None,
             cluster=where(filter(None, (problem.cluster for problem in found)), report).removeprefix(" in ") or None,
         )

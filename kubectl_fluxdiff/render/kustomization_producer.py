@@ -41,6 +41,7 @@ class KustomizationRecipe(Recipe):
     found_obstacles: tuple[Problem, ...] = field(default=())
     unmerged: "tuple[str, KustomizationRecipe | None] | None" = None
     """Why its files may lack what has landed since the branch began, and its recipe at that commit."""
+    suspended: ObjectId | None = None
 
     def render(self) -> Rendering:
         return self.renderer.render(self.target, self.variables)
@@ -93,6 +94,10 @@ class KustomizationRecipe(Recipe):
         return None if kustomization and kustomization.folder == self.target.folder else f"./{self.target.folder}"
 
     @property
+    def suspended_source(self) -> ObjectId | None:
+        return self.suspended
+
+    @property
     def obstacles(self) -> tuple[Problem, ...]:
         kustomization = self.target.kustomization
         if kustomization and kustomization.flags.no_remote_bases and self.plan and self.plan.has_remote_bases:
@@ -143,7 +148,8 @@ class KustomizationProducer(Producer):
             unmerged = (lag.why, at_fork)
         if inputs.sources.checkout.fetcher:
             warm_up(lambda: self._plan_ahead(target))
-        return KustomizationRecipe(self._renderer, target, variables, tuple(_obstacles(owner, inputs)), unmerged)
+        obstacles, suspended = tuple(_obstacles(owner, inputs)), inputs.sources.suspended(owner.source)
+        return KustomizationRecipe(self._renderer, target, variables, obstacles, unmerged, suspended)
 
     def _plan_ahead(self, target: Target) -> None:
         """A plan waits for its remote bases, so those of different Kustomizations are fetched side by side."""

@@ -127,6 +127,11 @@ class Recipe(ABC):
         return None
 
     @property
+    def suspended_source(self) -> ObjectId | None:
+        """What keeps a new commit from reaching it."""
+        return None
+
+    @property
     def obstacles(self) -> tuple[Problem, ...]:
         """What keeps Flux from applying a sound rendering. An error holds up all of it."""
         return ()

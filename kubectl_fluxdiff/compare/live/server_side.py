@@ -6,7 +6,7 @@ from functools import partial
 
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
 from kubectl_fluxdiff.compare.arrivals import Arrivals
-from kubectl_fluxdiff.compare.ignored_fields import pointers_ignored_by, without_pointers
+from kubectl_fluxdiff.compare.ignored_fields import pointers_ignored_by, without_ignored_drift, without_pointers
 from kubectl_fluxdiff.compare.live import takeover
 from kubectl_fluxdiff.compare.live.client_side import apply_locally
 from kubectl_fluxdiff.compare.live.dry_run import READ_ONLY, DryRunner, Unvalidated, is_immutable_error
@@ -159,7 +159,7 @@ class ServerSideApply:
             else:
                 if resource and not isinstance(result, Unvalidated) and not same(sent, manifest):
                     return self._sent_again(outcome, subject, resource, replace(filled, manifest=sent), cleaned=cleaned)
-        before, after = (without_pointers(drift_view(side), pointers) for side in (live, marked))
+        before, after = without_ignored_drift(drift_view(live), drift_view(marked), pointers)
         return replace(outcome, action=Action.CONFIGURED, before=before, after=after)
 
     def _sent_again(
