@@ -31,6 +31,6 @@ def review_clusters(
         raise FluxdiffError(absent(name, query, members))
     gaps = Coverage(runs[0].setting, commit, snapshots).gaps(whole=whole and query.is_whole and not failures)
     report = DiffReport.joined([report for report, _, _ in reviews])
-    sections = tuple(replace(s, untouched=s.untouched and s.path not in gaps.suspects) for s in report.kustomizations)
+    sections = tuple(replace(s, untouched=s.untouched and s.id not in gaps.suspects) for s in report.kustomizations)
     problems: tuple[Problem, ...] = (*failures, *report.problems, *gaps.problems)
     return replace(report, kustomizations=sections, problems=problems, unjudged=gaps.unjudged)

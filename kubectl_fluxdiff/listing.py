@@ -120,3 +120,11 @@ def rows_of(listings: list[Listing], what: str | Kind, namespace: str | None, *,
     kinds = [what] if isinstance(what, Kind) and not tree else [KUSTOMIZATION, RESOURCE_SET, HELM_RELEASE]
     rows = (row for listing in listings for kind in kinds for row in listing.owners(kind))
     return [row for row in rows if namespace in (None, row.cells["namespace"])]
+
+
+def named(rows: list[Row], names: list[str], *, with_descendants: bool) -> list[Row]:
+    found = [row for row in rows if row.cells["name"] in names]
+    for parent in found if with_descendants else ():
+        place = (parent.id, parent.cells["cluster"])
+        found += [row for row in rows if (row.parent, row.cells["cluster"]) == place and row not in found]
+    return found

@@ -15,7 +15,7 @@ from kubectl_fluxdiff.compare.live.state import LiveState
 from kubectl_fluxdiff.compare.state import State
 from kubectl_fluxdiff.concurrency import warm_up
 from kubectl_fluxdiff.discover.before import InCluster
-from kubectl_fluxdiff.discover.coverage import Coverage
+from kubectl_fluxdiff.discover.coverage import Coverage, Gaps
 from kubectl_fluxdiff.discover.edited_charts import edited_charts
 from kubectl_fluxdiff.discover.evaluate import evaluate, evaluate_review
 from kubectl_fluxdiff.discover.past import evaluate_past, open_revisions
@@ -52,7 +52,8 @@ def against_cluster(
     if not scope.is_whole and find_stalls(merge, provision.InCluster(merge, objects[None]), setting.external).problems:
         scope.widen()
         merge = evaluate(setting, scope, live)
-    merge = replace(merge, problems=(*merge.problems, *_forgotten_manifests(setting, merge)))
+    gaps = _gaps(setting, merge)
+    merge = replace(merge, problems=(*merge.problems, *gaps.problems), unjudged=gaps.unjudged)
     provenance = evaluate_past(setting, merge, live, scope.locations)
     for name, members in by_cluster(merge.members.values()).items():
         if name and (remote := setting.remote(name)):
@@ -127,9 +128,9 @@ def _delivery(snapshot: Snapshot, remote: str, outcomes: Outcomes) -> Delivery:
     return Delivery.of(Rendering(objects), frozenset(o.id for o in own if o.action is Action.DELETED))
 
 
-def _forgotten_manifests(setting: Setting, merge: Snapshot) -> Iterator[Problem]:
+def _gaps(setting: Setting, merge: Snapshot) -> Gaps:
+    """Among the files that changed since the first applied commit that git has."""
     checkout = setting.checkout
-    commits = (member.before.applied_commit for member in merge.selected if member.before and member.rendering)
-    commit = next(filter(None, commits), None)
-    if commit and checkout.files_at(commit, checkout.root):
-        yield from Coverage(setting, commit, [merge]).forgotten()
+    commits = dict.fromkeys(member.before.applied_commit for member in merge.selected if member.before)
+    commit = next((commit for commit in filter(None, commits) if checkout.files_at(commit, checkout.root)), None)
+    return Coverage(setting, commit, [merge]).gaps(whole=False) if commit else Gaps()

@@ -142,7 +142,7 @@ class DiffReport:
     clusters: tuple[str, ...] = ()
     """Those that were compared, apart from remote ones."""
     unjudged: tuple[str, ...] = ()
-    """Changed files that may belong to something that was skipped."""
+    """Changed files that no rendering reads, although Flux may."""
     unaffected: int = 0
     """The owners that are not listed, since the change does not alter them."""
     left_out: int = 0
@@ -168,6 +168,10 @@ class DiffReport:
     def spans_clusters(self) -> bool:
         shown = (section.cluster for section in self.kustomizations if not section.skip_reason)
         return len({*self.clusters, *shown, *filter(None, (problem.cluster for problem in self.problems))}) > 1
+
+    @property
+    def is_all_skipped(self) -> bool:
+        return self.baseline == "live" and bool(self.kustomizations) and all(s.skip_reason for s in self.kustomizations)
 
     def risks(self) -> set[Risk]:
         return {risk for entry in self.objects() for risk, _ in entry.risks}

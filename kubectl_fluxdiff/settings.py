@@ -7,6 +7,7 @@ from typing import Any
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.documents import FieldPath, dig, dotted, list_at, mapping_at
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.builtin_kinds import KUBE_VERSION
 from kubectl_fluxdiff.model.objects import SOURCE_GROUP, ObjectId
 from kubectl_fluxdiff.model.problems import nearest
 from kubectl_fluxdiff.paths import clamp, leaves_root
@@ -120,6 +121,8 @@ class _Reader:
             path = self._folder(("clusters", index, "path"))
             if path in clusters:
                 raise self._error(("clusters", index, "path"), "is listed twice; keep one")
+            if entry.get("kubeVersion") and not KUBE_VERSION.fullmatch(entry["kubeVersion"]):
+                raise self._error(("clusters", index, "kubeVersion"), "must be a Kubernetes version, such as 1.33")
             variables = {name: text or "" for name, text in mapping_at(entry, "variables").items()}
             clusters[path] = ClusterSettings(path, variables, entry.get("kubeVersion") or None)
         for index, text in enumerate(self._texts("external")):

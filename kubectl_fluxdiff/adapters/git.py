@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
+from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import nearest
 
@@ -23,6 +24,7 @@ class Git:
     def __init__(self, runtime: Runtime, folder: Path, environment: Mapping[str, str] | None = None) -> None:
         self.runtime = runtime
         self._folder = folder
+        self._edits: Once[set[str]] = Once()
         self._environment = {**_ENVIRONMENT, **(environment or {})}
 
     def offline(self) -> "Git":
@@ -195,7 +197,12 @@ class Git:
 
     def edited_since(self, commit: str) -> set[str]:
         """With the new files. A file that was only touched may be among them."""
-        return self.possibly_changed(commit) | set(self._records("ls-files", "-z", "--others", "--exclude-standard"))
+        return self._edits.get(
+            commit,
+            lambda: (
+                self.possibly_changed(commit) | set(self._records("ls-files", "-z", "--others", "--exclude-standard"))
+            ),
+        )
 
     def blobs(self, ids: Iterable[str]) -> dict[str, bytes]:
         stream = io.BytesIO(self._run("cat-file", "--batch", stdin="".join(f"{id}\n" for id in ids).encode()))

@@ -53,7 +53,7 @@ def get(
     from kubectl_fluxdiff.cli.wiring import Wiring
     from kubectl_fluxdiff.discover.clusters import for_each
     from kubectl_fluxdiff.label_selectors import Selector
-    from kubectl_fluxdiff.listing import Listing, rows_of
+    from kubectl_fluxdiff.listing import Listing, named, rows_of
     from kubectl_fluxdiff.printers.structured import rows_document, serialise
     from kubectl_fluxdiff.printers.tables import table_lines, tree_lines
     from kubectl_fluxdiff.printers.terminal import Line
@@ -91,12 +91,10 @@ def get(
 
     rows, problems = session.supervise(work)
     rows = [row for row in rows if labels.matches(row.labels)]
-    known = [row.cells["name"] for row in rows]
-    if output != "tree":
-        problems += [
-            Problem.error(f"{name} was not found{nearest(name, known)}") for name in names if name not in known
-        ]
-        rows = [row for row in rows if not names or row.cells["name"] in names]
+    known = [row.cells["cluster" if (what, output) == ("clusters", "tree") else "name"] for row in rows]
+    problems += [Problem.error(f"{name} was not found{nearest(name, known)}") for name in names if name not in known]
+    if names and what != "clusters":
+        rows = named(rows, names, with_descendants=output == "tree")
     session.console.problems([*session.source_warnings(), *problems])
     if output in ("json", "yaml"):
         session.console.result(serialise(rows_document(rows, tuple(problems)), output))

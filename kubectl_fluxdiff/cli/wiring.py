@@ -26,6 +26,7 @@ from kubectl_fluxdiff.discover.survey import Survey
 from kubectl_fluxdiff.discover.work_list import Setting
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.label_selectors import Selector
+from kubectl_fluxdiff.model.builtin_kinds import KUBE_VERSION
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, Kind, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, counted
 from kubectl_fluxdiff.paths import clamp
@@ -64,6 +65,8 @@ class Wiring:
             raise FluxdiffError("--enable-exec needs --enable-alpha-plugins too")
         if options.fetch:
             session.allow_fetching()
+        if options.kube_version and not KUBE_VERSION.fullmatch(options.kube_version):
+            raise FluxdiffError(f"{options.kube_version!r} is not a Kubernetes version, such as 1.33 or v1.33.2")
         self._session = session
         self._scope = scope
         self._options = options
@@ -173,7 +176,7 @@ class Wiring:
             folders = [checkout.root / path for path in paths]
         if one or query.path or not folders:
             folders = [only_cluster(checkout, folders)]
-        return [self._run(folder, query, for_diff) for folder in folders]
+        return [self._run(folder, replace(query, among_others=len(folders) > 1), for_diff) for folder in folders]
 
     def _run(self, folder: Path, query: Query, for_diff: bool) -> ClusterRun:
         name = label_of(self._session.checkout, folder)

@@ -47,7 +47,7 @@ class BaseState:
 
         def compare(new: RenderedObject) -> Outcome:
             earlier = replace(old, skip_reason=None) if old and old.part is Part.CRD else old
-            by_owner = partial(compare_rendered, id, since=self._revision, owner=member.owner)
+            by_owner = partial(compare_rendered, id, since=self._revision, owner=member.owner, from_git=True)
             outcome = with_generated_as_text(earlier, new, by_owner)
             if outcome.action is Action.CREATED and self._unknown_at_base(member):
                 return replace(outcome, notes=("it may exist already: the base could not be rendered",))
@@ -75,7 +75,7 @@ class BaseState:
 
     def is_untouched(self, member: Evaluation) -> bool:
         old = self.base.members.get(member.id)
-        if old is None or differs(old, member):
+        if old is None or differs(old, replace(member, skip_reason=None) if old.failed else member):
             return False
         return all(self.base.declared.get(id) == self._merge.declared.get(id) for id in member.owner.dependencies)
 

@@ -66,7 +66,13 @@ def diff_report(
     charts = tuple(_chart_changes(merge, gate))
     unaffected = len(sections) - len(reports)
     return DiffReport(
-        tuple(reports), tuple(problems), state.name, charts=charts, clusters=(cluster,), unaffected=unaffected
+        tuple(reports),
+        tuple(problems),
+        state.name,
+        charts=charts,
+        clusters=(cluster,),
+        unaffected=unaffected,
+        unjudged=merge.unjudged,
     )
 
 

@@ -78,7 +78,7 @@ def object_report(
     return report, [
         *errors,
         *(replace(fault, message=f"{id}: {fault.message}") for fault in outcome.faults),
-        *(Problem.warning(f"{id}: {warning}") for warning in outcome.warnings),
+        *(Problem("warning", f"{id}: {warning}", about=f"{id}: ") for warning in outcome.warnings),
     ]
 
 

@@ -15,7 +15,7 @@ from kubectl_fluxdiff.report import Action
 
 
 def compare_rendered(
-    id: ObjectId, old: RenderedObject | None, new: RenderedObject, since: str, owner: Owner
+    id: ObjectId, old: RenderedObject | None, new: RenderedObject, since: str, owner: Owner, *, from_git: bool = False
 ) -> Outcome:
     """`since` names where `old` comes from."""
     if reason := new.skip_reason or owner.reason_to_skip(new.content, old.content if old else None):
@@ -33,7 +33,7 @@ def compare_rendered(
         return Outcome.of(new, id, Action.UNCHANGED)
     (was_sent, _), (sent, warnings) = _as_sent(old, owner), _as_sent(new, owner)
     current = desired_state(was_sent)
-    filled = fill(sent, current, was_sent if old.has_unknowns or owner.normalises else None)
+    filled = fill(sent, current, was_sent if old.has_unknowns or owner.normalises else None, from_git=from_git)
     before, after = as_written(current), filled.manifest
     filled.mark_changes(after)
     pointers = pointers_ignored_by(owner.ignore_rules, after)

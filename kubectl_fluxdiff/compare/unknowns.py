@@ -42,6 +42,8 @@ class Filled:
     """Each placeholder's text, and the name of its field."""
     secret_places: set[Place] = field(default_factory=set)
     caveats: set[Caveat] = field(default_factory=set)
+    from_git: bool = False
+    """The current values are those of the base, so a variable in place of one is an edit, whatever it holds."""
 
     def mark_changes(self, result: Json) -> None:
         """Make `result`, which came of applying `manifest`, differ wherever the real value will or may."""
@@ -65,9 +67,11 @@ def desired_state(rendered: RenderedObject) -> Json:
     return manifest
 
 
-def fill(rendered: RenderedObject, current: Json | None, earlier: RenderedObject | None) -> Filled:
-    """`earlier` is the rendering that `current` came from, if that is known."""
-    filled = Filled(desired_state(rendered))
+def fill(
+    rendered: RenderedObject, current: Json | None, earlier: RenderedObject | None, *, from_git: bool = False
+) -> Filled:
+    """`earlier` is the rendering that `current` came from, if that is known. See `Filled` for `from_git`."""
+    filled = Filled(desired_state(rendered), from_git=from_git)
     if not rendered.has_unknowns:
         return filled
     manifest = filled.manifest
@@ -92,7 +96,9 @@ def _choose(
     secret = is_secret(manifest)
     by_cause = {Cause.VARIABLE: Caveat.UNKNOWN_VARIABLE, Cause.GENERATED: Caveat.GENERATED_VALUE}
     filled.caveats.add(by_cause.get(unknown.cause, Caveat.ENCRYPTED_SECRET if secret else Caveat.ENCRYPTED_OBJECT))
-    differs = value is None or _rules_out(unknown, value, manifest)
+    differs = (
+        value is None or (filled.from_git and unknown.cause is Cause.VARIABLE) or _rules_out(unknown, value, manifest)
+    )
     if differs and (value is None or secret or unknown.cause is Cause.VARIABLE):
         filled.placeholders |= set() if secret and path[0] == "data" else {SOPS, unknown.text, keys_of(path)[-1]}
         if unknown.cause is Cause.VARIABLE:

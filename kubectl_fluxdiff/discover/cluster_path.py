@@ -1,5 +1,6 @@
 """Where a cluster's evaluation begins: the folder that `flux bootstrap` was given, or that a FluxInstance syncs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,14 +12,14 @@ from kubectl_fluxdiff.model.flux_instance import FluxInstance
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import GIT_REPOSITORY, KUSTOMIZATION, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
-from kubectl_fluxdiff.model.rendering import as_written
+from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
 from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.sources.checkout import Checkout, repository_of
 from kubectl_fluxdiff.sources.resolver import BOOTSTRAP_SOURCE, Locations
 
 
 def cluster_roots(
-    setting: Setting, folder: Path | None, locations: Locations, commit: str | None
+    setting: Setting, folder: Path | None, locations: Locations, commit: str | None, at_base: Sequence[Owner] = ()
 ) -> tuple[list[Owner], Locations]:
     """The Kustomization that applies the folder, after the FluxInstance that makes it; and `locations` with them."""
     checkout = setting.checkout
@@ -37,14 +38,34 @@ def cluster_roots(
     own = [k for k in declared if k.folder == path and (path or k.source.type == GIT_REPOSITORY)]
     own = [k for k in own if k.source.kind != "ExternalArtifact"]
     held = [i for r in objects if (i := FluxInstance.declared_by(as_written(r.content))) and i.folder == path]
+    if moved := _moved_root(objects, at_base, path):
+        sources = (
+            _as_checkout(moved[0], checkout, checkout.root_of(place)) if isinstance(moved[0], FluxInstance) else {}
+        )
+        return moved, replace(locations, sources={**sources, **locations.sources})
     instance = next(iter(held), None) or (None if own else _instance_elsewhere(setting, place, path, commit))
     if instance:
         root = Kustomization(instance.sync_objects()[-1])
         sources = {**_as_checkout(instance, checkout, checkout.root_of(place)), **locations.sources}
         return [instance, root], replace(located(root), sources=sources)
-    if own and all(k.id != root.id for k in declared):
-        root = own[0]
+    root = next((k for k in own if k.id == root.id), None) or (
+        own[0] if own and all(k.id != root.id for k in declared) else root
+    )
     return [root], located(root)
+
+
+def _moved_root(objects: list[RenderedObject], at_base: Sequence[Owner], path: str) -> list[Owner]:
+    """The roots, if the change points one that applied this folder at another. Flux follows it there."""
+    declared = {root.id for root in at_base if root != _bootstrap_kustomization(f"./{path or '.'}")}
+    for rendered in objects:
+        instance = FluxInstance.declared_by(as_written(rendered.content))
+        if instance and instance.id in declared and instance.folder not in (None, path):
+            return [instance, Kustomization(instance.sync_objects()[-1])]
+        if rendered.id.type == KUSTOMIZATION and rendered.id in declared:
+            root = Kustomization(rendered.content, rendered.masked)
+            if root.folder != path and "${" not in root.folder:
+                return [root]
+    return []
 
 
 def only_cluster(checkout: Checkout, folders: list[Path]) -> Path:

@@ -11,7 +11,8 @@ from kubectl_fluxdiff.discover.work_list import Setting
 from kubectl_fluxdiff.documents import text_at
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.problems import Problem, counted, listed
+from kubectl_fluxdiff.model.objects import RESOURCE_SET, ObjectId
+from kubectl_fluxdiff.model.problems import Problem, listed
 from kubectl_fluxdiff.paths import is_within
 from kubectl_fluxdiff.render.kustomization_file import NAMES
 from kubectl_fluxdiff.settings import FILE
@@ -22,8 +23,8 @@ from kubectl_fluxdiff.sources.trees import Entry, Tree
 class Gaps:
     unjudged: tuple[str, ...] = ()
     """Changed files that may belong to an owner which was skipped."""
-    suspects: frozenset[str] = frozenset()
-    """The paths of those owners."""
+    suspects: frozenset[ObjectId] = frozenset()
+    """Those owners."""
     problems: tuple[Problem, ...] = ()
 
 
@@ -40,48 +41,63 @@ class Coverage:
         ]
 
     def gaps(self, *, whole: bool) -> Gaps:
-        """`whole` says that the run has evaluated every cluster of the checkout."""
-        if not self._unread:
-            return Gaps()
-        manifests = [path for path in self._unread if self._is_manifest(path)]
-        skipped = [m.owner for m in self._selected if m.skip_reason and not m.left_behind]
-        # Where the checkout has the path of a skipped Kustomization, its source may well be this checkout.
-        folders = {k.path: k.folder for k in skipped if isinstance(k, Kustomization) and self._is_folder(k.folder)}
+        """`whole` says that the run has evaluated every cluster of the checkout, so no file is another's."""
+        problems = list(self.forgotten())
+        unread = [path for path in self._unread if all(problem.file != path for problem in problems)]
+        inputs = [path for path in unread if self._is_input(path)]
+        blind = [member for member in self._selected if _is_blind(member)] if unread else []
         inside = {
-            path: [f for f in self._unread if folder and is_within(f, folder) and not f.endswith(".md")]
-            for path, folder in folders.items()
+            m.id: [f for f in unread if not f.endswith(".md") and self._may_hold(m, f, f in inputs)] for m in blind
         }
-        suspects = {path for path in folders if manifests or inside[path]}
-        unjudged = sorted({*(manifests if folders else ()), *(file for files in inside.values() for file in files)})
-        forgotten = list(self.forgotten())
-        unjudged = [path for path in unjudged if all(problem.file != path for problem in forgotten)]
-        said = {*unjudged, *(problem.file for problem in forgotten)}
-        idle = [path for path in manifests if path not in said and self._now.kind(path)]
-        if whole and idle and not any(member.failed for member in self._selected):
-            forgotten.append(
-                Problem.warning(
-                    f"no cluster that was found applies {counted(len(idle), 'changed manifest')}: {listed(idle)}"
-                )
-            )
-        return Gaps(tuple(unjudged), frozenset(suspects if unjudged else ()), tuple(forgotten))
+        unjudged = {file for files in inside.values() for file in files}
+        suspects = {id for id, files in inside.items() if files}
+        # What a skipped owner declares may lie anywhere, once it is likely that its files are here.
+        if inputs and (whole or suspects or any(self._is_at_home(member) for member in blind)):
+            unjudged.update(inputs)
+            if not blind and not any(member.failed for member in self._selected):
+                words = f"no cluster that was found applies {listed(inputs)}; if one does, list it in {FILE}"
+                problems.append(Problem.warning(words))
+        suspects = (
+            suspects or {m.id for m in blind if unjudged and self._is_at_home(m)} or {m.id for m in blind if unjudged}
+        )
+        return Gaps(tuple(sorted(unjudged)), frozenset(suspects), tuple(problems))
+
+    def _may_hold(self, member: Evaluation, file: str, is_input: bool) -> bool:
+        """An artifact is often made from a subfolder of the checkout, so the path may begin anywhere."""
+        folder = member.owner.folder if isinstance(member.owner, Kustomization) else ""
+        return bool(folder) and (is_within(file, folder) or (is_input and f"/{folder}/" in f"/{file}"))
+
+    def _is_at_home(self, member: Evaluation) -> bool:
+        owner = member.owner
+        if isinstance(owner, Kustomization) and "${" not in owner.folder:
+            return self._is_folder(owner.folder)
+        return not self._setting.cluster or member.rendering is not None
+
+    def _is_input(self, path: str) -> bool:
+        return self._is_manifest(path) or (not path.endswith(".md") and self._setting.survey(None).is_listed(path))
 
     def forgotten(self) -> Iterator[Problem]:
-        """New manifests beside a kustomization file that is built, and that none lists."""
+        """New manifests below a kustomization file that is built, and that does not lead to them."""
         built = _paths_of(self._selected) if self._unread else set()
         for path in self._unread:
-            is_new = self._then.kind(path) is None and posixpath.basename(path) not in NAMES and self._is_manifest(path)
             if (
-                is_new
-                and (file := self._nearest_kustomization_file(path, built))
-                and not self._setting.survey(None).is_listed(path)
+                self._then.kind(path)
+                or not self._is_manifest(path)
+                or not (file := self._nearest_kustomization_file(path, built))
             ):
-                yield Problem.warning(
-                    f"no kustomization file lists this new manifest, so Flux will not apply it; add it to {file}", path
-                )
+                continue
+            if not self._setting.survey(None).is_listed(path):
+                what = "folder" if posixpath.basename(path) in NAMES else "manifest"
+                message = f"no kustomization file lists this new {what}, so Flux will not apply it; add it to {file}"
+                yield Problem.warning(message, path)
 
     def _nearest_kustomization_file(self, path: str, built: set[str]) -> str | None:
         for folder in _parents(path):
-            if found := next((file for name in NAMES if self._now.kind(file := posixpath.join(folder, name))), None):
+            found = next((file for name in NAMES if self._now.kind(file := posixpath.join(folder, name))), None)
+            # A new folder with a kustomization file of its own is forgotten as a whole, unless something lists it.
+            if found and (
+                self._then.kind(found) or self._setting.survey(None).is_listed(folder) or found in self._read
+            ):
                 return found if found in built else None
         return None
 
@@ -97,6 +113,13 @@ class Coverage:
 
     def _is_folder(self, path: str) -> bool:
         return Entry.FOLDER in (self._then.kind(path), self._now.kind(path))
+
+
+def _is_blind(member: Evaluation) -> bool:
+    """Whether it may apply files, or make other owners, that the run has not seen."""
+    if member.left_behind or member.removed or member.producer.reported_with_parent:
+        return False
+    return bool(member.skip_reason or (member.id.type == RESOURCE_SET and member.rendering and member.rendering.gap))
 
 
 def _paths_of(members: Iterable[Evaluation]) -> set[str]:

@@ -36,8 +36,9 @@ def evaluate_review(
     setting: Setting, query: Query, local_sources: Mapping[ObjectId, Path], commit: str, *, exhaustive: bool
 ) -> tuple[Snapshot, Snapshot]:
     """The base and the merge, each rendered as far as the change reaches."""
-    reach = Reach(setting, commit, exhaustive=exhaustive)
-    base_scope, scope = (QueryScope(setting, query, local_sources, commit=side) for side in (commit, None))
+    reach = Reach(setting, commit, exhaustive=exhaustive, among_others=query.among_others)
+    base_scope = QueryScope(setting, query, local_sources, commit=commit)
+    scope = QueryScope(setting, query, local_sources, at_base=base_scope.roots)
     base = WorkList(setting, base_scope, BeforeBase(), commit, reach.needs_rendering)
     head = WorkList(setting, scope, AtBase(base.world), None, reach.needs_rendering)
     base.add_roots(base_scope.roots)
@@ -52,7 +53,7 @@ def evaluate_review(
             if not (base.is_pending or head.is_pending):
                 widen(base, head)
     earlier, merge = _freeze(base, base_scope), _freeze(head, scope)
-    merge = _excusing_old_failures(earlier, merge)
+    merge = _excusing_old_failures(earlier, merge, roots_too=query.among_others)
     lost = tuple(_lost(earlier, merge))
     return earlier, replace(merge, selected=merge.selected + lost) if lost else _required(merge, setting, scope)
 
@@ -79,15 +80,17 @@ def _about_parent(parent: Evaluation) -> Iterator[Problem]:
         yield Problem.warning(f"its parent {name} is suspended: a new spec waits until that is resumed")
 
 
-def _excusing_old_failures(base: Snapshot, merge: Snapshot) -> Snapshot:
+def _excusing_old_failures(base: Snapshot, merge: Snapshot, *, roots_too: bool) -> Snapshot:
     """An owner that fails at the base, and that the change leaves alone, is skipped: it must not fail the branch."""
 
     def excused(member: Evaluation) -> Evaluation:
         old = base.members.get(member.id)
         if not (member.failed and old and old.failed) or differs(old, member) or member.producer.reported_with_parent:
             return member
-        # A root that fails leaves nothing to compare, as when kustomize is missing, so that stays an error.
-        if old.problems != member.problems or not any(link.rendering for link in merge.ancestors(member)):
+        # A root that fails leaves nothing to compare, as when kustomize is missing, unless there are other clusters.
+        is_root = not any(link.rendering for link in merge.ancestors(member))
+        is_in_files = all(problem.file for problem in member.problems if problem.is_error)
+        if old.problems != member.problems or (is_root and not (roots_too and is_in_files)):
             return member
         return replace(member, rendering=None, skip_reason=f"it is broken at the base too: {_error(member)}")
 

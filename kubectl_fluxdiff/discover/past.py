@@ -27,8 +27,8 @@ _EXPRESSION = re.compile(r"\$\{.*\}")
 def open_revisions(setting: Setting, owners: list[Owner]) -> None:
     """Ahead of need, while the builds run."""
     for commit in {owner.applied_commit for owner in owners}:
-        if commit and setting.checkout.is_git:
-            setting.checkout.files_at(commit, setting.checkout.root)
+        if commit and setting.checkout.is_git and setting.checkout.files_at(commit, setting.checkout.root):
+            setting.checkout.git.edited_since(commit)
 
 
 def evaluate_past(setting: Setting, merge: Snapshot, live: InCluster, locations: Locations) -> Provenance:

@@ -29,6 +29,8 @@ class Query:
     kind: Kind = KUSTOMIZATION
     seeks_everywhere: bool = False
     """A name that `namespaces` lack is taken from the one namespace that has it."""
+    among_others: bool = False
+    """The run has other clusters too."""
     root: Callable[[str | None], Owner | None] | None = None
     """The subject at a commit, where that is no object of a cluster."""
 

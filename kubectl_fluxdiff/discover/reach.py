@@ -14,6 +14,7 @@ from kubectl_fluxdiff.model.objects import (
     VOLUME_CLAIM,
     Kind,
     ObjectId,
+    defined_kind,
 )
 from kubectl_fluxdiff.model.references import flux_references
 from kubectl_fluxdiff.model.rendering import RenderedObject
@@ -21,7 +22,8 @@ from kubectl_fluxdiff.sources.resolver import BOOTSTRAP_SOURCE
 
 
 class Reach:
-    def __init__(self, setting: Setting, commit: str, *, exhaustive: bool) -> None:
+    def __init__(self, setting: Setting, commit: str, *, exhaustive: bool, among_others: bool = False) -> None:
+        self._among_others = among_others
         self._setting = setting
         self._commit = commit
         self._exhaustive = exhaustive
@@ -29,8 +31,9 @@ class Reach:
         self._sought: set[ObjectId] = set()
         """Objects whose declaration, by whatever owner, would alter what is said of another."""
         self._named: set[ObjectId] = set()
-        """Objects that leave or are lacking, so that it matters who else names them."""
-        self._lacking: set[ObjectId] = set()
+        """Objects that leave, change or are lacking, so that it matters who else names them."""
+        self._lacking: dict[ObjectId, ObjectId] = {}
+        """What changed objects newly name and nothing declares so far, each with one of those objects."""
         self._kinds: set[Kind] = set()
         """Custom kinds of changed objects, whose CRDs may be anywhere."""
         self._needs_remote = False
@@ -43,7 +46,7 @@ class Reach:
         makes_owners = any(map(outline.may_hold_kind, self._setting.producers))
         if makes_owners or outline.may_hold(self._sought) or (outline.remote and self._needs_remote):
             return True
-        return not outline.remote and (outline.mentions_any(self._named) or any(map(outline.may_define, self._kinds)))
+        return outline.mentions_any(self._named) or any(map(outline.may_define, self._kinds))
 
     def widen(self, base: WorkList, head: WorkList) -> None:
         """Put back on both lists whatever the evaluations so far show to be within reach."""
@@ -56,10 +59,10 @@ class Reach:
             self._sought |= _ids(old) ^ _ids(new)
             if new and old and old.rendering is new.rendering:
                 continue
-            self._named.update(
-                id for id in _ids(old) - _ids(new) if _may_be_needed(id) and new and (new.rendering or new.removed)
-            )
             before = old.placed if old else {}
+            for id in before.keys() - _ids(new) if new and (new.rendering or new.removed) else ():
+                self._named |= {id} if _may_be_needed(id) else set()
+                self._named |= {id._replace(name=defined_kind(before[id].content).name)} if id.type == CRD else set()
             for id, made in new.placed.items() if new else ():
                 if before.get(id) != made:
                     self._follow(id, made, before.get(id), head)
@@ -69,20 +72,22 @@ class Reach:
         """Seek what it takes to tell whether a changed object will reconcile."""
         if not (builtin_versions(id.type) or id.type == CRD or "fluxcd." in id.group):
             self._kinds.add(id.type)
+        self._named |= {id} if old and id.type in (CONFIG_MAP, SECRET) else set()
         known = {reference.target for reference in flux_references(old.content, id)} if old else set()
         pending = [r.target for r in flux_references(new.content, id) if r.target not in known]
         for target in pending:
             declared = head.world.declarations.get(target)
-            self._lacking |= {target} if declared is None else set()
+            self._lacking |= {target: id} if declared is None else {}
             self._sought.add(target)
             further = flux_references(declared.content, target) if declared else ()
             pending += {r.target for r in further if r.is_dependency}.difference(pending)
 
     def widen_to_lacking(self, base: WorkList, head: WorkList) -> None:
         """If others lacked an object at the base already, it is made elsewhere, and the change is not to blame."""
-        self._named.update(
-            id for id in self._lacking if head.world.declarations.get(id) is None and id != BOOTSTRAP_SOURCE
-        )
+        for target, reader in self._lacking.items():
+            if head.world.declarations.get(target) is None and target != BOOTSTRAP_SOURCE:
+                self._named |= {target, reader}
+                self._needs_remote = True
         self._wake(base, head)
 
     def widen_to_remote(self, base: WorkList, head: WorkList) -> None:
@@ -92,6 +97,7 @@ class Reach:
         if any(outline.remote for outline in outlines):
             seeks = any(m.rendering and m.rendering.seeks_crds for m in members if m.id in self._changed)
             unread = self._edited_manifests.difference(*(outline.paths for outline in outlines))
+            unread -= self._setting.survey(None).reached if unread and self._among_others else set()
             self._needs_remote |= seeks or bool(unread)
             self._wake(base, head)
 

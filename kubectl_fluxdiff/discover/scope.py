@@ -1,7 +1,7 @@
 """Which owners must be evaluated to answer a query. It starts with few, and widens where they depend on others."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -43,8 +43,9 @@ class QueryScope:
         local_sources: Mapping[ObjectId, Path],
         live: InCluster | None = None,
         commit: str | None = None,
+        at_base: Sequence[Owner] = (),
     ) -> None:
-        """Finds where the evaluation begins."""
+        """Finds where the evaluation begins. `at_base` are the roots of a review's other side."""
         self.query = query
         self.fixed: dict[ObjectId, Owner] = {}
         self.problems: list[Problem] = []
@@ -62,7 +63,7 @@ class QueryScope:
             self.roots += self._all_live(live) if self.is_whole else self._around_named(live)
             self._prefetch(live, self.roots)
         elif self.is_whole and not self._is_new_cluster(commit):
-            roots, self.locations = cluster_roots(setting, query.cluster_path, self.locations, commit)
+            roots, self.locations = cluster_roots(setting, query.cluster_path, self.locations, commit, at_base)
             self.roots[:0] = roots
 
     def subjects(self, members: Members) -> set[ObjectId]:

@@ -106,6 +106,8 @@ class Snapshot:
     """About the run, and about owners that are not selected."""
     given_sources: frozenset[ObjectId] = frozenset()
     """The sources that we take to exist, whether or not anything declares them."""
+    unjudged: tuple[str, ...] = ()
+    """Changed files that no rendering reads, although Flux may."""
 
     def ancestors(self, member: Evaluation) -> Iterator[Evaluation]:
         return ancestors(member, self.members)

@@ -22,6 +22,7 @@ _OWNER_SIGN = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v\d|fluxcd\.controlpl
 _INSTANCE_SIGN = re.compile(rb"FluxInstance|^ *instance: *\r?$", re.MULTILINE)
 _COMPUTED = re.compile(r"\$\{[^}]*\}|<<.*?>>")
 _PATH_IN_TEMPLATE = re.compile(r"""^ *path: *["']?(.*?)["']? *$""", re.MULTILINE)
+_STAGE = re.compile(r"(?:prod|stag|stg|dev|test|qa|uat)\w*|\d+")
 _CLUSTERS = "clusters"
 
 
@@ -35,14 +36,19 @@ class Survey:
         """A folder that another reaches is no cluster, nor is a base that several share."""
         bootstrapped = {_up(path, 2) for path in self._tree.find("gotk-sync.yaml")}
         siblings = {f for folder in {"", *bootstrapped} for f in self._subfolders(_up(folder) or _CLUSTERS)}
-        # Where `flux bootstrap` made every cluster folder, there is no need to read the whole checkout.
-        if bootstrapped and siblings <= bootstrapped and not any(map(self._is_in_base, bootstrapped)):
+        # Where `flux bootstrap` made every cluster folder, there is no need to parse the whole checkout.
+        if (
+            bootstrapped
+            and siblings <= bootstrapped
+            and not (any(map(self._is_in_base, bootstrapped)) or self.instances())
+        ):
             return sorted(bootstrapped)
         synced = {instance.folder or "" for instance in self.instances() if instance.sync}
         synced = {folder for folder in synced | bootstrapped if self._is_folder(folder) and folder not in self._listers}
         tops = self._lifted({top for file in self._owner_files for top in self._tops(file)}, synced)
         certain = synced | {top for top in tops if self._applies_itself(top)}
         plain = set() if certain else {f for f in self._subfolders(_CLUSTERS) if not _holds_any(f, tops)}
+        plain |= {"cluster"} if not (tops or certain or plain) and self._is_folder("cluster") else set()
         candidates = self._unreached(tops | certain | (plain - self._listers.keys()), certain)
         parents = {_up(folder) for folder in candidates & certain} - {""}
         likely = {
@@ -54,6 +60,11 @@ class Survey:
     def instances(self, folder: str = "") -> list[FluxInstance]:
         files = (path for path in self._manifests(folder) if _INSTANCE_SIGN.search(self._read(path)))
         return list(filter(None, (FluxInstance.declared_by(m) for file in files for m in self._documents(file))))
+
+    @cached_property
+    def reached(self) -> set[str]:
+        """The files and folders that some cluster applies, as far as the files tell."""
+        return {path for folder in self.clusters() for path in self._closure(folder, through_flux=True)}
 
     def bears_on_clusters(self, path: str) -> bool:
         content = self._read(path) if path.endswith((".yaml", ".yml")) else b""
@@ -84,7 +95,12 @@ class Survey:
             if inner and not _holds_any(folder, synced) and not self._kustomization_file(folder):
                 units = inner | {base for base in self._listers if _up(base) == folder and self._is_folder(base)}
                 owners = Counter(id for unit in units for id in self._owners_in(unit, units))
-                if max(owners.values(), default=1) == 1 and not any(map(self._applies_itself, inner)):
+                stages = {top for top in inner if _STAGE.fullmatch(posixpath.basename(top)) and top != folder}
+                if (
+                    max(owners.values(), default=1) == 1
+                    and len(stages) < 2
+                    and not any(map(self._applies_itself, inner))
+                ):
                     tops = tops - inner | {folder}
         return {top for top in tops if not any(part.startswith(".") for part in top.split("/"))}
 
@@ -174,7 +190,11 @@ class Survey:
 
     def _manifests(self, folder: str) -> Iterator[str]:
         paths = self._tree.walk(folder) if self._is_folder(folder) else ()
-        return (path for path in paths if path.endswith((".yaml", ".yml")))
+        return (p for p in paths if p.endswith((".yaml", ".yml")) and not self._is_template(p))
+
+    def _is_template(self, path: str) -> bool:
+        chart, found, _ = f"/{path}".partition("/templates/")
+        return bool(found) and self._tree.kind(clamp(f"{chart}/Chart.yaml")) is Entry.FILE
 
     def _subfolders(self, folder: str) -> list[str]:
         entries = self._tree.entries(folder) if self._is_folder(folder) else {}

@@ -23,8 +23,12 @@ def with_privilege(outcome: Outcome) -> Outcome:
         gains = list(_new_bindings(before, after, id) if id.kind.endswith("Binding") else _new_rights(before, after))
         return outcome.marked(Risk.PRIVILEGE, f"it now grants {listed(gains, 3)}") if gains else outcome
     had = set(_host_access(before, id))
-    gains = [gain for gain in _host_access(after, id) if gain not in had]
-    return outcome.marked(Risk.PRIVILEGE, f"its pods gain {listed(gains, 3)}") if gains else outcome
+    gains = [gain for container, gain in _host_access(after, id) if (container, gain) not in had]
+    kept = {container for container, _ in _containers(after, id)}
+    gains += [
+        gain for container, gain in set(_restrictions(before, id)) - set(_restrictions(after, id)) if container in kept
+    ]
+    return outcome.marked(Risk.PRIVILEGE, f"its pods gain {listed(sorted(gains), 3)}") if gains else outcome
 
 
 def _new_rights(before: Json, after: Json) -> Iterator[str]:
@@ -71,16 +75,37 @@ def _subject(subject: Json, namespace: str) -> str:
     return f"{kind} {place}{text_at(subject, 'name')}"
 
 
-def _host_access(workload: Json, id: ObjectId) -> Iterator[str]:
-    if not (path := pod_spec_path(id.type)):
-        return
-    pod = mapping_at(workload, *path)
-    yield from (field for field in ("hostNetwork", "hostPID", "hostIPC") if pod.get(field) is True)
-    for volume in mappings_at(pod, "volumes"):
-        yield from [f"the host's {text_at(volume, 'hostPath', 'path')}"] if volume.get("hostPath") else []
-    for _, container in containers_of(workload, path):
-        context = mapping_at(pod, "securityContext") | mapping_at(container, "securityContext")
-        yield from (field for field in ("privileged", "allowPrivilegeEscalation") if context.get(field) is True)
-        yield from ["runAsUser 0"] if context.get("runAsUser") == 0 else []
-        yield from (f"the capability {name}" for name in list_at(context, "capabilities", "add"))
-        yield from (f"hostPort {port['hostPort']}" for port in mappings_at(container, "ports") if port.get("hostPort"))
+def _containers(workload: Json, id: ObjectId) -> Iterator[tuple[str, Json]]:
+    """Each by its name, with the pod's security context under its own."""
+    path = pod_spec_path(id.type)
+    for _, container in containers_of(workload, path) if path else ():
+        context = mapping_at(workload, *path, "securityContext") | mapping_at(container, "securityContext")
+        yield text_at(container, "name"), container | {"securityContext": context}
+
+
+def _host_access(workload: Json, id: ObjectId) -> Iterator[tuple[str, str]]:
+    """Each with its container, or with no name if the whole pod has it."""
+    pod = mapping_at(workload, *path) if (path := pod_spec_path(id.type)) else {}
+    yield from (("", field) for field in ("hostNetwork", "hostPID", "hostIPC") if pod.get(field) is True)
+    yield from (
+        ("", f"the host's {text_at(v, 'hostPath', 'path')}") for v in mappings_at(pod, "volumes") if v.get("hostPath")
+    )
+    for name, container in _containers(workload, id):
+        context = container["securityContext"]
+        gains = [field for field in ("privileged", "allowPrivilegeEscalation") if context.get(field) is True]
+        gains += ["the right to run as root"] * (context.get("runAsUser") == 0)
+        gains += (f"the capability {added}" for added in list_at(context, "capabilities", "add"))
+        gains += (f"hostPort {port['hostPort']}" for port in mappings_at(container, "ports") if port.get("hostPort"))
+        yield from ((name, gain) for gain in gains)
+
+
+def _restrictions(workload: Json, id: ObjectId) -> Iterator[tuple[str, str]]:
+    """For each container, what it would gain by losing one of its restrictions."""
+    for name, container in _containers(workload, id):
+        context = container["securityContext"]
+        held = {
+            "the right to run as root": context.get("runAsNonRoot") is True or bool(context.get("runAsUser")),
+            "allowPrivilegeEscalation": context.get("allowPrivilegeEscalation") is False,
+            "the default capabilities": "ALL" in list_at(context, "capabilities", "drop"),
+        }
+        yield from ((name, gain) for gain, is_held in held.items() if is_held)

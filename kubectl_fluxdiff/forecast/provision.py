@@ -1,5 +1,6 @@
 """Whether an object that a Flux object names will be there after the merge."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
@@ -9,9 +10,25 @@ from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.documents import Json, dig, leaves, mappings_at, same, text_at
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
-from kubectl_fluxdiff.model.objects import ARTIFACT_GENERATOR, CONFIG_MAP, SECRET, ObjectId, labelled_owners
+from kubectl_fluxdiff.model.helm_release import HelmRelease
+from kubectl_fluxdiff.model.objects import (
+    ARTIFACT_GENERATOR,
+    CONFIG_MAP,
+    HELM_RELEASE,
+    SECRET,
+    ObjectId,
+    labelled_owners,
+)
 from kubectl_fluxdiff.model.references import flux_references
 from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
+
+_MAKERS = {
+    SECRET: re.compile(
+        r"Secret|Certificate|Password|Token|Bundle|Claim$|Cluster$|User$|Database|Instance$|[pP]ostgres"
+    ),
+    CONFIG_MAP: re.compile(r"ConfigMap|Bundle$|Claim$"),
+}
+_COPIERS = re.compile(r"reflector|replicator|kubed")
 
 
 def is_made_by(maker: RenderedObject, id: ObjectId) -> bool:
@@ -24,13 +41,21 @@ def is_made_by(maker: RenderedObject, id: ObjectId) -> bool:
             and own.namespace == id.namespace
             and any(n == id.name or "{" in n for n in names)
         )
-    if id.type not in (SECRET, CONFIG_MAP) or builtin_versions(own.type) or "fluxcd." in own.group:
+    if id.type not in (SECRET, CONFIG_MAP) or builtin_versions(own.type) or not _MAKERS[id.type].search(own.kind):
         return False
     if own.namespace not in ("", id.namespace) and not own.kind.startswith("Cluster"):
         return False
     named = {str(leaf) for path, leaf in leaves(spec) if path and str(path[-1]).lower().endswith(("name", "secret"))}
     # Operators often name a Secret after its resource, with a suffix such as `-app`.
-    return id.name in named or f"{id.name}-".startswith(f"{own.name}-")
+    return id.name in (own.name, *named) or (id.name.startswith(f"{own.name}-") and "Secret" not in own.kind)
+
+
+def _may_install(release: HelmRelease, id: ObjectId) -> bool:
+    """Charts name their objects after the release or from its values. One in git may hold anything."""
+    is_related = release.id.name in id.name or id.name in repr(release.spec.get("values"))
+    return release.release_namespace in ("", id.namespace) and (
+        is_related or release.chart_source.kind == "GitRepository"
+    )
 
 
 class Provision(ABC):
@@ -63,6 +88,13 @@ class Provision(ABC):
                 and not self._lacks_source(member)
             ):
                 return f"{member.owner.shown_id}, which was not rendered in full, may provide it"
+        for other in self._merge.declared.keys() - self._merge.members.keys() if id.type in _MAKERS else ():
+            if (
+                other.type == HELM_RELEASE
+                and other != reader
+                and _may_install(HelmRelease(self._merge.declared[other].content), id)
+            ):
+                return f"the chart of {other}, which only --helm renders, may provide it"
         if any(other.type == id.type and rendered.has_unknown_name for other, rendered in self._merge.declared.items()):
             return "an object whose name depends on an unknown variable may be that one"
         return None
@@ -100,7 +132,12 @@ class AtBase(Provision):
     def doubt(self, id: ObjectId, reader: ObjectId) -> str | None:
         if not any(member.is_complete for member in self._base.members.values()):
             return "the base has no such cluster to tell what is made elsewhere"
-        namesakes = (*self._lacking_at_base, *self._merge.declared) if id.type in (SECRET, CONFIG_MAP) else ()
+        copied = (
+            o
+            for o, r in self._merge.declared.items()
+            if o.name == id.name and _COPIERS.search(str(r.content["metadata"]))
+        )
+        namesakes = (*self._lacking_at_base, *copied) if id.type in _MAKERS else ()
         if other := next((other for other in namesakes if (other.type, other.name) == (id.type, id.name)), None):
             return f"something may copy it from the namespace {other.namespace}"
         return super().doubt(id, reader)

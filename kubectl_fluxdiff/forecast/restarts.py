@@ -36,7 +36,8 @@ def _why_pods_roll(outcome: Outcome) -> str | None:
         return None
     if outcome.action is Action.REPLACED:
         return "it is created again, with new pods"
-    waits = dig(after, "spec", "paused") or dig(after, "spec", "updateStrategy", "type") == "OnDelete"
+    refused = any(risk is Risk.IMMUTABLE for risk, _ in outcome.risks)
+    waits = refused or dig(after, "spec", "paused") or dig(after, "spec", "updateStrategy", "type") == "OnDelete"
     if waits or same(_template(before), _template(after)):
         return None
     old, new = ([c.get("image") for _, c in containers_of(side, (*_TEMPLATE, "spec"))] for side in (before, after))

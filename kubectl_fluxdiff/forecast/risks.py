@@ -15,7 +15,7 @@ from kubectl_fluxdiff.report import CHANGES
 
 
 def with_risks(merge: Snapshot, outcomes: Outcomes, connection: Callable[[str | None], Cluster | None]) -> Outcomes:
-    marked: Outcomes = {}
+    marked = dict(outcomes)
     for remote, members in by_cluster(merge.members.values()).items():
         own = {member.id: outcomes[member.id] for member in members if member.id in outcomes}
         cluster = connection(remote)

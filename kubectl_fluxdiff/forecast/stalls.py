@@ -70,20 +70,20 @@ class _Finder:
             return
         if any(is_made_by(maker, target) for maker in merge.declared.values()):
             return
-        others = (
-            other.name for other in merge.declared if (other.type, other.namespace) == (target.type, target.namespace)
-        )
         complaint = f"names {target}, which " + ("this change deletes" if exists else "nothing provides")
         if doubt := provision.doubt(target, id):
             self._say("warning", id, reference, f"{complaint}, although {doubt}", [])
         elif not (id in merge.members and merge.members[id].failed and not reference.is_dependency):
-            hint = (
-                ""
-                if exists
-                else nearest(target.name, others) or "; if it is made elsewhere, list it as external in .fluxdiff.yaml"
-            )
+            hint = "" if exists else self._hint(target)
             self._stalls.until[id] = f"{target} exists"
             self._say("error", id, reference, complaint, [id], hint)
+
+    def _hint(self, target: ObjectId) -> str:
+        alike = [other for other in self._merge.declared if other.type == target.type]
+        if namespaces := [other.namespace for other in alike if other.name == target.name]:
+            return f"; there is one in the namespace {listed(namespaces)}"
+        names = (other.name for other in alike if other.namespace == target.namespace)
+        return nearest(target.name, names) or "; if it is made elsewhere, list it as external in .fluxdiff.yaml"
 
     def _check_lockdown(self, id: ObjectId, reference: Reference) -> None:
         member, target = self._merge.members.get(id) or self._makers[id], reference.target

@@ -55,7 +55,9 @@ class Users:
     @cached_property
     def staying(self) -> dict[ObjectId, RenderedObject]:
         placed = (pair for member in self._members for pair in member.placed.items() if pair[1].part is Part.MANIFEST)
-        return {id: r for id, r in placed if id not in self.outcomes or self.outcomes[id].action is not Action.DELETED}
+        spared = (o for o in self.outcomes.values() if o.action is Action.SKIPPED and o.current and not o.rendered)
+        kept = {id: r for id, r in placed if id not in self.outcomes or self.outcomes[id].action is not Action.DELETED}
+        return {outcome.id: RenderedObject(outcome.current or {}) for outcome in spared} | kept
 
     @cached_property
     def _by_target(self) -> dict[ObjectId, list[User]]:

@@ -9,6 +9,7 @@ After a field's name, `?` means omitempty and `!` means omitzero. A type is a st
 another type after `*` (a pointer), `[]` (a slice) or `{}` (a map). A release that the source does not give is `-`.
 """
 
+import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,7 @@ from kubectl_fluxdiff.model.objects import Kind
 
 Release = tuple[int, int]
 """The major and minor number of a Kubernetes version."""
+KUBE_VERSION = re.compile(r"v?(\d+)\.(\d+)(?:\.\d+(?:[-+][\w.+-]+)?)?")
 
 
 class BuiltinKind(NamedTuple):

@@ -14,6 +14,7 @@ from kubectl_fluxdiff.model.objects import (
     source_id,
 )
 from kubectl_fluxdiff.model.owner import Owner, TakeOver
+from kubectl_fluxdiff.model.rendering import as_written
 from kubectl_fluxdiff.paths import clamp
 
 
@@ -32,7 +33,7 @@ class Kustomization(Owner):
 
     @cached_property
     def path(self) -> str:
-        return text_at(self.spec, "path") or "./"
+        return text_at(as_written(self.spec.get("path"))) or "./"
 
     @cached_property
     def folder(self) -> str:

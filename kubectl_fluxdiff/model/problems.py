@@ -18,6 +18,8 @@ class Problem:
     kustomization: str | None = None
     about_run: bool = False
     cluster: str | None = None
+    about: str = field(default="", compare=False)
+    """The object that the message begins with, where others may have the same message."""
     owner_kind: str = field(default="Kustomization", compare=False)
     """The kind of the owner that `kustomization` names."""
     objects: frozenset[ObjectId] = field(default=frozenset(), compare=False)

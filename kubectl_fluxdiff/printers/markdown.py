@@ -71,6 +71,8 @@ def _verdict(report: DiffReport) -> str:
     changes += f" in {len(report.clusters)} clusters" * (bool(changes) and len(report.clusters) > 1)
     if report.has_errors:
         lead = "This diff is incomplete: see the errors."
+    elif report.is_all_skipped:
+        lead = "Nothing was compared."
     else:
         lead = "" if CHANGES & counts.keys() else "Some changes were not judged." if report.unjudged else "No changes."
     verdict = f"**{lead}**" + f" {changes}." * bool(changes) if lead else f"**{changes}.**"

@@ -43,16 +43,23 @@ def problems_of(report: DiffReport) -> list[Problem]:
     ]
     causes: dict[Problem, list[Problem]] = {}
     for problem in (*failures, *report.problems):
-        causes.setdefault(Problem(problem.severity, problem.message, problem.file, problem.line), []).append(problem)
+        message = problem.message.removeprefix(problem.about)
+        causes.setdefault(Problem(problem.severity, message, problem.file, problem.line), []).append(problem)
     return [
         replace(
             cause,
+            message=_subjects(found) + cause.message,
             owner_kind=found[0].owner_kind,
             kustomization=listed(filter(None, (problem.kustomization for problem in found))) or None,
             cluster=where(filter(None, (problem.cluster for problem in found)), report).removeprefix(" in ") or None,
         )
         for cause, found in causes.items()
     ]
+
+
+def _subjects(problems: list[Problem]) -> str:
+    names = listed(p.about.removesuffix(": ") for p in problems if p.about and p.message.startswith(p.about))
+    return names and f"{names}: "
 
 
 def check_lines(report: CheckReport) -> Iterator[Line]:

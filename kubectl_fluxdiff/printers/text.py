@@ -10,7 +10,7 @@ from kubectl_fluxdiff.printers.terminal import BOLD, CYAN, GREEN, RED, YELLOW, L
 from kubectl_fluxdiff.report import Action, ChangeCause, DiffReport, KustomizationReport, ObjectReport, Risk
 
 _STYLES = {Action.CREATED: GREEN, Action.DELETED: RED, Action.FAILED: RED, Action.REPLACED: RED, Action.SKIPPED: ""}
-DRIFT = "Drift that was there already, and that Flux will undo"
+DRIFT = "Drift that was there already"
 
 
 def text_lines(report: DiffReport, *, diffs: bool = True) -> Iterator[Line]:
@@ -130,10 +130,9 @@ def summary(report: DiffReport) -> str:
 
 
 def _without_counts(report: DiffReport) -> str:
-    sections = report.kustomizations
     if report.has_errors and report.unaffected:
         return f"{counted(report.unaffected, 'other Kustomization')} unaffected"
-    if report.has_errors or (report.baseline == "live" and sections and all(s.skip_reason for s in sections)):
+    if report.has_errors or report.is_all_skipped:
         return "nothing was compared"
     return "" if report.unjudged else "no changes"
 

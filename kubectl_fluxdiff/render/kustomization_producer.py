@@ -69,7 +69,8 @@ class KustomizationRecipe(Recipe):
         return Outline(
             (*plan.files.values(), *map(to_bytes, self.variables.values.values())),
             renames=renaming or plan.copies_values,
-            unbounded=bool(plan.gap or plan.has_remote_bases or plan.runs_plugins),
+            unbounded=bool(plan.gap or plan.runs_plugins),
+            remote=plan.has_remote_bases,
             paths=frozenset(map(plan.tree.origin, (*plan.inputs, *plan.kustomizations))),
         )
 

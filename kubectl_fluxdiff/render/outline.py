@@ -1,8 +1,9 @@
 """Which objects a rendering may hold, told without rendering it. When unsure, the answer is yes."""
 
+import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.documents import dig, leaves, to_bytes
@@ -23,7 +24,7 @@ class Outline:
     renames: bool = False
     """A step gives objects names or namespaces that no file spells."""
     unbounded: bool = False
-    """It may hold anything: the files could not be listed, or a plugin or a remote base adds to them."""
+    """It may hold anything: the files could not be listed, or a plugin adds to them."""
     remote: bool = False
     """It is also made from files that are not at hand without a download, and that the change does not touch."""
     paths: frozenset[str] = frozenset()
@@ -73,16 +74,16 @@ class Outline:
     @cached_property
     def _computed_fields(self) -> set[str]:
         """Which of `name` and `namespace` some object gets from a variable or from ciphertext."""
-        found = set()
-        for content in self.files:
-            if any(to_bytes(sign) in content for sign in _COMPUTED):
-                try:
-                    documents = yamlio.parse(content, typed=False, unique_keys=False)
-                except yamlio.YamlError:
-                    continue
-                for document in documents:
-                    found |= _computed_in(document.value)
-        return found
+        return {field for content in self.files for field in _computed_in_file(content)}
+
+
+@cache
+def _computed_in_file(content: bytes) -> set[str]:
+    with contextlib.suppress(yamlio.YamlError):
+        if any(to_bytes(sign) in content for sign in _COMPUTED):
+            documents = yamlio.parse(content, typed=False, unique_keys=False)
+            return {field for document in documents for field in _computed_in(document.value)}
+    return set()
 
 
 def _computed_in(document: object) -> set[str]:

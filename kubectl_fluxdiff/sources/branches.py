@@ -17,7 +17,7 @@ from kubectl_fluxdiff.sources.refs import BRANCHES, GitRef
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 _REMOTES = "refs/remotes/"
-_USUAL_NAMES = ("main", "master")
+USUAL_NAMES = ("main", "master")
 
 
 class Branches:
@@ -85,11 +85,11 @@ class Branches:
             commit = self.commit("", branch)
             # A clone that was made for one pull request has no branch at all, or only some that it is not meant for.
             if commit is None:
-                return 0 if branch.value in _USUAL_NAMES else math.inf
+                return 0 if branch.value in USUAL_NAMES else math.inf
             return self._git.commits_between(commit, "HEAD")
 
         def rank(branch: GitRef) -> tuple[float, bool, str]:
-            return self._distances.get(branch, lambda: distance(branch)), branch.value not in _USUAL_NAMES, branch.value
+            return self._distances.get(branch, lambda: distance(branch)), branch.value not in USUAL_NAMES, branch.value
 
         return min(branches, key=rank)
 

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kubectl_fluxdiff.documents import Json, dig, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.documents import Json, dig, leaves, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.errors import ApiError, ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import ARTIFACT_GENERATOR, GIT_REPOSITORY, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.model.rendering import Unknown
 from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.sources.addresses import repository_of
 from kubectl_fluxdiff.sources.artifact_generator import Generator, is_disabled
@@ -80,6 +81,11 @@ class SourceResolver:
     def target(self, kustomization: Kustomization) -> Target:
         """What to build."""
         folder, source = self._locations.folders.get(kustomization.id), kustomization.source
+        for name in ("path", "sourceRef") if folder is None else ():
+            if any(isinstance(leaf, Unknown) for _, leaf in leaves(kustomization.spec.get(name))):
+                raise NotLocalError(
+                    f"its spec.{name} holds a value that is unknown; --substitute or --decrypt may tell it"
+                )
         if folder is None or self._is_assembled_from(kustomization, folder):
             tree = self.tree(source)
             if (found := self._found.get(source)) and found.other_revision:

@@ -8,6 +8,7 @@ from kubectl_fluxdiff.documents import Json, mapping_at, text_at
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.objects import GIT_REPOSITORY, ObjectId
 from kubectl_fluxdiff.sources.addresses import repository_of
+from kubectl_fluxdiff.sources.branches import USUAL_NAMES
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE, SourceObjects, peek
 from kubectl_fluxdiff.sources.refs import DEFAULT_BRANCH, GitRef
@@ -30,7 +31,13 @@ class WorkingBranch:
             return True
         if not mapping_at(spec, "ref") and not self._branches.commit(text_at(spec, "url"), DEFAULT_BRANCH):
             return True
-        if self._branches.is_base_followed or not self._is_chosen(id, ref):
+        # A root source that only `flux bootstrap` declares follows the trunk, unless it was told otherwise.
+        root_follows_base = base and base.value in USUAL_NAMES and not self._objects.cluster and self._root is None
+        if (
+            self._branches.is_base_followed
+            or (root_follows_base and ref.value not in USUAL_NAMES)
+            or not self._is_chosen(id, ref)
+        ):
             return False
         if base:
             self._checkout.warn(f"no source follows the {base}, so the working tree stands for the {ref}")

@@ -6,7 +6,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.documents import Json, list_at, map_leaves, mapping_at, mappings_at, text_at, to_text, without
+from kubectl_fluxdiff.documents import (
+    Json,
+    list_at,
+    map_leaves,
+    mapping_at,
+    mappings_at,
+    merge_maps,
+    text_at,
+    to_text,
+    without,
+)
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import (
@@ -38,6 +48,11 @@ def kustomization_of(application: Application, old: Kustomization, plan: Plan) -
     file, top = top_of(plan)
     spec = without(old.spec, "patches", "components", "healthChecks", "suspend") | {"path": f"./{application.folder}"}
     spec |= {name: top[field] for field, name in CARRIED.items() if top.get(field)}
+    # Where these also reach selectors or pod templates, the proof finds the difference.
+    labels = {key: value for entry in mappings_at(top, "labels") for key, value in mapping_at(entry, "pairs").items()}
+    common = {"labels": mapping_at(top, "commonLabels") | labels, "annotations": mapping_at(top, "commonAnnotations")}
+    if common := {field: own for field, own in common.items() if own}:
+        spec["commonMetadata"] = merge_maps(common, mapping_at(spec, "commonMetadata"))
     if patches := list(_patches(top, plan, file)):
         spec["patches"] = patches
     if components := list_at(top, "components"):

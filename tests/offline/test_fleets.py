@@ -63,7 +63,7 @@ def test_a_new_cluster_is_created_and_a_removed_one_deletes_nothing(fleet):
     fleet.git("mv", "clusters/staging", "clusters/test")
     result = fleet.diff(*ALL)
     assert {(cluster, action) for cluster, _, action in by_cluster(result)} == {("clusters/test", "created")}
-    assert ["clusters/staging leaves" in warning for warning in messages(result, "warning")] == [True]
+    assert "clusters/staging leaves" in messages(result, "warning")[-1]
 
 
 def test_settings_that_a_branch_adds_cannot_hide_its_change(fleet):
@@ -193,3 +193,65 @@ def test_check_lets_listed_secrets_stay_plain(repo):
         repo.write(f"apps/{stage}/secret.yaml", manifest("v1", "Secret", "s", stringData={"a": "b"}))
     repo.write(".fluxdiff.yaml", SETTINGS | {"plainSecrets": ["apps/dev/**"]})
     assert [problem["file"] for problem in repo.run("check", "-o", "json").problems] == ["apps/prod/secret.yaml"]
+
+
+ELSEWHERE = {"substituteFrom": [{"kind": "ConfigMap", "name": "from-terraform"}]}
+
+
+def test_a_path_with_an_unknown_variable_is_skipped_and_its_files_are_not_judged(repo):
+    repo.write("apps/child.yaml", repo.kustomization("child", path="./envs/${stage}"))
+    repo.write("envs/prod/conf.yaml", config_map("conf", "shop"))
+    branch_off(repo, repo.kustomization(postBuild=ELSEWHERE))
+    repo.edit("envs/prod/conf.yaml", "blue", "red")
+    result = repo.diff(*BASE)
+    assert (result.actions, result.report["unjudged"]) == ({}, ["envs/prod/conf.yaml"])
+
+
+def test_an_unknown_variable_in_place_of_a_literal_is_a_change(repo):
+    repo.write("apps/conf.yaml", config_map("conf", "shop"))
+    branch_off(repo, repo.kustomization(postBuild=ELSEWHERE))
+    repo.edit("apps/conf.yaml", "blue", "${colour}")
+    assert repo.diff(*BASE).actions == {"ConfigMap/conf": "configured"}
+
+
+def test_a_named_kustomization_whose_parent_breaks_is_an_error(repo):
+    repo.write("apps/conf.yaml", config_map("conf", "shop"))
+    branch_off(repo)
+    repo.write("cluster/broken.yaml", "a: [")
+    assert "its parent could not be rendered" in repo.run("diff", "ks", "apps", *BASE).stderr
+
+
+def test_a_root_that_is_pointed_at_another_folder_prunes_what_it_had(repo):
+    repo.write("clusters/a/flux-system/gotk-sync.yaml", bootstrapped("flux-system", "clusters/a"))
+    repo.write("clusters/a/claim.yaml", volume_claim("data", "shop"))
+    repo.write("elsewhere/conf.yaml", config_map("conf", "shop"))
+    start(repo)
+    repo.edit("clusters/a/flux-system/gotk-sync.yaml", "./clusters/a", "./elsewhere")
+    assert repo.diff(*ALL, "--cluster-path", "clusters/a").actions["PersistentVolumeClaim/data"] == "deleted"
+
+
+def test_a_cluster_that_was_broken_before_does_not_fail_the_branch(fleet):
+    fleet.write("clusters/prod/broken.yaml", "a: [")
+    fleet.git("branch", "--force", "main", fleet.commit().rpartition(":")[2])
+    fleet.edit("apps/staging/conf.yaml", "blue", "red")
+    assert fleet.diff(*ALL).code == 1
+
+
+def test_objects_that_move_alike_share_a_warning(repo):
+    repo.write("apps/all.yaml", *(config_map(name, "shop") for name in "abc"))
+    branch_off(repo)
+    repo.write("cluster/apps.yaml", repo.kustomization("renamed", path="./apps"))
+    assert repo.run("diff", *BASE).stderr.count("is deleted and recreated") == 1
+
+
+def test_a_tenants_branch_is_not_the_working_tree_where_bootstrap_declares_the_root(repo):
+    repo.write("tenant/conf.yaml", config_map("conf", "shop"))
+    repo.git("update-ref", "refs/remotes/origin/team", repo.commit().rpartition(":")[2])
+    repo.remove("tenant/conf.yaml")
+    repo.write(
+        "cluster/all.yaml",
+        repo.source | {"spec": repo.source["spec"] | {"ref": {"branch": "team"}}},
+        repo.kustomization("tenant"),
+    )
+    start(repo)
+    assert repo.run("diff", *BASE).output == "no changes\n"

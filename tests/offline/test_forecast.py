@@ -74,7 +74,8 @@ def test_what_others_lack_already_or_an_operator_makes_is_no_fault(repo):
     repo.write("apps/conf.yaml", config_map("conf", repo.namespace))
     branch_off(repo, repo.kustomization(), repo.kustomization("infra"))
     repo.write("apps/new.yaml", reading("new", "from-terraform", "sealed", "nosuch"))
-    assert ["nosuch" in error for error in messages(repo.diff(*BASE), "error")] == [True]
+    report = repo.diff(*BASE)
+    assert ["nosuch" in said for said in (*messages(report, "error"), *messages(report, "warning"))] == [True]
 
 
 def test_users_in_an_untouched_kustomization_are_found(repo):
@@ -134,8 +135,13 @@ def test_a_new_manifest_that_another_overlay_lists_is_not_forgotten(repo):
     branch_off(repo)
     for name in ("forgotten", "listed"):
         repo.write(f"apps/{name}.yaml", config_map(name, "shop"))
+    repo.write("apps/folder/conf.yaml", config_map("inner", "shop"))
+    repo.write("apps/folder/kustomization.yaml", overlay("conf.yaml"))
     repo.write("other/kustomization.yaml", overlay("../apps/listed.yaml"))
-    assert [problem["file"] for problem in repo.diff(*BASE).problems] == ["apps/forgotten.yaml"]
+    assert [problem["file"] for problem in repo.diff(*BASE).problems] == [
+        "apps/folder/kustomization.yaml",
+        "apps/forgotten.yaml",
+    ]
 
 
 def test_github_gets_each_problem_on_its_line_and_no_command_from_a_manifest(fleet):

@@ -128,3 +128,15 @@ def test_turning_multitenancy_on_refuses_a_source_in_another_namespace(repo):
     synced(repo, {"site/flux.yaml": instance()}, namespace="team")
     repo.write("site/flux.yaml", instance(cluster={"multitenant": True}))
     assert ["--no-cross-namespace-refs" in error for error in messages(repo.diff("--base", "main"), "error")] == [True]
+
+
+def test_files_below_inputs_that_are_unknown_are_not_judged(repo):
+    made = repo.kustomization("preview-<< inputs.id >>", path="./preview")
+    repo.write(
+        "apps/provider.yaml", input_provider("previews", repo.namespace, "GitHubPullRequest", url="https://x.test/a/b")
+    )
+    repo.write("apps/set.yaml", resource_set("previews", repo.namespace, inputsFrom=[PROVIDER], resources=[made]))
+    repo.write("preview/conf.yaml", config_map("conf", "shop"))
+    branch_off(repo)
+    repo.remove("preview/conf.yaml")
+    assert repo.diff(*BASE).report["unjudged"] == ["preview/conf.yaml"]

@@ -60,6 +60,8 @@ def binding(*accounts, role="view"):
         (WEB, pod(hostNetwork=True), "hostNetwork"),
         (WEB, pod(volumes=[{"name": "v", "hostPath": {"path": "/run"}}]), "the host's /run"),
         (None, pod({"securityContext": {"capabilities": {"add": ["NET_ADMIN"]}}}), "NET_ADMIN"),
+        (pod({"securityContext": {"runAsNonRoot": True}}), WEB, "as root"),
+        (pod({"securityContext": {"runAsNonRoot": True}}), pod(securityContext={"runAsNonRoot": True}), None),
         (pod(hostPID=True), pod({"image": "other"}, hostPID=True), None),
         (WEB, pod({"securityContext": {"privileged": False, "runAsUser": 1000}}), None),
     ],
@@ -101,6 +103,7 @@ def test_pods_that_roll_anyway_or_are_reloaded_are_not_noted():
     ("deleted", "staying", "marked"),
     [
         (config_map("conf", "ns"), [READER], True),
+        (config_map("conf", "ns"), [READER, manifest("a.test/v1", "ServiceMonitor", "conf", "ns")], True),
         (config_map("conf", "other"), [READER], False),
         (config_map("conf", "ns"), [pod({"envFrom": [{"configMapRef": {"name": "conf", "optional": True}}]})], False),
         (secret("s", "ns"), [pod(volumes=[{"name": "v", "secret": {"secretName": "s"}}])], True),
