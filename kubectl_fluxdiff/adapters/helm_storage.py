@@ -35,6 +35,8 @@ class DeployedRelease:
     """What `.Files` gives to the templates."""
     default_values: Json = field(default_factory=dict)
     """Helm stores them parsed. After an upgrade with preserveValues, they hold earlier values, which may be secret."""
+    failed_values: Json | None = None
+    """Those of the newest revision that failed."""
 
 
 def deployed_release(cluster: Cluster, namespace: str, name: str) -> DeployedRelease | None:
@@ -49,6 +51,8 @@ def deployed_release(cluster: Cluster, namespace: str, name: str) -> DeployedRel
         current = max((record for record in records if _status(record) == "deployed"), key=_revision, default=latest)
         release = _decoded(current)
         apply_method = text_at(release if current is latest else _decoded(latest), "apply_method")
+        failed = max((record for record in records if _status(record) == "failed"), key=_revision, default=None)
+        failed_values = failed and mapping_at(_decoded(failed), "config")
     except (ValueError, OSError, EOFError, zlib.error):
         raise FluxdiffError(f"Helm's record of the release {namespace}/{name} is damaged") from None
     chart = mapping_at(release, "chart")
@@ -66,6 +70,7 @@ def deployed_release(cluster: Cluster, namespace: str, name: str) -> DeployedRel
         templates=_texts(chart, "templates"),
         files=_texts(chart, "files"),
         default_values=mapping_at(chart, "values"),
+        failed_values=failed_values,
     )
 
 

@@ -91,6 +91,25 @@ class HelmRelease(Owner):
         return bool(self.options(upgrade=True).get("preserveValues"))
 
     @property
+    def rolls_back(self) -> bool:
+        """Whether Flux undoes an upgrade that fails for the last time."""
+        upgrade = self.options(upgrade=True)
+        remediation = mapping_at(upgrade, "remediation")
+        retries = remediation.get("retries")
+        remediates = remediation.get("remediateLastFailure", isinstance(retries, int) and retries > 0)
+        in_force = text_at(upgrade, "strategy", "name") != "RetryOnFailure"
+        return bool(remediates) and in_force and remediation.get("strategy") != "uninstall"
+
+    def requests(self, annotation: Literal["forceAt", "resetAt"], before: "HelmRelease") -> bool:
+        """Whether an annotation makes a new request. Flux heeds one only if `requestedAt` has the same value."""
+
+        def token(release: HelmRelease, key: str) -> str:
+            return text_at(release.manifest, "metadata", "annotations", f"reconcile.fluxcd.io/{key}")
+
+        new = token(self, annotation)
+        return bool(new) and new == token(self, "requestedAt") != token(before, annotation)
+
+    @property
     def post_render_strategy(self) -> str:
         return text_at(self.spec, "postRenderStrategy") or "combined"
 
@@ -123,7 +142,7 @@ class HelmRelease(Owner):
         return CrdAction.REPLACE if policy == "CreateReplace" else CrdAction.SKIP
 
     def runs_hook(self, hook: Json, action: Literal["install", "upgrade", "uninstall"]) -> bool:
-        events = {event.strip().lower() for event in text_at(hook, "metadata", "annotations", HOOK).split(",")}
+        events = hook_names(hook)
         if action != "uninstall" and events & {"test", "test-success"} and self._runs_test(ObjectId.of(hook).name):
             return True
         event = "delete" if action == "uninstall" else action
@@ -143,6 +162,19 @@ class HelmRelease(Owner):
 
     def reason_to_orphan(self) -> str | None:
         return "Flux does not uninstall a suspended HelmRelease" if self.is_suspended else None
+
+
+def hook_names(hook: Json, annotation: str = HOOK) -> set[str]:
+    """The events at which a hook runs, or the words of another of its annotations."""
+    return {word.strip().lower() for word in text_at(hook, "metadata", "annotations", annotation).split(",")}
+
+
+def is_delete_hook(manifest: Json) -> bool:
+    return not hook_names(manifest).isdisjoint(("pre-delete", "post-delete"))
+
+
+def outlasts_its_run(hook: Json) -> bool:
+    return "hook-succeeded" not in hook_names(hook, f"{HOOK}-delete-policy")
 
 
 def why_kept(manifest: Json, *, uninstall: bool) -> str | None:

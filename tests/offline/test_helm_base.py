@@ -30,7 +30,7 @@ def test_a_failing_chart_fails_alone_and_without_helm_the_releases_are_counted(r
     write_releases("blue")
     branch_off(repo)
     write_releases("red")
-    write_chart(repo, '{{ fail "no such colour" }}', name="broken")
+    write_chart(repo, '{{ fail "no such colour" }}', name="broken", version="1.1.0")
 
     result = helm_diff(repo)
 
@@ -46,7 +46,8 @@ def test_values_and_charts_reach_a_release_whose_own_files_are_the_same(repo):
     write_chart(repo, COLOUR, name="edited")
     repo.write("values/all.yaml", config_map("values", repo.namespace, {"values.yaml": "colour: blue"}))
     repo.write("apps/web.yaml", helm_release(repo, valuesFrom=[{"kind": "ConfigMap", "name": "values"}]))
-    repo.write("other/web.yaml", helm_release(repo, "edited", chart="./charts/edited"))
+    edited = helm_release(repo, "edited", chart="./charts/edited", options={"reconcileStrategy": "Revision"})
+    repo.write("other/web.yaml", edited, helm_release(repo, "idle", chart="./charts/edited"))
     branch_off(repo, *map(repo.kustomization, ("apps", "values", "other")))
     repo.edit("values/all.yaml", "blue", "red")
     write_chart(repo, settings(colour='"green"'), name="edited")

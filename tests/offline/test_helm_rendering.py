@@ -264,6 +264,7 @@ def test_the_clock_and_small_random_numbers_always_count_as_generated(repo):
         "year": 'dateInZone "2006" (now) "UTC"',
         "coin": "randInt 0 2",
         "templated": "tpl .Values.stamp .",
+        "order": 'keys .Values | join ","',
     }
     write_chart(repo, settings(**generated, word='"now"', copied=".Values.stamp", field=".Values.now"))
     values = {"stamp": "{{ now | unixEpoch }}", "now": "then"}

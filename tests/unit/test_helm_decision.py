@@ -72,6 +72,46 @@ def test_the_action_and_the_revision(change, action, revision):
     assert (decision.action, decision.revision, decision.certain) == (action, revision, True)
 
 
+def with_status(**status):
+    return HelmRelease(LIVE.manifest | {"status": status})
+
+
+@pytest.mark.parametrize(
+    ("status", "expected"),
+    [
+        ({}, (UPGRADE, False)),
+        ({"conditions": [{"type": "Ready"}]}, (UPGRADE, True)),
+        ({"conditions": [{"type": "Ready"}], "lastReleaseRevision": 4}, (NOTHING, True)),
+    ],
+    ids=["never reconciled", "reconciled", "by a Flux before 2.2"],
+)
+def test_a_helm_release_with_no_history(status, expected):
+    decision = decided(live=with_status(**status))
+
+    assert (decision.action, decision.certain) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "stays"),
+    [
+        ({}, True),
+        ({"new": release(uninstall={"deletionPropagation": "background"})}, True),
+        ({"new": release(timeout="9m")}, False),
+        ({"new": release({f"reconcile.fluxcd.io/{key}": "today" for key in ("requestedAt", "resetAt")})}, False),
+        ({"values": {"colour": "green"}}, False),
+        ({"id": ChartId("web", "1.1.0")}, False),
+    ],
+)
+def test_a_release_that_was_rolled_back_stays_stalled_until_something_changes(change, stays):
+    stalled = [{"type": "Stalled", "reason": "RetriesExceeded"}]
+    live = with_status(conditions=stalled, history=[{"version": 4}], lastAttemptedRevision="1.0.0")
+    failed = {"colour": "red"}
+
+    decision = decided(**{"values": failed, **change}, live=live, deployed=replace(DEPLOYED, failed_values=failed))
+
+    assert (decision.action, decision.stalled) == (NOTHING if stays else UPGRADE, stays)
+
+
 def test_an_encrypted_value_makes_an_upgrade_uncertain():
     decision = decided(values={"colour": Unknown(Cause.ENCRYPTED, "ENC[...]")})
 

@@ -1,60 +1,111 @@
-"""A release's object against the cluster. Helm's record shows what changes, and the server what else will happen."""
+"""A release's object against the cluster.
+
+Where Helm applies on the server side, a dry-run tells the result. Elsewhere Helm's record shows what changes, and the
+dry-run only whether the object has drifted or will be refused.
+"""
 
 from dataclasses import replace
 
+from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.compare.helm.client_side import (
+    replaced_whole,
+    with_fields_dropped,
+    without_null_data,
+    without_stale_string_data,
+)
 from kubectl_fluxdiff.compare.ignored_fields import pointers_ignored_by, without_pointers
 from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.compare.live.server_side import Application, ServerSideApply
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.compare.renderings import compare_rendered
+from kubectl_fluxdiff.discover.snapshot import Evaluation
 from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, merge_maps, same
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kind
-from kubectl_fluxdiff.model.helm_release import HelmRelease
+from kubectl_fluxdiff.model.helm_release import HelmRelease, outlasts_its_run
 from kubectl_fluxdiff.model.objects import ObjectId, owner_labels
-from kubectl_fluxdiff.model.rendering import Operation, Part, RenderedObject
+from kubectl_fluxdiff.model.rendering import Part, RenderedObject
 from kubectl_fluxdiff.model.stages import Stage
 from kubectl_fluxdiff.render.labels import with_metadata
-from kubectl_fluxdiff.report import Action
+from kubectl_fluxdiff.report import Action, Caveat
 
 
 class DeployedObjects:
-    def __init__(self, server: ServerSideApply, release: HelmRelease, operation: Operation) -> None:
+    def __init__(self, server: ServerSideApply, cluster: Cluster, member: Evaluation) -> None:
+        """`member` is a release that has been rendered."""
+        assert isinstance(member.owner, HelmRelease) and member.rendering and member.rendering.operation
         self._server = server
-        self._release = release
-        self._operation = operation
+        self._cluster = cluster
+        self._release = member.owner
+        self._before = member.before
+        self._operation = member.rendering.operation
 
     def needs_live(self, rendered: RenderedObject) -> bool:
-        return rendered.part is not Part.HOOK and (
-            self._operation.acts or self._release.corrects_drift(rendered.content)
-        )
+        if rendered.part is Part.HOOK:
+            return self._operation.certain and outlasts_its_run(rendered.content)
+        return self._operation.acts or self._corrects_drift(rendered)
 
     def predict(self, subject: Application, stored: RenderedObject | None, holder: ObjectId | None) -> Outcome:
         """`stored` is the object in the record of `holder`, which is this release or the one that has it now."""
         rendered, live = subject.rendered, subject.live
-        if rendered.part is Part.HOOK or rendered.skip_reason:
+        if rendered.skip_reason:
             return self._against_record(subject, stored, holder)
+        if rendered.part is Part.HOOK:
+            # The record holds every hook, even one that has never run.
+            return self._against_record(subject, None if self.needs_live(rendered) and not live else stored, holder)
         if rendered.part is not Part.MANIFEST:
             return self._sent(subject, rendered)
         if not self._operation.acts:
             return self._drift(subject, rendered) or Outcome.of(rendered, subject.id, Action.UNCHANGED)
         if live and holder != self._release.id and (refusal := self._refusal_to_adopt(live)):
-            return replace(Outcome.of(rendered, subject.id, Action.FAILED, refusal), stops_at=Stage.DEFINITIONS)
+            return replace(Outcome.of(rendered, subject.id, Action.FAILED, refusal), stops_at=Stage.PRUNING)
+        if live and stored and not (self._operation.server_side or self._operation.reinstalls or self._is_forced):
+            rendered, stored = without_null_data(rendered), without_null_data(stored, except_in=live)
+            subject = replace(subject, rendered=rendered)
         sent = self._sent(subject, self._as_helm_sends(rendered))
+        if sent.action is Action.FAILED:
+            return self._refusal(subject, sent) or self._against_record(subject, stored, holder)
         if live is None or stored is None:
             return replace(sent, rendered=rendered)
-        if sent.action is Action.FAILED and self._would_be_refused(sent, live):
+        if holder != self._release.id or self._operation.reinstalls:
+            return self._against_record(subject, stored, holder)
+        return self._upgraded(subject, stored, sent)
+
+    def _upgraded(self, subject: Application, stored: RenderedObject, sent: Outcome) -> Outcome:
+        """`sent` is what a server-side apply would do."""
+        assert subject.live is not None
+        rendered = self._as_helm_sends(subject.rendered)
+        if self._is_forced and (forced := replaced_whole(self._cluster, sent, rendered, subject.live)):
+            return forced
+        is_exact = self._is_applied(subject.live) and Caveat.CLIENT_SIDE not in sent.caveats
+        if not is_exact:
+            sent = with_fields_dropped(sent, subject.live, without_stale_string_data(stored, rendered), rendered)
+        if sent.action is Action.UNCHANGED and (is_exact or not sent.caveats):
             return sent
-        if sent.action is Action.CONFIGURED and holder == self._release.id and (drift := self._drift(subject, stored)):
+        if sent.action is Action.CONFIGURED and (drift := self._drift(subject, stored)):
             return self._without_ignored(replace(sent, notes=(*sent.notes, *drift.notes[-1:]))) or drift
-        return self._against_record(subject, stored, holder)
+        return sent if is_exact else self._against_record(subject, stored, self._release.id)
 
     def _against_record(self, subject: Application, stored: RenderedObject | None, holder: ObjectId | None) -> Outcome:
-        # A release that Flux adopted, or one from an older Flux, lacks the labels that it adds to every object.
-        labelled = (
-            owner_labels(self._release.id).items() <= mapping_at(subject.rendered.content, "metadata", "labels").items()
-        )
-        old = with_metadata(stored, {"labels": owner_labels(holder)}) if stored and holder and labelled else stored
-        return compare_rendered(subject.id, old, subject.rendered, "the deployed revision", self._release)
+        new = subject.rendered
+        if stored and holder and self._had_labels(new):
+            stored = with_metadata(stored, {"labels": owner_labels(holder)})
+        if stored and new.part is Part.MANIFEST:
+            stored = stored if self._operation.reinstalls else without_stale_string_data(stored, new)
+            marks = self._release.helm_metadata["annotations"]
+            held = {
+                key: text for key, text in mapping_at(subject.live, "metadata", "annotations").items() if key in marks
+            }
+            if held and held != marks:
+                stored = with_metadata(stored, self._release.helm_metadata | {"annotations": held})
+                new = self._as_helm_sends(new)
+        return compare_rendered(subject.id, stored, new, "the deployed revision", self._release)
+
+    def _had_labels(self, new: RenderedObject) -> bool:
+        """A release that Flux adopted, or one from an older Flux, has none of Flux's labels in its record."""
+        before = self._before
+        if new.part is Part.HOOK and isinstance(before, HelmRelease) and before.post_render_strategy == "nohooks":
+            return False
+        return owner_labels(self._release.id).items() <= mapping_at(new.content, "metadata", "labels").items()
 
     def _sent(self, subject: Application, rendered: RenderedObject) -> Outcome:
         place = {"metadata": {"namespace": subject.id.namespace}}
@@ -62,45 +113,66 @@ class DeployedObjects:
             masked = rendered.masked and merge_maps(rendered.masked, place)
             rendered = replace(rendered, content=merge_maps(rendered.content, place), masked=masked)
         outcome = self._server.predict(replace(subject, rendered=rendered, earlier={}))
-        # Helm goes on with the other objects when one is refused, but then deletes none.
+        # Helm deletes nothing once an object is refused. What else it leaves undone is for `with_helms_order` to say.
         return replace(outcome, stops_at=outcome.stops_at and Stage.PRUNING, warnings=())
 
     def _as_helm_sends(self, rendered: RenderedObject) -> RenderedObject:
         twin = HelmRelease(self._release.masked).helm_metadata if self._release.masked else None
         return with_metadata(rendered, self._release.helm_metadata, twin)
 
+    def _corrects_drift(self, stored: RenderedObject) -> bool:
+        release = self._release
+        return release.corrects_drift(stored.content) and not (release.is_suspended or self._operation.stalled)
+
+    def _overwrites(self, manifest: Json) -> bool:
+        """Without server-side apply, Helm patches a custom resource from its two manifests alone."""
+        return self._operation.acts and bool(self._operation.server_side or builtin_kind(manifest))
+
     def _drift(self, subject: Application, stored: RenderedObject) -> Outcome | None:
         """How the live object differs from Helm's record, where Flux will undo that."""
-        release, operation = self._release, self._operation
-        corrects = release.corrects_drift(stored.content) and not release.is_suspended
-        # Without server-side apply, Helm patches a custom resource from its two manifests alone.
-        overwrites = operation.acts and (operation.server_side or builtin_kind(stored.content))
-        if not (corrects or overwrites):
+        overwrites = self._overwrites(stored.content)
+        if not (overwrites or self._corrects_drift(stored)):
             return None
         found = self._sent(subject, self._as_helm_sends(stored))
         note = "it has drifted from the release, and " + ("the upgrade" if overwrites else "Flux") + " undoes that"
-        if found.action is Action.CONFIGURED and not overwrites:
+        if found.action is Action.CONFIGURED:
             found = self._without_ignored(found) or replace(found, action=Action.UNCHANGED)
-        if found.action is Action.UNCHANGED or (found.action is Action.FAILED and operation.acts):
+        if found.action is Action.UNCHANGED or (found.action is Action.FAILED and self._operation.acts):
             return None
         return replace(found, notes=(*found.notes, note), stops_at=None)
 
     def _without_ignored(self, outcome: Outcome) -> Outcome | None:
         assert outcome.before is not None and outcome.after is not None
-        if self._operation.acts and (self._operation.server_side or builtin_kind(outcome.after)):
+        if self._overwrites(outcome.after):
             return outcome
         pointers = pointers_ignored_by(mappings_at(self._release.spec, "driftDetection", "ignore"), outcome.after)
         before, after = (without_pointers(side, pointers) for side in (outcome.before, outcome.after))
         return None if "" in pointers or same(before, after) else replace(outcome, before=before, after=after)
 
-    def _would_be_refused(self, sent: Outcome, live: Json) -> bool:
-        """A dry-run keeps the fields that Helm once set in another way, so only then can its refusal be trusted."""
-        if not sent.said_by_server or "immutable" in sent.said_by_server or "Forbidden" in sent.said_by_server:
-            return not self._operation.reinstalls
-        applied = any(
-            managed_fields.is_applied_by(e, self._release.field_manager) for e in managed_fields.entries(live)
-        )
-        return applied and self._operation.server_side and not self._operation.reinstalls
+    @property
+    def _is_forced(self) -> bool:
+        """Flux ignores `upgrade.force` under server-side apply."""
+        return bool(self._release.options(upgrade=True).get("force")) and not self._operation.server_side
+
+    def _is_applied(self, live: Json) -> bool:
+        """Whether Helm applies on the server side, and did so before. A dry-run keeps what it set in another way."""
+        entries = managed_fields.entries(live)
+        manager = self._release.field_manager
+        return self._operation.server_side and any(managed_fields.is_applied_by(entry, manager) for entry in entries)
+
+    def _refusal(self, subject: Application, sent: Outcome) -> Outcome | None:
+        """The dry-run's failure, if Helm's own request will fail too."""
+        said, live = sent.said_by_server, subject.live
+        if "field not declared in schema" in said and not self._operation.server_side:
+            return None
+        if live and said and self._operation.reinstalls:
+            manifest = sent.sent[0]
+            resource = manifest and self._cluster.resource_of(manifest)
+            error = manifest and resource and self._server.dry_runner.refusal_to_create(resource, manifest)
+            note = "to reinstall the release, Flux will delete it and then fail to create it again"
+            return replace(sent, notes=(note,), said_by_server=error.message) if error else None
+        is_sure = not (live and said) or "immutable" in said or "Forbidden" in said
+        return sent if is_sure or self._is_applied(live or {}) else None
 
     def _refusal_to_adopt(self, live: Json) -> str | None:
         wanted = self._release.helm_metadata.items()

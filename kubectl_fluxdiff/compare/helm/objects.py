@@ -6,8 +6,9 @@ from typing import Any
 
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.discover.snapshot import Evaluation
-from kubectl_fluxdiff.documents import FieldPath, leaves, map_leaves
-from kubectl_fluxdiff.model.helm_release import CrdAction, HelmRelease, why_kept
+from kubectl_fluxdiff.documents import FieldPath, Json, leaves, map_leaves, mapping_at
+from kubectl_fluxdiff.model.helm_release import HOOK, CrdAction, HelmRelease, why_kept
+from kubectl_fluxdiff.model.objects import CRD, HELM_RELEASE, ObjectId, labelled_owner
 from kubectl_fluxdiff.model.rendering import Cause, Operation, Part, RenderedObject, Unknown
 from kubectl_fluxdiff.report import Action, Caveat
 
@@ -28,8 +29,12 @@ def as_helm_applies(member: Evaluation, rendered: RenderedObject, compare: Compa
     if rendered.part is Part.NAMESPACE:
         return outcome if outcome.action is Action.CREATED else Outcome.of(rendered, outcome.id, Action.UNCHANGED)
     exists = outcome.action in (Action.CONFIGURED, Action.UNCHANGED) and outcome.owner == release.id
-    if operation.reinstalls and exists and not why_kept(rendered.content, uninstall=True):
+    recorded = member.applied.rendering and member.applied.rendering.find(outcome.id)
+    if operation.reinstalls and exists and not why_kept((recorded or rendered).content, uninstall=True):
         return replace(outcome, action=Action.REPLACED, notes=(operation.reinstalls, *outcome.notes))
+    renamed = isinstance(member.before, HelmRelease) and member.before.helm_metadata != release.helm_metadata
+    if operation.reinstalls and renamed and outcome.action is Action.UNCHANGED:
+        return replace(outcome, action=Action.CONFIGURED, notes=("it is kept, and Helm marks it with the new release",))
     return outcome
 
 
@@ -42,6 +47,13 @@ def _crd(release: HelmRelease, operation: Operation, outcome: Outcome) -> Outcom
     policy = release.crd_policy(upgrade=operation.upgrades)
     note = f"the chart {'changes' if exists else 'brings'} it, but the crds policy is {policy}"
     return Outcome.of(outcome.rendered, outcome.id, Action.SKIPPED, note)
+
+
+def is_from_crds_folder(live: Json) -> bool:
+    """No value reaches such a file. Helm annotates what it renders from a template, and Flux only labels these."""
+    annotations = mapping_at(live, "metadata", "annotations")
+    is_rendered = HOOK in annotations or "meta.helm.sh/release-name" in annotations
+    return ObjectId.of(live).type == CRD and bool(labelled_owner(live, HELM_RELEASE)) and not is_rendered
 
 
 def with_generated_as_text(old: RenderedObject | None, new: RenderedObject, compare: Callable[..., Outcome]) -> Outcome:

@@ -69,6 +69,10 @@ def files_at_hand(chart: Chart) -> dict[str, bytes]:
 
 def _with_values_files(chart: Chart, files: dict[str, bytes]) -> dict[str, bytes]:
     """The paths are relative to the source's root for a local chart, packaged or not, and else to the chart's."""
+    if chart.values_files and "values.yaml" not in files:
+        raise FluxdiffError(
+            "Flux refuses valuesFiles for a chart that has no values.yaml; add one, even if it is empty"
+        )
     defaults: Json = {}
     for name in chart.values_files:
         content, file = files.get(clamp(name)), None

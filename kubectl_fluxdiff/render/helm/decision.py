@@ -6,12 +6,13 @@ from enum import Enum, auto
 from typing import Any
 
 from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, leaves, map_leaves, mappings_at, same, text_at, to_bytes
+from kubectl_fluxdiff.documents import FieldPath, Json, dig, leaves, map_leaves, mapping_at, mappings_at, same, to_bytes
 from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.rendering import Unknown
 from kubectl_fluxdiff.render.helm.charts import Chart, LocalChart, default_values
 from kubectl_fluxdiff.render.helm.helm_chart import comparable, template_spec
 from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs
+from kubectl_fluxdiff.render.helm.stalled import stays_stalled
 from kubectl_fluxdiff.render.helm.values import Confidential, unmarked
 from kubectl_fluxdiff.render.helm.versions import UNKNOWN_COMMIT, ChartId, with_commit_of
 
@@ -42,6 +43,7 @@ class Decision:
     """With the secrets marked, for preserveValues."""
     generation: int | None = None
     """Replaces the chart's own, where comparing with the base showed that it rises."""
+    stalled: bool = False
 
     @property
     def upgrades(self) -> bool:
@@ -96,6 +98,8 @@ def decide(
         previous=deployed,
         previous_values=map_leaves(deployed.values, mark),
     )
+    if live and stays_stalled(inputs, chart.version, live, deployed):
+        return replace(idle, reason="it is stalled", stalled=True)
     return _conclude(release, idle, findings, latest + 1)
 
 
@@ -173,10 +177,20 @@ def _ownership(live: HelmRelease | None, deployed: DeployedRelease, latest: int)
         return _Finding("Flux takes over a release that exists")
     if deployed.status != "deployed":
         return _Finding(f"its latest revision is {deployed.status}")
-    history = mappings_at(live.manifest, "status", "history")
-    if not history:
-        return _Finding("Flux has not recorded the release yet", certain=False)
-    return None if history[0].get("version") == latest else _Finding("its latest revision was not made by Flux")
+    if (recorded := _recorded_revision(live)) is None:
+        return _Finding("Flux has not recorded the release yet", certain=_was_reconciled(live))
+    return None if recorded == latest else _Finding("its latest revision was not made by Flux")
+
+
+def _recorded_revision(live: HelmRelease) -> object:
+    """Before Flux 2.2, a HelmRelease had no history."""
+    status = mapping_at(live.manifest, "status")
+    return dig(status, "history", 0, "version") or status.get("lastReleaseRevision") or None
+
+
+def _was_reconciled(live: HelmRelease) -> bool:
+    """Until helm-controller has written a status, nothing shows what it makes of the release."""
+    return bool(mappings_at(live.manifest, "status", "conditions"))
 
 
 def _chart_change(new: ChartId, old: ChartId, chart: Chart, edited: bool) -> _Finding | None:
@@ -199,15 +213,10 @@ def _chart_spec(release: HelmRelease) -> object:
 
 def _spec_changes(new: HelmRelease, old: HelmRelease) -> list[_Finding | None]:
     """Of the whole spec, only these make an upgrade. Another field takes effect at the next one."""
-    requested, forced = (
-        text_at(new.manifest, "metadata", "annotations", f"reconcile.fluxcd.io/{key}")
-        for key in ("requestedAt", "forceAt")
-    )
-    handled = text_at(old.manifest, "metadata", "annotations", "reconcile.fluxcd.io/forceAt")
     return [
         _change("its post-renderers", *({"all": side.spec.get("postRenderers") or []} for side in (new, old))),
         _change("its common labels or annotations", *({"all": side.spec.get("commonMetadata")} for side in (new, old))),
-        _Finding("an annotation forces an upgrade") if forced and forced == requested != handled else None,
+        _Finding("an annotation forces an upgrade") if new.requests("forceAt", old) else None,
     ]
 
 

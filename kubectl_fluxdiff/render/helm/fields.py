@@ -10,10 +10,7 @@ def _under(parent: str, names: str) -> list[str]:
 
 _TARGET = "annotationSelector group kind labelSelector name namespace version"
 _WAITING = "disableWait disableWaitForJobs timeout"
-_RETRYING = (
-    "remediation.ignoreTestFailures remediation.remediateLastFailure remediation.retries "
-    "strategy.name strategy.retryInterval"
-)
+_RETRYING = "remediation.ignoreTestFailures strategy.retryInterval"
 
 OBEYED = frozenset(
     [
@@ -33,7 +30,10 @@ OBEYED = frozenset(
         *_under("install", "crds createNamespace disableHooks disableSchemaValidation serverSideApply"),
         *_under("upgrade", "crds disableHooks disableSchemaValidation serverSideApply"),
         *_under("upgrade", "preserveValues chartNameChangeStrategy"),
-        *("install.disableTakeOwnership", "upgrade.disableTakeOwnership"),
+        *("install.disableTakeOwnership", "upgrade.disableTakeOwnership", "upgrade.force"),
+        # These decide what stays of an upgrade in which the server refuses an object.
+        *_under("upgrade", "cleanupOnFail strategy.name"),
+        *_under("upgrade.remediation", "remediateLastFailure retries strategy"),
         *_under("uninstall", "deletionPropagation disableHooks"),
         *_under("test", "enable filters.name filters.exclude"),
         *_under("driftDetection", "mode ignore.paths"),
@@ -52,12 +52,12 @@ NO_EFFECT = frozenset(
         *_under("upgrade", _WAITING),
         *_under("uninstall", "disableWait timeout"),
         # These matter only after a failure.
-        *_under("install", _RETRYING),
-        *_under("upgrade", f"{_RETRYING} remediation.strategy cleanupOnFail"),
+        *_under("install", f"{_RETRYING} remediation.remediateLastFailure remediation.retries strategy.name"),
+        *_under("upgrade", _RETRYING),
         *_under("rollback", f"{_WAITING} cleanupOnFail disableHooks force recreate serverSideApply"),
         "test.ignoreFailures",
-        # These decide whether Helm may apply the rendered objects, and by which request, but not what is rendered.
-        *("install.disableOpenAPIValidation", "upgrade.disableOpenAPIValidation", "upgrade.force"),
+        # These decide whether Helm may apply the rendered objects, but not what is rendered.
+        *("install.disableOpenAPIValidation", "upgrade.disableOpenAPIValidation"),
         # These concern Flux's and Helm's own records.
         *("maxHistory", "install.replace", "uninstall.keepHistory"),
         *_under("chart.metadata", "labels annotations"),

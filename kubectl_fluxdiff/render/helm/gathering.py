@@ -8,6 +8,7 @@ from kubectl_fluxdiff.documents import Json, dig, list_at, mapping_at, text_at
 from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.objects import CONFIG_MAP, HELM_CHART, ObjectId, source_id
+from kubectl_fluxdiff.model.owner import commit_of
 from kubectl_fluxdiff.model.rendering import Unknown
 from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.render.helm.charts import Chart, LocalChart, in_repository
@@ -67,13 +68,24 @@ def _chart_in(spec: Json, source: ObjectId, inputs: Inputs) -> Chart:
         origin = in_repository(text_at(repository, "url"), name, version, plain_http=bool(repository.get("insecure")))
     else:
         origin = LocalChart(inputs.sources.merged_tree(source), clamp(name))
+    follows_revision = spec.get("reconcileStrategy") == "Revision"
     return Chart(
         origin,
         tuple(map(str, list_at(spec, "valuesFiles"))),
         ignore_missing_values_files=bool(spec.get("ignoreMissingValuesFiles")),
-        follows_revision=spec.get("reconcileStrategy") == "Revision",
+        follows_revision=follows_revision,
+        commit=_pinned_commit(source, inputs) if follows_revision else None,
         helm_chart_spec=comparable(spec),
     )
+
+
+def _pinned_commit(source: ObjectId, inputs: Inputs) -> str | None:
+    """A merge does not move a source that follows a commit or a tag."""
+    if not inputs.sources.pin(source):
+        return None
+    reference, live = mapping_at(inputs.find(source), "spec", "ref"), inputs.live(source)
+    fetched = text_at(live, "status", "artifact", "revision") if dig(live, "spec", "ref") == reference else ""
+    return commit_of(text_at(reference, "commit") or fetched)
 
 
 def _with_generation(chart: Chart, id: ObjectId, inputs: Inputs) -> Chart:

@@ -42,16 +42,24 @@ def release_objects(output: str, release: HelmRelease, kustomize: Kustomize) -> 
     """
     strategy = release.post_render_strategy
     groups: tuple[dict[object, Json], dict[object, Json]] = ({}, {})
+    texts: tuple[list[str], list[str]] = ([], [])
     untouched = []
     parts = _SOURCE_LINE.split(output)
     for template, text in zip(parts[1::2], parts[2::2], strict=True):
-        for manifest in _objects_of(template, text, strategy):
-            if strategy == "nohooks" and hook_events(manifest):
-                untouched.append(_named(manifest, template))
-            else:
-                _add(groups[strategy == "separate" and bool(hook_events(manifest))], manifest, template)
+        manifests = _objects_of(template, text, strategy)
+        is_hook = all(map(hook_events, manifests))
+        if strategy == "nohooks" and is_hook:
+            untouched += [_named(manifest, template) for manifest in manifests]
+        elif manifests:
+            apart = strategy == "separate" and is_hook
+            texts[apart].append(text)
+            for manifest in manifests:
+                _add(groups[apart], manifest, template)
     spec = as_written(release.spec)
-    return [manifest for group in groups for manifest in post_render([*group.values()], spec, kustomize)] + untouched
+    batches = (
+        post_render([*g.values()], spec, kustomize, "\n---\n".join(t)) for g, t in zip(groups, texts, strict=True)
+    )
+    return [manifest for batch in batches for manifest in batch] + untouched
 
 
 def _objects_of(template: str, text: str, strategy: str) -> list[Json]:
@@ -98,7 +106,9 @@ def _add(group: dict[object, Json], manifest: Json, template: str) -> None:
     group[key] = manifest
 
 
-def post_render(manifests: list[Json], spec: Json, kustomize: Kustomize) -> list[Json]:
+def post_render(manifests: list[Json], spec: Json, kustomize: Kustomize, text: str = "") -> list[Json]:
+    """`text` is the manifests as the chart wrote them. A patch drops a key with no value, but not a null."""
+    output = to_bytes(text or "---\n".join(map(yamlio.dump, manifests)))
     for renderer in mappings_at(spec, "postRenderers") if manifests else ():
         patches = inline_patches(mapping_at(renderer, "kustomize"))
         for patch in patches:
@@ -111,7 +121,7 @@ def post_render(manifests: list[Json], spec: Json, kustomize: Kustomize) -> list
         }
         files = {
             "kustomization.yaml": yamlio.dump(kustomization).encode(),
-            "release.yaml": "---\n".join(map(yamlio.dump, manifests)).encode(),
+            "release.yaml": output,
         }
         output = kustomize.build(files, "", piped=files)
         manifests = [_identified(document.value, "a post-renderer") for document in yamlio.parse(output)]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease, deployed_release
 from kubectl_fluxdiff.errors import ApiError, ClusterError, FluxdiffError
-from kubectl_fluxdiff.model.helm_release import HelmRelease
+from kubectl_fluxdiff.model.helm_release import HelmRelease, is_delete_hook
 from kubectl_fluxdiff.model.objects import CRD, HELM_RELEASE, labelled_owners, version_of
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import Problem
@@ -50,7 +50,8 @@ class HelmProducer(Producer):
             return Applied()
         objects = stored_objects(deployed)
         inventory = {owner.place(r.id): version_of(r.content) for r in objects if r.part is Part.MANIFEST}
-        return Applied(inventory, Rendering(objects), deployed)
+        delete_hooks = tuple(rendered for rendered in objects if is_delete_hook(rendered.content))
+        return Applied(inventory, Rendering(objects, delete_hooks=delete_hooks), deployed)
 
     def prepare(self, owner: Owner, inputs: Inputs, applied: Applied) -> Recipe:
         assert isinstance(owner, HelmRelease)

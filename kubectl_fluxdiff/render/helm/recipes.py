@@ -13,13 +13,13 @@ from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.model.rendering import Operation, Part, RenderedObject, Rendering, as_written
+from kubectl_fluxdiff.model.rendering import Operation, Part, RenderedObject, Rendering
 from kubectl_fluxdiff.render.helm.charts import LocalChart, files_at_hand
 from kubectl_fluxdiff.render.helm.decision import BASE_REVISION, Decision, ReleaseAction, decide, decide_from_base
 from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs
 from kubectl_fluxdiff.render.helm.remembering import RememberingRenderer
 from kubectl_fluxdiff.render.helm.stored import Explanation
-from kubectl_fluxdiff.render.helm.values import unmarked
+from kubectl_fluxdiff.render.helm.values import resolved
 from kubectl_fluxdiff.render.helm.versions import ChartId, with_commit_of
 from kubectl_fluxdiff.render.outline import Outline
 from kubectl_fluxdiff.render.producer import Recipe
@@ -28,6 +28,7 @@ _KEEPS_ITS_PACKAGE = (
     "Flux ignores edits to a chart whose version stays; "
     "raise the version in Chart.yaml, or set reconcileStrategy: Revision"
 )
+_IS_STALLED = "is stalled: Flux has used up its retries, and tries again only when its spec, values or chart change"
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class ReleaseRecipe(Recipe):
     @cached_property
     def outline(self) -> Outline:
         origin, files = self.inputs.chart.origin, self._local_files
-        values = to_bytes(yamlio.dump(as_written(unmarked(self.inputs.values))))
+        values = to_bytes(yamlio.dump(resolved(self.inputs.values)))
         if not isinstance(origin, LocalChart):
             return Outline((values,), renames=True, remote=True)
         paths = frozenset(origin.tree.origin(f"{origin.path}/{path}".lstrip("/")) for path in files)
@@ -105,21 +106,21 @@ class ReleaseRecipe(Recipe):
     def _rendered(self, decision: Decision, chart: ChartId, old_version: str = "") -> Rendering:
         release = self.inputs.release
         rendering = self.renderer.render(self.inputs, decision, self.apis)
+        reinstalls = decision.reason if decision.action is ReleaseAction.REINSTALL else ""
         if rendering.failed:
-            return rendering
+            loss = Problem.warning(f"{release.id}: {reinstalls}. The install will fail, so its objects will be gone")
+            return replace(rendering, problems=(*rendering.problems, *[loss] * bool(reinstalls)))
         skipped = [r for r in rendering.objects if r.skip_reason]
         problems = [Problem.warning(f"{release.id}: a {r.id.kind} is left out, since {r.skip_reason}") for r in skipped]
         skips_crds = release.crd_policy(upgrade=decision.upgrades) == "Skip"
-        reinstalls = decision.reason if decision.action is ReleaseAction.REINSTALL else ""
         # A version that ends in the next commit would differ from the deployed one in every run.
-        version = with_commit_of(chart.version, old_version)
+        versions = old_version, with_commit_of(chart.version, old_version)
+        operation = Operation(True, decision.upgrades, decision.server_side, reinstalls, chart.name, *versions)
         return replace(
             rendering,
             objects=tuple(_skipped(r) if skips_crds and r.part is Part.CRD else r for r in rendering.objects),
             problems=(*self._advice(decision), *rendering.problems, *problems),
-            operation=Operation(
-                True, decision.upgrades, decision.server_side, reinstalls, chart.name, old_version, version
-            ),
+            operation=replace(operation, certain=decision.certain),
         )
 
     def _left_alone(self, decision: Decision, before: Rendering, pending: Decision) -> Rendering:
@@ -128,10 +129,12 @@ class ReleaseRecipe(Recipe):
         if pending.action is not ReleaseAction.NOTHING and pending.certain:
             waits = f"{self.inputs.release.id} is suspended: Flux applies none of this until it is resumed"
             problems.append(Problem.warning(f"{waits} ({pending.reason})"))
-        operation = Operation(False, decision.upgrades, decision.server_side)
+        operation = Operation(False, decision.upgrades, decision.server_side, stalled=decision.stalled)
         return replace(before, problems=tuple(problems), operation=operation, seeks_crds=False)
 
     def _advice(self, decision: Decision) -> Iterator[Problem]:
+        if decision.stalled:
+            yield Problem.warning(f"{self.inputs.release.id} {_IS_STALLED}")
         if decision.ignores_edits:
             yield Problem.warning(f"{self.inputs.release.id}: {_KEEPS_ITS_PACKAGE}")
 

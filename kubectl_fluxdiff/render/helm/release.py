@@ -9,7 +9,7 @@ from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
 from kubectl_fluxdiff.documents import Json, dig, leaves, mapping_at, merge_maps, same
 from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.model.helm_release import HelmRelease
+from kubectl_fluxdiff.model.helm_release import HelmRelease, is_delete_hook
 from kubectl_fluxdiff.model.objects import owner_labels
 from kubectl_fluxdiff.model.problems import Problem, counted
 from kubectl_fluxdiff.model.rendering import Cause, Part, RenderedObject, Rendering, Unknown, as_written
@@ -94,7 +94,8 @@ class ReleaseRenderer:
         ]
         problems = [Problem.warning(f"{release.id} was rendered without some values: {why}") for why in inputs.unread]
         if UNKNOWN_COMMIT in predicted:
-            other = runs.again(version=predicted.replace(UNKNOWN_COMMIT, "y" * len(UNKNOWN_COMMIT)))
+            version = predicted.replace(UNKNOWN_COMMIT, "y" * len(UNKNOWN_COMMIT))
+            other = runs.again(version=version, next_revision=not decision.certain)
             problems += _commit_warning(release, objects, _counterparts(real, other))
         unsure = inputs.unread or any(r.skip_reason and r.part is Part.MANIFEST for r in parts)
         return Rendering(
@@ -102,6 +103,7 @@ class ReleaseRenderer:
             tuple(problems),
             gap="the release could not be rendered in full" if unsure else None,
             secret_inputs=secrets | runs.secrets.values,
+            delete_hooks=tuple(r for r in objects if is_delete_hook(r.content) and not r.skip_reason),
         )
 
     def _tools(self, api_versions: Iterable[str]) -> Tools:

@@ -65,12 +65,21 @@ class Templating:
             self._unserved = {f"{version}/{kind}" for kind, version in _UNSERVED_KIND.findall(result.message)}
         return result if self._added_apis() == assumed else self.again()
 
-    def again(self, *, hide: bool = False, vary: bool = False, later: bool = False, version: str = "") -> Attempt:
+    def again(
+        self,
+        *,
+        hide: bool = False,
+        vary: bool = False,
+        later: bool = False,
+        version: str = "",
+        next_revision: bool = False,
+    ) -> Attempt:
         """`hide` swaps the secrets, `vary` the unknown values, and `later` the clock. `version` is the chart's."""
         values = resolved(self._values, hide=hide, vary=vary)
         files = volatile.pinned(with_version(self._files, version) if version else self._files, later=later)
-        is_upgrade = self._revision > 1 and self._may_upgrade
-        files[preamble.PATH] = preamble.preamble(self._revision, is_upgrade, integer_paths(self._values))
+        revision = self._revision + next_revision
+        is_upgrade = revision > 1 and self._may_upgrade
+        files[preamble.PATH] = preamble.preamble(revision, is_upgrade, integer_paths(self._values))
         try:
             output = self._run(packed(files), volatile.values_ahead(values) if later else values, hide, later)
             if self._enabled_crds is None:

@@ -19,6 +19,7 @@ _VOLATILE = re.compile(_CALL % (_CLOCKS + b"|" + _RANDOM))
 _LOOKUP = re.compile(_CALL % rb"lookup")
 _NOW = re.compile(_STRING_OR_COMMENT + rb"|(%b)" % (_CALL % rb"now"), re.DOTALL)
 _RANDOM_INTEGER = re.compile(_STRING_OR_COMMENT + rb"|%b +(\d{1,18}) +(\d{1,18})" % (_CALL % rb"randInt"), re.DOTALL)
+_TOKEN = re.compile(_STRING_OR_COMMENT + rb"|%b|[()|]|\s-\}\}|\}\}" % (_CALL % rb"keys"), re.DOTALL)
 # 400 days and a little more, so that every field of a date differs. Backquotes need no escaping in YAML or JSON.
 _LATER = b"(dateModify `9606h30m30s` now)"
 
@@ -33,7 +34,11 @@ def calls_lookup(texts: Iterable[bytes]) -> bool:
 
 
 def pinned(files: Mapping[str, bytes], *, later: bool) -> dict[str, bytes]:
-    """The chart with each `randInt` at its lowest number or, `later`, at its highest and with the clock ahead."""
+    """The chart with each `randInt` at its lowest number and `keys` in order.
+
+    `later` gives the highest number and the reverse order, and puts the clock ahead.
+    """
+    order = b" | sortAlpha | reverse " if later else b" | sortAlpha "
 
     def pin(call: re.Match[bytes]) -> bytes:
         if call[1] is None or int(call[1]) >= int(call[2]):
@@ -44,10 +49,33 @@ def pinned(files: Mapping[str, bytes], *, later: bool) -> dict[str, bytes]:
     def rewrite(path: str, text: bytes) -> bytes:
         if b"randInt" in text and "templates/" in path:
             text = _ACTION.sub(lambda action: _RANDOM_INTEGER.sub(pin, action[0]), text)
+        if b"keys" in text and "templates/" in path:
+            text = _ACTION.sub(lambda action: _after_keys(action[0], order), text)
         # A file in crds/ is recognised by its digest.
         return _clock_ahead(text) if later and "crds/" not in path else text
 
     return {path: rewrite(path, text) for path, text in files.items()}
+
+
+def _after_keys(action: bytes, pipe: bytes) -> bytes:
+    """Put `pipe` at the end of each command that calls `keys`."""
+    # For each open parenthesis, whether its present command is such a call.
+    calls = [False]
+
+    def rewrite(token: re.Match[bytes]) -> bytes:
+        text = token[0]
+        if text == b"(":
+            calls.append(False)
+        elif text == b"keys":
+            calls[-1] = True
+        elif text in (b"|", b")") or (text.endswith(b"}}") and token.end() == len(action)):
+            ends, calls[-1] = calls[-1], False
+            if text == b")" and len(calls) > 1:
+                calls.pop()
+            return pipe * ends + text
+        return text
+
+    return _TOKEN.sub(rewrite, action)
 
 
 def values_ahead(values: Json) -> Json:
