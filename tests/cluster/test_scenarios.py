@@ -8,11 +8,18 @@ from tests.conformance import judge
 from tests.conformance.recording import record
 from tests.conformance.stage import Stage
 from tests.conformance.table import TABLE
+from tests.support.charts import oci_registry
+
+
+@pytest.fixture(scope="module")
+def registry(registry_program, tmp_path_factory):
+    with oci_registry(registry_program, tmp_path_factory.mktemp("registry")) as url:
+        yield url.removeprefix("oci://")
 
 
 @pytest.mark.parametrize("scenario", TABLE, ids=lambda scenario: scenario.name)
-def test_the_prediction_is_what_the_controllers_did(scenario, cluster, tmp_path):
-    stage = Stage(tmp_path / "stage", cluster, scenario, f"run-{secrets.token_hex(4)}")
+def test_the_prediction_is_what_the_controllers_did(scenario, cluster, registry, tmp_path):
+    stage = Stage(tmp_path / "stage", cluster, scenario, f"run-{secrets.token_hex(4)}", registry=registry)
     stage.prepare_cluster()
     stage.write_files(scenario.files)
     record(stage, stage.commit())

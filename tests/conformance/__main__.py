@@ -7,21 +7,26 @@ import argparse
 import os
 import pprint
 import random
+import re
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 from scripts import tools
 from scripts.local_cluster import LocalCluster
 from scripts.workspace import workspace
-from tests.conformance.controllers import controllers_folder, start_controllers
+from tests.conformance.controllers import controllers_folder, programs_for, start_controllers
 from tests.conformance.generator import generate
 from tests.conformance.git_server import GitServer
+from tests.conformance.release_generator import generate_release, together
 from tests.conformance.shrinking import shrink
 from tests.conformance.table import TABLE
-from tests.conformance.trial import Bench
+from tests.conformance.trial import Bench, Verdict
 from tests.support.charts import oci_registry
+
+BATCH = 10
 
 
 def arguments():
@@ -29,6 +34,7 @@ def arguments():
     parser.add_argument("-k", dest="words", action="append", help="only the table's scenarios with this in their name")
     parser.add_argument("--no-table", action="store_true", help="only generated scenarios")
     parser.add_argument("--generate", type=int, default=0, metavar="N", help="also judge N generated scenarios")
+    parser.add_argument("--generate-releases", type=int, default=0, metavar="N", help="and N generated release edits")
     parser.add_argument("--seed", type=int, default=random.randrange(10**9), help="the first of them; default: fresh")
     parser.add_argument("--shrink", type=int, default=40, metavar="N", help="the attempts to shrink each disagreement")
     parser.add_argument("--jobs", type=int, default=4, metavar="N", help="scenarios at once")
@@ -44,13 +50,38 @@ def judge_table(bench, scenarios, pool):
     return failures
 
 
-def judge_generated(bench, options, pool):
+def verdicts(bench, scenarios, pool):
+    """Release edits are tried several at once. Git cannot know of edits by hand, so those with any go together."""
+    if not scenarios[0].has_releases:
+        return zip(scenarios, pool.map(bench.try_scenario, scenarios), strict=True)
+    groups = [[scenario for scenario in scenarios if bool(scenario.drift) is by_hand] for by_hand in (False, True)]
+    batches = [group[start : start + BATCH] for group in groups for start in range(0, len(group), BATCH)]
+    return (pair for found in pool.map(partial(try_together, bench), batches) for pair in found)
+
+
+def try_together(bench, batch):
+    """Each release gets the lines that name it, and those that name none."""
+    whole = bench.try_scenario(together(batch))
+    found = []
+    for scenario in batch:
+        others = [other.name for other in batch if other is not scenario]
+        own = [line for line in whole.disagreements if _names(line, scenario.name) or not _names(line, *others)]
+        output = "\n".join(line for line in whole.output.splitlines() if not _names(line, *others))
+        found.append((scenario, Verdict(own, whole.unfit, output, whole.happened if scenario is batch[0] else [])))
+    return found
+
+
+def _names(line, *names):
+    return any(re.search(rf"{name}(?!\d)", line) for name in names)
+
+
+def judge_generated(bench, generator, count, options, pool):
     """A scenario whose first commit Flux refuses proves nothing, so the next seed takes its place."""
     seed, tried, disagreeing, events = options.seed, 0, [], Counter()
-    while tried < options.generate:
-        scenarios = [generate(number) for number in range(seed, seed + options.generate - tried)]
+    while tried < count:
+        scenarios = [generator(number) for number in range(seed, seed + count - tried)]
         seed += len(scenarios)
-        for scenario, verdict in zip(scenarios, pool.map(bench.try_scenario, scenarios), strict=True):
+        for scenario, verdict in verdicts(bench, scenarios, pool):
             if verdict.unfit:
                 print(f"unfit     {scenario.name}: {verdict.unfit[:300]}", flush=True)
                 continue
@@ -82,21 +113,23 @@ def report(scenario, disagreements, output):
 def main():
     options = arguments()
     table = [s for s in TABLE if not options.no_table and any(words in s.name for words in options.words or [""])]
-    if not (table or options.generate):
+    if not (table or options.generate or options.generate_releases):
         sys.exit("error: no scenario is selected")
     # The servers spend a third of their time collecting garbage otherwise.
     os.environ.setdefault("GOGC", "600")
     with workspace() as folder, ExitStack() as running:
-        programs = controllers_folder()
+        programs = programs_for(table)
+        programs_folder = controllers_folder(programs)
         cluster = running.enter_context(LocalCluster(folder / "cluster"))
-        start_controllers(cluster, programs)
+        start_controllers(cluster, programs_folder, programs)
         spare = running.enter_context(LocalCluster(folder / "spare")) if table else None
         registry = running.enter_context(oci_registry(tools.registry(), folder)).removeprefix("oci://")
         bench = Bench(folder, cluster, spare, running.enter_context(GitServer(folder / "git")), registry)
         pool = running.enter_context(ThreadPoolExecutor(options.jobs))
         running.callback(pool.shutdown, cancel_futures=True)
         failures = judge_table(bench, table, pool) if table else 0
-        failures += judge_generated(bench, options, pool) if options.generate else 0
+        for generator, count in ((generate, options.generate), (generate_release, options.generate_releases)):
+            failures += judge_generated(bench, generator, count, options, pool) if count else 0
         if writes := [request for request in cluster.requests() if request.is_write]:
             sys.exit(f"error: the plugin asked the cluster to write: {writes[0]}")
     sys.exit(bool(failures))

@@ -5,6 +5,7 @@ import re
 
 from scripts import flux_records
 from scripts.local_cluster import ApiError
+from tests.conformance import release_judge
 from tests.conformance.observing import identity, label, view
 from tests.conformance.scenario import CANARY
 
@@ -40,7 +41,8 @@ class Events:
         old, new = self.before.get(key), self.after.get(key)
         if old is None or new is None:
             return "unchanged" if old is new else "deleted" if old else "created"
-        if old["metadata"]["uid"] != new["metadata"]["uid"]:
+        # Helm deletes a hook before each run.
+        if old["metadata"]["uid"] != new["metadata"]["uid"] and not release_judge.is_hook(new):
             return "replaced"
         if "deletionTimestamp" in new["metadata"]:
             return "deleted"
@@ -67,6 +69,8 @@ def against_cluster(result, events, cluster):
         if happened not in _allowed(entry, key, result, events):
             held = ", held up," * bool(entry.get("heldUp"))
             yield f"action: {label(key)} was predicted {entry['action']}{held} but is {happened}"
+        elif "helmRelease" in entry:
+            yield from _of_release(entry, key, happened, result, events, cluster)
         elif happened == "created":
             yield from _created(entry, events.after[key], cluster)
         elif happened == "configured" and not entry.get("heldUp"):
@@ -100,9 +104,15 @@ def against_base(result, events):
     if missed or (result.code == 2 and not events.not_ready):
         yield f"base: exit {result.code}, but not Ready are {events.not_ready}"
     predicted = entries(result)
-    for key in [] if events.not_ready else events.keys_with(result):
-        action, happened = predicted.get(key, {"action": "unchanged"})["action"], events.of(key)
-        if happened not in _OUTCOMES_OFFLINE[action]:
+    # A release that fails holds up only its own objects.
+    failing = {name.partition("/")[2] for name in events.not_ready}
+    for key in events.keys_with(result) if all(name.startswith("Helm") for name in events.not_ready) else []:
+        entry, happened = predicted.get(key, {"action": "unchanged"}), events.of(key)
+        action, known = entry["action"], (events.before.get(key), events.after.get(key))
+        if failing & {entry.get("helmRelease", "").partition("/")[2], *map(release_judge.release_of, known)}:
+            continue
+        excused = release_judge.also_allowed(entry, key, result, events) if "helmRelease" in entry else set()
+        if happened not in _OUTCOMES_OFFLINE[action] | excused and not release_judge.unknown_to_git(key, events):
             yield f"base: {label(key)} was predicted {action} but is {happened}"
 
 
@@ -138,12 +148,28 @@ def _readiness(result, events):
         if section.get("failed") or any(_fails_its_owner(entry) for entry in section["objects"]):
             failing.add(section["name"])
     # One that waits for another, or for its source, has no fault of its own.
-    own = {name: why for name, why in events.not_ready.items() if not re.match("dependency '|Source ", why)}
+    not_ready = {
+        name: why
+        for name, why in events.not_ready.items()
+        if f"{name.partition('/')[2]} is stalled" not in result.stderr
+    }
+    own = {name: why for name, why in not_ready.items() if not re.match("dependency '|Source ", why)}
     names = {name.partition("/")[2] for name in own}
-    if (result.code == 2) != bool(events.not_ready):
+    if (result.code == 2) != bool(not_ready):
         yield f"readiness: exit {result.code}, but not Ready are {events.not_ready}"
     elif own and all(name.startswith("Kustomization/") for name in own) and failing != names:
         yield f"readiness: {sorted(failing)} were predicted to fail, but not Ready are {events.not_ready}"
+    elif own and all(name.startswith("Helm") for name in own):
+        for name in sorted(
+            _failing_releases(result) ^ {n.partition("/")[2] for n in own if n.startswith("HelmRelease/")}
+        ):
+            why = own.get(f"HelmRelease/{name}")
+            yield f"readiness: HelmRelease/{name} was {f'not predicted to fail: {why}' if why else 'predicted to fail'}"
+
+
+def _failing_releases(result):
+    refused = {e.get("helmRelease", "").partition("/")[2] for e in entries(result).values() if _fails_its_owner(e)}
+    return refused | set(re.findall(r"HelmRelease/\S+/(\S+) could not be rendered", result.stderr))
 
 
 def _fails_its_owner(entry):
@@ -159,9 +185,36 @@ def _allowed(entry, key, result, events):
         allowed.add("deleted" if entry.get("heldUp") else "replaced")
     if "delete it and then" in message:
         allowed.add("deleted")
+    if "helmRelease" in entry:
+        allowed |= release_judge.also_allowed(entry, key, result, events)
+    elif release_judge.is_lost(events.before.get(key), result):
+        allowed.add("deleted")
     if events.took_over(key) and action in ("configured", "moved", "replaced"):
         allowed |= {"unchanged", "configured"} if action == "configured" or entry.get("heldUp") else set()
     return allowed
+
+
+def _of_release(entry, key, happened, result, events, cluster):
+    """A diff that is made from Helm's record lacks the server's defaults, so the server adds them to it."""
+    old, live = events.before.get(key), events.after.get(key)
+    if live is None or entry.get("heldUp") or release_judge.follows_the_commit(key, result):
+        return
+    if "manifest" in entry:
+        predicted = release_judge.with_helms_marks(entry["manifest"], live)
+    elif old and entry["action"] in _CHANGES and happened == entry["action"].replace("moved", "configured"):
+        predicted = release_judge.with_chart_labels(_patched(view(old), entry["changes"]), entry)
+        predicted = release_judge.with_helms_marks(_without_assigned(predicted, old, live), live)
+    else:
+        return
+    if "stringData" in predicted:
+        predicted["data"] = {**predicted.get("data", {}), **dict.fromkeys(predicted.pop("stringData"), HIDDEN)}
+    predicted = _unhidden(predicted, live)
+    predicted["metadata"] |= {f: live["metadata"][f] for f in ("namespace", "resourceVersion") if f in live["metadata"]}
+    try:
+        sides = (json.dumps(view(side)) for side in (cluster.dry_run_replace(predicted), live))
+        yield from differing_fields(key, *(json.loads(release_judge.without_generated(side)) for side in sides))
+    except ApiError as error:
+        yield f"object: the server refuses the manifest predicted for {label(key)}: {error}"
 
 
 def _created(entry, live, cluster):

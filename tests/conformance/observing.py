@@ -39,6 +39,7 @@ def observe(stage):
     scenario = stage.scenario
     text = repr((scenario.files, scenario.first, scenario.after))
     mentioned, namespaces = _TYPE.findall(text), stage.placed(sorted({NS, *_NAMESPACE.findall(text)}))
+    mentioned += [("v1", "Namespace")] * ("createNamespace" in text)
     versions = {(version.rpartition("/")[0], kind): version for version, kind in stage.placed(_ALWAYS + mentioned)}
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:

@@ -6,11 +6,12 @@ import time
 from contextlib import suppress
 
 from scripts.local_cluster import ApiError
-from tests.conformance.controllers import storage
+from tests.conformance.controllers import WAITING, storage
 
 REQUESTED = "reconcile.fluxcd.io/requestedAt"
 MANAGER = "harness"
 PATIENCE_SECONDS = 120
+_RELEASES = "helm.toolkit.fluxcd.io/v2/helmreleases"
 # In the order in which they feed each other, each with the words of the scenarios that may have any.
 _RESOURCES = {
     "source.toolkit.fluxcd.io/v1/gitrepositories": [""],
@@ -21,7 +22,7 @@ _RESOURCES = {
     "fluxcd.controlplane.io/v1/resourcesetinputproviders": ["resourcesetinputprovider"],
     "fluxcd.controlplane.io/v1/resourcesets": ["resourceset"],
     "source.toolkit.fluxcd.io/v1/helmcharts": ["helmrelease"],
-    "helm.toolkit.fluxcd.io/v2/helmreleases": ["helmrelease"],
+    _RELEASES: ["helmrelease"],
 }
 _OPERATOR = "fluxcd.controlplane.io"
 _DISABLED = {f"{_OPERATOR}/reconcile": "disabled"}
@@ -53,26 +54,29 @@ class Reconciler:
         """Let the root go first, since we predict each child with its new spec and its new files together.
 
         A child that finds no artifact waits, where it would otherwise build the old files with the new spec.
+        A HelmRelease waits for all the others, or it might be upgraded twice: for its chart, and for its values.
         """
+        releases = self._list(_RELEASES) if _RELEASES in self._resources else []
+        self._label(releases, "yes")
         self._push()
         for program in ("source-controller", "source-watcher"):
             for folder in storage(self._cluster, program).glob(f"*/{self._stage.namespace}/*"):
-                if folder.is_dir() and folder.name != self._stage.root_source["metadata"]["name"]:
+                # A chart's package must stay, since Flux goes on using it while the version is the same.
+                stays = folder.name == self._stage.root_source["metadata"]["name"] or folder.match("helmchart/*/*")
+                if folder.is_dir() and not stays:
                     shutil.rmtree(folder, ignore_errors=True)
         self._reconcile([self._stage.root_source])
         self._catch_up([self._stage.root_kustomization])
+        if releases:
+            self._pass([resource for resource in self._resources if resource != _RELEASES])
+            self._label(releases, None)
         self.settle()
 
     def settle(self, *, everything=False):
         """Until a pass leaves every status as it found it. With `everything`, even what is up to date is reconciled."""
         previous = None
         for _ in range(_MOST_PASSES):
-            state = []
-            for resource in self._resources:
-                objects = self._list(resource)
-                if objects:
-                    self._reconcile(objects) if everything else self._catch_up(objects)
-                    state += map(_state, self._list(resource))
+            state = self._pass(self._resources, everything)
             if state == previous:
                 return
             previous = state
@@ -83,9 +87,13 @@ class Reconciler:
 
     def not_ready(self):
         """{"Kind/name": the controller's message} of the Flux objects that fail."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        # A HelmRelease that keeps failing is Unknown during each new attempt.
+        while any(map(_is_trying, objects := self.flux_objects())) and time.monotonic() < deadline:
+            time.sleep(0.2)
         return {
             f"{obj['kind']}/{obj['metadata']['name']}": _ready(obj).get("message", "")
-            for obj in self.flux_objects()
+            for obj in objects
             if _ready(obj).get("status") == "False"
         }
 
@@ -95,6 +103,18 @@ class Reconciler:
             with suppress(ApiError):
                 self._cluster.patch(obj, _suspension(obj))
                 self._cluster.delete(obj)
+
+    def _pass(self, resources, everything=False):
+        state = []
+        for resource in resources:
+            if objects := self._list(resource):
+                self._reconcile(objects) if everything else self._catch_up(objects)
+                state += map(_state, self._list(resource))
+        return state
+
+    def _label(self, releases, value):
+        for release in releases:
+            self._cluster.patch(release, {"metadata": {"labels": {WAITING: value}}}, MANAGER)
 
     def _push(self):
         self._stage.git("push", "--quiet", "--force", str(self._remote), "HEAD:main")
@@ -117,7 +137,7 @@ class Reconciler:
                 if failed or not expected or (time.monotonic() > deadline and _ready(live).get("status") != "Unknown"):
                     behind.append(obj)
                     break
-                time.sleep(0.2)
+                _pause(deadline - _SECONDS_TO_NOTICE)
         self._reconcile(behind)
 
     def _is_current(self, obj):
@@ -139,11 +159,20 @@ class Reconciler:
             while (live := self._cluster.find(obj)) and not _has_answered(live, token):
                 if time.monotonic() > deadline:
                     raise TimeoutError(f"{obj['kind']}/{obj['metadata']['name']} stays at {live.get('status')}")
-                time.sleep(0.2)
+                _pause(deadline - PATIENCE_SECONDS)
+
+
+def _pause(since):
+    """On a busy machine, asking often would only take time from the controllers."""
+    time.sleep(min(0.2 + (time.monotonic() - since) / 5, 2))
 
 
 def _ready(obj):
     return next((entry for entry in obj.get("status", {}).get("conditions", []) if entry["type"] == "Ready"), {})
+
+
+def _is_trying(obj):
+    return obj["kind"] == "HelmRelease" and _ready(obj).get("status") == "Unknown" and not obj["spec"].get("suspend")
 
 
 def _suspension(obj):
@@ -172,4 +201,8 @@ def _state(obj):
         else []
     )
     history = [entry.get("digest") for entry in status.get("history", [])[:1]]
-    return obj["metadata"]["uid"], obj["metadata"]["generation"], _ready(obj).get("status"), revisions, applied, history
+    if obj["kind"] == "HelmRelease":
+        # With preserveValues, or while it fails, a release is tried again without end, to the same effect.
+        history = [status.get("lastAttemptedRevision"), status.get("lastAttemptedConfigDigest")]
+    ready = _ready(obj).get("status") == "True"
+    return obj["metadata"]["uid"], obj["metadata"]["generation"], ready, revisions, applied, history

@@ -5,8 +5,9 @@ import shutil
 import yaml
 
 from scripts import flux_records
+from tests.conformance import release_judge, release_records
 from tests.conformance.judge import differing_fields
-from tests.conformance.observing import label, view
+from tests.conformance.observing import label, observe, view
 from tests.conformance.scenario import Encrypted
 from tests.support.result import load_documents
 
@@ -23,25 +24,32 @@ def record(stage, revision):
     stage.cluster.apply(stage.root_source)
     stage.cluster.apply(stage.root_kustomization)
     pending, sources = [stage.root_kustomization], [stage.root_source]
-    for kustomization in pending:
-        objects = _built(stage, kustomization, plain)
-        stage.cluster.record_applied(kustomization, objects, revision)
-        children = [obj for obj in objects if obj["kind"] in ("Kustomization", "ResourceSet")]
+    for owner in pending:
+        if owner["kind"] == "HelmRelease":
+            objects = release_records.install(stage, owner, revision)
+        else:
+            objects = _built(stage, owner, plain)
+            stage.cluster.record_applied(owner, objects, revision)
+        kinds = ["Kustomization", "ResourceSet", *["HelmRelease"] * stage.scenario.has_releases]
+        children = [obj for obj in objects if obj["kind"] in kinds]
         pending += sorted(children, key=lambda child: "dependsOn" in child["spec"])
         sources += [obj for obj in objects if obj["kind"] == "GitRepository"]
     for source in sources:
         stage.cluster.set_status(source, flux_records.source_status(revision))
 
 
-def differences(recorded, real):
-    """Between two observations of commit A, in content, in who owns each field, and in what a Kustomization reports."""
+def differences(twin, stage):
+    """Between the records of commit A and the real thing: in content, in who owns each field, and in each status."""
+    recorded, real = (
+        {key: _comparable(obj) for key, obj in observe(side).items()}
+        | (release_records.comparable(side) if side.scenario.has_releases else {})
+        for side in (twin, stage)
+    )
     for key in sorted(recorded.keys() | real.keys()):
         if key not in recorded or key not in real:
             yield f"records: {label(key)} is only {'recorded' if key in recorded else 'real'}"
         else:
-            yield from (
-                f"records: {line}" for line in differing_fields(key, _comparable(recorded[key]), _comparable(real[key]))
-            )
+            yield from (f"records: {line}" for line in differing_fields(key, recorded[key], real[key]))
 
 
 def _built(stage, kustomization, folder):
@@ -64,7 +72,7 @@ def _comparable(obj):
         if entry["operation"] == "Apply" or not (entry.get("subresource") or "fluxcd" in obj["apiVersion"])
     }
     text = yaml.safe_dump(view(obj)).replace(obj["metadata"]["uid"], "UID")
-    comparable = yaml.safe_load(text) | {"managedFields": owners}
+    comparable = yaml.safe_load(release_judge.without_generated(text)) | {"managedFields": owners}
     if obj["kind"] == "Service":
         comparable["spec"] = {key: value for key, value in obj["spec"].items() if not key.startswith("clusterIP")}
     if obj["kind"] == "Kustomization":

@@ -26,6 +26,20 @@ class Encrypted:
 
 
 @dataclass(frozen=True)
+class Packaged:
+    """A file that is the archive of a chart with these files."""
+
+    files: dict
+
+
+@dataclass(frozen=True)
+class Pushed(Packaged):
+    """A chart that goes to REGISTRY/NS/NAME instead of git, under its version and these tags."""
+
+    tags: tuple = ()
+
+
+@dataclass(frozen=True)
 class ByHand:
     """A write that does not come from git.
 
@@ -40,7 +54,7 @@ class ByHand:
 
 @dataclass(frozen=True)
 class Scenario:
-    """A file's content is text, an object, a list of those or `Encrypted`.
+    """A file's content is text, an object, a list of those, `Encrypted`, `Packaged` or `Pushed`.
 
     A root Kustomization applies `cluster/`, which holds `fleet.yaml` and `apps.yaml` unless `before` says otherwise.
     """
@@ -63,6 +77,12 @@ class Scenario:
     built: dict | None = None
     """What each Kustomization builds at commit A, by name, where `flux build` cannot tell it."""
     flags: tuple = ()
+    starts_failing: bool = False
+    """A HelmRelease is not Ready at commit A."""
+
+    @property
+    def has_releases(self):
+        return "--helm" in self.flags
 
     @property
     def changes_secrets(self):

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from tests.conformance.scenario import Encrypted
 
+_NEEDED_BY_RELEASES = ("version", "disableWait")
+
 
 def shrink(scenario, still_disagrees, attempts):
     """One pass over the parts, the coarsest first, since each attempt takes the controllers some seconds."""
@@ -23,7 +25,7 @@ def shrink(scenario, still_disagrees, attempts):
 def _reductions(scenario):
     """Each smaller scenario, with a name for the step that makes it."""
     untouched = [path for path in scenario.before if path not in scenario.after and not path.startswith("cluster/")]
-    if untouched:
+    if untouched and not scenario.has_releases:
         yield "bystanders", replace(scenario, before=_without(scenario.before, *untouched) | _placeholders(untouched))
     for field in ("drift", "first"):
         edits = getattr(scenario, field)
@@ -52,7 +54,16 @@ def _placeholders(paths):
 def _fields(content, keys=()):
     content = content.content if isinstance(content, Encrypted) else content
     for key, child in content.items() if isinstance(content, dict) else ():
-        if key not in ("apiVersion", "kind", "name", "namespace", "interval", "path", "sourceRef"):
+        if key not in (
+            "apiVersion",
+            "kind",
+            "name",
+            "namespace",
+            "interval",
+            "path",
+            "sourceRef",
+            *_NEEDED_BY_RELEASES,
+        ):
             if keys or key not in ("metadata", "spec"):
                 yield (*keys, key)
             yield from _fields(child, (*keys, key))

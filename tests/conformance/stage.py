@@ -8,7 +8,8 @@ import yaml
 
 from scripts import flux_records, manifests
 from scripts.local_cluster import ApiError
-from tests.conformance.scenario import NS, REGISTRY, ROOT, ROOT_SOURCE, SOPS, URL, Encrypted
+from tests.conformance import chart_archives
+from tests.conformance.scenario import NS, REGISTRY, ROOT, ROOT_SOURCE, SOPS, URL, Encrypted, Packaged, Pushed
 from tests.support.repo import Repo
 
 
@@ -18,6 +19,7 @@ class Stage(Repo):
         self.cluster = cluster
         self.scenario = scenario
         self.registry = registry
+        self.digests = {}
         self.root_kustomization = self.placed(ROOT)
         self.root_source = self.placed(ROOT_SOURCE)
         self.env["KUBECONFIG"] = str(cluster.kubeconfig)
@@ -51,6 +53,10 @@ class Stage(Repo):
         for path, content in files.items():
             if content is None:
                 (self.root / path).unlink(missing_ok=True)
+            elif isinstance(content, Pushed):
+                self.digests[path] = chart_archives.push(self, self.placed(content.files), content.tags)
+            elif isinstance(content, Packaged):
+                self.write(path).write_bytes(chart_archives.archive(self.placed(content.files)))
             elif isinstance(content, Encrypted):
                 self._write_file(path, content.content)
                 rules = self.folder / "sops-rules.yaml"

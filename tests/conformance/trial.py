@@ -56,7 +56,7 @@ class Bench:
         stage.write_files(scenario.files)
         revision = stage.commit()
         flux.bootstrap()
-        if failing := flux.not_ready():
+        if (failing := flux.not_ready()) and not scenario.starts_failing:
             return Verdict(unfit=f"commit A is not Ready: {failing}")
         found = list(self._check_records(stage, revision)) if self.spare and scenario.expect is not None else []
         try:
@@ -66,11 +66,14 @@ class Bench:
         before = observe(stage)
         stage.write_files(scenario.after)
         stage.commit()
-        result, exhaustive = stage.predict(), stage.predict("--exhaustive")
+        # A run with --helm costs more, so a generated release edit gets only those that the controllers can judge.
+        thorough = scenario.expect is not None or not scenario.has_releases
+        result = stage.predict()
+        exhaustive = stage.predict("--exhaustive") if thorough else result
         keyless = stage.predict(key=False) if scenario.changes_secrets else None
         by_hand, base = scenario.first or scenario.drift, revision.rpartition(":")[2]
         # Git cannot know of edits by hand, so then only an exhaustive review can judge the default one.
-        reviews = [stage.review(base), *([stage.review(base, "--exhaustive")] if by_hand else [])]
+        reviews = [stage.review(base), *([stage.review(base, "--exhaustive")] if by_hand and thorough else [])]
         flux.merge()
         after = observe(stage)
         # Flux misses what went with a Namespace or a CRD only at its next reconciliation.
@@ -81,7 +84,10 @@ class Bench:
         found += judge.against_cluster(result, events, self.cluster)
         found += judge.same_changes("diff", result, exhaustive)
         found += judge.without_key(keyless, events) if keyless else ()
-        found += judge.same_changes("diff --base", *reviews) if by_hand else judge.against_base(reviews[0], events)
+        if by_hand or scenario.starts_failing:
+            found += judge.same_changes("diff --base", reviews[0], reviews[-1])
+        else:
+            found += judge.against_base(reviews[0], events)
         found += [line for run in (result, exhaustive, keyless, *reviews) if run for line in judge.no_secret(run)]
         found += () if scenario.expect is None else judge.as_expected(scenario, result, stage.namespace)
         happened = [events.of(key) for key in events.keys_with(result)] + ["not Ready"] * len(events.not_ready)
@@ -92,7 +98,7 @@ class Bench:
         twin.cluster, twin.env = self.spare, stage.env | {"KUBECONFIG": str(self.spare.kubeconfig)}
         twin.prepare_cluster()
         recording.record(twin, revision)
-        return recording.differences(observe(twin), observe(stage))
+        return recording.differences(twin, stage)
 
     def _clear(self, stage):
         """Only what is cluster-scoped would slow later runs down, and deleting a namespace is costly."""

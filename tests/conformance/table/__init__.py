@@ -1,9 +1,15 @@
 """The scenarios that `make conformance` proves with the real controllers, and that `make test` runs without them."""
 
-from tests.conformance.table import applying, decrypting, pruning, resource_sets, sources, stalls
+from tests.conformance.table import (
+    applying,
+    decrypting,
+    helm_applying,
+    helm_rendering,
+    pruning,
+    resource_sets,
+    sources,
+    stalls,
+)
 
-TABLE = [
-    scenario
-    for subject in (applying, pruning, decrypting, sources, resource_sets, stalls)
-    for scenario in subject.SCENARIOS
-]
+_SUBJECTS = (applying, pruning, decrypting, sources, resource_sets, stalls, helm_rendering, helm_applying)
+TABLE = [scenario for subject in _SUBJECTS for scenario in subject.SCENARIOS]
