@@ -111,6 +111,8 @@ def against_base(result, events):
         action, known = entry["action"], (events.before.get(key), events.after.get(key))
         if failing & {entry.get("helmRelease", "").partition("/")[2], *map(release_judge.release_of, known)}:
             continue
+        if release_judge.follows_untouched(events.after.get(key), result) and happened != "deleted":
+            continue
         excused = release_judge.also_allowed(entry, key, result, events) if "helmRelease" in entry else set()
         if happened not in _OUTCOMES_OFFLINE[action] | excused and not release_judge.unknown_to_git(key, events):
             yield f"base: {label(key)} was predicted {action} but is {happened}"

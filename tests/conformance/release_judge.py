@@ -33,6 +33,11 @@ def follows_the_commit(key, result):
     return any(re.search(rf"\b{key[1]}/(\S+/)?{key[3]}(,|$)", names) for names in lists)
 
 
+def follows_untouched(obj, result):
+    """Whether a review admits that it leaves out what the new commit alone does to the object's release."""
+    return bool(re.search(rf"any new commit upgrades .*/{release_of(obj)}\b", result.stderr))
+
+
 def also_allowed(entry, key, result, events):
     """The outcomes that an entry of a release admits besides that of its action."""
     action, old, new = entry["action"], events.before.get(key), events.after.get(key)

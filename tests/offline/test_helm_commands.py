@@ -102,3 +102,15 @@ def test_a_reinstall_that_cannot_be_rendered_warns_that_the_uninstall_comes_firs
     result = two_releases.diff("hr", "web", *BASE)
 
     assert (result.code, "its objects will be gone" in result.stderr) == (2, True)
+
+
+def test_a_review_names_an_untouched_release_that_follows_the_revision(repo):
+    write_chart(repo, COLOUR)
+    follower = helm_release(repo, options={"reconcileStrategy": "Revision"})
+    repo.write("apps/all.yaml", follower, helm_release(repo, "idle"))
+    branch_off(repo)
+    repo.write("README.md", "words")
+
+    result = repo.diff(*BASE, "--helm")
+
+    assert (result.code, [p["message"].rpartition(": ")[2] for p in result.problems]) == (0, ["flux-system/web"])

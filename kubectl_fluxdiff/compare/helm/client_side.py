@@ -60,7 +60,7 @@ def _without_entries(rendered: RenderedObject, field: str, keys: set[str]) -> Re
 
 
 def replaced_whole(cluster: Cluster, sent: Outcome, rendered: RenderedObject, live: Json) -> Outcome | None:
-    """`upgrade.force` puts the manifest in place of the live object. None where the user may not try that."""
+    """What comes of putting the manifest in place of the live object. None where the user may not try that."""
     filled = fill(rendered, live, None)
     manifest, resource = filled.manifest, cluster.resource_of(filled.manifest)
     fields = {f"/{key}": manifest.get(key) for key in without(live | manifest, *_NOT_CONTENT)}
@@ -71,13 +71,11 @@ def replaced_whole(cluster: Cluster, sent: Outcome, rendered: RenderedObject, li
     except ApiError as error:
         if error.status != 422:
             return None
-        notes = ("upgrade.force replaces the whole object",)
-        return replace(sent, action=Action.FAILED, notes=notes, said_by_server=error.message, sent=(manifest, live))
+        return replace(sent, action=Action.FAILED, said_by_server=error.message, sent=(manifest, live))
     if not result:
         return None
     filled.mark_changes(result)
     before, after = drift_view(live), drift_view(result)
     if same(before, after):
         return replace(sent, action=Action.UNCHANGED, before=None, after=None)
-    notes = ("upgrade.force also removes the fields that others have set",)
-    return replace(sent, action=Action.CONFIGURED, notes=notes, before=before, after=after)
+    return replace(sent, action=Action.CONFIGURED, before=before, after=after)

@@ -21,12 +21,14 @@ from kubectl_fluxdiff.compare.renderings import compare_rendered
 from kubectl_fluxdiff.discover.snapshot import Evaluation
 from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, merge_maps, same
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kind
-from kubectl_fluxdiff.model.helm_release import HelmRelease, outlasts_its_run
+from kubectl_fluxdiff.model.helm_release import HelmRelease, outlasts_its_run, why_kept
 from kubectl_fluxdiff.model.objects import ObjectId, owner_labels
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject
 from kubectl_fluxdiff.model.stages import Stage
 from kubectl_fluxdiff.render.labels import with_metadata
 from kubectl_fluxdiff.report import Action, Caveat
+
+_FORCED = "upgrade.force replaces the whole object, with any fields that others have set"
 
 
 class DeployedObjects:
@@ -66,17 +68,30 @@ class DeployedObjects:
             return self._refusal(subject, sent) or self._against_record(subject, stored, holder)
         if live is None or stored is None:
             return replace(sent, rendered=rendered)
-        if holder != self._release.id or self._operation.reinstalls:
+        if holder != self._release.id:
             return self._against_record(subject, stored, holder)
-        return self._upgraded(subject, stored, sent)
+        return (self._reinstalled if self._operation.reinstalls else self._upgraded)(subject, stored, sent)
+
+    def _reinstalled(self, subject: Application, stored: RenderedObject, sent: Outcome) -> Outcome:
+        """An object loses all its drift, unless the uninstall keeps it."""
+        assert subject.live is not None
+        if why_kept(stored.content, uninstall=True):
+            found = sent if self._is_exact(sent, subject.live) else None
+        else:
+            found = replaced_whole(self._cluster, sent, self._as_helm_sends(subject.rendered), subject.live)
+        return (
+            found
+            if found and found.action is not Action.FAILED
+            else self._against_record(subject, stored, self._release.id)
+        )
 
     def _upgraded(self, subject: Application, stored: RenderedObject, sent: Outcome) -> Outcome:
         """`sent` is what a server-side apply would do."""
         assert subject.live is not None
         rendered = self._as_helm_sends(subject.rendered)
         if self._is_forced and (forced := replaced_whole(self._cluster, sent, rendered, subject.live)):
-            return forced
-        is_exact = self._is_applied(subject.live) and Caveat.CLIENT_SIDE not in sent.caveats
+            return forced if forced.action is Action.UNCHANGED else forced.noted(_FORCED)
+        is_exact = self._is_exact(sent, subject.live)
         if not is_exact:
             sent = with_fields_dropped(sent, subject.live, without_stale_string_data(stored, rendered), rendered)
         if sent.action is Action.UNCHANGED and (is_exact or not sent.caveats):
@@ -159,6 +174,9 @@ class DeployedObjects:
         entries = managed_fields.entries(live)
         manager = self._release.field_manager
         return self._operation.server_side and any(managed_fields.is_applied_by(entry, manager) for entry in entries)
+
+    def _is_exact(self, sent: Outcome, live: Json) -> bool:
+        return self._is_applied(live) and Caveat.CLIENT_SIDE not in sent.caveats
 
     def _refusal(self, subject: Application, sent: Outcome) -> Outcome | None:
         """The dry-run's failure, if Helm's own request will fail too."""

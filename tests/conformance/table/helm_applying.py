@@ -77,7 +77,7 @@ SCENARIOS = [
         | three_ways("blue"),
         three_ways("red"),
         upgraded("web", "patched", "forced"),
-        says="upgrade.force also removes",
+        says="upgrade.force replaces",
         drift=tuple(edited(name, size="large", added="yes") for name in ("web", "patched", "forced")),
     ),
     scenario(
@@ -128,6 +128,14 @@ SCENARIOS = [
         | {"ConfigMap/web": "deleted", "ConfigMap/renamed": "created", "ConfigMap/fixed": "replaced"},
     ),
     scenario(
+        "a reinstall loses what was added by hand",
+        chart(rendered("fixed")) | releases(release()),
+        releases(release(releaseName="renamed")),
+        {"HelmRelease/web": "configured", "ConfigMap/fixed": "replaced"},
+        says='"/data/added"',
+        drift=(edited("fixed", added="yes"),),
+    ),
+    scenario(
         "a renamed HelmRelease is uninstalled, and the new one installed",
         chart(COLOUR) | releases(release()),
         releases(release("renamed")),
@@ -136,6 +144,13 @@ SCENARIOS = [
             for kind in ("HelmRelease", "ConfigMap")
             for name, action in (("web", "deleted"), ("renamed", "created"))
         },
+    ),
+    scenario(
+        "a renamed HelmRelease that keeps its release name races with the uninstall",
+        chart(COLOUR) | releases(coloured("blue")),
+        releases(coloured("blue", "renamed", releaseName="web")),
+        {"HelmRelease/web": "deleted", "HelmRelease/renamed": "created", "ConfigMap/web": "moved"},
+        says="it moves from",
     ),
     scenario(
         "a new chart name reinstalls, unless the strategy is InPlaceUpdate",

@@ -143,15 +143,16 @@ SCENARIOS = [
     scenario(
         "valuesFiles lie in the source, even for a packaged chart, and need a values.yaml to replace",
         {"charts/packed.tgz": Packaged(chart_files(VERSION, {"colour": "blue"})), "env/prod.yaml": {"colour": "gold"}}
+        | {"charts/bare.tgz": Packaged(chart_files(VERSION))}
         | chart(VERSION)
-        | releases(release(), release("packed", "packed.tgz")),
+        | releases(release(), release("packed", "packed.tgz"), release("bare", "bare.tgz")),
         releases(
             *(
                 release(name, path, {"valuesFiles": ["env/prod.yaml"]})
-                for name, path in (("web", "web"), ("packed", "packed.tgz"))
+                for name, path in (("web", "web"), ("packed", "packed.tgz"), ("bare", "bare.tgz"))
             )
         ),
-        upgraded("packed") | configured("HelmRelease/web"),
+        upgraded("packed") | configured("HelmRelease/web", "HelmRelease/bare"),
         fails=True,
         says="1.0.0+2",
     ),
@@ -162,6 +163,13 @@ SCENARIOS = [
         {"charts/web/values.yaml": {"colour": "red"}},
         configured("ConfigMap/web"),
         says="1 object, which is not shown: ConfigMap/version",
+    ),
+    scenario(
+        "reconcileStrategy Revision upgrades at a commit that does not touch the release",
+        chart(rendered(version=".Chart.Version")) | releases(release(options={"reconcileStrategy": "Revision"})),
+        {"README.md": "words"},
+        {},
+        says="which is not shown: ConfigMap/web",
     ),
     scenario(
         "an OCI chart has its digest in its version, by any tag or by a filtered range",

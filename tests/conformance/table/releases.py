@@ -56,6 +56,7 @@ def release(name="web", chart="web", options=None, install=None, upgrade=None, *
         source = {"kind": "GitRepository", "name": "fleet"}
         spec["chart"] = {"spec": {"chart": f"./charts/{chart}", "sourceRef": source, **(options or {})}}
     actions = {"install": {"disableWait": True, **(install or {})}, "upgrade": {"disableWait": True, **(upgrade or {})}}
+    actions["rollback"] = {"disableWait": True}
     return manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", name, NS, spec={"interval": "24h", **actions, **spec})
 
 
