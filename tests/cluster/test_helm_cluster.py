@@ -66,6 +66,15 @@ def test_a_deleted_release_takes_its_objects_along(site):
     assert helm_diff(site).actions == {"HelmRelease/web": "deleted", "ConfigMap/web": "deleted"}
 
 
+def test_a_release_in_another_cluster_is_not_taken_for_a_first_install(site):
+    write_chart(site, settings(colour='"blue"'))
+    site.deploy(helm_release(site, kubeConfig={"secretRef": {"name": "edge"}}))
+
+    result = helm_diff(site, "--remote-context", f"{site.namespace}/edge=operator")
+
+    assert (result.actions, result.report["caveats"]) == ({}, {"helmNotRendered": 1})
+
+
 DISGUISED = settings(token=".Values.token | b32enc", pin=".Values.pin", colour=".Values.colour")
 OLD_VALUES = {"token": "canary-old", "pin": "q7x", "colour": "blue"}
 

@@ -161,6 +161,10 @@ class _Release:
     def set_value(self):
         path = self.random.choice(sorted(_VALUES))
         assign(self.manifest, ("spec", "values", *path), self.random.choice(_VALUES[path]))
+        # The server makes a null of a map that an apply empties, and an empty map at the next. That would be a race.
+        for holder, key in ((self.manifest["spec"]["values"], "deep"), (self.manifest["spec"], "values")):
+            if holder.get(key) == {}:
+                del holder[key]
 
     def set_spec(self):
         path = self.random.choice(sorted(_SPEC) + [("driftDetection",), ("install", "serverSideApply")] * 2)

@@ -87,12 +87,16 @@ def test_a_review_downloads_an_untouched_chart_for_the_crd_that_another_asks_for
 
 
 def test_a_source_that_is_pinned_gives_its_commit_to_the_charts_version(repo):
-    repo.source["spec"]["ref"] = {"commit": "abcdef0123" * 4}
     write_chart(repo, settings(version=".Chart.Version"))
-    repo.write("apps/web.yaml", helm_release(repo, options={"reconcileStrategy": "Revision"}))
+    commit = repo.commit().rpartition(":")[2]
+    pinned = git_repository("pinned", repo.namespace, repo.url, ref={"commit": commit})
+    release = helm_release(repo, source=("GitRepository", "pinned"), options={"reconcileStrategy": "Revision"})
+    repo.write("apps/web.yaml", pinned, release)
     branch_off(repo)
 
-    assert repo.run("build", "hr", "web", *BUILD).objects["ConfigMap/web"]["data"] == {"version": "1.0.0+abcdef0123ab"}
+    assert repo.run("build", "hr", "web", *BUILD).objects["ConfigMap/web"]["data"] == {
+        "version": f"1.0.0+{commit[:12]}"
+    }
 
 
 def test_a_reinstall_that_cannot_be_rendered_warns_that_the_uninstall_comes_first(two_releases):

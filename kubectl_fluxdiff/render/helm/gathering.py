@@ -17,6 +17,7 @@ from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs
 from kubectl_fluxdiff.render.helm.oci import OciArtifact
 from kubectl_fluxdiff.render.helm.values import ValuesEntry, compose, partly_known, values_key
 from kubectl_fluxdiff.render.producer import Inputs
+from kubectl_fluxdiff.sources.refs import GitRef
 from kubectl_fluxdiff.sources.trees import Entry
 
 _CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
@@ -81,11 +82,13 @@ def _chart_in(spec: Json, source: ObjectId, inputs: Inputs) -> Chart:
 
 def _pinned_commit(source: ObjectId, inputs: Inputs) -> str | None:
     """A merge does not move a source that follows a commit or a tag."""
-    if not inputs.sources.pin(source):
-        return None
-    reference, live = mapping_at(inputs.find(source), "spec", "ref"), inputs.live(source)
-    fetched = text_at(live, "status", "artifact", "revision") if dig(live, "spec", "ref") == reference else ""
-    return commit_of(text_at(reference, "commit") or fetched)
+    with contextlib.suppress(ApiError):
+        ref = GitRef.of(mapping_at(inputs.find(source), "spec"))
+        if ref.field == "commit":
+            return commit_of(ref.value)
+        if ref.field == "tag" and GitRef.of(mapping_at(live := inputs.live(source), "spec")) == ref:
+            return commit_of(text_at(live, "status", "artifact", "revision"))
+    return None
 
 
 def _with_generation(chart: Chart, id: ObjectId, inputs: Inputs) -> Chart:

@@ -56,6 +56,8 @@ class HelmProducer(Producer):
     def prepare(self, owner: Owner, inputs: Inputs, applied: Applied) -> Recipe:
         assert isinstance(owner, HelmRelease)
         before = applied.record
+        if self._for_diff and owner.cluster and inputs.cluster:
+            raise NotLocalError("spec.kubeConfig sends it to another cluster, where Helm's storage is not read")
         try:
             gathered = release_inputs(owner, inputs)
         except ClusterError:

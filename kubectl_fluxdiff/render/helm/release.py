@@ -93,7 +93,8 @@ class ReleaseRenderer:
             *sorted(_manifest_and_hooks(objects, release, decision, hooks), key=lambda r: r.part is Part.MANIFEST),
         ]
         problems = [Problem.warning(f"{release.id} was rendered without some values: {why}") for why in inputs.unread]
-        if UNKNOWN_COMMIT in predicted:
+        is_of_base = decision.upgrades and decision.previous is None
+        if UNKNOWN_COMMIT in predicted and not is_of_base:
             version = predicted.replace(UNKNOWN_COMMIT, "y" * len(UNKNOWN_COMMIT))
             other = runs.again(version=version, next_revision=not decision.certain)
             problems += _commit_warning(release, objects, _counterparts(real, other))
