@@ -9,6 +9,7 @@ from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.compare.base_state import BaseState
 from kubectl_fluxdiff.compare.comparison import Outcomes, compare
 from kubectl_fluxdiff.compare.diff_report import diff_report, remote_name
+from kubectl_fluxdiff.compare.helm.following import untouched_followers
 from kubectl_fluxdiff.compare.live.clusters import LiveClusters
 from kubectl_fluxdiff.compare.live.objects import LiveObjects
 from kubectl_fluxdiff.compare.live.state import LiveState
@@ -70,6 +71,7 @@ def against_base(
     if HELM_RELEASE not in setting.producers and (charts := edited_charts(setting.checkout, commit)):
         warning = Problem.warning(f"only --helm shows what the edits to {', '.join(charts)} change")
         merge = replace(merge, problems=(*merge.problems, replace(warning, about_run=True)))
+    merge = replace(merge, problems=(*merge.problems, *untouched_followers(base, merge)))
     return merge, AdmittingBase(base, merge, commit[:12], setting.kube_version)
 
 

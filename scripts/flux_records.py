@@ -81,7 +81,8 @@ def is_left_alone(obj: Object) -> bool:
 
 
 def has_owner(obj: Object) -> bool:
-    return not {OWNER_NAME, f"resourceset.{OPERATOR_GROUP}/name"}.isdisjoint(obj["metadata"].get("labels", {}))
+    owners = {OWNER_NAME, f"resourceset.{OPERATOR_GROUP}/name", "helm.toolkit.fluxcd.io/name"}
+    return not owners.isdisjoint(obj["metadata"].get("labels", {}))
 
 
 def kustomization_status(live: Object, applied: Iterable[Object], revision: str) -> Object:

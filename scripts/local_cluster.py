@@ -31,7 +31,10 @@ SERVER_NAMES = ("127.0.0.1", "localhost", "api.example.test")
 READ_VERBS = frozenset({"get", "list", "watch", "head"})
 PATIENCE_SECONDS = 120
 # The fields that Flux 2.9 adds to each spec. The flux program that supplies the CRDs is older.
-NEWER_FIELDS = {"Kustomization": ("ignore", "buildMetadata"), "HelmRelease": ("postRenderStrategy",)}
+NEWER_FIELDS = {
+    "Kustomization": ("ignore", "buildMetadata"),
+    "HelmRelease": ("postRenderStrategy", "upgrade.chartNameChangeStrategy"),
+}
 
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
@@ -145,6 +148,10 @@ class LocalCluster:
         """Send a JSON merge patch. With `manager="kubectl-patch"`, this is a change made by hand."""
         path = f"{self._path(obj)}?fieldManager={manager}"
         return self.request("PATCH", path, changes, "application/merge-patch+json")
+
+    def dry_run_replace(self, obj: Object) -> Object:
+        """`obj` with the server's defaults. It must exist, and carry its resourceVersion."""
+        return self.request("PUT", f"{self._path(obj)}?dryRun=All", obj)
 
     def set_status(self, obj: Object, status: Object) -> Object:
         return self.request("PATCH", f"{self._path(obj)}/status", {"status": status}, "application/merge-patch+json")
@@ -346,8 +353,10 @@ def _flux_definitions() -> list[Object]:
     for definition in definitions:
         for version in definition.get("spec", {}).get("versions", []):
             fields = version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
-            for name in NEWER_FIELDS.get(definition["spec"]["names"]["kind"], ()):
-                fields.setdefault(name, {"x-kubernetes-preserve-unknown-fields": True})
+            for path in NEWER_FIELDS.get(definition["spec"]["names"]["kind"], ()):
+                parent, _, name = path.rpartition(".")
+                siblings = fields[parent]["properties"] if parent else fields
+                siblings.setdefault(name, {"x-kubernetes-preserve-unknown-fields": True})
     return definitions + list(map(_operator_definition, ("ResourceSet", "ResourceSetInputProvider", "FluxInstance")))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from kubectl_fluxdiff.compare.claims import Claims
 from kubectl_fluxdiff.compare.consequences import pruned_on_the_way, taken_along
+from kubectl_fluxdiff.compare.helm.sequence import with_helms_order
 from kubectl_fluxdiff.compare.holding_up import HoldUps
 from kubectl_fluxdiff.compare.moves import Moves
 from kubectl_fluxdiff.compare.outcome import Outcome
@@ -56,7 +57,7 @@ def _apply_and_prune(merge: Snapshot, state: State, moves: Moves, stale: StaleOb
     outcomes: Outcomes = {member.id: [] for member in merge.selected}
     for member, outcome in zip([task[0] for task in applied] + [task[0] for task in pruned], results, strict=True):
         outcomes[member.id] += [outcome] if outcome else []
-    return outcomes
+    return {member.id: with_helms_order(member, outcomes[member.id]) for member in merge.selected}
 
 
 def _after_failed_moves(

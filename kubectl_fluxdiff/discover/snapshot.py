@@ -91,7 +91,10 @@ class Evaluation:
             return reason and f"it stays: {reason}"
         if not self.is_complete:
             return f"it may have left the checkout, but {self.rendering.gap if self.rendering else 'was not rendered'}"
-        reason = self.owner.reason_to_keep(stale)
+        if recorded and self.rendering and self.rendering.operation and self.rendering.operation.reinstalls:
+            reason = self.owner.reason_to_spare(as_written(recorded.content))
+        else:
+            reason = self.owner.reason_to_keep(stale)
         return reason and f"it left the checkout, but stays: {reason}"
 
 

@@ -91,6 +91,10 @@ class Operation:
     chart: str = ""
     old_version: str = ""
     new_version: str = ""
+    certain: bool = True
+    """False for an upgrade that depends on what we cannot know, such as an encrypted value or the next commit."""
+    stalled: bool = False
+    """Flux has given up on the release, and does not even correct its drift."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,8 @@ class Rendering:
     unread_files: str | None = None
     """The gap, if it is that Flux has files which we lack."""
     operation: Operation | None = None
+    delete_hooks: tuple[RenderedObject, ...] = ()
+    """What Helm runs when this release is uninstalled."""
     seeks_crds: bool = False
     """It asked whether the cluster has an API that no CRD of the run defines so far."""
 

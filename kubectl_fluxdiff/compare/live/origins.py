@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from kubectl_fluxdiff.compare.helm.objects import is_from_crds_folder
 from kubectl_fluxdiff.compare.ignored_fields import pointers_ignored_by, without_pointers
 from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.compare.outcome import Outcome
@@ -34,6 +35,7 @@ def origin_of(outcome: Outcome, member: Evaluation, releases: Iterable[ObjectId]
         is_release = labelled_owner(live, HELM_RELEASE) is not None
         proven = written if is_release else _written_by(live, tuple(name for name in _CONTROLLERS if name != "helm"))
         return Origin(earlier, frozenset(proven), frozenset(written - proven))
+    written -= _written_by(live, ("helm",)) if is_from_crds_folder(live) else set()
     # What its own controller will write again is explained by the new rendering, or is a default of the server's.
     own = member.owner.field_manager
     others = [entry for entry in managed_fields.entries(live) if entry.get("manager") != own]

@@ -18,7 +18,6 @@ from kubectl_fluxdiff.discover.provenance import Provenance
 from kubectl_fluxdiff.discover.snapshot import Evaluation
 from kubectl_fluxdiff.documents import Json, dig
 from kubectl_fluxdiff.errors import ApiError, ClusterError, FluxdiffError
-from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.objects import ObjectId, labelled_owners, version_of
 from kubectl_fluxdiff.model.owner import ready_condition
 from kubectl_fluxdiff.model.problems import Problem
@@ -43,9 +42,11 @@ class LiveState:
         self._server = ServerSideApply(self._cluster, self._arrivals, exhaustive=exhaustive)
         # Helm goes by its record, so an object is a release's whatever its labels say.
         self._recorded_by: dict[ObjectId, list[ObjectId]] = {}
-        for member in members:
-            for id in member.applied.inventory if member.applied.rendering else ():
-                self._recorded_by.setdefault(self.identify(id), []).append(member.id)
+        # A new HelmRelease may take over the record of one that exists, and the objects are that one's until then.
+        for member in sorted(members, key=lambda member: member.before is None):
+            for id in map(self.identify, member.applied.inventory if member.applied.rendering else ()):
+                if member.before or id not in self._recorded_by:
+                    self._recorded_by.setdefault(id, []).append(member.id)
 
     def identify(self, id: ObjectId) -> ObjectId:
         declared = self._merge.declared.get(id)
@@ -74,9 +75,7 @@ class LiveState:
         owner, operation = member.owner, member.rendering and member.rendering.operation
         if owner.rendered_in_part and member.applied.rendering and (old := member.applied.rendering.find(id)):
             return replace(compare_rendered(id, old, rendered, "the cluster's spec", owner), owner=member.id)
-        release = (
-            DeployedObjects(self._server, owner, operation) if isinstance(owner, HelmRelease) and operation else None
-        )
+        release = DeployedObjects(self._server, self._cluster, member) if operation else None
         unread = rendered.skip_reason or (release and not release.needs_live(rendered))
         live = None if unread else self.objects.get(id, version_of(rendered.content))
         holders = [*self._recorded_by.get(id, ()), *labelled_owners(live or {})]
