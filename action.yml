@@ -1,0 +1,53 @@
+name: kubectl fluxdiff
+description: Show what Flux CD will do if this pull request is merged, in one comment that stays up to date.
+branding:
+  icon: git-pull-request
+  color: blue
+
+inputs:
+  fail-on:
+    description: The actions and risks that fail the job, with commas between them. An error always fails it.
+    default: none
+  helm:
+    description: Whether to render HelmReleases.
+    default: "true"
+  args:
+    description: More flags for `kubectl fluxdiff diff`.
+    default: ""
+  working-directory:
+    description: The folder that holds the checkout.
+    default: .
+  token:
+    description: The token that writes the comment. If it is empty, there is no comment.
+    default: ${{ github.token }}
+  comment-author:
+    description: The login under which the token comments, if it is an app's token.
+    default: github-actions[bot]
+
+runs:
+  using: composite
+  steps:
+    - id: programs
+      name: Install Python, kustomize and helm
+      uses: mamba-org/setup-micromamba@v2
+      with:
+        environment-file: ${{ github.action_path }}/scripts/ci/environment.yaml
+        init-shell: none
+        generate-run-shell: false
+    - name: Install the plugin
+      shell: bash
+      env:
+        ENVIRONMENT: ${{ steps.programs.outputs.environment-path }}
+      run: sh "$GITHUB_ACTION_PATH/scripts/ci/install.sh" "$ENVIRONMENT"
+    # Every value reaches the script through the environment, so that none can become shell code.
+    - name: Review
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        ENVIRONMENT: ${{ steps.programs.outputs.environment-path }}
+        FLUXDIFF_FAIL_ON: ${{ inputs.fail-on }}
+        FLUXDIFF_HELM: ${{ inputs.helm }}
+        FLUXDIFF_ARGS: ${{ inputs.args }}
+        FLUXDIFF_TOKEN: ${{ inputs.token }}
+        FLUXDIFF_COMMENT_AUTHOR: ${{ inputs.comment-author }}
+      run: '"$ENVIRONMENT/bin/python" -I "$GITHUB_ACTION_PATH/scripts/ci/review.py" github'

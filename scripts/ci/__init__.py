@@ -1,0 +1,1 @@
+"""What action.yml and the GitLab job of docs/ci.md run."""

@@ -1,0 +1,200 @@
+"""Review a pull request in a CI job, and keep one comment on it up to date.
+
+Run it in the checkout as `python -I review.py github` or `gitlab`, with the Python that has the plugin. The job's own
+variables say which request it is, and docs/ci.md lists ours. It is one file, since -I imports nothing from beside it.
+"""
+
+import itertools
+import json
+import os
+import secrets
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+MARKER = "<!-- kubectl-fluxdiff -->"
+FAILED = f"{MARKER}\n## Flux diff\n\n**The diff failed, so nothing was compared.** The job's log says why.\n"
+PAGE_SIZE = 100
+TIMEOUT_SECONDS = 60
+
+
+class JobError(Exception):
+    """The job is set up wrongly; the message says what to do."""
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    base: str
+    head: str
+    api: str
+    comments: str
+    """The address of its comments."""
+    edit_method: str
+    edit_address: str
+    """The address of one comment, without the id."""
+    is_read_only: bool = False
+    """The forge gives this job a token that may not write, whatever the workflow asks for."""
+
+
+def github_request() -> PullRequest:
+    event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
+    if not (request := event.get("pull_request")):
+        raise JobError("this job has no pull request; run it on the pull_request event")
+    api, repository = os.environ["GITHUB_API_URL"], os.environ["GITHUB_REPOSITORY"]
+    issues = f"{api}/repos/{repository}/issues"
+    # A fork that was deleted has no repository.
+    is_fork = (request["head"]["repo"] or {}).get("full_name") != repository
+    return PullRequest(
+        base=f"origin/{request['base']['ref']}",
+        head=request["head"]["sha"],
+        api=api,
+        comments=f"{issues}/{request['number']}/comments",
+        edit_method="PATCH",
+        edit_address=f"{issues}/comments",
+        is_read_only=is_fork or os.environ.get("GITHUB_ACTOR") == "dependabot[bot]",
+    )
+
+
+def gitlab_request() -> PullRequest:
+    if not (number := os.environ.get("CI_MERGE_REQUEST_IID")):
+        raise JobError("this job has no merge request; run it in a merge request pipeline")
+    api = os.environ["CI_API_V4_URL"]
+    notes = f"{api}/projects/{os.environ['CI_MERGE_REQUEST_PROJECT_ID']}/merge_requests/{number}/notes"
+    # The first is set only where the checkout is already merged with the target branch.
+    base = os.environ.get("CI_MERGE_REQUEST_TARGET_BRANCH_SHA") or os.environ["CI_MERGE_REQUEST_DIFF_BASE_SHA"]
+    return PullRequest(base, os.environ["CI_COMMIT_SHA"], api, notes, edit_method="PUT", edit_address=notes)
+
+
+class Comments:
+    def __init__(self, request: PullRequest, token: str) -> None:
+        self._request = request
+        self._token = token
+
+    def publish(self, body: str) -> None:
+        """Anyone can write the marker, so only a comment by the token's own user is updated."""
+        author = self._author()
+        for comment in self._all():
+            if _name(comment.get("user") or comment.get("author")) == author and comment["body"].startswith(MARKER):
+                self._call(self._request.edit_method, f"{self._request.edit_address}/{comment['id']}", body)
+                return
+        self._call("POST", self._request.comments, body)
+
+    def _author(self) -> str | None:
+        try:
+            return _name(self._call("GET", f"{self._request.api}/user"))
+        except HTTPError as error:
+            # GitHub does not tell the token of a workflow or of an app who it is.
+            if error.code == 403 and (author := os.environ.get("FLUXDIFF_COMMENT_AUTHOR")):
+                return author
+            raise
+
+    def _all(self) -> Iterator[Any]:
+        for page in itertools.count(1):
+            # GitLab may leave hidden notes out of a page, so only an empty page is the end.
+            if not (found := self._call("GET", f"{self._request.comments}?per_page={PAGE_SIZE}&page={page}")):
+                return
+            yield from found
+
+    def _call(self, method: str, url: str, body: str | None = None) -> Any:
+        data = None if body is None else json.dumps({"body": body}).encode()
+        request = Request(url, data, {"Content-Type": "application/json"}, method=method)
+        request.add_unredirected_header("Authorization", f"Bearer {self._token}")
+        with urlopen(request, timeout=TIMEOUT_SECONDS) as response:
+            return json.load(response)
+
+
+def _name(user: dict[str, str] | None) -> str | None:
+    return (user.get("login") or user.get("username")) if user else None
+
+
+def diff_flags() -> list[str]:
+    helm = os.environ.get("FLUXDIFF_HELM") or "true"
+    try:
+        more = shlex.split(os.environ.get("FLUXDIFF_ARGS", ""))
+    except ValueError as error:
+        raise JobError(f"the extra arguments cannot be read: {error}") from None
+    return [f"--helm={helm}", f"--fail-on={os.environ.get('FLUXDIFF_FAIL_ON') or 'none'}", *more]
+
+
+def require_head(request: PullRequest) -> None:
+    """A checkout of the base branch, which pull_request_target gives by default, would show no changes."""
+    command = ["git", "merge-base", "--is-ancestor", request.head, "HEAD"]
+    if subprocess.run(command, capture_output=True).returncode:
+        raise JobError(f"the checkout lacks the commit {request.head}; check out the pull request with its history")
+
+
+def run_diff(request: PullRequest, output: str) -> tuple[int, str]:
+    """The exit code and the comment."""
+    require_head(request)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "comment.md")
+        command = [sys.executable, "-I", "-m", "kubectl_fluxdiff", "diff", f"--base={request.base}", *diff_flags()]
+        command += [f"--output={output}", f"--markdown-file={file}"]
+        done = subprocess.run(command, env=os.environ | {"PATH": path}, stderr=subprocess.PIPE)
+        log(done.stderr.decode(errors="replace"), on_github=output == "github")
+        if not file.exists():
+            return 2, FAILED
+        return done.returncode if done.returncode in (0, 1) else 2, file.read_text(encoding="utf-8")
+
+
+def log(text: str, *, on_github: bool) -> None:
+    """An error may quote the pull request, and GitHub takes a line of the log that begins with `::` for a command."""
+    if text and on_github:
+        resume = secrets.token_hex(16)
+        text = f"::stop-commands::{resume}\n{text.rstrip()}\n::{resume}::\n"
+    print(text, end="", flush=True)
+
+
+def comment(request: PullRequest, token: str, body: str) -> None:
+    if not token:
+        print("No comment was posted, since this job has no token.")
+        return
+    try:
+        Comments(request, token).publish(body)
+    except HTTPError as error:
+        if not (error.code == 403 and request.is_read_only):
+            raise JobError(f"cannot comment: HTTP {error.code} from {error.url}; check the token's rights") from None
+        print("No comment was posted, since this job's token may only read. The job's summary has the diff.")
+    except (OSError, ValueError) as error:
+        # The text of a ValueError may quote the token.
+        reason = error if isinstance(error, OSError) else "the token or the answer is malformed"
+        raise JobError(f"cannot comment through {request.api}: {reason}") from None
+
+
+def review(forge: str) -> int:
+    # Taken out of the environment, so that no program which reads the pull request inherits it.
+    token = os.environ.pop("FLUXDIFF_TOKEN", "").strip()
+    request = github_request() if forge == "github" else gitlab_request()
+    try:
+        code, body = run_diff(request, "github" if forge == "github" else "text")
+    except JobError as error:
+        # The comment is still replaced, since an earlier verdict no longer holds.
+        print(f"error: {error}", file=sys.stderr)
+        code, body = 2, FAILED
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with open(summary, "a", encoding="utf-8") as file:
+            file.write(body)
+    comment(request, token, body)
+    return code
+
+
+def main() -> int:
+    try:
+        if sys.argv[1:] not in (["github"], ["gitlab"]):
+            raise JobError("name the forge: github or gitlab")
+        return review(sys.argv[1])
+    except JobError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())
