@@ -13,12 +13,14 @@ from scripts import flux_records
 from scripts.checkout import Checkout
 from scripts.flux_records import Object
 from scripts.local_cluster import LocalCluster
-from scripts.manifests import secret
+from scripts.manifests import deployment, secret
 from scripts.workspace import workspace
 
 FLEET = Path(__file__).resolve().parents[1] / "examples/fleet"
 CHANGES = FLEET / "changes.patch"
 BOOTSTRAP = FLEET / "clusters/demo/flux-system/gotk-sync.yaml"
+PULL_SECRET = "base/registry/pull-secret.sops.yaml"
+COMMAND = ("kubectl", "fluxdiff", "diff", "--helm")
 TERMINAL_VARIABLES = ("TERM", "NO_COLOR", "COLUMNS")
 
 
@@ -35,20 +37,54 @@ def build_tree(checkout: Checkout, kustomization: Object) -> Iterator[tuple[Obje
         yield from build_tree(checkout, child)
 
 
+def expanded(resource_set: Object) -> list[Object]:
+    """The example's templates use nothing but `inputs.name`."""
+    template = yaml.safe_dump(resource_set["spec"]["resources"])
+    texts = (template.replace("<< inputs.name >>", inputs["name"]) for inputs in resource_set["spec"]["inputs"])
+    return [obj for text in texts for obj in yaml.safe_load(text)]
+
+
+def install(release: Object, checkout: Checkout, cluster: LocalCluster) -> None:
+    values = checkout.folder / "values.yaml"
+    values.write_text(yaml.safe_dump(release["spec"]["values"]))
+    name, namespace = release["metadata"]["name"], release["metadata"]["namespace"]
+    chart, kubeconfig = release["spec"]["chart"]["spec"]["chart"], cluster.harness_kubeconfig()
+    where = ("--namespace", namespace, "--kubeconfig", kubeconfig)
+    checkout.call("helm", "install", name, chart, "--values", values, *where)
+    # Under Flux, the field manager of these objects is the controller.
+    for obj in filter(None, yaml.safe_load_all(checkout.call("helm", "get", "manifest", name, *where))):
+        obj["metadata"]["namespace"] = namespace
+        entries = [entry | {"manager": "helm-controller"} for entry in cluster.get(obj)["metadata"]["managedFields"]]
+        cluster.patch(obj, {"metadata": {"managedFields": entries}})
+
+
 def deploy_fleet(folder: Path, cluster: LocalCluster) -> Checkout:
     source, root = yaml.safe_load_all(BOOTSTRAP.read_text())
     checkout = Checkout(folder, source["spec"]["url"])
     shutil.copytree(FLEET, checkout.root, ignore=shutil.ignore_patterns(CHANGES.name), dirs_exist_ok=True)
     # Built before the encryption, since the cluster holds what Flux has decrypted.
     tree = list(build_tree(checkout, root))
-    for file in checkout.root.rglob("*.sops.yaml"):
-        checkout.encrypt(str(file.relative_to(checkout.root)))
+    checkout.encrypt(PULL_SECRET)
     revision = checkout.commit("Add the fleet")
+    checkout.git("update-ref", "refs/remotes/origin/main", "HEAD")
     for kustomization, objects in tree:
         cluster.record_applied(kustomization, objects, revision)
+        for obj in objects:
+            if obj["kind"] == "ResourceSet":
+                cluster.record_applied(obj, expanded(obj), revision)
+            elif obj["kind"] == "HelmRelease":
+                install(obj, checkout, cluster)
     cluster.apply(secret("sops-age", "flux-system", {"age.agekey": "stands for the cluster's key"}))
     cluster.set_status(source, flux_records.source_status(revision))
+    checkout.env["KUBECONFIG"] = str(cluster.kubeconfig)
     return checkout
+
+
+def change_fleet(checkout: Checkout, cluster: LocalCluster) -> None:
+    """Edit the checkout, rotate its secret, and scale a Deployment by hand."""
+    checkout.git("apply", str(CHANGES))
+    checkout.encrypt(PULL_SECRET, (FLEET / PULL_SECRET).read_text().replace("not-a-real", "another-made-up"))
+    cluster.patch(deployment("blog", "blog"), {"spec": {"replicas": 5}}, manager="kubectl-edit")
 
 
 def main() -> None:
@@ -58,12 +94,11 @@ def main() -> None:
             checkout = deploy_fleet(folder, cluster)
             # A plugin that cannot even start exits with 1 too.
             checkout.call("kubectl", "fluxdiff", "version")
-            checkout.git("apply", str(CHANGES))
+            change_fleet(checkout, cluster)
             print(f"\n$ git status --short\n{checkout.call('git', 'status', '--short')}")
-            print("$ kubectl fluxdiff diff", flush=True)
+            print("$", *COMMAND, flush=True)
             terminal = {name: os.environ[name] for name in TERMINAL_VARIABLES if name in os.environ}
-            env = {**checkout.env, **terminal, "KUBECONFIG": str(cluster.kubeconfig)}
-            code = subprocess.run(["kubectl", "fluxdiff", "diff"], cwd=checkout.root, env=env).returncode
+            code = subprocess.run(COMMAND, cwd=checkout.root, env=checkout.env | terminal).returncode
     if code != 1:
         sys.exit(f"error: the diff exited with {code}; it should have found changes and exited with 1")
     print("\nThe diff exited with 1, which means that it found changes. The servers are stopped.")

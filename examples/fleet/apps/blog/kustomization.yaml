@@ -3,6 +3,7 @@ kind: Kustomization
 namespace: blog
 resources:
   - ../../base/registry
+  - cache.yaml
   - deployment.yaml
   - service.yaml
   - settings.yaml
