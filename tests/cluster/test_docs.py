@@ -1,31 +1,32 @@
 """The commands that the manual shows run on the example fleet, and print what it says they print.
 
+The tutorial makes a copy of its own.
 Where a page shows no output, docs_output/ has it. RECORD_DOCS=1 rewrites the files there that no longer match.
 In a new record, put `…` for whatever varies with the machine.
 """
 
 import hashlib
+import json
 import os
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
+import jsonschema
 import pytest
 
 from scripts import demo, manifests
 from scripts.local_cluster import LocalCluster
-from tests.support.manual import examples, matches
+from scripts.manual import pictures
+from tests.support.manual import PAGES, PROJECT, TUTORIAL, Example, blocks, examples, matches
 from tests.support.repo import INSTALLED_PROGRAM
 
-PROJECT = Path(__file__).parents[2]
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
-EXAMPLES = list(dict.fromkeys(example for page in PAGES for example in examples(page.read_text())))
+EXAMPLES = list(dict.fromkeys(example for page in PAGES if page != TUTORIAL for example in examples(page.read_text())))
 UNSHOWN = [example for example in EXAMPLES if example.shown is None]
 RECORDS = Path(__file__).parent / "docs_output"
 RECORDING = bool(os.environ.get("RECORD_DOCS"))
-CI_VARIABLES = {"GITHUB_BASE_REF": "main", "CI_MERGE_REQUEST_DIFF_BASE_SHA": "origin/main"}
-COMMIT = re.compile(r"\b(?:[0-9a-f]{40}|[0-9a-f]{12})\b")
+COMMIT_OR_TIME = re.compile(r"\b(?:[0-9a-f]{40}|[0-9a-f]{12}|[\d-]{10}T[\d:]{8}Z)\b")
 
 pytestmark = pytest.mark.xdist_group("docs")
 
@@ -36,9 +37,12 @@ def checkout(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
     with LocalCluster(folder / "cluster") as cluster:
         checkout = demo.deploy_fleet(folder, cluster)
-        checkout.git("update-ref", "refs/remotes/origin/main", "HEAD")
-        checkout.git("apply", str(demo.CHANGES))
+        demo.change_fleet(checkout, cluster)
         shutil.copytree(PROJECT / "examples/plugins", checkout.root / "examples/plugins")
+        # Committed at the base too, so that no review takes these files for part of the change.
+        checkout.git("add", "examples")
+        checkout.git("commit", "--quiet", "--message", "Add the plugins")
+        checkout.git("update-ref", "refs/remotes/origin/main", "HEAD")
         owner = cluster.get(manifests.deployment("shop", "shop"))
         template = owner["spec"]["template"]
         for api_version, kind, name, spec in (
@@ -50,7 +54,6 @@ def checkout(tmp_path_factory):
             owned["metadata"]["ownerReferences"] = [reference]
             owner = cluster.apply(owned)
         checkout.use_key()
-        checkout.env |= CI_VARIABLES | {"KUBECONFIG": str(cluster.kubeconfig)}
         checkout.env["PATH"] = f"{Path(INSTALLED_PROGRAM).parent}:{checkout.env['PATH']}"
         yield checkout
     assert not [request for request in cluster.requests() if request.is_write]
@@ -81,10 +84,41 @@ def test_any_other_command_prints_what_is_on_record(checkout, example):
     actual = f"$ {example.command}\n{done.stdout}--- stderr\n{done.stderr}--- exit {done.returncode}\n"
     recorded = file.read_text() if file.exists() else ""
     if not matches(recorded, actual):
-        actual = COMMIT.sub("…", actual).replace(str(checkout.folder), "…")
+        actual = COMMIT_OR_TIME.sub("…", actual).replace(str(checkout.folder), "…")
         if RECORDING:
             file.write_text(recorded := actual)
         assert actual == recorded, "if the new output is right, run this with RECORD_DOCS=1"
+
+
+def test_the_readmes_pictures_are_current(checkout):
+    for file, picture in pictures.draw(checkout).items():
+        if RECORDING:
+            file.write_text(picture)
+        assert file.read_text() == picture, "run `python -m scripts.manual pictures`"
+
+
+def closed(schema):
+    """The published schema lets later releases add fields. This one does not."""
+    if not isinstance(schema, dict):
+        return schema
+    inner = {key: closed(value) for key, value in schema.items()}
+    return {"additionalProperties": False} | inner if "properties" in schema else inner
+
+
+@pytest.mark.parametrize("command", ["diff --helm", "get clusters", "get ks", "get hr", "get images"])
+def test_the_schema_names_every_field_of_a_report(checkout, command):
+    report = json.loads(run(checkout, Example(f"kubectl fluxdiff {command} -o json")).stdout)
+    assert report.get("items") or report["kustomizations"]
+    jsonschema.validate(report, closed(json.loads((PROJECT / "docs/schema.json").read_text())))
+
+
+def test_the_tutorial_can_be_followed_from_top_to_bottom(repo):
+    steps = [step for block in blocks(TUTORIAL.read_text()) for step in block]
+    script = "".join(f"{command}\necho '<end>'\n" for command, _ in steps)
+    env = repo.env | {"PATH": f"{Path(INSTALLED_PROGRAM).parent}:{repo.env['PATH']}"}
+    done = subprocess.run(["sh", "-c", f"exec 2>&1\n{script}"], cwd=PROJECT, env=env, capture_output=True, text=True)
+    for (command, shown), output in zip(steps, done.stdout.split("<end>\n")[:-1], strict=True):
+        assert matches(shown or "", output), f"$ {command}\n{output}"
 
 
 def test_every_record_belongs_to_a_command():
@@ -98,3 +132,11 @@ def test_every_link_leads_to_a_file_and_the_readme_lists_every_page():
     links = {(page, target) for page in PAGES for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())}
     assert [(page.name, target) for page, target in links if not (page.parent / target).exists()] == []
     assert {PROJECT / target for page, target in links if page.name == "README.md"} >= set(PAGES[1:])
+
+
+def test_the_documented_settings_are_accepted(repo):
+    (block,) = re.findall(r"```yaml\n(.*?)```", (PROJECT / "docs/settings.md").read_text(), re.DOTALL)
+    shutil.copytree(demo.FLEET, repo.root, dirs_exist_ok=True)
+    repo.write(".fluxdiff.yaml", block)
+    result = repo.run("get", "clusters", "-o", "name")
+    assert (result.code, result.stdout) == (0, "clusters/demo\n")

@@ -2,9 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
-_BLOCK = re.compile(r"^```(sh|console|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-_CI_COMMAND = re.compile(r"(kubectl-fluxdiff diff .*)\n\s*(--.*?) > ")
+PROJECT = Path(__file__).parents[2]
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").rglob("*.md"))]
+TUTORIAL = PROJECT / "docs/tutorial.md"
+
+_BLOCK = re.compile(r"^```(sh|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 _COMMENT = re.compile(r"\s+# .*")
 
 
@@ -21,22 +25,33 @@ class Example:
         return "\n".join([*self.setup, self.command])
 
 
-def examples(text):
-    """A `console` block has `$ command` lines, each followed by its output. The other blocks show no output."""
+def blocks(text):
+    """The commands of each block, with their output.
+
+    A `console` block has `$ command` lines, each followed by its output. A `sh` block shows no output.
+    """
     for language, block in _BLOCK.findall(text):
         block = re.sub(r" \\\n\s*", " ", block)
-        if language == "yaml":
-            steps = [(" ".join(parts), None) for parts in _CI_COMMAND.findall(block)]
-        elif language == "sh":
-            steps = [(line, None) for line in block.splitlines()]
+        if language == "sh":
+            yield [(line, None) for line in block.splitlines()]
         else:
-            steps = [part.partition("\n")[::2] for part in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]]
+            yield [part.partition("\n")[::2] for part in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]]
+
+
+def examples(text):
+    """The plugin's own commands."""
+    for steps in blocks(text):
         setup = ()
         for line, shown in steps:
             if line.startswith(("cd ", "export ")):
                 setup += (line,)
             elif line.startswith(("kubectl fluxdiff", "kubectl-fluxdiff")):
                 yield Example(_COMMENT.sub("", line), setup, shown)
+
+
+def anchors(text):
+    """The headings of a page, as GitHub names them in links."""
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", text)}
 
 
 def matches(expected, actual):

@@ -1,0 +1,1 @@
+"""The parts of the manual that are generated: `python -m scripts.manual` writes them."""
