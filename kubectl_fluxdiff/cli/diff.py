@@ -39,6 +39,9 @@ def diff(
         list[str] | None, flag("--remote-context", "Diff what spec.kubeConfig sends elsewhere.", "SECRET=CONTEXT")
     ] = None,
     no_merge: Annotated[bool, flag("--no-merge", "Take a branch that lags as it is, as for a roll-back.")] = False,
+    markdown_file: Annotated[
+        str | None, flag("--markdown-file", "Also write what -o markdown prints to this file.", "FILE")
+    ] = None,
 ) -> int:
     """Show what Flux will do to the cluster if this checkout is merged.
 
@@ -80,6 +83,8 @@ def diff(
         hidden = [] if output in ("json", "yaml") else [*rules, *wiring.settings.hide]
         report = diff_run.narrowed(replace(report, named=len(names) == 1, problems=problems), cause, hidden)
         session.console.problems(wiring.advice())
+        if markdown_file:
+            diff_run.write_markdown(report, markdown_file)
         return report, diff_run.printed(report, output, session)
 
     report, parts = session.supervise(work)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from kubectl_fluxdiff.cli.remotes import Remotes
 from kubectl_fluxdiff.cli.session import Session
@@ -53,6 +54,15 @@ def parsed_rule(text: str) -> tuple[str, str]:
     if (rule := hide_rule(text)) is None:
         raise FluxdiffError(f"--hide takes KIND or KIND:/json/pointer, as in Deployment:/spec/replicas, not {text!r}")
     return rule
+
+
+def write_markdown(report: DiffReport, file: str) -> None:
+    from kubectl_fluxdiff.printers.markdown import markdown
+
+    try:
+        Path(file).write_text(markdown(report), encoding="utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise FluxdiffError(f"--markdown-file cannot be written: {error.strerror}", file=file) from None
 
 
 def printed(report: DiffReport, output: str, session: Session) -> list[str | list[Line]]:

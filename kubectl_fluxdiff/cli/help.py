@@ -11,7 +11,7 @@ _GROUPS = {
     "Rendering": "helm kube_version api_versions substitute substitute_file strict_substitute enable_alpha_plugins "
     "enable_exec no_cache in_memory_build",
     "Secrets": "decrypt failure_policy show_secrets",
-    "Output": "output fail_on hide color progress_bar verbose",
+    "Output": "output markdown_file fail_on hide color progress_bar verbose",
     "Running": "timeout concurrency help",
     "Connecting, as kubectl does": "kubeconfig context cluster user server token as_user as_group as_uid as_user_extra "
     "certificate_authority client_certificate client_key tls_server_name insecure_skip_tls_verify request_timeout "
