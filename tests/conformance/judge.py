@@ -108,7 +108,8 @@ def against_base(result, events):
     failing = {name.partition("/")[2] for name in events.not_ready}
     for key in events.keys_with(result) if all(name.startswith("Helm") for name in events.not_ready) else []:
         entry, happened = predicted.get(key, {"action": "unchanged"}), events.of(key)
-        action, known = entry["action"], (events.before.get(key), events.after.get(key))
+        action = "unchanged" if entry.get("heldUp") else entry["action"]
+        known = events.before.get(key), events.after.get(key)
         if failing & {entry.get("helmRelease", "").partition("/")[2], *map(release_judge.release_of, known)}:
             continue
         if release_judge.follows_untouched(events.after.get(key), result) and happened != "deleted":

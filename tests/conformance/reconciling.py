@@ -59,10 +59,12 @@ class Reconciler:
         releases = self._list(_RELEASES) if _RELEASES in self._resources else []
         self._label(releases, "yes")
         self._push()
+        # Nothing would make the artifact of a suspended source again.
+        kept = [self._stage.root_source, *(obj for obj in self.flux_objects() if obj["spec"].get("suspend"))]
         for program in ("source-controller", "source-watcher"):
             for folder in storage(self._cluster, program).glob(f"*/{self._stage.namespace}/*"):
                 # A chart's package must stay, since Flux goes on using it while the version is the same.
-                stays = folder.name == self._stage.root_source["metadata"]["name"] or folder.match("helmchart/*/*")
+                stays = folder.name in [obj["metadata"]["name"] for obj in kept] or folder.match("helmchart/*/*")
                 if folder.is_dir() and not stays:
                     shutil.rmtree(folder, ignore_errors=True)
         self._reconcile([self._stage.root_source])

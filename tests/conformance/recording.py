@@ -71,6 +71,8 @@ def _comparable(obj):
         for entry in obj["metadata"].get("managedFields", [])
         if entry["operation"] == "Apply" or not (entry.get("subresource") or "fluxcd" in obj["apiVersion"])
     }
+    # Without the operator, its CRDs are stand-ins with no schema, whose fields the server tracks differently.
+    owners = list(owners) if obj["apiVersion"].startswith(flux_records.OPERATOR_GROUP) else owners
     text = yaml.safe_dump(view(obj)).replace(obj["metadata"]["uid"], "UID")
     comparable = yaml.safe_load(release_judge.without_generated(text)) | {"managedFields": owners}
     if obj["kind"] == "Service":
