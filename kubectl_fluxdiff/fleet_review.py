@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kubectl_fluxdiff import pipeline
 from kubectl_fluxdiff.discover.clusters import ClusterRun, for_each
-from kubectl_fluxdiff.discover.coverage import Coverage
+from kubectl_fluxdiff.discover.coverage import gaps_since
 from kubectl_fluxdiff.discover.evaluate import absent
 from kubectl_fluxdiff.discover.snapshot import Snapshot
 from kubectl_fluxdiff.errors import FluxdiffError
@@ -29,7 +29,7 @@ def review_clusters(
     query, members = runs[0].query, [member for snapshot in snapshots for member in snapshot.members.values()]
     for name in set(query.names) - {member.id.name for snapshot in snapshots for member in snapshot.selected}:
         raise FluxdiffError(absent(name, query, members))
-    gaps = Coverage(runs[0].setting, commit, snapshots).gaps(whole=whole and query.is_whole and not failures)
+    gaps = gaps_since(runs[0].setting, commit, snapshots, whole=whole and query.is_whole and not failures)
     report = DiffReport.joined([report for report, _, _ in reviews])
     sections = tuple(replace(s, untouched=s.untouched and s.id not in gaps.suspects) for s in report.kustomizations)
     problems: tuple[Problem, ...] = (*failures, *report.problems, *gaps.problems)

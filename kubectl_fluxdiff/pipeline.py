@@ -16,7 +16,7 @@ from kubectl_fluxdiff.compare.live.state import LiveState
 from kubectl_fluxdiff.compare.state import State
 from kubectl_fluxdiff.concurrency import warm_up
 from kubectl_fluxdiff.discover.before import InCluster
-from kubectl_fluxdiff.discover.coverage import Coverage, Gaps
+from kubectl_fluxdiff.discover.coverage import Gaps, gaps_since
 from kubectl_fluxdiff.discover.edited_charts import edited_charts
 from kubectl_fluxdiff.discover.evaluate import evaluate, evaluate_review
 from kubectl_fluxdiff.discover.past import evaluate_past, open_revisions
@@ -135,4 +135,4 @@ def _gaps(setting: Setting, merge: Snapshot) -> Gaps:
     checkout = setting.checkout
     commits = dict.fromkeys(member.before.applied_commit for member in merge.selected if member.before)
     commit = next((commit for commit in filter(None, commits) if checkout.files_at(commit, checkout.root)), None)
-    return Coverage(setting, commit, [merge]).gaps(whole=False) if commit else Gaps()
+    return gaps_since(setting, commit, [merge], whole=False) if commit else Gaps()

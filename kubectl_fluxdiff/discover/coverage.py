@@ -9,7 +9,7 @@ from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.discover.work_list import Setting
 from kubectl_fluxdiff.documents import text_at
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import RESOURCE_SET, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, listed
@@ -28,7 +28,16 @@ class Gaps:
     problems: tuple[Problem, ...] = ()
 
 
-class Coverage:
+def gaps_since(setting: Setting, commit: str, snapshots: Iterable[Snapshot], *, whole: bool) -> Gaps:
+    """`whole` says that the run has evaluated every cluster of the checkout, so no file is another's."""
+    try:
+        return _Coverage(setting, commit, snapshots).gaps(whole=whole)
+    except ProgramError as error:
+        # A slow build may have used up the time, and what was compared is still worth showing.
+        return Gaps(problems=(Problem.error(f"cannot tell which changed files were not judged: {error}"),))
+
+
+class _Coverage:
     def __init__(self, setting: Setting, commit: str, snapshots: Iterable[Snapshot]) -> None:
         self._setting = setting
         self._then, self._now = setting.files(commit), setting.files(None)
@@ -41,7 +50,6 @@ class Coverage:
         ]
 
     def gaps(self, *, whole: bool) -> Gaps:
-        """`whole` says that the run has evaluated every cluster of the checkout, so no file is another's."""
         problems = list(self.forgotten())
         unread = [path for path in self._unread if all(problem.file != path for problem in problems)]
         inputs = [path for path in unread if self._is_input(path)]

@@ -17,6 +17,7 @@ from kubectl_fluxdiff.report import CHANGES, Action, ChangeCause
 def with_causes(outcomes: Outcomes, provenance: Provenance, is_checkout: Callable[[str], bool]) -> Outcomes:
     """`is_checkout` tells whether a commit has the very files that the checkout has."""
     members = provenance.merge.members
+    changed = {outcome.id for own in outcomes.values() for outcome in own if outcome.action in CHANGES}
 
     def explained(outcome: Outcome, member: Evaluation) -> Outcome:
         if outcome.action not in CHANGES:
@@ -25,7 +26,8 @@ def with_causes(outcomes: Outcomes, provenance: Provenance, is_checkout: Callabl
         cause = _cause(outcome, member, provenance, bool(editors))
         commit = member.before and member.before.is_settled and member.before.applied_commit
         # A spec or a variable that was edited in the cluster makes other objects from the same files.
-        if cause is not ChangeCause.DRIFT and commit and _has_drifted_input(member, outcomes) and is_checkout(commit):
+        has_drifted_input = not changed.isdisjoint((member.id, *member.reads))
+        if cause is not ChangeCause.DRIFT and commit and has_drifted_input and is_checkout(commit):
             cause = ChangeCause.DRIFT
         by = (f"{text_at(e, 'manager')}{' at ' * ('time' in e)}{text_at(e, 'time')}" for e in editors)
         is_gone = outcome.action is Action.CREATED and outcome.id in member.applied.inventory
@@ -52,11 +54,6 @@ def _cause(outcome: Outcome, member: Evaluation, provenance: Provenance, is_edit
         earlier = [rendering.find(outcome.id) for rendering in past.renderings.values()]
         unedited = all(old and same(as_written(old.content), as_written(outcome.rendered.content)) for old in earlier)
     return ChangeCause.DRIFT if unedited else ChangeCause.BOTH if drifted else ChangeCause.CHECKOUT
-
-
-def _has_drifted_input(member: Evaluation, outcomes: Outcomes) -> bool:
-    inputs = {member.id, *member.reads}
-    return any(o.id in inputs and o.action in CHANGES for own in outcomes.values() for o in own)
 
 
 def _editors(outcome: Outcome, member: Evaluation) -> Iterator[Json]:

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable, Mapping
 
 from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.documents import leaves
+from kubectl_fluxdiff.documents import leaves, without
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.render.plan import Plan
-from kubectl_fluxdiff.sanitizer.placeholders import SECRET_FIELDS, is_secret
+from kubectl_fluxdiff.sanitizer.placeholders import is_secret
 from kubectl_fluxdiff.sops.values import looks_encrypted
 
+_PUBLIC_FIELDS = ("apiVersion", "kind", "metadata", "type", "immutable", "sops")
 # These also match JSON, and YAML that is quoted inside a patch or a chart's values.
 _SECRET_KIND = re.compile(r"""kind[\\"']*\s*:[\s\\"']*Secret(?:List|Generator)?(?![A-Za-z])|secretGenerator""")
 _SECRET_FIELD = re.compile(r"""(?:data(?<!metadata)|stringData)[\\"']*[:/\s]|literals""")
@@ -41,6 +42,7 @@ def _may_hold_a_plain_secret(text: str) -> bool:
         manifest = yamlio.load(text)
     except yamlio.YamlError:
         return True
-    values = (value for field in SECRET_FIELDS for _, value in leaves(manifest.get(field) or {}))
+    # A value under a misspelt field is as secret as one under `data`.
+    values = (value for _, value in leaves(without(manifest, *_PUBLIC_FIELDS)))
     # The annotation that `kubectl apply` leaves holds the whole Secret once more.
     return not is_secret(manifest) or "last-applied-configuration" in text or not all(map(looks_encrypted, values))

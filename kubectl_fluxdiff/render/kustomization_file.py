@@ -5,8 +5,20 @@ import posixpath
 from collections.abc import Callable, Iterator
 
 from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.documents import FieldPath, Json, dotted, leaves, list_at, map_leaves, mappings_at, text_at
+from kubectl_fluxdiff.documents import (
+    FieldPath,
+    Json,
+    dig,
+    dotted,
+    leaves,
+    list_at,
+    map_leaves,
+    mappings_at,
+    same,
+    text_at,
+)
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.render.kustomization_schema import KUSTOMIZATION, conform
 from kubectl_fluxdiff.render.references import is_remote
@@ -155,3 +167,12 @@ def _merged_images(own: list[Json], overrides: list[Json]) -> list[Json]:
         if override.get("newTag") or override.get("digest"):
             image |= {field: override.get(field, "") for field in ("newTag", "digest")}
     return images
+
+
+def has_secret_spec(kustomization: Kustomization | None) -> bool:
+    """Whether the fields that go into the top kustomization file hold a secret."""
+    if kustomization is None or kustomization.masked is None:
+        return False
+    return not all(
+        same(kustomization.spec.get(field), dig(kustomization.masked, "spec", field)) for field in SPEC_FIELDS
+    )

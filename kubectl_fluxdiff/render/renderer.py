@@ -13,7 +13,7 @@ from kubectl_fluxdiff.adapters.build_cache import BuildCache
 from kubectl_fluxdiff.adapters.cache_home import cache_folder
 from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
 from kubectl_fluxdiff.concurrency import CORES, Once
-from kubectl_fluxdiff.documents import Json, dig, same
+from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.problems import Problem
@@ -23,7 +23,7 @@ from kubectl_fluxdiff.render.cache_policy import inputs_may_be_cached
 from kubectl_fluxdiff.render.decryption import failure_policy
 from kubectl_fluxdiff.render.decryption.failure_policy import FailurePolicy
 from kubectl_fluxdiff.render.decryption.inputs import OpenedInputs, encrypted_inputs, open_inputs
-from kubectl_fluxdiff.render.kustomization_file import SPEC_FIELDS
+from kubectl_fluxdiff.render.kustomization_file import SPEC_FIELDS, has_secret_spec
 from kubectl_fluxdiff.render.plan import Plan, make_plan
 from kubectl_fluxdiff.render.post_build import PostBuild, inherited_secrets
 from kubectl_fluxdiff.render.references import Role
@@ -96,7 +96,7 @@ class Renderer:
                     continue
                 # An encrypted patch or generator input is opened first, and so makes for another build.
                 is_opened = any(use.role is not Role.RESOURCE for use in encrypted_inputs(plan).values())
-                if not (is_opened or _has_secret_spec(target.kustomization)):
+                if not (is_opened or has_secret_spec(target.kustomization)):
                     yield plan, inputs_may_be_cached(plan, plan.files, target.kustomization)
 
         if len(targets) > CORES and not self.kustomize.plugins.alpha_plugins:
@@ -139,18 +139,9 @@ class Renderer:
     def _build(self, plan: Plan, inputs: OpenedInputs, steps: PostBuild, owner: Kustomization | None) -> Rendering:
         if not inputs.buildable:
             return Rendering.failure(Problem.error("a broken patch may alter any object, so none can be shown"))
-        may_cache, has_secret_spec = inputs_may_be_cached(plan, inputs.files, owner), _has_secret_spec(owner)
+        may_cache = inputs_may_be_cached(plan, inputs.files, owner)
         try:
-            texts = self._builder.build(plan, inputs.files, may_cache=may_cache, has_secret_spec=has_secret_spec)
+            texts = self._builder.build(plan, inputs.files, may_cache=may_cache, has_secret_spec=has_secret_spec(owner))
             return steps.run(texts, self._load)
         except BuildError as error:
             return Rendering.failure(*explain(error, plan, inputs.files, inputs.plaintexts | inherited_secrets(owner)))
-
-
-def _has_secret_spec(kustomization: Kustomization | None) -> bool:
-    """Whether the fields that go into the top kustomization file hold a secret."""
-    if kustomization is None or kustomization.masked is None:
-        return False
-    return not all(
-        same(kustomization.spec.get(field), dig(kustomization.masked, "spec", field)) for field in SPEC_FIELDS
-    )

@@ -16,6 +16,7 @@ from kubectl_fluxdiff.render import kustomization_file
 from kubectl_fluxdiff.render.build import Builder, explain
 from kubectl_fluxdiff.render.decryption.inputs import open_inputs
 from kubectl_fluxdiff.render.decryption.objects import HASH_SUFFIX
+from kubectl_fluxdiff.render.kustomization_file import has_secret_spec
 from kubectl_fluxdiff.render.lists import unpack
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.render.substitute import Substitution, Variables
@@ -97,7 +98,7 @@ class MarkedBuild:
 
     def _build(self, plan: Plan) -> list[Json]:
         try:
-            texts = self._builder.build(plan, plan.files)
+            texts = self._builder.build(plan, plan.files, has_secret_spec=has_secret_spec(self.kustomization))
         except BuildError as error:
             problem = explain(error, self.plan, self.plan.files, set())[0]
             raise FluxdiffError(problem.message, file=problem.file, line=problem.line) from None

@@ -87,7 +87,7 @@ def leaks(cases, output, printed, written):
 
 def unreported(cases, report):
     """A case whose object the diff does not reach would pass without testing anything."""
-    sections = re.findall(r"^kustomization \S+/(p\d+).*\n((?:.+\n)*)", report, re.MULTILINE)
+    sections = re.findall(r"^(?:kustomization|resourceset) \S+/(p\d+).*\n((?:.+\n)*)", report, re.MULTILINE)
     reached = {name for name, lines in sections if re.search(r"^(configmap|deployment|secret)\b", lines, re.MULTILINE)}
     return [f"{case}\n  is not in the report" for case in cases if case.old.name not in reached]
 
@@ -127,6 +127,6 @@ def test_every_route_carries_a_secret_that_the_search_finds_when_it_is_asked_for
 def test_the_watch_sees_a_file_that_exists_only_while_a_program_runs(repo):
     watch = DiskWatch(repo)
     repo.write("apps/kustomization.yaml", "configMapGenerator: [{name: briefly-on-disk}]\n")
-    repo.run("build", "--dry-run", "--path", "apps")
+    repo.run("build", "--dry-run", "--path", "apps", "--no-cache")
     assert "briefly-on-disk" in watch.take()
     assert "briefly-on-disk" not in watch.take()

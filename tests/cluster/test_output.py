@@ -39,6 +39,8 @@ def test_the_default_output_reads_like_kubectls(changed):
     assert (result.code, result.stderr) == (1, "")
     assert result.stdout.replace(changed.namespace, "shop").replace("\t", "→").replace(" \n", "\n") == (
         """\
+risk restart: Deployment/shop/web: its pods roll, since an image changes
+
 kustomization shop/apps (./apps)
 deployment.apps/web configured (namespace shop)
 --- live/shop/deployment.apps/web

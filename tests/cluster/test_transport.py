@@ -260,6 +260,7 @@ def test_a_large_answer_is_compressed(connect, proxy, cluster):
 
 def test_the_log_has_requests_but_no_bodies_or_credentials(connect, caplog, cluster):
     caplog.set_level(logging.DEBUG)
+    caplog.set_level(logging.DEBUG, "kubectl_fluxdiff")
 
     apply(connect(), config_map(data={"password": "hunter2"}))
 

@@ -58,7 +58,7 @@ class ServerSideApply:
         if reason := rendered.skip_reason or subject.owner.reason_to_skip(rendered.content, live):
             return Outcome.of(rendered, subject.id, Action.SKIPPED, reason)
         rendered, warnings = without_undeclared(rendered) if subject.owner.normalises else (rendered, ())
-        subject = replace(subject, rendered=rendered) if warnings else subject
+        subject = replace(subject, rendered=rendered)
         revision, filled = _filled(subject)
         outcome = replace(
             Outcome.of(rendered, subject.id, Action.FAILED, *filled.note(revision)),
