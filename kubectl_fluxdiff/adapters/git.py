@@ -152,8 +152,9 @@ class Git:
         if commit is None:
             if is_branch and self.commit(f"origin/{branch}"):
                 raise FluxdiffError(f"git knows no revision {reference!r}; try --base origin/{branch}")
-            then = f" and use --base origin/{branch}" * is_branch + nearest(reference, self.revisions())
-            raise FluxdiffError(f"git knows no revision {reference!r}; run `{fetch}`{then}")
+            guess = nearest(reference, self.revisions())
+            lead, then = f"{guess} If not," if guess else ";", f" and use --base origin/{branch}" * is_branch
+            raise FluxdiffError(f"git knows no revision {reference!r}{lead} run `{fetch}`{then}")
         if found := self.fork_point(commit):
             return found
         advice = f": this clone is shallow; run `{fetch}`" if shallow else ""

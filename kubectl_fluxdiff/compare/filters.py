@@ -16,8 +16,10 @@ def only_cause(report: DiffReport, cause: ChangeCause) -> DiffReport:
     warning = (
         f"the cause of {counted(unknown, 'change')} is unknown, since git lacks the applied revision; run `git fetch`"
     )
-    left_out = len(list(report.objects())) - len(list(kept.objects()))
-    return replace(kept, problems=(*kept.problems, *[Problem.warning(warning)] * bool(unknown)), left_out=left_out)
+    left_out = {entry.id for entry in report.objects()} - {entry.id for entry in kept.objects()}
+    subjects = {f"{id}: " for id in left_out}
+    problems = (problem for problem in kept.problems if problem.is_error or problem.about not in subjects)
+    return replace(kept, problems=(*problems, *[Problem.warning(warning)] * bool(unknown)), left_out=len(left_out))
 
 
 def with_hidden(report: DiffReport, rules: Iterable[tuple[str, str]]) -> DiffReport:

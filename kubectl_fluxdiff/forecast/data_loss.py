@@ -34,7 +34,7 @@ def with_data_loss(outcome: Outcome, cluster: Cluster | None, reported: Set[Obje
         fate = "its move may delete it first"
     else:
         return outcome
-    reason = f"{fate}, and with it {_at_stake(outcome)}"
+    reason = f"{fate}, along with {_at_stake(outcome)}"
     if cluster and outcome.id.type in (NAMESPACE, CRD):
         reason += "".join(_contents(outcome, cluster, reported))
     return outcome.marked(Risk.DATA_LOSS, reason)

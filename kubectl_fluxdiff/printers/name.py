@@ -7,4 +7,6 @@ from kubectl_fluxdiff.report import CHANGES, DiffReport
 
 
 def name_lines(report: DiffReport) -> Iterator[Line]:
-    return (Line(entry.id.kubectl_name) for entry in report.objects() if entry.action in CHANGES)
+    """An object that changes in several clusters is named once."""
+    changed = dict.fromkeys(entry.id for entry in report.objects() if entry.action in CHANGES)
+    return (Line(id.kubectl_name) for id in changed)

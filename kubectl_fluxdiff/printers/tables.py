@@ -1,5 +1,6 @@
 """The rows of `get`, as kubectl's tables or as a tree."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from kubectl_fluxdiff.model.objects import ObjectId
@@ -12,7 +13,8 @@ def table_lines(rows: Sequence[Row]) -> Iterator[Line]:
     columns = list(dict.fromkeys(column for row in rows for column in row.cells))
     if len({row.cells.get("cluster") for row in rows}) == 1 and "cluster" in columns:
         columns.remove("cluster")
-    table = [[column.upper() for column in columns], *([_text(row.cells.get(c)) for c in columns] for row in rows)]
+    headings = [re.sub("(?=[A-Z])", "-", column).upper() for column in columns]
+    table = [headings, *([_text(row.cells.get(c)) for c in columns] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     yield from (Line("   ".join(map(str.ljust, line, widths)).rstrip()) for line in table if rows)
 

@@ -131,7 +131,10 @@ def _select(config: Kubeconfig, flags: ConnectionFlags) -> tuple[Section, Sectio
         )
     if in_cluster := _service_account():
         return in_cluster
-    raise ClusterError(f"no kubeconfig was found at {config.places}; set KUBECONFIG or pass --kubeconfig")
+    raise ClusterError(
+        f"no kubeconfig was found at {config.places}; set KUBECONFIG or pass --kubeconfig. "
+        "With no cluster, use `diff --base REF`, `build --dry-run` or `get --dry-run`"
+    )
 
 
 def _service_account() -> tuple[Section, Section, Section] | None:
