@@ -4,7 +4,7 @@ RELEASE_URL ?=
 # The shapes to measure: see `python -m scripts.bench --help`.
 SHAPES ?=
 # Which scenarios the controllers judge: see `python -m tests.conformance --help`.
-SCENARIOS ?= --generate 300 --generate-releases 100
+SCENARIOS ?= --generate 300 --generate-releases 100 --split
 
 BIN := .venv/bin
 INSTALLED := .venv/.installed

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import yaml
 
-from scripts import flux_records
-from scripts.checkout import Checkout
-from scripts.flux_records import Object
-from scripts.local_cluster import LocalCluster
-from scripts.manifests import deployment, secret
-from scripts.workspace import workspace
+from scripts.testbed import flux_records
+from scripts.testbed.checkout import Checkout
+from scripts.testbed.flux_records import Object
+from scripts.testbed.local_cluster import LocalCluster
+from scripts.testbed.manifests import deployment, secret
+from scripts.testbed.workspace import workspace
 
 FLEET = Path(__file__).resolve().parents[1] / "examples/fleet"
 CHANGES = FLEET / "changes.patch"

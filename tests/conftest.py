@@ -3,7 +3,7 @@
 import pytest
 
 from scripts import tools
-from scripts.local_cluster import LocalCluster
+from scripts.testbed.local_cluster import LocalCluster
 
 pytest.register_assert_rewrite("tests.support")
 

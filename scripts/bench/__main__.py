@@ -7,7 +7,7 @@ import argparse
 import sys
 
 from scripts.bench.shapes import BESIDE_FLUX, SHAPES
-from scripts.workspace import workspace
+from scripts.testbed.workspace import workspace
 
 
 def main() -> None:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import yaml
 
-from scripts import manifests
 from scripts.bench.fleet import FLUX, NEW_IMAGE, OLD_IMAGE, Workload
-from scripts.flux_records import Object
+from scripts.testbed import manifests
+from scripts.testbed.flux_records import Object
 
 _BACKUP_GROUP = "backup.example.test"
 _BACKUP_KINDS = ("Backup", "Schedule")

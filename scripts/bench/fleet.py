@@ -6,10 +6,10 @@ from pathlib import Path
 
 import yaml
 
-from scripts import flux_records, manifests
-from scripts.checkout import Checkout
-from scripts.flux_records import Object
-from scripts.local_cluster import LocalCluster
+from scripts.testbed import flux_records, manifests
+from scripts.testbed.checkout import Checkout
+from scripts.testbed.flux_records import Object
+from scripts.testbed.local_cluster import LocalCluster
 
 FLUX = "flux-system"
 CLUSTER_PATH = "clusters/bench"

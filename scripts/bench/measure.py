@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from scripts.bench.fleet import NEW_IMAGE
-from scripts.checkout import Checkout
+from scripts.testbed.checkout import Checkout
 
 PLUGIN = shlex.split(os.environ.get("FLUXDIFF", "kubectl-fluxdiff"))
 SAMPLE_SECONDS = 0.02

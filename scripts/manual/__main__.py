@@ -1,9 +1,9 @@
 import argparse
 
 from scripts import demo
-from scripts.local_cluster import LocalCluster
 from scripts.manual import flags, pictures
-from scripts.workspace import workspace
+from scripts.testbed.local_cluster import LocalCluster
+from scripts.testbed.workspace import workspace
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-from scripts.checkout import Checkout
+from scripts.testbed.checkout import Checkout
 
 FOLDER = Path(__file__).resolve().parents[2] / "docs/images"
 DIFF = "kubectl fluxdiff diff ks shop"

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import yaml
 
-from scripts import flux_records
-from scripts.local_cluster import ApiError
+from scripts.testbed import flux_records
+from scripts.testbed.local_cluster import ApiError
 from tests.canary.histories import HISTORIES, Story
 from tests.canary.leaks import traces
 from tests.canary.plants import Plant, new_secret

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from scripts.manifests import config_map
+from scripts.testbed.manifests import config_map
 from tests.canary.plants import LITERAL, REFUSED
 from tests.canary.routes import Revision, plain_manifest
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from scripts.manifests import config_map, deployment, encoded, secret
+from scripts.testbed.manifests import config_map, deployment, encoded, secret
 
 PUBLIC = "public"
 

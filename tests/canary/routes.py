@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import yaml
 
-from scripts import manifests
-from scripts.manifests import config_map, overlay, secret
+from scripts.testbed import manifests
+from scripts.testbed.manifests import config_map, overlay, secret
 from tests.canary.plants import (
     ANYWHERE,
     AS_IT_IS,

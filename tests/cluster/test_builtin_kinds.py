@@ -13,7 +13,7 @@ from kubectl_fluxdiff.documents import dotted
 from kubectl_fluxdiff.model.objects import CRD, ObjectId, owner_labels
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.model.scopes import is_cluster_scoped
-from scripts import manifests
+from scripts.testbed import manifests
 from tests.support.proxy import FaultProxy, answer
 
 # What Kubernetes 1.34 serves by default, without CustomResourceDefinition. Each version of a kind counts.

@@ -2,8 +2,8 @@
 
 import pytest
 
-from scripts import manifests
-from scripts.manifests import config_map, deployment, overlay, secret
+from scripts.testbed import manifests
+from scripts.testbed.manifests import config_map, deployment, overlay, secret
 from tests.support.sops import SOPS, corrupt
 
 FROM_VARIABLES = {"substituteFrom": [{"kind": "Secret", "name": "vars"}]}

@@ -8,7 +8,7 @@ import threading
 import pytest
 import yaml
 
-from scripts import manifests
+from scripts.testbed import manifests
 from tests.support.proxy import FaultProxy, stall
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from scripts import manifests
-from scripts.manifests import config_map, deployment, manifest, secret, service
+from scripts.testbed import manifests
+from scripts.testbed.manifests import config_map, deployment, manifest, secret, service
 
 K = "kustomize.toolkit.fluxcd.io/"
 

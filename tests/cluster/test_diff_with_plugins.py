@@ -1,6 +1,6 @@
 """A kustomize plugin in a diff against the cluster."""
 
-from scripts.manifests import encoded, manifest
+from scripts.testbed.manifests import encoded, manifest
 from tests.offline.test_plugins import ENABLE, PATCHED, with_example
 
 

@@ -17,9 +17,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from kubectl_fluxdiff import __version__
-from scripts import manifests
 from scripts.release import PROJECT, krew
 from scripts.release.platforms import PLATFORMS, PYTHONS
+from scripts.testbed import manifests
 from tests.support.pythons import find_python
 
 # One worker runs them all, so that the release is built once.

@@ -16,9 +16,10 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from scripts import demo, manifests
-from scripts.local_cluster import LocalCluster
+from scripts import demo
 from scripts.manual import pictures
+from scripts.testbed import manifests
+from scripts.testbed.local_cluster import LocalCluster
 from tests.support.manual import PAGES, PROJECT, TUTORIAL, Example, blocks, examples, matches
 from tests.support.repo import INSTALLED_PROGRAM
 

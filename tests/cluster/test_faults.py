@@ -8,7 +8,7 @@ import subprocess
 import psutil
 import pytest
 
-from scripts.manifests import config_map, manifest, secret
+from scripts.testbed.manifests import config_map, manifest, secret
 from tests.support.proxy import FaultProxy, answer, cut_body, gather, go_down, reset, stall, with_query
 
 CANARY = "Zx9-canary-41"

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from scripts import manifests
-from scripts.manifests import config_map, secret
+from scripts.testbed import manifests
+from scripts.testbed.manifests import config_map, secret
 from tests.support.sops import SOPS
 
 SAVED_AS = {

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from kubectl_fluxdiff.sources.checkout import repository_of
-from scripts import manifests
-from scripts.manifests import config_map, deployment, manifest, secret
+from scripts.testbed import manifests
+from scripts.testbed.manifests import config_map, deployment, manifest, secret
 from tests.support.sops import SOPS
 
 FROM_MAP = {"substituteFrom": [{"kind": "ConfigMap", "name": "vars"}]}

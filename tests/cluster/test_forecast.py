@@ -2,7 +2,7 @@
 
 import yaml
 
-from scripts.manifests import config_map, deployment, namespace, volume_claim
+from scripts.testbed.manifests import config_map, deployment, namespace, volume_claim
 from tests.support.review import messages
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from scripts.manifests import config_map, manifest, secret
+from scripts.testbed.manifests import config_map, manifest, secret
 from tests.support.charts import helm_install, helm_release, settings, use_helm, write_chart
 from tests.support.result import load_documents
 from tests.support.review import SOPS, changes

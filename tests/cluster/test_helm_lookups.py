@@ -9,7 +9,7 @@ import yaml
 
 from kubectl_fluxdiff.adapters.helm_storage import deployed_release
 from kubectl_fluxdiff.adapters.lookup_server import lookup_server
-from scripts.manifests import config_map, manifest, secret
+from scripts.testbed.manifests import config_map, manifest, secret
 from tests.support.charts import flux_source, helm_install, helm_release, settings, use_helm, write_chart
 
 RELEASE_FILE = "apps/helmrelease-web.yaml"

@@ -8,8 +8,8 @@ from kubectl_fluxdiff.documents import dig, dotted
 from kubectl_fluxdiff.forecast.immutable import immutable_changes
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kind, fields_of
 from kubectl_fluxdiff.model.go_scalars import SCALARS
-from scripts import manifests
-from scripts.local_cluster import ApiError
+from scripts.testbed import manifests
+from scripts.testbed.local_cluster import ApiError
 from tests.support.every_kind import (
     ABSENT,
     IDS,

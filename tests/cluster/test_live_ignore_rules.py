@@ -1,6 +1,6 @@
 """The ignore rules of a source that the cluster holds."""
 
-from scripts.manifests import config_map
+from scripts.testbed.manifests import config_map
 
 
 def test_the_sources_own_rules_beat_every_file(site):

@@ -12,7 +12,7 @@ import pytest
 from kubectl_fluxdiff import __version__
 from kubectl_fluxdiff.cli.app import command_line
 from kubectl_fluxdiff.cli.arguments import normalised, options_of, seconds
-from scripts.manifests import config_map, secret
+from scripts.testbed.manifests import config_map, secret
 from tests.support.repo import INSTALLED_PROGRAM
 
 COMPLETER = Path(INSTALLED_PROGRAM).with_name("kubectl_complete-fluxdiff")

@@ -6,7 +6,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from scripts.manifests import config_map, deployment, secret
+from scripts.testbed.manifests import config_map, deployment, secret
 from tests.support.result import load_documents
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs/schema.json").read_text())

@@ -1,7 +1,7 @@
 """What is shown as deleted: only what the controller would delete."""
 
-from scripts import manifests
-from scripts.manifests import config_map, manifest
+from scripts.testbed import manifests
+from scripts.testbed.manifests import config_map, manifest
 
 K = "kustomize.toolkit.fluxcd.io/"
 

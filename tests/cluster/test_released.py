@@ -16,7 +16,7 @@ from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.trace import reporting
 from kubectl_fluxdiff.trace.chain import Tracer
 from kubectl_fluxdiff.trace.secrets import ChainSecrets
-from scripts.manifests import config_map, secret
+from scripts.testbed.manifests import config_map, secret
 from tests.support.charts import helm_install, helm_release, settings, write_chart
 from tests.support.released import Wrapped, actions, calling, objects_in, report_of
 

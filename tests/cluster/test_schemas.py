@@ -10,8 +10,8 @@ from kubectl_fluxdiff.forecast.api_server.builtin_rules import ENUMS
 from kubectl_fluxdiff.forecast.schemas import Schemas
 from kubectl_fluxdiff.forecast.served import why_not_served
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kinds
-from scripts import manifests
-from scripts.local_cluster import ApiError
+from scripts.testbed import manifests
+from scripts.testbed.local_cluster import ApiError
 from tests.support.every_kind import ABSENT, IDS, SAMPLES, body_places, edited, sample, server_refusal
 from tests.support.widgets import WIDGET_CRD, widget
 

@@ -6,8 +6,8 @@ import random
 
 import pytest
 
-from scripts import manifests
-from scripts.local_cluster import ApiError
+from scripts.testbed import manifests
+from scripts.testbed.local_cluster import ApiError
 
 COPIES = 14
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scripts.manifests import config_map, deployment, overlay, secret
+from scripts.testbed.manifests import config_map, deployment, overlay, secret
 from tests.support.sops import SOPS, conflict, corrupt, files_in
 
 

@@ -4,8 +4,8 @@ import base64
 
 import pytest
 
-from scripts import manifests
-from scripts.manifests import config_map, deployment, overlay, secret
+from scripts.testbed import manifests
+from scripts.testbed.manifests import config_map, deployment, overlay, secret
 from tests.support.result import load_documents
 from tests.support.sops import SOPS, set_value
 

@@ -1,7 +1,7 @@
 """Against a cluster: a branch that lags, and sources that stay at the revision in their status."""
 
-from scripts import flux_records
-from scripts.manifests import config_map, flux_kustomization, git_repository, secret
+from scripts.testbed import flux_records
+from scripts.testbed.manifests import config_map, flux_kustomization, git_repository, secret
 from tests.conformance.git_server import GitServer
 from tests.support.charts import flux_source, helm_release
 from tests.support.review import messages

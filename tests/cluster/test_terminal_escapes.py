@@ -1,6 +1,6 @@
 """Text from the checkout stays text at a terminal."""
 
-from scripts.manifests import config_map
+from scripts.testbed.manifests import config_map
 
 
 def test_no_escape_sequence_reaches_the_terminal(site):

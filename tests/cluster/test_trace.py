@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from scripts import flux_records
-from scripts.manifests import config_map, deployment, manifest, overlay, secret
+from scripts.testbed import flux_records
+from scripts.testbed.manifests import config_map, deployment, manifest, overlay, secret
 from tests.support.proxy import FaultProxy, answer
 
 SOURCES = "source.toolkit.fluxcd.io/v1"

@@ -6,8 +6,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from scripts import flux_records
-from scripts.manifests import config_map, deployment, manifest, overlay, secret
+from scripts.testbed import flux_records
+from scripts.testbed.manifests import config_map, deployment, manifest, overlay, secret
 from tests.support.charts import helm_install, helm_release, settings, write_chart
 from tests.support.sops import SOPS
 

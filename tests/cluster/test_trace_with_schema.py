@@ -1,6 +1,6 @@
 """The folders that we stage for a custom `openapi` schema stay out of a trace."""
 
-from scripts.manifests import config_map, overlay
+from scripts.testbed.manifests import config_map, overlay
 
 
 def test_trace_names_the_users_files(site):

@@ -15,8 +15,9 @@ from contextlib import ExitStack
 from functools import partial
 
 from scripts import tools
-from scripts.local_cluster import LocalCluster
-from scripts.workspace import workspace
+from scripts.testbed.local_cluster import LocalCluster
+from scripts.testbed.workspace import workspace
+from tests.conformance import hand_over
 from tests.conformance.controllers import controllers_folder, programs_for, start_controllers
 from tests.conformance.generator import generate
 from tests.conformance.git_server import GitServer
@@ -35,6 +36,7 @@ def arguments():
     parser.add_argument("--no-table", action="store_true", help="only generated scenarios")
     parser.add_argument("--generate", type=int, default=0, metavar="N", help="also judge N generated scenarios")
     parser.add_argument("--generate-releases", type=int, default=0, metavar="N", help="and N generated release edits")
+    parser.add_argument("--split", action="store_true", help="and the hand-over of 70 services that split describes")
     parser.add_argument("--seed", type=int, default=random.randrange(10**9), help="the first of them; default: fresh")
     parser.add_argument("--shrink", type=int, default=40, metavar="N", help="the attempts to shrink each disagreement")
     parser.add_argument("--jobs", type=int, default=4, metavar="N", help="scenarios at once")
@@ -113,12 +115,13 @@ def report(scenario, disagreements, output):
 def main():
     options = arguments()
     table = [s for s in TABLE if not options.no_table and any(words in s.name for words in options.words or [""])]
-    if not (table or options.generate or options.generate_releases):
+    splits = [hand_over.scenario(), hand_over.scenario("--resourceset")] * options.split
+    if not (table or splits or options.generate or options.generate_releases):
         sys.exit("error: no scenario is selected")
     # The servers spend a third of their time collecting garbage otherwise.
     os.environ.setdefault("GOGC", "600")
     with workspace() as folder, ExitStack() as running:
-        programs = programs_for(table)
+        programs = programs_for(table + splits)
         programs_folder = controllers_folder(programs)
         cluster = running.enter_context(LocalCluster(folder / "cluster"))
         start_controllers(cluster, programs_folder, programs)
@@ -128,6 +131,7 @@ def main():
         pool = running.enter_context(ThreadPoolExecutor(options.jobs))
         running.callback(pool.shutdown, cancel_futures=True)
         failures = judge_table(bench, table, pool) if table else 0
+        failures += sum(report(split, bench.try_hand_over(split).disagreements, "") for split in splits)
         for generator, count in ((generate, options.generate), (generate_release, options.generate_releases)):
             failures += judge_generated(bench, generator, count, options, pool) if count else 0
         if writes := [request for request in cluster.requests() if request.is_write]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from scripts import tools
-from scripts.local_cluster import free_ports
+from scripts.testbed.local_cluster import free_ports
 
 VARIABLE = "FLUX_CONTROLLERS"
 OPERATOR = "flux-operator"

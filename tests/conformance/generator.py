@@ -3,7 +3,7 @@
 import copy
 import random
 
-from scripts.manifests import config_map, custom_resource_definition, namespace, overlay, secret
+from scripts.testbed.manifests import config_map, custom_resource_definition, namespace, overlay, secret
 from tests.conformance import samples
 from tests.conformance.samples import ABSENT, assign
 from tests.conformance.scenario import CANARY, NS, SOPS, ByHand, Encrypted, K, Scenario, kustomization, source

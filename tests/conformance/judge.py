@@ -3,8 +3,8 @@
 import json
 import re
 
-from scripts import flux_records
-from scripts.local_cluster import ApiError
+from scripts.testbed import flux_records
+from scripts.testbed.local_cluster import ApiError
 from tests.conformance import release_judge
 from tests.conformance.observing import identity, label, view
 from tests.conformance.scenario import CANARY

@@ -4,7 +4,7 @@ import json
 import re
 import time
 
-from scripts.local_cluster import ApiError
+from scripts.testbed.local_cluster import ApiError
 from tests.conformance.reconciling import PATIENCE_SECONDS, REQUESTED
 from tests.conformance.scenario import NS
 

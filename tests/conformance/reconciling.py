@@ -5,7 +5,7 @@ import shutil
 import time
 from contextlib import suppress
 
-from scripts.local_cluster import ApiError
+from scripts.testbed.local_cluster import ApiError
 from tests.conformance.controllers import WAITING, storage
 
 REQUESTED = "reconcile.fluxcd.io/requestedAt"

@@ -4,7 +4,7 @@ import shutil
 
 import yaml
 
-from scripts import flux_records
+from scripts.testbed import flux_records
 from tests.conformance import release_judge, release_records
 from tests.conformance.judge import differing_fields
 from tests.conformance.observing import label, observe, view

@@ -3,7 +3,7 @@
 import json
 import random
 
-from scripts.manifests import config_map, secret
+from scripts.testbed.manifests import config_map, secret
 from tests.conformance.samples import ABSENT, assign
 from tests.conformance.scenario import CANARY, NS, ByHand, Scenario
 from tests.conformance.table.releases import HELM, SHAPE, chart, crd, hook, release, rendered

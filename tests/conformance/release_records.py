@@ -13,7 +13,7 @@ from pathlib import Path
 
 import yaml
 
-from scripts import flux_records, manifests
+from scripts.testbed import flux_records, manifests
 from tests.conformance.chart_archives import text_of
 from tests.conformance.release_judge import without_generated
 from tests.conformance.scenario import Packaged, Pushed

@@ -3,7 +3,7 @@
 import copy
 import itertools
 
-from scripts.manifests import config_map, deployment, encoded, ingress, manifest, secret, service
+from scripts.testbed.manifests import config_map, deployment, encoded, ingress, manifest, secret, service
 from tests.conformance.scenario import CANARY, NS
 
 ABSENT = object()

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from scripts import manifests
-from scripts.checkout import SECRET_FIELDS
+from scripts.testbed import manifests
+from scripts.testbed.checkout import SECRET_FIELDS
 
 NS = "scenario-ns"
 """Stands for the namespace of one run. Put it in the name of anything cluster-scoped."""

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import yaml
 
-from scripts import flux_records, manifests
-from scripts.local_cluster import ApiError
+from scripts.testbed import flux_records, manifests
+from scripts.testbed.local_cluster import ApiError
 from tests.conformance import chart_archives
 from tests.conformance.scenario import NS, REGISTRY, ROOT, ROOT_SOURCE, SOPS, URL, Encrypted, Packaged, Pushed
 from tests.support.repo import Repo

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from scripts.local_cluster import ApiError, LocalCluster
-from tests.conformance import judge, recording
+from scripts.testbed.local_cluster import ApiError, LocalCluster
+from tests.conformance import hand_over, judge, recording
 from tests.conformance.git_server import GitServer
 from tests.conformance.observing import observe
 from tests.conformance.reconciling import Reconciler
@@ -37,12 +37,18 @@ class Bench:
     registry: str
 
     def try_scenario(self, scenario):
+        return self._on_stage(scenario, self._try)
+
+    def try_hand_over(self, scenario):
+        return self._on_stage(scenario, lambda stage, flux: Verdict(list(hand_over.disagreements(stage, flux))))
+
+    def _on_stage(self, scenario, play):
         namespace = f"run-{secrets.token_hex(4)}"
         url = f"{self.git.url}/{namespace}.git"
         stage = Stage(self.folder / namespace, self.cluster, scenario, namespace, url, self.registry)
         flux = Reconciler(stage, self.git.folder / f"{namespace}.git")
         try:
-            return self._try(stage, flux)
+            return play(stage, flux)
         except (TimeoutError, AssertionError, ApiError, RuntimeError) as error:
             self.cluster.require_servers()
             return Verdict([f"run: {error}"])

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from scripts.manifests import config_map, deployment, overlay, secret
+from scripts.testbed.manifests import config_map, deployment, overlay, secret
 from tests.support.review import BASE, SOPS, branch_off, changes, messages
 
 KEEP = {"kustomize.toolkit.fluxcd.io/prune": "disabled"}

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from scripts import manifests
-from scripts.manifests import config_map, deployment, overlay, secret
+from scripts.testbed import manifests
+from scripts.testbed.manifests import config_map, deployment, overlay, secret
 from tests.support.result import load_documents
 
 COMMAND = ("build", "ks", "apps", "--path=apps", "--dry-run", "--kustomization-file=ks.yaml")

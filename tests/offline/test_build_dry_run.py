@@ -5,8 +5,8 @@ import tarfile
 
 import pytest
 
-from scripts import manifests
-from scripts.manifests import config_map, manifest, secret
+from scripts.testbed import manifests
+from scripts.testbed.manifests import config_map, manifest, secret
 from tests.support.sops import SOPS
 
 FROM_MAP = {"substituteFrom": [{"kind": "ConfigMap", "name": "vars"}]}

@@ -14,7 +14,7 @@ from kubectl_fluxdiff.sources.trees import FolderTree
 from kubectl_fluxdiff.trace.build_steps import build_steps
 from kubectl_fluxdiff.trace.field_path import parse, value_at
 from kubectl_fluxdiff.trace.history import History, MarkedBuild
-from scripts.manifests import config_map, deployment, manifest, overlay
+from scripts.testbed.manifests import config_map, deployment, manifest, overlay
 from tests.support.charts import ChartServer
 
 IMAGE = "spec.template.spec.containers[app].image"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scripts.manifests import config_map, overlay, secret
+from scripts.testbed.manifests import config_map, overlay, secret
 
 CANARY = "canary-0123456789"
 BUILD = ("build", "--dry-run", "--cluster-path", "cluster")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from scripts.manifests import config_map, secret
+from scripts.testbed.manifests import config_map, secret
 from tests.support.sops import conflict, corrupt, files_in
 
 FORMATS = {

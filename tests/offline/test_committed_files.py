@@ -6,7 +6,7 @@ import pytest
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.sources.checkout import Checkout
-from scripts.manifests import config_map, overlay
+from scripts.testbed.manifests import config_map, overlay
 from tests.support.review import BASE, branch_off
 
 COMMAND = ("build", "ks", "apps", "--dry-run", "--kustomization-file=ks.yaml")

@@ -18,7 +18,7 @@ from kubectl_fluxdiff.render.plan import make_plan
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.fetcher import Fetcher
 from kubectl_fluxdiff.sources.refs import GitRef
-from scripts.manifests import config_map, flux_kustomization, git_repository, overlay
+from scripts.testbed.manifests import config_map, flux_kustomization, git_repository, overlay
 from tests.conformance.git_server import GitServer
 from tests.support.charts import helm_release
 from tests.support.review import BASE, branch_off, messages

@@ -2,7 +2,15 @@
 
 import pytest
 
-from scripts.manifests import config_map, deployment, flux_kustomization, manifest, namespace, overlay, volume_claim
+from scripts.testbed.manifests import (
+    config_map,
+    deployment,
+    flux_kustomization,
+    manifest,
+    namespace,
+    overlay,
+    volume_claim,
+)
 from tests.support.review import BASE, branch_off, messages
 
 ALL = ("--base", "main")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scripts.manifests import config_map, custom_resource_definition, deployment, manifest, overlay, secret
+from scripts.testbed.manifests import config_map, custom_resource_definition, deployment, manifest, overlay, secret
 from tests.support.review import BASE, branch_off, messages
 
 

@@ -10,7 +10,7 @@ from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
-from scripts.manifests import config_map, git_repository, manifest
+from scripts.testbed.manifests import config_map, git_repository, manifest
 from tests.support.review import BASE, branch_off
 
 FILES = ["apps-old/c.yaml", "apps.yaml", "apps/a.yaml", "apps/sub/b.yaml", "shared/d.yaml"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scripts.manifests import config_map, custom_resource_definition, deployment, git_repository, secret
+from scripts.testbed.manifests import config_map, custom_resource_definition, deployment, git_repository, secret
 from tests.support.charts import SETTINGS, helm_release, settings, write_chart
 from tests.support.review import BASE, SOPS, branch_off, changes, messages
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scripts.manifests import config_map, custom_resource_definition, git_repository
+from scripts.testbed.manifests import config_map, custom_resource_definition, git_repository
 from tests.support.charts import ChartServer, flux_source, helm_release, package, settings, write_chart
 from tests.support.review import BASE, branch_off, changes
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from scripts.manifests import config_map, custom_resource_definition, secret
+from scripts.testbed.manifests import config_map, custom_resource_definition, secret
 from tests.support.charts import helm_release, settings, use_helm, write_chart
 from tests.support.review import SOPS, branch_off
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from scripts.manifests import config_map, secret
+from scripts.testbed.manifests import config_map, secret
 from tests.support.charts import (
     SETTINGS,
     ChartServer,

@@ -12,7 +12,7 @@ from kubectl_fluxdiff.render.helm.decision import decide_from_base
 from kubectl_fluxdiff.render.helm.release import ReleaseInputs, ReleaseRenderer
 from kubectl_fluxdiff.render.helm.values import Confidential
 from kubectl_fluxdiff.sources.trees import FolderTree
-from scripts.manifests import config_map, custom_resource_definition
+from scripts.testbed.manifests import config_map, custom_resource_definition
 from tests.support.charts import helm_release, settings, write_chart
 
 

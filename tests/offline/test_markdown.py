@@ -8,7 +8,7 @@ from kubectl_fluxdiff.model.objects import KUSTOMIZATION, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.printers.markdown import LIMIT, MARKER, markdown
 from kubectl_fluxdiff.report import Action, DiffReport, FieldChange, KustomizationReport, ObjectReport
-from scripts.manifests import config_map, deployment
+from scripts.testbed.manifests import config_map, deployment
 from tests.support.charts import helm_release
 from tests.support.review import BASE, branch_off
 

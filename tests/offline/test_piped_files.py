@@ -1,6 +1,6 @@
 """Decrypted files reach kustomize through named pipes, which must serve as files do."""
 
-from scripts.manifests import config_map, encoded, overlay
+from scripts.testbed.manifests import config_map, encoded, overlay
 
 
 def test_a_decrypted_file_that_two_overlays_include_is_read_whole_by_each(repo):

@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from scripts.manifests import config_map, manifest, overlay
+from scripts.testbed.manifests import config_map, manifest, overlay
 
 EXAMPLE = Path(__file__).parents[2] / "examples/plugins"
 PLUGIN = "plugin/example.test/v1/secretfetcher/SecretFetcher"

@@ -35,7 +35,7 @@ from kubectl_fluxdiff.render.substitute import Variables
 from kubectl_fluxdiff.report import Action
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.yamlio import dump
-from scripts.manifests import config_map, manifest, secret
+from scripts.testbed.manifests import config_map, manifest, secret
 from tests.support.charts import helm_release, settings, write_chart
 from tests.support.released import Wrapped, actions, calling, objects_in, report_of
 from tests.support.review import branch_off

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scripts.manifests import config_map, flux_kustomization, input_provider, manifest, resource_set, secret
+from scripts.testbed.manifests import config_map, flux_kustomization, input_provider, manifest, resource_set, secret
 from tests.support.review import BASE, SOPS, branch_off, messages
 
 PROVIDER = {"kind": "ResourceSetInputProvider", "name": "previews"}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scripts.manifests import config_map, deployment, namespace, overlay, secret
+from scripts.testbed.manifests import config_map, deployment, namespace, overlay, secret
 from tests.support.review import BASE, SOPS, branch_off
 
 SPLIT = ("split", "ks", "apps", "--dry-run")

@@ -8,7 +8,7 @@ import pytest
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.render import envsubst
-from scripts import manifests
+from scripts.testbed import manifests
 from tests.support.result import load_documents
 
 VARIABLES = {"V": "hello", "C": "HELLO", "P": "a/b/c.tar.gz", "E": "", "N": "-2", "W": "größe", "G": "*l"}

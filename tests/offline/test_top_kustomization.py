@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from scripts.manifests import config_map, deployment, manifest, overlay
+from scripts.testbed.manifests import config_map, deployment, manifest, overlay
 from tests.support.result import load_documents
 
 COMMAND = ("build", "ks", "apps", "--path=apps", "--dry-run", "--kustomization-file=ks.yaml")

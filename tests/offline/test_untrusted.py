@@ -5,8 +5,8 @@ import json
 import pytest
 
 from kubectl_fluxdiff import limits
-from scripts import manifests
-from scripts.manifests import config_map, overlay
+from scripts.testbed import manifests
+from scripts.testbed.manifests import config_map, overlay
 
 GENERATOR = {"apiVersion": "builtin", "kind": "ConfigMapGenerator", "metadata": {"name": "c"}}
 BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(

@@ -10,8 +10,8 @@ from http.server import SimpleHTTPRequestHandler
 
 import yaml
 
-from scripts.local_cluster import free_ports
-from scripts.manifests import manifest
+from scripts.testbed.local_cluster import free_ports
+from scripts.testbed.manifests import manifest
 from tests.support.servers import LoopbackServer
 
 SETTINGS = """\

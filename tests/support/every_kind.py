@@ -15,7 +15,7 @@ from kubectl_fluxdiff.documents import clone, dig
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.model.scopes import is_cluster_scoped
-from scripts.local_cluster import ApiError
+from scripts.testbed.local_cluster import ApiError
 
 ABSENT = "<absent>"
 MANAGER = "kustomize-controller"

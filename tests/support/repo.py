@@ -7,8 +7,8 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
-from scripts import manifests
-from scripts.checkout import Checkout
+from scripts.testbed import manifests
+from scripts.testbed.checkout import Checkout
 from tests.support.result import Result
 
 INSTALLED_PROGRAM = str(Path(sysconfig.get_path("scripts"), "kubectl-fluxdiff"))

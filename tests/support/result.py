@@ -6,7 +6,7 @@ from functools import cached_property
 
 import yaml
 
-from scripts.manifests import encoded
+from scripts.testbed.manifests import encoded
 
 
 class _Loader(yaml.CSafeLoader):

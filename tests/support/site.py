@@ -4,7 +4,7 @@ import secrets
 
 import yaml
 
-from scripts import flux_records, manifests
+from scripts.testbed import flux_records, manifests
 from tests.support.repo import Repo
 
 RBAC = "rbac.authorization.k8s.io"

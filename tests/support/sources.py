@@ -11,7 +11,7 @@ from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
-from scripts.checkout import Checkout
+from scripts.testbed.checkout import Checkout
 
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 FLUX_LAYER = "application/vnd.cncf.flux.content.v1.tar+gzip"

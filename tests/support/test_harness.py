@@ -2,8 +2,8 @@
 
 import pytest
 
-from scripts import manifests
-from scripts.local_cluster import LocalCluster
+from scripts.testbed import manifests
+from scripts.testbed.local_cluster import LocalCluster
 
 
 @pytest.mark.parametrize(

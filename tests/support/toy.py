@@ -18,7 +18,7 @@ from kubectl_fluxdiff.render.producer import Past, Producer, Recipe
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.resolver import Locations
-from scripts.manifests import manifest
+from scripts.testbed.manifests import manifest
 
 NS = "shop"
 

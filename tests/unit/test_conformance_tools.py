@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from scripts.manifests import config_map, custom_resource_definition
+from scripts.testbed.manifests import config_map, custom_resource_definition
 from scripts.tools import SetupError
 from tests.conformance.controllers import KINDS, PROGRAMS, VARIABLE, controllers_folder
 from tests.conformance.generator import generate

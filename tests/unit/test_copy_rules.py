@@ -12,7 +12,7 @@ from kubectl_fluxdiff.sources.artifact_generator import Generator
 from kubectl_fluxdiff.sources.generated_artifacts import GeneratedArtifacts
 from kubectl_fluxdiff.sources.globs import DoubleStar
 from kubectl_fluxdiff.sources.trees import Entry, FolderTree
-from scripts.manifests import manifest
+from scripts.testbed.manifests import manifest
 
 APPS = dict.fromkeys(("apps/top.yaml", "apps/x/mid.yaml", "apps/x/y/deep.yaml"), "")
 

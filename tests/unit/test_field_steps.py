@@ -8,7 +8,7 @@ from kubectl_fluxdiff.trace.helm_values import likely_values
 from kubectl_fluxdiff.trace.live_field import managers_of
 from kubectl_fluxdiff.trace.places import Written
 from kubectl_fluxdiff.trace.values import holds, shown_at
-from scripts.manifests import config_map, secret
+from scripts.testbed.manifests import config_map, secret
 
 
 def search(values, suspects=()):

@@ -7,7 +7,7 @@ from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
 from kubectl_fluxdiff.sanitizer.gate import Gate, learn_from
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets, hide_in_failure, keep_only_prose
-from scripts.manifests import config_map, encoded, secret
+from scripts.testbed.manifests import config_map, encoded, secret
 
 
 def gate(*values):

@@ -13,7 +13,7 @@ from kubectl_fluxdiff.render.helm.decision import ReleaseAction, decide, decide_
 from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs
 from kubectl_fluxdiff.render.helm.values import Confidential
 from kubectl_fluxdiff.render.helm.versions import UNKNOWN_COMMIT, ChartId, identify
-from scripts.manifests import config_map, manifest
+from scripts.testbed.manifests import config_map, manifest
 
 INSTALL, UPGRADE, REINSTALL, NOTHING = ReleaseAction
 REMOTE = Chart(RemoteChart("https://charts.example.test", "web", "1.0.0"), follows_revision=False)

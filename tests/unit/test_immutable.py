@@ -5,7 +5,7 @@ import pytest
 from kubectl_fluxdiff.documents import dotted
 from kubectl_fluxdiff.forecast.immutable import immutable_changes
 from kubectl_fluxdiff.model.rendering import Cause, Unknown
-from scripts.manifests import deployment, manifest, secret
+from scripts.testbed.manifests import deployment, manifest, secret
 from tests.support.every_kind import SAMPLES, body_places, edited, sample
 from tests.support.widgets import WIDGET_CRD, widget
 

@@ -6,7 +6,7 @@ from kubectl_fluxdiff.sanitizer.content import Evidence, lines_of, mask_pair
 from kubectl_fluxdiff.sanitizer.patches import hide_patch_values
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sanitizer.twins import STAND_IN, align, hidden_values
-from scripts.manifests import config_map, encoded, secret
+from scripts.testbed.manifests import config_map, encoded, secret
 
 
 def conf(**data):

@@ -5,7 +5,7 @@ import pytest
 from kubectl_fluxdiff.compare.base_state import BaseState
 from kubectl_fluxdiff.compare.comparison import compare
 from kubectl_fluxdiff.report import Action
-from scripts.manifests import config_map, custom_resource_definition, manifest, namespace
+from scripts.testbed.manifests import config_map, custom_resource_definition, manifest, namespace
 from tests.support.toy import NS, snapshots, toy
 
 CONF = config_map("conf", NS)

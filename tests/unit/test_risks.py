@@ -14,7 +14,16 @@ from kubectl_fluxdiff.forecast.users import Users
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.report import Action
-from scripts.manifests import config_map, deployment, ingress, manifest, secret, service, service_account, volume_claim
+from scripts.testbed.manifests import (
+    config_map,
+    deployment,
+    ingress,
+    manifest,
+    secret,
+    service,
+    service_account,
+    volume_claim,
+)
 
 RBAC = "rbac.authorization.k8s.io/v1"
 WEB = deployment("web", "ns")

@@ -14,7 +14,7 @@ from kubectl_fluxdiff.forecast.served import why_not_served
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kind, fields_of
 from kubectl_fluxdiff.model.go_scalars import SCALARS
 from kubectl_fluxdiff.model.rendering import Cause, Unknown
-from scripts.manifests import config_map, custom_resource_definition, deployment, flux_kustomization, manifest
+from scripts.testbed.manifests import config_map, custom_resource_definition, deployment, flux_kustomization, manifest
 from tests.support.every_kind import ABSENT, SAMPLES, body_places, edited, places, sample
 from tests.support.widgets import WIDGET_CRD, widget
 

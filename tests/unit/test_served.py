@@ -3,7 +3,7 @@
 import pytest
 
 from kubectl_fluxdiff.forecast.served import why_not_served
-from scripts.manifests import custom_resource_definition, manifest
+from scripts.testbed.manifests import custom_resource_definition, manifest
 
 
 @pytest.mark.parametrize(

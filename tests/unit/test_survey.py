@@ -5,7 +5,7 @@ import yaml
 
 from kubectl_fluxdiff.discover.survey import Survey
 from kubectl_fluxdiff.sources.trees import FolderTree
-from scripts.manifests import config_map, flux_kustomization, manifest, overlay, resource_set
+from scripts.testbed.manifests import config_map, flux_kustomization, manifest, overlay, resource_set
 
 
 def applies(path, name="apps"):

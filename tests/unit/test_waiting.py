@@ -3,7 +3,7 @@
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.trace.chain import Tracer
 from kubectl_fluxdiff.trace.waiting import wait_of
-from scripts.manifests import flux_kustomization, git_repository, manifest
+from scripts.testbed.manifests import flux_kustomization, git_repository, manifest
 
 WAITING = "DependencyNotReady"
 

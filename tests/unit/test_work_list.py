@@ -6,7 +6,7 @@ import pytest
 
 from kubectl_fluxdiff import limits
 from kubectl_fluxdiff.errors import FluxdiffError
-from scripts.manifests import config_map
+from scripts.testbed.manifests import config_map
 from tests.support.toy import NS, ToyProducer, evaluate, toy, toy_id
 
 PAINTED = config_map("painted", NS, {"colour": "COLOUR"})

@@ -1,6 +1,14 @@
 """Server-side apply: Go's types, stages, markers, force, other managers and `spec.ignore`."""
 
-from scripts.manifests import config_map, custom_resource_definition, deployment, encoded, manifest, namespace, service
+from scripts.testbed.manifests import (
+    config_map,
+    custom_resource_definition,
+    deployment,
+    encoded,
+    manifest,
+    namespace,
+    service,
+)
 from tests.conformance import samples
 from tests.conformance.scenario import NS, ByHand, K, Scenario, kustomization
 from tests.conformance.table.parts import KEEP, binding, changed, conf, role, stub, tenant

@@ -1,6 +1,6 @@
 """SOPS: what the controller decrypts, what it refuses, and what it applies as ciphertext."""
 
-from scripts.manifests import overlay, secret
+from scripts.testbed.manifests import overlay, secret
 from tests.conformance.scenario import NS, SOPS, Encrypted, Scenario, kustomization
 from tests.conformance.table.parts import KEEP, conf
 

@@ -1,6 +1,6 @@
 """What Helm does to the cluster: drift, failures, moves, reinstalls and uninstalls."""
 
-from scripts.manifests import config_map
+from scripts.testbed.manifests import config_map
 from tests.conformance.scenario import NS, ByHand
 from tests.conformance.table.parts import conf
 from tests.conformance.table.releases import (

@@ -1,6 +1,6 @@
 """What a release renders: refusals, values, versions, hooks and CRDs."""
 
-from scripts.manifests import config_map, manifest, secret
+from scripts.testbed.manifests import config_map, manifest, secret
 from tests.conformance.scenario import CANARY, NS, REGISTRY, ByHand, Encrypted, Packaged, Pushed, kustomization
 from tests.conformance.table.releases import (
     COLOUR,

@@ -1,6 +1,6 @@
 """What scenarios of several subjects are made of."""
 
-from scripts.manifests import config_map, manifest, service_account
+from scripts.testbed.manifests import config_map, manifest, service_account
 from tests.conformance.scenario import NS, ByHand
 
 RBAC = "rbac.authorization.k8s.io"

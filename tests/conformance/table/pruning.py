@@ -1,6 +1,6 @@
 """What is deleted: pruning, moves, cascades, and who may refuse."""
 
-from scripts.manifests import config_map, custom_resource_definition, manifest, namespace
+from scripts.testbed.manifests import config_map, custom_resource_definition, manifest, namespace
 from tests.conformance import samples
 from tests.conformance.scenario import NS, ByHand, K, Scenario, kustomization
 from tests.conformance.table.parts import KEEP, conf, role, stub, tenant

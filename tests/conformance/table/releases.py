@@ -1,6 +1,6 @@
 """What the scenarios about HelmReleases are made of."""
 
-from scripts.manifests import custom_resource_definition, manifest
+from scripts.testbed.manifests import custom_resource_definition, manifest
 from tests.conformance.scenario import NS, ByHand, Scenario
 
 HELM = ("--helm",)

@@ -1,6 +1,6 @@
 """What Flux Operator makes of ResourceSets."""
 
-from scripts.manifests import config_map, deployment, input_provider, resource_set, secret
+from scripts.testbed.manifests import config_map, deployment, input_provider, resource_set, secret
 from tests.conformance.scenario import CANARY, NS, SOPS, ByHand, Encrypted, Scenario, kustomization
 from tests.conformance.table.parts import KEEP, binding, changed, conf, role, stub, tenant
 

@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from scripts.manifests import deployment, manifest, overlay
+from scripts.testbed.manifests import deployment, manifest, overlay
 from tests.conformance.scenario import NS, ByHand, Scenario, kustomization, source
 from tests.conformance.table.parts import KEEP, conf, stub
 

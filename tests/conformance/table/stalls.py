@@ -1,6 +1,6 @@
 """Changes after which a controller cannot go on."""
 
-from scripts.manifests import config_map, manifest
+from scripts.testbed.manifests import config_map, manifest
 from tests.conformance.scenario import NS, Scenario, kustomization, source
 from tests.conformance.table.parts import conf
 

@@ -18,9 +18,9 @@ import trustme
 import urllib3
 import yaml
 
-from scripts import flux_records
-from scripts.flux_records import Object
-from scripts.manifests import custom_resource_definition
+from scripts.testbed import flux_records
+from scripts.testbed.flux_records import Object
+from scripts.testbed.manifests import custom_resource_definition
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from scripts.flux_records import Object
+from scripts.testbed.flux_records import Object
 
 SECRET_FIELDS = "^(data|stringData)$"
 

@@ -7,7 +7,7 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
-from scripts.flux_records import Object
+from scripts.testbed.flux_records import Object
 
 Strings = Mapping[str, str]
 

@@ -1,0 +1,1 @@
+"""Throwaway checkouts and clusters, which the tests, the demo and the benchmark share."""
