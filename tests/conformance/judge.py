@@ -172,7 +172,8 @@ def _readiness(result, events):
 
 def _failing_releases(result):
     refused = {e.get("helmRelease", "").partition("/")[2] for e in entries(result).values() if _fails_its_owner(e)}
-    return refused | set(re.findall(r"HelmRelease/\S+/(\S+) could not be rendered", result.stderr))
+    errors = "\n".join(problem["message"] for problem in result.problems if problem["severity"] == "error")
+    return refused | set(re.findall(r"HelmRelease/\S+/([^\s:]+)(?: could not be rendered|: spec\S+ names)", errors))
 
 
 def _fails_its_owner(entry):
