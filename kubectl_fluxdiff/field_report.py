@@ -1,10 +1,10 @@
 """Who set one field of an object. As in `report`, everything here is already sanitized."""
 
-from dataclasses import dataclass
 from enum import Enum, StrEnum
 from typing import Any
 
 from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.records import record
 
 
 class NoValue(Enum):
@@ -26,7 +26,7 @@ class StepKind(StrEnum):
     CONTROLLER = "controller"
 
 
-@dataclass(frozen=True)
+@record
 class FieldStep:
     kind: StepKind
     description: str
@@ -38,7 +38,7 @@ class FieldStep:
     """Where the step is itself a field of another object, the steps that set that field."""
 
 
-@dataclass(frozen=True)
+@record
 class Commit:
     """The last change to a line. `id` is empty if that change is not committed."""
 
@@ -50,7 +50,7 @@ class Commit:
     subject: str = ""
 
 
-@dataclass(frozen=True)
+@record
 class Manager:
     name: str
     operation: str
@@ -58,13 +58,13 @@ class Manager:
     subresource: str = ""
 
 
-@dataclass(frozen=True)
+@record
 class LiveField:
     value: Any
     managers: tuple[Manager, ...]
 
 
-@dataclass(frozen=True)
+@record
 class FieldTrace:
     object: ObjectId
     """For a Pod, this is the workload whose template holds the field."""

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.records import record
 
 _TERM = re.compile(
     r"\s*(?:!\s*(?P<absent>[\w./-]+)"
@@ -13,7 +13,7 @@ _TERM = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@record
 class _Requirement:
     key: str
     values: frozenset[str] | None

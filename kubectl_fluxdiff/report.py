@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import Enum, StrEnum
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from kubectl_fluxdiff.documents import Json
-from kubectl_fluxdiff.field_report import FieldTrace
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Condition, Problem, said_once
+from kubectl_fluxdiff.records import record
+
+if TYPE_CHECKING:
+    from kubectl_fluxdiff.field_report import FieldTrace
 
 
 class Action(StrEnum):
@@ -71,7 +74,7 @@ class ChangeCause(StrEnum):
     BOTH = "both"
 
 
-@dataclass(frozen=True)
+@record
 class FieldChange:
     op: Literal["add", "remove", "replace"]
     path: tuple[str | int, ...]
@@ -79,7 +82,7 @@ class FieldChange:
     new: Any = None
 
 
-@dataclass(frozen=True)
+@record
 class ObjectReport:
     id: ObjectId
     api_version: str
@@ -108,7 +111,7 @@ class ObjectReport:
         return bool(self.chart_labels) and not (self.changes or self.message)
 
 
-@dataclass(frozen=True)
+@record
 class KustomizationReport:
     id: ObjectId
     path: str
@@ -121,7 +124,7 @@ class KustomizationReport:
     """It is skipped, and nothing suggests that the change bears on it."""
 
 
-@dataclass(frozen=True)
+@record
 class ChartChange:
     release: str
     chart: str
@@ -130,7 +133,7 @@ class ChartChange:
     new_version: str
 
 
-@dataclass(frozen=True)
+@record
 class DiffReport:
     kustomizations: tuple[KustomizationReport, ...]
     problems: tuple[Problem, ...]
@@ -192,7 +195,7 @@ class DiffReport:
         return Action.FAILED in self.summary() or any(problem.is_error for problem in self.problems)
 
 
-@dataclass(frozen=True)
+@record
 class Row:
     """One line of `get`."""
 
@@ -204,13 +207,13 @@ class Row:
     labels: Json = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@record
 class CheckReport:
     files: int
     problems: tuple[Problem, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Link:
     """One step from an object to its source. `fields` carry the names that `flux trace` gives them."""
 
@@ -220,7 +223,7 @@ class Link:
     unreadable: str | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Trace:
     subject: Link
     managed: bool | None
@@ -228,10 +231,10 @@ class Trace:
     chain: tuple[Link, ...] = ()
     blockers: tuple[Link, ...] = ()
     """What a waiting `dependsOn` leads to, in order. The last is the cause."""
-    field: FieldTrace | None = None
+    field: "FieldTrace | None" = None
 
 
-@dataclass(frozen=True)
+@record
 class TraceReport:
     traces: tuple[Trace, ...]
     problems: tuple[Problem, ...]

@@ -1,7 +1,7 @@
 """`.fluxdiff.yaml`. A pull request can edit it, so it turns nothing on and names nothing outside the checkout."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from kubectl_fluxdiff import yamlio
@@ -11,6 +11,7 @@ from kubectl_fluxdiff.model.builtin_kinds import KUBE_VERSION
 from kubectl_fluxdiff.model.objects import SOURCE_GROUP, ObjectId
 from kubectl_fluxdiff.model.problems import nearest
 from kubectl_fluxdiff.paths import clamp, leaves_root
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
@@ -29,7 +30,7 @@ _SHAPE = {
 _TYPE_NAMES: dict[type, str] = {dict: "a mapping", list: "a list", str: "text"}
 
 
-@dataclass(frozen=True)
+@record
 class ClusterSettings:
     path: str
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -38,7 +39,7 @@ class ClusterSettings:
     """Variables that serve only where nothing else gives a value."""
 
 
-@dataclass(frozen=True)
+@record
 class Settings:
     clusters: Mapping[str, ClusterSettings] = field(default_factory=dict)
     sources: Mapping[ObjectId, str] = field(default_factory=dict)

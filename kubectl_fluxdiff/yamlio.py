@@ -3,7 +3,7 @@
 import io
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import lru_cache
 from typing import Any, cast
 
@@ -12,6 +12,7 @@ import yaml
 from kubectl_fluxdiff import limits
 from kubectl_fluxdiff.documents import FieldPath, clone, to_text
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.records import record
 
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -48,7 +49,7 @@ class YamlLimitError(YamlError):
     pass
 
 
-@dataclass(frozen=True)
+@record
 class Document:
     value: Any
     line: int
@@ -57,7 +58,7 @@ class Document:
     """Where the text of each `|` block starts. No other style keeps the lines of the text as lines of the file."""
 
 
-@dataclass(frozen=True)
+@record
 class Unquoted:
     """A number or a boolean, with the text that it was written as. A whole float stays a float."""
 

@@ -1,17 +1,17 @@
 """`git blame`, for one line of the working tree."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.records import record
 
 # In a partial clone, git would otherwise download the file's history into .git.
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
 
 
-@dataclass(frozen=True)
+@record
 class Blame:
     commit: str
     author: str

@@ -2,11 +2,9 @@
 
 import contextlib
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from kubectl_fluxdiff.adapters.connection.kubeconfig import Connection
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.concurrency import Once, parallel_map
 from kubectl_fluxdiff.documents import Json, list_at, mappings_at, text_at
@@ -22,8 +20,10 @@ from kubectl_fluxdiff.model.objects import (
     api_version,
     version_of,
 )
+from kubectl_fluxdiff.records import record
 
 if TYPE_CHECKING:
+    from kubectl_fluxdiff.adapters.connection.kubeconfig import Connection
     from kubectl_fluxdiff.adapters.connection.transport import Transport
 
 FIELD_MANAGER = "kustomize-controller"
@@ -31,7 +31,7 @@ _PAGE_SIZE = 500
 _LIST_ATTEMPTS = 3
 
 
-@dataclass(frozen=True)
+@record
 class Resource:
     kind: Kind
     version: str
@@ -59,7 +59,7 @@ _WELL_KNOWN = {
 
 
 class Cluster:
-    def __init__(self, connection: Connection, runtime: Runtime, concurrency: int) -> None:
+    def __init__(self, connection: "Connection", runtime: Runtime, concurrency: int) -> None:
         self.connection = connection
         self.concurrency = concurrency
         self._runtime = runtime

@@ -194,7 +194,8 @@ class Git:
         return {path: (head[:6], head.rpartition(" ")[2]) for head, path in rows}
 
     def possibly_changed(self, commit: str) -> set[str]:
-        return set(self._records("diff-index", "--name-only", "--relative", "--ignore-submodules", "-z", commit, "--"))
+        command = ("diff-index", "--name-only", "--relative", "--ignore-submodules", "-z", commit, "--")
+        return self._edits.get(command, lambda: set(self._records(*command)))
 
     def edited_since(self, commit: str) -> set[str]:
         """With the new files. A file that was only touched may be among them."""

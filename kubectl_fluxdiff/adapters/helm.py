@@ -9,7 +9,6 @@ import re
 import threading
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.cache_home import cache_folder
@@ -17,6 +16,7 @@ from kubectl_fluxdiff.adapters.registry import OciRepository
 from kubectl_fluxdiff.adapters.runtime import Finished, Runtime
 from kubectl_fluxdiff.concurrency import CORES, Once
 from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
+from kubectl_fluxdiff.records import record
 
 _FIXED_VERSION = re.compile(r"v?\d+\.\d+\.\d+(?:[-+_][\w.+-]+)?")
 # Each of these could lead helm to the user's cluster, or give it the user's credentials.
@@ -31,7 +31,7 @@ class HelmError(FluxdiffError):
     """In helm's own words, which may quote values: sanitize before showing."""
 
 
-@dataclass(frozen=True)
+@record
 class RemoteChart:
     url: str
     """Of an HTTP repository or, with no `name`, of one chart in an OCI registry."""
@@ -44,14 +44,14 @@ class RemoteChart:
         return "@sha256:" in self.url or _FIXED_VERSION.fullmatch(self.version) is not None
 
 
-@dataclass(frozen=True)
+@record
 class Capabilities:
     kube_version: str
     """Empty for helm's own default."""
     api_versions: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Occasion:
     """All that a chart learns of its release, besides the values."""
 

@@ -5,16 +5,17 @@ import gzip
 import json
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.helm import Capabilities
 from kubectl_fluxdiff.documents import Json, from_base64, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import SECRET, api_version
+from kubectl_fluxdiff.records import record
 
 
-@dataclass(frozen=True)
+@record
 class DeployedRelease:
     manifest: str
     values: Json

@@ -5,13 +5,13 @@ import os
 import shutil
 import threading
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
+from kubectl_fluxdiff.records import record
 
 _SIGNS_OF_AGE = ('unknown field "sortOptions"', "unknown flag: --load-restrictor")
 _MEMORY_PER_INPUT_BYTE = 100
@@ -23,7 +23,7 @@ class BuildError(FluxdiffError):
     """In kustomize's own words, which may quote any input: sanitize before showing."""
 
 
-@dataclass(frozen=True)
+@record
 class PluginFlags:
     alpha_plugins: bool = False
     exec: bool = False

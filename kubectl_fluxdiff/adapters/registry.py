@@ -6,7 +6,6 @@ import json
 import os
 import re
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urljoin
@@ -16,6 +15,7 @@ from kubectl_fluxdiff import limits
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.documents import list_at, mapping_at, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.records import record
 
 if TYPE_CHECKING:
     from requests import Response
@@ -52,7 +52,7 @@ def helm_registry_config() -> Path:
     return Path(os.path.expanduser(os.environ.get("HELM_REGISTRY_CONFIG") or f"{home}/registry/config.json"))
 
 
-@dataclass(frozen=True)
+@record
 class _Answer:
     response: "Response"
     content: bytes

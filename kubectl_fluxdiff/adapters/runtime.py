@@ -12,15 +12,15 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
+from kubectl_fluxdiff.records import record
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@record
 class Finished:
     code: int
     stdout: bytes

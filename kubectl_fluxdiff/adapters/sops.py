@@ -2,10 +2,10 @@
 
 import os
 import threading
-from dataclasses import dataclass
 
 from kubectl_fluxdiff.adapters.runtime import Finished, Runtime
 from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
+from kubectl_fluxdiff.records import record
 
 _AT_ONCE = 16
 _WRONG_MAC = (51, 52)
@@ -26,7 +26,7 @@ class DamagedError(FluxdiffError):
     pass
 
 
-@dataclass(frozen=True)
+@record
 class Plaintext:
     content: bytes
     stale_mac: bool

@@ -1,13 +1,16 @@
 """The work of `diff`, from its flags to the text that it prints."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from kubectl_fluxdiff.cli.remotes import Remotes
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.wiring import Wiring
+from kubectl_fluxdiff.concurrency import warm_up
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.printers.terminal import Line
 from kubectl_fluxdiff.report import ChangeCause, DiffReport
@@ -21,12 +24,22 @@ def merge_base(session: Session, base: str) -> str:
 
 
 def review(session: Session, wiring: Wiring, names: tuple[str, ...], *, whole: bool, exhaustive: bool) -> DiffReport:
+    assert wiring.base is not None
+    warm_up(partial(session.checkout.git.edited_since, wiring.base))
+    warm_up(partial(_load_schema_checks, wiring.kustomize.has_started))
     from kubectl_fluxdiff.fleet_review import review_clusters
 
-    assert wiring.base is not None
     session.console.progress("rendering")
     runs = wiring.runs(names, None, for_diff=True)
     return review_clusters(runs, wiring.local_sources, wiring.base, whole=whole, exhaustive=exhaustive)
+
+
+def _load_schema_checks(building: threading.Event) -> None:
+    """The validator is slow to load, and the interpreter is idle while kustomize builds."""
+    building.wait()
+    from kubectl_fluxdiff.forecast import schemas
+
+    schemas.load_validator()
 
 
 def against_cluster(

@@ -1,9 +1,10 @@
 """The flags that several commands share."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import typer
+
+from kubectl_fluxdiff.records import record
 
 
 def flag(names: str, help: str, metavar: str | None = None, **settings: Any) -> Any:
@@ -23,7 +24,7 @@ Fetch = Annotated[bool, flag("--fetch", "Fetch other git and OCI sources, with y
 Decrypt = Annotated[bool, flag("--decrypt", "Run your sops to decrypt. Without it, no key service is contacted.")]
 
 
-@dataclass(frozen=True)
+@record
 class ScopeOptions:
     path: Annotated[
         str | None, flag("--path", "The named Kustomization's folder, or with no name a plain overlay.", "PATH")
@@ -41,7 +42,7 @@ class ScopeOptions:
     local_sources: LocalSources = None
 
 
-@dataclass(frozen=True)
+@record
 class RenderingOptions:
     ignore_paths: Annotated[
         list[str] | None, flag("--ignore-paths", "Patterns to leave out, as in .gitignore.", "LIST")
@@ -72,7 +73,7 @@ class RenderingOptions:
     no_cache: Annotated[bool, flag("--no-cache", "Read and write no build cache.")] = False
 
 
-@dataclass(frozen=True)
+@record
 class GeneralOptions:
     namespace: Annotated[
         str | None,

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.adapters.connection.kubeconfig import ConnectionFlags, load_connection
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.cli.arguments import seconds
 from kubectl_fluxdiff.cli.console import Console
@@ -52,6 +51,8 @@ class Session:
 
     @cached_property
     def cluster(self) -> Cluster:
+        from kubectl_fluxdiff.adapters.connection.kubeconfig import ConnectionFlags, load_connection
+
         options = self.options
         names = {field.name for field in fields(ConnectionFlags)}
         flags = replace(
@@ -63,6 +64,8 @@ class Session:
 
     def cluster_of(self, context: str) -> Cluster:
         """Another context of the same kubeconfig. A flag such as --token is for the first cluster alone."""
+        from kubectl_fluxdiff.adapters.connection.kubeconfig import ConnectionFlags, load_connection
+
         timeout = self.cluster.connection.request_timeout
         flags = ConnectionFlags(self.options.kubeconfig, context, request_timeout=timeout)
         return Cluster(load_connection(flags), self.runtime, self.options.concurrency)

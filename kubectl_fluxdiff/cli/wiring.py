@@ -12,7 +12,7 @@ from kubectl_fluxdiff.cli.arguments import comma_list
 from kubectl_fluxdiff.cli.options import RenderingOptions, ScopeOptions
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.variables import given_variables
-from kubectl_fluxdiff.concurrency import CORES, Once
+from kubectl_fluxdiff.concurrency import CORES, Once, warm_up
 from kubectl_fluxdiff.discover.before import Before, InCluster
 from kubectl_fluxdiff.discover.cluster_path import label_of, only_cluster
 from kubectl_fluxdiff.discover.clusters import ClusterRun, find_clusters
@@ -81,6 +81,8 @@ class Wiring:
         self.problems: list[Problem] = []
         self.path = folder_of("--path", scope.path) if scope.path else None
         self.kustomize = Kustomize(session.runtime, PluginFlags(options.enable_alpha_plugins, options.enable_exec))
+        if not options.no_cache:
+            warm_up(self.kustomize.version)
         policy = FailurePolicy(options.failure_policy) if options.failure_policy else None
         self.renderer = Renderer(
             self.kustomize,

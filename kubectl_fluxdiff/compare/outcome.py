@@ -1,11 +1,12 @@
 """What will happen to one object. It still holds real values: only `object_report` may let it out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from kubectl_fluxdiff.documents import Json, mapping_at, without
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.report import Action, Caveat, ChangeCause, Risk
 from kubectl_fluxdiff.sanitizer.content import Place
 
@@ -13,7 +14,7 @@ from kubectl_fluxdiff.sanitizer.content import Place
 _GENERATION_ANNOTATION = "deprecated.daemonset.template.generation"
 
 
-@dataclass(frozen=True)
+@record
 class Outcome:
     id: ObjectId
     api_version: str

@@ -1,7 +1,6 @@
 """The state before the merge, with which a snapshot is compared: the cluster, or the base."""
 
 from collections.abc import Set
-from dataclasses import dataclass
 from typing import Protocol
 
 from kubectl_fluxdiff.compare.outcome import Outcome
@@ -10,10 +9,11 @@ from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.sanitizer.content import Line
 
 
-@dataclass(frozen=True)
+@record
 class Origin:
     """Where the text of an outcome's old side comes from."""
 

@@ -1,7 +1,7 @@
 """Several clusters in one run. They share their files, plans and builds, and are otherwise evaluated apart."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 from kubectl_fluxdiff.concurrency import CORES, parallel_map
@@ -10,6 +10,7 @@ from kubectl_fluxdiff.discover.query import Query
 from kubectl_fluxdiff.discover.work_list import Setting
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.settings import Settings
 from kubectl_fluxdiff.sources.trees import Entry
@@ -17,7 +18,7 @@ from kubectl_fluxdiff.sources.trees import Entry
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@record
 class ClusterRun:
     name: str
     """Its folder, or its context."""

@@ -3,7 +3,6 @@
 import contextlib
 import posixpath
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
@@ -14,12 +13,13 @@ from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import RESOURCE_SET, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, listed
 from kubectl_fluxdiff.paths import is_within
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.kustomization_file import NAMES
 from kubectl_fluxdiff.settings import FILE
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 
-@dataclass(frozen=True)
+@record
 class Gaps:
     unjudged: tuple[str, ...] = ()
     """Changed files that may belong to an owner which was skipped."""

@@ -52,6 +52,7 @@ def evaluate_review(
         for widen in (reach.widen, reach.widen_to_lacking, reach.widen_to_remote):
             if not (base.is_pending or head.is_pending):
                 widen(base, head)
+                head.prefetch()
     earlier, merge = _freeze(base, base_scope), _freeze(head, scope)
     merge = _excusing_old_failures(earlier, merge, roots_too=query.among_others)
     lost = tuple(_lost(earlier, merge))

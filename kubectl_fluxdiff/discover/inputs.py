@@ -12,6 +12,7 @@ from kubectl_fluxdiff.documents import Json, dig, mapping_at, same
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.objects import SECRET, Kind, ObjectId, labelled_owners
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown, as_written
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.producer import Value
 from kubectl_fluxdiff.sanitizer.placeholders import secret_values
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
@@ -30,7 +31,7 @@ class Reads:
     """The owners of the live objects that were read, which may be about to change them."""
 
 
-@dataclass(frozen=True)
+@record
 class World:
     """What is known so far. It changes only between two waves of the work list, never while a producer reads it."""
 

@@ -1,7 +1,7 @@
 """What proves the text of a live object public. Whatever a controller wrote, and nothing explains, may be a secret."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from kubectl_fluxdiff.discover.before import InCluster
@@ -11,13 +11,14 @@ from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.objects import ObjectId, labelled_owners
 from kubectl_fluxdiff.model.owner import Owner, inventory_of
 from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.producer import Past
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.patches import hide_patch_values
 from kubectl_fluxdiff.sanitizer.twins import hidden_values, twin_pair
 
 
-@dataclass(frozen=True)
+@record
 class Provenance:
     merge: Snapshot
     live: InCluster

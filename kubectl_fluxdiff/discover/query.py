@@ -1,7 +1,6 @@
 """What the user asked about."""
 
 from collections.abc import Callable, Iterable, Mapping, Set
-from dataclasses import dataclass
 from pathlib import Path
 
 from kubectl_fluxdiff.discover.snapshot import Evaluation, ancestors
@@ -10,11 +9,12 @@ from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.label_selectors import Selector
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION, Kind, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.records import record
 
 Members = Mapping[ObjectId, Evaluation]
 
 
-@dataclass(frozen=True)
+@record
 class Query:
     names: tuple[str, ...] = ()
     namespaces: tuple[str, ...] = ()

@@ -1,7 +1,7 @@
 """The frozen result of an evaluation: who makes what, and whether each rendering is complete."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 from kubectl_fluxdiff.documents import Json
@@ -9,6 +9,7 @@ from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import FieldProblem, Problem
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject, Rendering, as_written
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.producer import Applied, Place, Producer, Recipe, Template
 
 _UNTRACKED = {
@@ -18,7 +19,7 @@ _UNTRACKED = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class Evaluation:
     """One owner of a run, with all that was learned about it."""
 
@@ -98,7 +99,7 @@ class Evaluation:
         return reason and f"it left the checkout, but stays: {reason}"
 
 
-@dataclass(frozen=True)
+@record
 class Snapshot:
     members: Mapping[ObjectId, Evaluation]
     declared: Mapping[ObjectId, RenderedObject]

@@ -19,7 +19,8 @@ from kubectl_fluxdiff.render.references import Role, references
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 _OWNER_SIGN = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v\d|fluxcd\.controlplane\.io/v\d")
-_INSTANCE_SIGN = re.compile(rb"FluxInstance|^ *instance: *\r?$", re.MULTILINE)
+# A search that begins with plain letters is many times quicker, and this one reads the whole checkout.
+_INSTANCE_SIGN = re.compile(rb"nstance(?:(?<=FluxInstance)|(?<=instance): *\r?$)", re.MULTILINE)
 _COMPUTED = re.compile(r"\$\{[^}]*\}|<<.*?>>")
 _PATH_IN_TEMPLATE = re.compile(r"""^ *path: *["']?(.*?)["']? *$""", re.MULTILINE)
 _STAGE = re.compile(r"(?:prod|stag|stg|dev|test|qa|uat)\w*|\d+")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -22,6 +22,7 @@ from kubectl_fluxdiff.model.objects import DEPLOYMENT, Kind, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject, Rendering
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.producer import Producer, Recipe
 from kubectl_fluxdiff.sanitizer.gate import learn_from
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
@@ -33,7 +34,7 @@ _MOST_TURNS = 3 * limits.KUSTOMIZATION_DEPTH
 _CONTROLLERS = ("kustomize-controller", "helm-controller")
 
 
-@dataclass(frozen=True)
+@record
 class Setting:
     """What all the evaluations of a run share."""
 
@@ -72,7 +73,7 @@ class Scope(Protocol):
     def follows(self, parent: Evaluation, child: ObjectId, members: Mapping[ObjectId, Evaluation]) -> bool: ...
 
 
-@dataclass(frozen=True)
+@record
 class RootsAlone:
     """A scope that follows no child."""
 
@@ -142,16 +143,24 @@ class WorkList:
         workers = max([2 * CORES, *(self._setting.producers[id.type].at_once for id in wave)])
         # With no cluster to wait for, preparing keeps the interpreter busy, and threads would only slow it down.
         prepared = parallel_map(lambda id: self._prepare(id, sources), wave, workers if self.world.cluster else 1)
-        wanted = [m for m in prepared if m and m.recipe and not self._is_rendered(m) and self._needs_rendering(m)]
-        for producer in self._setting.producers.values():
-            producer.prefetch([m.recipe for m in wanted if m.recipe and m.producer is producer])
-        parallel_map(self._render, wanted, workers)
+        parallel_map(self._render, self._prefetch(prepared), workers)
         for id, member in zip(wave, prepared, strict=True):
             self._record(id, member and self._with_rendering(member))
         if (flags := self._controller_flags()) != self._flags:
             self._flags = flags
             self._pending |= self.members.keys()
         return set(wave)
+
+    def prefetch(self) -> None:
+        """Start the builds of the owners that wait for another turn, as they were last prepared."""
+        self._prefetch(map(self.members.get, sorted(self._pending)))
+
+    def _prefetch(self, members: Iterable[Evaluation | None]) -> list[Evaluation]:
+        """Gives those that need rendering."""
+        wanted = [m for m in members if m and m.recipe and not self._is_rendered(m) and self._needs_rendering(m)]
+        for producer in self._setting.producers.values():
+            producer.prefetch([m.recipe for m in wanted if m.recipe and m.producer is producer])
+        return wanted
 
     def _controller_flags(self) -> dict[str, ControllerFlags]:
         """As the FluxInstance sets them after the merge, or else as the checkout declares the controllers."""

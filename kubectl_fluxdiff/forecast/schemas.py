@@ -16,7 +16,7 @@ from kubectl_fluxdiff.forecast.api_server.flux_rules import broken_rules
 from kubectl_fluxdiff.forecast.api_server.names import metadata_refusals, name_refusals
 from kubectl_fluxdiff.forecast.api_server.refusal import Refusal, must, nearest, undeclared
 from kubectl_fluxdiff.forecast.api_server.structure import Structure
-from kubectl_fluxdiff.forecast.api_server.values import value_faults
+from kubectl_fluxdiff.forecast.api_server.values import load_validator, value_faults
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kind
 from kubectl_fluxdiff.model.objects import (
     CRD,
@@ -29,7 +29,7 @@ from kubectl_fluxdiff.model.objects import (
 )
 from kubectl_fluxdiff.model.rendering import Unknown
 
-__all__ = ["Refusal", "Schemas"]
+__all__ = ["Refusal", "Schemas", "load_validator"]
 
 _CLIENT_SIDE = "Helm applies this release on the client side"
 _PARTIAL = "the object exists and another manager sets the field"

@@ -7,11 +7,11 @@ unknown value can be a part of a longer text, and passes through YAML as a plain
 import hashlib
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from kubectl_fluxdiff.documents import to_bytes
 from kubectl_fluxdiff.model.rendering import Cause, Unknown
+from kubectl_fluxdiff.records import record
 
 _PREFIX = "fluxdiffunknown"
 _WORD = re.compile(rf"{_PREFIX}[0-9a-f]{{12}}x")
@@ -19,7 +19,7 @@ _LONGEST_DESCRIPTION = 160
 _PRECEDENCE = (Cause.ENCRYPTED, Cause.VARIABLE, Cause.GENERATED)
 
 
-@dataclass(frozen=True)
+@record
 class Secret:
     value: Any
     shown: str | None = None

@@ -1,33 +1,34 @@
 """A parsed template. Every `start` and `end` is an offset in its text."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from kubectl_fluxdiff.records import record
 
-@dataclass(frozen=True)
+
+@record
 class Constant:
     value: str | int | float | bool | None
 
 
-@dataclass(frozen=True)
+@record
 class Dot:
     pass
 
 
-@dataclass(frozen=True)
+@record
 class Variable:
     name: str
 
 
-@dataclass(frozen=True)
+@record
 class Identifier:
     name: str
     start: int
 
 
-@dataclass(frozen=True)
+@record
 class Fields:
     """As in `inputs.app.name` or `$item.name`."""
 
@@ -36,7 +37,7 @@ class Fields:
     start: int
 
 
-@dataclass(frozen=True)
+@record
 class Pipeline:
     commands: tuple[tuple["Operand", ...], ...]
     variables: tuple[str, ...]
@@ -49,25 +50,25 @@ class Pipeline:
 Operand = Constant | Dot | Variable | Identifier | Fields | Pipeline
 
 
-@dataclass(frozen=True)
+@record
 class Text:
     start: int
     end: int
 
 
-@dataclass(frozen=True)
+@record
 class Jump:
     keyword: str
 
 
-@dataclass(frozen=True)
+@record
 class Include:
     name: str
     argument: Pipeline | None
     start: int
 
 
-@dataclass(frozen=True)
+@record
 class Effects:
     """What a part of a template may do besides writing, whether or not it is run."""
 
@@ -76,7 +77,7 @@ class Effects:
     includes: bool
 
 
-@dataclass(frozen=True)
+@record
 class Branch:
     keyword: Literal["if", "with", "range"]
     condition: Pipeline
@@ -97,7 +98,7 @@ class Branch:
 Node = Text | Pipeline | Jump | Include | Branch
 
 
-@dataclass(frozen=True)
+@record
 class Tree:
     body: tuple[Node, ...]
     definitions: dict[str, tuple[Node, ...]]

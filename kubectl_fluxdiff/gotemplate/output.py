@@ -1,11 +1,13 @@
 """What a template writes, with where each piece came from."""
 
 from bisect import bisect_right
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, auto
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
+
+from kubectl_fluxdiff.records import record
 
 
 class Secrecy(Enum):
@@ -25,7 +27,7 @@ class Piece(NamedTuple):
     """Lines may stand here that an unknown value decides."""
 
 
-@dataclass(frozen=True)
+@record
 class Output:
     pieces: list[Piece] = field(default_factory=list)
     shuffled: list[int] = field(default_factory=list)

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from kubectl_fluxdiff.documents import to_bytes
@@ -11,6 +10,7 @@ from kubectl_fluxdiff.gotemplate.budget import check_size
 from kubectl_fluxdiff.gotemplate.errors import Refusal
 from kubectl_fluxdiff.gotemplate.printing import quoted, shortest, show
 from kubectl_fluxdiff.gotemplate.values import is_integer, sorted_keys, type_of
+from kubectl_fluxdiff.records import record
 
 _DIRECTIVE = re.compile(
     r"%(?P<flags>[-+# 0]*)(?P<width>\*|[0-9]{0,6})(?:\.(?=.)(?P<precision>\*|[0-9]{0,6}))?"
@@ -22,7 +22,7 @@ _BASES = {"d": "d", "v": "d", "b": "b", "o": "o", "O": "o", "x": "x", "X": "X"}
 _PREFIXES = {"b": "0b", "o": "0", "x": "0x", "X": "0X"}
 
 
-@dataclass(frozen=True)
+@record
 class _Format:
     flags: str
     width: int

@@ -2,15 +2,15 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 from kubectl_fluxdiff.gotemplate.marks import between
 from kubectl_fluxdiff.gotemplate.nodes import Tree
 from kubectl_fluxdiff.gotemplate.parser import parse
+from kubectl_fluxdiff.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Source:
     text: str
     secret: tuple[range, ...] = ()

@@ -1,12 +1,13 @@
 """The flags of Flux's controllers that change what they do with an owner."""
 
 import re
-from dataclasses import dataclass
+
+from kubectl_fluxdiff.records import record
 
 _FLAG = re.compile(r"--(default-service-account|no-cross-namespace-refs|no-remote-bases)(?:=([\w.-]*))?")
 
 
-@dataclass(frozen=True)
+@record
 class ControllerFlags:
     default_service_account: str = ""
     no_cross_namespace_refs: bool = False

@@ -1,7 +1,5 @@
 """Flux Operator's FluxInstance: the source and Kustomization of its `spec.sync`, and the flags of its controllers."""
 
-from dataclasses import dataclass
-
 from kubectl_fluxdiff import patterns
 from kubectl_fluxdiff.documents import Json, dig, mapping_at, mappings_at, merge_maps, text_at
 from kubectl_fluxdiff.model.controllers import ControllerFlags
@@ -17,11 +15,12 @@ from kubectl_fluxdiff.model.objects import (
 )
 from kubectl_fluxdiff.model.operator import OperatorOwner
 from kubectl_fluxdiff.paths import clamp
+from kubectl_fluxdiff.records import record
 
 _LOCKDOWN = "--no-cross-namespace-refs --no-remote-bases --default-service-account="
 
 
-@dataclass(frozen=True)
+@record
 class FluxInstance(OperatorOwner):
     rendered_in_part = True
     value_fields = (("sync",), ("kustomize",), ("commonMetadata",))

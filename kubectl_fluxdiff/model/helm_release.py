@@ -1,7 +1,6 @@
 """A Flux HelmRelease."""
 
 import hashlib
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
 
@@ -9,6 +8,7 @@ from kubectl_fluxdiff.documents import Json, dig, mapping_at, mappings_at, text_
 from kubectl_fluxdiff.model.objects import ObjectId, source_id
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.scopes import is_cluster_scoped
+from kubectl_fluxdiff.records import record
 
 HOOK = "helm.sh/hook"
 _DRIFT_MARKER = "helm.toolkit.fluxcd.io/driftDetection"
@@ -23,7 +23,7 @@ class CrdAction(Enum):
     REPLACE = auto()
 
 
-@dataclass(frozen=True)
+@record
 class HelmRelease(Owner):
     field_manager = "helm-controller"
     normalises = False

@@ -1,6 +1,5 @@
 """A Flux Kustomization, and kustomize-controller's rules for applying and pruning."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, text_at
@@ -16,9 +15,10 @@ from kubectl_fluxdiff.model.objects import (
 from kubectl_fluxdiff.model.owner import Owner, TakeOver
 from kubectl_fluxdiff.model.rendering import as_written
 from kubectl_fluxdiff.paths import clamp
+from kubectl_fluxdiff.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Kustomization(Owner):
     field_manager = "kustomize-controller"
     take_over = TakeOver(

@@ -1,16 +1,16 @@
 """Flux Operator's rules for applying and pruning, which hold for ResourceSets and FluxInstances alike."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from kubectl_fluxdiff.documents import Json, dig
 from kubectl_fluxdiff.model.objects import KUSTOMIZE_GROUP, LAST_APPLIED, OPERATOR_GROUP, is_marked
 from kubectl_fluxdiff.model.owner import Owner, TakeOver, ready_condition
+from kubectl_fluxdiff.records import record
 
 RECONCILE = f"{OPERATOR_GROUP}/reconcile"
 
 
-@dataclass(frozen=True)
+@record
 class OperatorOwner(Owner):
     field_manager = "flux-operator"
     protection = f"{OPERATOR_GROUP}/prune: disabled"

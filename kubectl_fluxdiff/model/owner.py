@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -10,6 +10,7 @@ from kubectl_fluxdiff.documents import FieldPath, Json, dig, mapping_at, mapping
 from kubectl_fluxdiff.model.controllers import ControllerFlags
 from kubectl_fluxdiff.model.objects import SECRET, SERVICE_ACCOUNT, ObjectId, labelled_owner
 from kubectl_fluxdiff.model.rendering import as_written
+from kubectl_fluxdiff.records import record
 
 _COMMIT = re.compile(r"(?:sha1:|/|^)([0-9a-f]{40})$")
 
@@ -23,7 +24,7 @@ class TakeOver(NamedTuple):
     """The labels and annotations that it removes."""
 
 
-@dataclass(frozen=True)
+@record
 class Owner:
     """Each kind states its controller's rules by overriding these methods."""
 

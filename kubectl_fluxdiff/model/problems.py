@@ -1,15 +1,16 @@
 """What went wrong, or needs saying, without stopping the run."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Literal
 
 from kubectl_fluxdiff.documents import FieldPath
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Problem:
     severity: Literal["warning", "error"]
     message: str
@@ -42,7 +43,7 @@ class Problem:
         return self.severity == "error"
 
 
-@dataclass(frozen=True)
+@record
 class FieldProblem(Problem):
     """About a field of a rendered object. The engine turns that into a file and a line."""
 
@@ -52,7 +53,7 @@ class FieldProblem(Problem):
     """From 1, where the field is a block of text."""
 
 
-@dataclass(frozen=True)
+@record
 class UnknownVariables(Problem):
     names: tuple[str, ...] = ()
     reason: str = ""
@@ -78,7 +79,7 @@ def by_cause(problems: Iterable[Problem]) -> list[Problem]:
     return list(merged.values())
 
 
-@dataclass(frozen=True)
+@record
 class Condition:
     type: str
     status: str

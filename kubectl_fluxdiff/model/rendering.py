@@ -1,6 +1,5 @@
 """What rendering gives: objects, what is secret in them, and what could not be known."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any
@@ -9,6 +8,7 @@ from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Condition, Problem
 from kubectl_fluxdiff.model.stages import stage_of
+from kubectl_fluxdiff.records import record
 
 
 class Cause(Enum):
@@ -17,7 +17,7 @@ class Cause(Enum):
     GENERATED = auto()
 
 
-@dataclass(frozen=True)
+@record
 class Unknown:
     """Stands in an object where the controller will have a value that we lack."""
 
@@ -49,7 +49,7 @@ class Part(Enum):
     NAMESPACE = auto()
 
 
-@dataclass(frozen=True)
+@record
 class RenderedObject:
     content: Json
     masked: Json | None = None
@@ -79,7 +79,7 @@ class RenderedObject:
         return self.has_unknowns and any("${" in part for part in self.id)
 
 
-@dataclass(frozen=True)
+@record
 class Operation:
     """What Helm does with a release."""
 
@@ -97,7 +97,7 @@ class Operation:
     """Flux has given up on the release, and does not even correct its drift."""
 
 
-@dataclass(frozen=True)
+@record
 class Rendering:
     objects: tuple[RenderedObject, ...] = ()
     problems: tuple[Problem, ...] = ()

@@ -1,10 +1,9 @@
 """Flux Operator's ResourceSet."""
 
-from dataclasses import dataclass
-
 from kubectl_fluxdiff.documents import FieldPath, Json, dig, list_at, text_at
 from kubectl_fluxdiff.model.objects import OPERATOR_GROUP, Kind
 from kubectl_fluxdiff.model.operator import OperatorOwner
+from kubectl_fluxdiff.records import record
 
 INPUT_PROVIDER = Kind(OPERATOR_GROUP, "ResourceSetInputProvider")
 COPY_FROM = f"{OPERATOR_GROUP}/copyFrom"
@@ -13,7 +12,7 @@ CHECKSUM_FROM = f"{OPERATOR_GROUP}/checksumFrom"
 CONVERT_KUBECONFIG_FROM = f"{OPERATOR_GROUP}/convertKubeConfigFrom"
 
 
-@dataclass(frozen=True)
+@record
 class Step:
     name: str | None
     """None for a ResourceSet without `steps`, whose templates make up one step."""
@@ -21,7 +20,7 @@ class Step:
     """Where each is in the manifest: the items of `resources`, and then `resourcesTemplate`."""
 
 
-@dataclass(frozen=True)
+@record
 class ResourceSet(OperatorOwner):
     value_fields = (("inputs",), ("resources",), ("resourcesTemplate",), ("steps",), ("commonMetadata",))
 

@@ -9,9 +9,10 @@ from kubectl_fluxdiff.documents import FieldPath, Json, clone
 from kubectl_fluxdiff.model.builtin_kinds import Field, builtin_kind, fields_of
 from kubectl_fluxdiff.model.go_scalars import SCALARS
 from kubectl_fluxdiff.model.rendering import Unknown
+from kubectl_fluxdiff.records import record
 
 
-@dataclass(frozen=True)
+@record
 class RoundTrip:
     result: Json | None
     """None if the kind has no Go type, or if a value does not fit its field."""

@@ -1,7 +1,7 @@
 """A pull request's comment."""
 
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 
 from kubectl_fluxdiff.documents import mapping_at, text_at
 from kubectl_fluxdiff.model.images import images_in
@@ -20,6 +20,7 @@ from kubectl_fluxdiff.printers.text import (
     risks_of,
     skipped_by_reason,
 )
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.report import CHANGES, Action, ChangeCause, ChartChange, DiffReport, ObjectReport
 
 MARKER = "<!-- kubectl-fluxdiff -->"
@@ -33,7 +34,7 @@ _DESTRUCTIVE = (Action.DELETED, Action.REPLACED)
 _ORDER = (Action.REPLACED, Action.MOVED, Action.CONFIGURED, Action.CREATED)
 
 
-@dataclass(frozen=True)
+@record
 class _Section:
     head: str
     items: list[str]

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from colorama import Fore, Style
+
+from kubectl_fluxdiff.records import record
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 BOLD, RED, GREEN, YELLOW, CYAN = Style.BRIGHT, Fore.RED, Fore.GREEN, Fore.YELLOW, Fore.CYAN
 
 
-@dataclass(frozen=True)
+@record
 class Line:
     text: str
     style: str = ""

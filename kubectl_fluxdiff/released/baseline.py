@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 from kubectl_fluxdiff import pipeline
@@ -19,6 +19,7 @@ from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import ObjectId, version_of
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, as_written
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.released.fleet import Fleet, Member
 from kubectl_fluxdiff.released.history import History
 from kubectl_fluxdiff.released.masking import explained
@@ -55,7 +56,7 @@ class Baseline(Protocol):
     def problems(self, member: Member) -> list[Problem]: ...
 
 
-@dataclass(frozen=True)
+@record
 class Evaluated:
     merge: Snapshot
     state: State

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from kubectl_fluxdiff.discover.before import Before, InCluster
 from kubectl_fluxdiff.discover.query import Query
@@ -14,6 +14,7 @@ from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, ObjectId, version_of
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.released.catalog import Catalog, Sources
 from kubectl_fluxdiff.render.hashed_names import adopt_names
 from kubectl_fluxdiff.render.kustomization_producer import KustomizationProducer, KustomizationRecipe
@@ -25,7 +26,7 @@ from kubectl_fluxdiff.sources.resolver import Locations, Target
 from kubectl_fluxdiff.trace.workspace import Workspace
 
 
-@dataclass(frozen=True)
+@record
 class Member:
     """One Kustomization of a run, with all that was learned about it."""
 
@@ -181,7 +182,7 @@ def printable(rendering: Rendering, gate: Gate) -> Rendering:
     return replace(rendering, problems=tuple(map(gate.problem, rendering.problems)), conditions=conditions)
 
 
-@dataclass(frozen=True)
+@record
 class _FleetScope:
     fleet: Fleet
 

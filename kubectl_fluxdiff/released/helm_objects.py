@@ -1,7 +1,7 @@
 """A release's objects, before the merge and after it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from kubectl_fluxdiff.compare.helm.chart_labels import with_chart_labels_folded
@@ -11,6 +11,7 @@ from kubectl_fluxdiff.compare.state import Origin
 from kubectl_fluxdiff.model.helm_release import CrdAction, HelmRelease, why_kept
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject, Rendering
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.released.objects import compare_renderings
 from kubectl_fluxdiff.render.helm.manifest import crd_files, hook_events, read_manifest
 from kubectl_fluxdiff.report import Action
@@ -19,7 +20,7 @@ from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 _BASE = "the base"
 
 
-@dataclass(frozen=True)
+@record
 class Side:
     release: HelmRelease
     chart_name: str

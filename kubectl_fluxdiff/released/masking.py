@@ -1,7 +1,7 @@
 """`sanitize` and `mask_pair`, on top of the engine's gate."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from functools import cached_property
 
 from kubectl_fluxdiff.compare.object_report import object_report, secrets_in
@@ -11,6 +11,7 @@ from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.model.objects import ObjectId, api_version
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.report import ObjectReport
 from kubectl_fluxdiff.sanitizer import content
 from kubectl_fluxdiff.sanitizer.content import Line, Place, lines_of
@@ -18,7 +19,7 @@ from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 
 
-@dataclass(frozen=True)
+@record
 class Exposure:
     """How secrets may have reached the objects of one Kustomization or release."""
 
@@ -32,7 +33,7 @@ class Exposure:
         return KnownSecrets(self.values)
 
 
-@dataclass(frozen=True)
+@record
 class Evidence:
     """What tells the secret from the public in one object."""
 
@@ -43,7 +44,7 @@ class Evidence:
     distrust_replaced: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class Explained(Outcome):
     """An outcome with the engine's proof of what is public in it, for which an `Exposure` has no room."""
 

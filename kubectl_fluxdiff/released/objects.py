@@ -1,7 +1,7 @@
 """What happens to one object, against another rendering or against the server."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.compare.arrivals import Arrivals
@@ -14,6 +14,7 @@ from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import ObjectId, labelled_owner
 from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.records import record
 
 ADDED_STRUCTS = frozenset({"metadata", "spec", "strategy", "updateStrategy", "resources"})
 
@@ -35,7 +36,7 @@ def compare_renderings(
     return replace(outcome, earlier=old, owner=labelled_owner(old.content) if old else None)
 
 
-@dataclass(frozen=True)
+@record
 class Subject:
     id: ObjectId
     rendered: RenderedObject

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
@@ -15,6 +15,7 @@ from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.objects import CONFIG_MAP, HELM_RELEASE, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject, Rendering, Unknown
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.released.baseline import Evaluated, evaluate_diff
 from kubectl_fluxdiff.released.fleet import Fleet, printable
 from kubectl_fluxdiff.released.helm_objects import fold_chart_labels
@@ -69,7 +70,7 @@ def why_not_rendered(id: ObjectId, error: FluxdiffError) -> Problem:
     return Problem.error(f"{id} could not be rendered: {error.message}", error.file, error.line)
 
 
-@dataclass(frozen=True)
+@record
 class Comparison:
     outcomes: list[Outcome] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,13 +17,14 @@ from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import Problem, said_once
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.released.fleet import Fleet, Member
 from kubectl_fluxdiff.released.live_kustomizations import readable, with_ancestors
 
 DECLARES_KUSTOMIZATION = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v\d")
 
 
-@dataclass(frozen=True)
+@record
 class Query:
     """The engine's own takes several names."""
 

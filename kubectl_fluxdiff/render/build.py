@@ -72,7 +72,10 @@ class Builder:
         return self._outputs.get(job.key, lambda: self._through_cache(job, run, may_cache))
 
     def prefetch(self, plans: Iterable[tuple[Plan, bool]], count: int) -> None:
-        """Start on the small ones of `count` plans, several to a process. Each comes with its `may_cache`."""
+        """Start on `count` plans: the small ones several to a process, and large ones while there are cores to spare.
+
+        Each comes with its `may_cache`.
+        """
         promised: dict[bytes, _Promise] = {}
 
         def unbuilt() -> Iterator[Job]:
@@ -85,6 +88,8 @@ class Builder:
                 elif _is_within_limits(plan) and can_share_a_process(job) and (give := self._outputs.promise(job.key)):
                     promised[job.key] = _Promise(job, may_cache, give)
                     yield job
+                elif count <= CORES:
+                    self._background.submit(self.build, plan, plan.files, may_cache=may_cache)
 
         try:
             for jobs in batches(unbuilt(), math.ceil(count / CORES)):

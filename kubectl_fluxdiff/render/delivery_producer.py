@@ -1,19 +1,20 @@
 """What a cluster sends to a remote one, as the root from which the remote cluster's own Flux is evaluated."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.rendering import Rendering
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.outline import Outline
 from kubectl_fluxdiff.render.producer import Applied, Inputs, Producer, Recipe
 
 DELIVERY = Kind("", "Delivery")
 
 
-@dataclass(frozen=True)
+@record
 class Delivery(Owner):
     rendering: Rendering = field(default_factory=Rendering)
     deleted: frozenset[ObjectId] = frozenset()
@@ -27,7 +28,7 @@ class Delivery(Owner):
         return None if ObjectId.of(stale) in self.deleted else "the cluster that sent it does not prune it"
 
 
-@dataclass(frozen=True)
+@record
 class DeliveryRecipe(Recipe):
     rendering: Rendering
 

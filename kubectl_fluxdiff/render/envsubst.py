@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from kubectl_fluxdiff import limits, patterns
 from kubectl_fluxdiff.documents import to_bytes, to_text
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.records import record
 
 _DEFAULTS = ("=", ":=", ":-", ":+", ":?")
 _LENGTH = "length"
@@ -26,7 +26,7 @@ class SubstitutionError(FluxdiffError):
     """Quotes nothing: the text may have been decrypted."""
 
 
-@dataclass(frozen=True)
+@record
 class Expression:
     source: str
     name: str

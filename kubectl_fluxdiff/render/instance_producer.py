@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 
 from kubectl_fluxdiff import patterns, yamlio
 from kubectl_fluxdiff.adapters.cluster import Cluster
@@ -13,6 +12,7 @@ from kubectl_fluxdiff.model.objects import FLUX_INSTANCE, KUSTOMIZATION, SOURCE_
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import FieldProblem
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, Unknown, as_written
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.kustomization_file import inline_patches
 from kubectl_fluxdiff.render.outline import Outline
 from kubectl_fluxdiff.render.producer import Applied, Inputs, Past, Producer, Recipe
@@ -20,7 +20,7 @@ from kubectl_fluxdiff.sanitizer.text import hide_in_failure
 from kubectl_fluxdiff.sanitizer.twins import align, hidden_values, hide_all_but_identity
 
 
-@dataclass(frozen=True)
+@record
 class InstanceRecipe(Recipe):
     kustomize: Kustomize
     instance: FluxInstance

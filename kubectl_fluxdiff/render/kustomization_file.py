@@ -3,11 +3,13 @@
 import itertools
 import posixpath
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.documents import (
     FieldPath,
     Json,
+    clone,
     dig,
     dotted,
     leaves,
@@ -35,6 +37,7 @@ SPEC_FIELDS = (*_REPLACED_FIELDS, "patches", "components", "ignoreMissingCompone
 """The fields of a Flux Kustomization that reach kustomize."""
 _MANIFEST_SUFFIXES = (".yaml", ".yml")
 _UNCOMMITTED_FILES_NAMED = 10
+_FILES_KEPT = 4096
 
 IsIgnored = Callable[[str], bool]
 
@@ -49,13 +52,22 @@ def find_in(tree: Tree, folder: str) -> str | None:
 
 
 def read(tree: Tree, path: str, dropped: list[FieldPath] | None = None) -> Json:
-    return _conformed(yamlio.load(tree.read(path), tree.origin(path)), tree.origin(path), dropped)
+    return _conformed(clone(_loaded(tree.read(path), tree.origin(path))), tree.origin(path), dropped)
+
+
+# Many builds share a base or a component, and the two sides of a review share nearly every file.
+_loaded = lru_cache(maxsize=_FILES_KEPT)(yamlio.load)
 
 
 def read_leniently(tree: Tree, path: str) -> tuple[Json, list[Problem]]:
     """As Flux reads the top file, with a warning for each field that it drops or respells."""
-    file = tree.origin(path)
-    documents = yamlio.parse(tree.read(path), file, unique_keys=False, spellings=True)
+    document, warnings = _read_leniently(tree.read(path), tree.origin(path))
+    return clone(document), list(warnings)
+
+
+@lru_cache(maxsize=_FILES_KEPT)
+def _read_leniently(content: bytes, file: str) -> tuple[Json, list[Problem]]:
+    documents = yamlio.parse(content, file, unique_keys=False, spellings=True)
     dropped: list[FieldPath] = []
     document = _conformed(documents[0].value if documents else None, file, dropped)
     warnings = [

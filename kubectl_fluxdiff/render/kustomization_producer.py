@@ -4,7 +4,7 @@ import contextlib
 import json
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 from kubectl_fluxdiff.concurrency import warm_up
@@ -15,6 +15,7 @@ from kubectl_fluxdiff.model.objects import KUSTOMIZATION, ObjectId, api_version
 from kubectl_fluxdiff.model.owner import Owner, commit_of
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render import earlier_builds, locating
 from kubectl_fluxdiff.render.hashed_names import adopt_names
 from kubectl_fluxdiff.render.outline import Outline
@@ -33,7 +34,7 @@ _LACKS_REVISION = "git lacks the applied revision to tell which were encrypted"
 _PLANS_AHEAD = 8
 
 
-@dataclass(frozen=True)
+@record
 class KustomizationRecipe(Recipe):
     renderer: Renderer
     target: Target

@@ -64,10 +64,9 @@ def conform(value: Any, schema: Any, dropped: list[FieldPath] | None = None, pat
     An `Unquoted` stays one, with that text as its value.
     """
     if isinstance(schema, dict) and isinstance(value, dict):
-        names = {name.casefold(): name for name in schema}
         result = {}
         for key, child in sorted(value.items()):
-            if name := names.get(key.casefold()):
+            if name := key if key in schema else next((own for own in schema if own.casefold() == key.casefold()), ""):
                 result[name] = conform(child, schema[name], dropped, (*path, name))
             elif dropped is None:
                 result[key] = child

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache, cached_property
 
 from kubectl_fluxdiff import yamlio
@@ -10,12 +9,13 @@ from kubectl_fluxdiff.documents import dig, leaves, to_bytes
 from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
 from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.model.scopes import is_cluster_scoped
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.decryption.objects import HASH_SUFFIX
 
 _COMPUTED = ("${", "ENC[")
 
 
-@dataclass(frozen=True)
+@record
 class Outline:
     """An object's kind and name must be spelled somewhere in what it is made from, unless a step computes them."""
 

@@ -1,13 +1,13 @@
 """A plain kustomize overlay, as the root of a run that has no Flux Kustomization to start from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from kubectl_fluxdiff.documents import Json, text_at
 from kubectl_fluxdiff.model.objects import OVERLAY
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.paths import clamp
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.kustomization_producer import KustomizationRecipe
 from kubectl_fluxdiff.render.producer import Applied, Inputs, Producer, Recipe
 from kubectl_fluxdiff.render.renderer import Renderer
@@ -17,7 +17,7 @@ from kubectl_fluxdiff.sources.resolver import Target
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 
-@dataclass(frozen=True)
+@record
 class Overlay(Owner):
     tree: Tree | None = None
 

@@ -6,7 +6,7 @@ import json
 import posixpath
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
@@ -18,6 +18,7 @@ from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.paths import is_within
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render import kustomization_file, remote_bases
 from kubectl_fluxdiff.render.kustomization_file import IsIgnored
 from kubectl_fluxdiff.render.openapi import with_built_in_schema
@@ -36,7 +37,7 @@ _FOLDER_FIELDS = (*_BASE_FIELDS, *PLUGIN_FIELDS)
 _UNSAFE_REMOTE = re.compile(r"(?i)file://|[?&](?:ref|version)=\s*-|(?://|@)-")
 
 
-@dataclass(frozen=True)
+@record
 class Plan:
     tree: Tree
     folder: str

@@ -5,13 +5,13 @@ import posixpath
 import re
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
 from kubectl_fluxdiff.documents import Json, dig, list_at, text_at, without
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render import kustomization_file
 from kubectl_fluxdiff.render.kustomization_schema import BUILT_IN_PLUGIN, conform
 from kubectl_fluxdiff.render.references import Reference, plugin_references
@@ -32,7 +32,7 @@ class _NotConfigurationError(FluxdiffError):
     """A listing gives no plugin configurations: it does not build, or what it builds is meant for the cluster."""
 
 
-@dataclass(frozen=True)
+@record
 class Listing:
     """The `generators`, `transformers` or `validators` of one kustomization file."""
 

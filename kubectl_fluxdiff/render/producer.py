@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar, NamedTuple, Protocol
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
@@ -11,11 +11,12 @@ from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Rendering, Unknown
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.outline import Outline
 from kubectl_fluxdiff.sources.resolver import SourceResolver
 
 
-@dataclass(frozen=True)
+@record
 class Value:
     """One entry of a ConfigMap or Secret."""
 
@@ -60,7 +61,7 @@ class Inputs(Protocol):
         """Whether an object is surely not there when the reader needs it, which is before it applies anything."""
 
 
-@dataclass(frozen=True)
+@record
 class Applied:
     """What an owner has in the cluster, or at the base, before the merge."""
 
@@ -74,7 +75,7 @@ class Applied:
     """The owner is one of the base, and so stands for what is applied."""
 
 
-@dataclass(frozen=True)
+@record
 class Past:
     """What explains the text that an owner has written to the cluster."""
 

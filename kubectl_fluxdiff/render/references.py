@@ -3,11 +3,11 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
 from kubectl_fluxdiff.documents import Json, list_at, mapping_at, mappings_at
+from kubectl_fluxdiff.records import record
 
 PLUGIN_FIELDS = ("generators", "transformers", "validators")
 _REMOTE = re.compile(r"(?i)git::|(?:https?|ssh|file)://|[a-z][a-z0-9-]*@[^/:]+[/:]|github\.com[/:]")
@@ -21,7 +21,7 @@ class Role(Enum):
     OTHER = auto()
 
 
-@dataclass(frozen=True)
+@record
 class Reference:
     field: str
     target: str
@@ -41,20 +41,24 @@ def is_remote(target: str) -> bool:
 
 
 def references(kustomization: Json) -> Iterator[Reference]:
-    for field in ("resources", "bases", "components", *PLUGIN_FIELDS):
+    def present(*fields: str) -> Iterator[str]:
+        return filter(kustomization.get, fields)
+
+    for field in present("resources", "bases", "components", *PLUGIN_FIELDS):
         role = Role.OTHER if field in PLUGIN_FIELDS else Role.RESOURCE
         yield from (Reference(field, target, role) for target in _texts(list_at(kustomization, field)))
-    for field in ("crds", "configurations", "patchesStrategicMerge"):
+    for field in present("crds", "configurations", "patchesStrategicMerge"):
         yield from (Reference(field, target) for target in _texts(list_at(kustomization, field)))
-    for field in ("patches", "patchesJson6902", "replacements"):
+    for field in present("patches", "patchesJson6902", "replacements"):
         role = Role.PATCH if field == "patches" else Role.OTHER
         for entry in mappings_at(kustomization, field):
             yield from (Reference(field, t, role, has_selector="target" in entry) for t in _texts([entry.get("path")]))
-    yield from (Reference("openapi", target) for target in _texts([mapping_at(kustomization, "openapi").get("path")]))
-    for generator in mappings_at(kustomization, "configMapGenerator"):
-        yield from _generator_inputs(generator, "configMapGenerator", Role.OTHER, Role.OTHER)
-    for generator in mappings_at(kustomization, "secretGenerator"):
-        yield from _generator_inputs(generator, "secretGenerator", Role.SECRET_FILE, Role.SECRET_ENV)
+    for field in present("openapi"):
+        yield from (Reference(field, target) for target in _texts([mapping_at(kustomization, field).get("path")]))
+    for field in present("configMapGenerator", "secretGenerator"):
+        roles = (Role.SECRET_FILE, Role.SECRET_ENV) if field == "secretGenerator" else (Role.OTHER, Role.OTHER)
+        for generator in mappings_at(kustomization, field):
+            yield from _generator_inputs(generator, field, *roles)
 
 
 def plugin_references(config: Json) -> Iterator[Reference]:

@@ -5,19 +5,20 @@ import copy
 import functools
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.build_cache import BuildCache
 from kubectl_fluxdiff.adapters.cache_home import cache_folder
 from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
-from kubectl_fluxdiff.concurrency import CORES, Once
+from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import Rendering, as_written
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.build import Builder, explain
 from kubectl_fluxdiff.render.cache_policy import inputs_may_be_cached
 from kubectl_fluxdiff.render.decryption import failure_policy
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
     from kubectl_fluxdiff.sources.fetcher import Fetcher
 
 
-@dataclass(frozen=True)
+@record
 class RenderOptions:
     ignore_paths: tuple[str, ...] = ()
     strict_substitute: bool = False
@@ -99,7 +100,7 @@ class Renderer:
                 if not (is_opened or has_secret_spec(target.kustomization)):
                     yield plan, inputs_may_be_cached(plan, plan.files, target.kustomization)
 
-        if len(targets) > CORES and not self.kustomize.plugins.alpha_plugins:
+        if not self.kustomize.plugins.alpha_plugins:
             self._builder.prefetch(plans(), len(targets))
 
     def render(self, target: Target, variables: Variables, plan: Plan | None = None) -> Rendering:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from decimal import Decimal
 from typing import Any
 
@@ -11,6 +11,7 @@ from kubectl_fluxdiff.documents import FieldPath, Json, dig, map_leaves
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import IDENTITY_PATHS, KUSTOMIZE_GROUP, ObjectId
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render import envsubst
 from kubectl_fluxdiff.render.envsubst import Expression, SubstitutionError
 from kubectl_fluxdiff.sanitizer import HIDDEN
@@ -23,7 +24,7 @@ _MAY_BE_HUGE = re.compile(r"[0-9a-fA-F_.]{14}|[0-9._][eE]")
 _GAP = re.compile(r"fluxdiffgap([0-9]+)x")
 
 
-@dataclass(frozen=True)
+@record
 class Variables:
     values: Mapping[str, str] = field(default_factory=dict)
     secret: frozenset[str] = frozenset()

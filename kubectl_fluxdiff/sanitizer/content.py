@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from kubectl_fluxdiff.documents import FieldPath, Json, item_name, same
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
@@ -29,7 +30,7 @@ _SHORTEST_COPY = 4
 _WORD = re.compile(r"\w+")
 
 
-@dataclass(frozen=True)
+@record
 class Evidence:
     """What tells the secret from the public in one object."""
 

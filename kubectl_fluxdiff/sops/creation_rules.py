@@ -1,13 +1,13 @@
 """`.sops.yaml`: which files should be encrypted, and for whom."""
 
 import posixpath
-from dataclasses import dataclass
 from typing import Any
 
 from kubectl_fluxdiff import patterns, yamlio
 from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.documents import Json, mappings_at, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.sops.metadata import KEY_KINDS, spell_key
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
@@ -15,7 +15,7 @@ CONFIG_NAME = ".sops.yaml"
 _SPELLED_KEYS = (*KEY_KINDS, "azure_keyvault", "hc_vault_transit_uri")
 
 
-@dataclass(frozen=True)
+@record
 class CreationRule:
     file: str
     recipients: frozenset[str]

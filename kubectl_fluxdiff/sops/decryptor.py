@@ -3,7 +3,6 @@
 import json
 import re
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any
 
 from kubectl_fluxdiff import yamlio
@@ -11,6 +10,7 @@ from kubectl_fluxdiff.adapters.sops import DamagedError, NoKeyError, Plaintext, 
 from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.documents import FieldPath, Json, dig, keys_of, leaves, map_leaves, text_at
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.sops.files import Format, SopsDocument, read_documents
 from kubectl_fluxdiff.sops.metadata import is_decrypted_after_build, recipients
 from kubectl_fluxdiff.sops.values import looks_encrypted
@@ -19,7 +19,7 @@ _DOCUMENT_START = re.compile(rb"^(?=---(?:\s|$))", re.MULTILINE)
 _STALE_MAC = "its MAC is stale: it was edited without sops. Flux ignores that, but `sops decrypt` refuses the file"
 
 
-@dataclass(frozen=True)
+@record
 class Opened:
     """The result of decrypting a file, which failed if `problem` is an error."""
 

@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.documents import FieldPath, Json, dig, leaves, mapping_at, to_text, without
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.sops.values import PREFIX
 
 
@@ -64,7 +64,7 @@ def mentions_encryption(content: bytes) -> bool:
     return PREFIX.encode() in content
 
 
-@dataclass(frozen=True)
+@record
 class SopsDocument:
     tree: Any
     """Everything but the sops block."""

@@ -1,9 +1,9 @@
 """One encrypted value: `ENC[AES256_GCM,data:…,iv:…,tag:…,type:…]`."""
 
 import re
-from dataclasses import dataclass
 
 from kubectl_fluxdiff.documents import from_base64, to_bytes
+from kubectl_fluxdiff.records import record
 
 PREFIX = "ENC[AES256_GCM,"
 _SHAPE = re.compile(r"ENC\[AES256_GCM,data:([^,]*),iv:([^,]*),tag:([^,]*),type:([^\]]*)\]")
@@ -12,7 +12,7 @@ _IV_BYTES = 32
 _TAG_BYTES = 16
 
 
-@dataclass(frozen=True)
+@record
 class EncryptedValue:
     size: int
     """Of the ciphertext, and so of the plaintext, in bytes."""

@@ -30,7 +30,6 @@ class Checkout:
         found = checkout_root(start)
         self.is_git = found is not None
         self.root = found or start
-        self.git = Git(runtime, self.root)
         self.artifacts: Once[Tree] = Once()
         """By all that shapes one, so that equal sources are the same tree, whose builds are then planned once."""
         self.answers: Once[Any] = Once()
@@ -38,6 +37,11 @@ class Checkout:
         self._submodules: Once[list[str]] = Once()
         self._trees: Once[Tree | None] = Once()
         self._next_commits: Once[Tree] = Once()
+
+    @cached_property
+    def git(self) -> Git:
+        files = self.files()
+        return files.git if isinstance(files, WorkingTree) else Git(self._runtime, self.root)
 
     @cached_property
     def remotes(self) -> list[str]:

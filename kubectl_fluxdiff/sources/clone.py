@@ -2,10 +2,10 @@
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.paths import clamp, is_within
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 
@@ -13,7 +13,7 @@ class BrokenSourceError(FluxdiffError):
     """Source-controller would make no artifact. The message does not name the source."""
 
 
-@dataclass(frozen=True)
+@record
 class Include:
     """One entry of `spec.include`. `artifact` is that of the repository called `name`."""
 

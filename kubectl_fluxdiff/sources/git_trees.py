@@ -116,7 +116,7 @@ class RevisionTree(Tree):
         self._folders[parent][name] = entry
 
     def _in_submodule(self, path: str) -> "tuple[RevisionTree, str] | None":
-        root = next((root for root in self._submodules if is_within(path, root)), None)
+        root = next((root for root in self._submodules if is_within(path, root)), None) if self._submodules else None
         tree = self._submodule_trees.get(root, lambda: self._open_submodule(root)) if root else None
         return (tree, path[len(root) + 1 :]) if root and tree else None
 

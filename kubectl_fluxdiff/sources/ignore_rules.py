@@ -3,10 +3,10 @@
 import fnmatch
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 
 from kubectl_fluxdiff import patterns
 from kubectl_fluxdiff.documents import to_bytes
+from kubectl_fluxdiff.records import record
 
 _VERSION_CONTROL = [".git/", ".gitignore", ".gitmodules", ".gitattributes"]
 _DEFAULTS = [
@@ -23,7 +23,7 @@ _SCANNER_BUFFER_BYTES = 64 * 1024
 _NOTHING = "(?!)"
 
 
-@dataclass(frozen=True)
+@record
 class Rule:
     order: tuple[int, int]
     hides: bool

@@ -1,11 +1,11 @@
 """Against a cluster: the working tree as it will be once it is merged with what its source has fetched."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
 from kubectl_fluxdiff.model.problems import counted
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.git_trees import WorkingTree
 from kubectl_fluxdiff.sources.merging import MergedTree
@@ -15,7 +15,7 @@ _CONFLICTS_NAMED = 3
 _CONSEQUENCE = "so only what this branch removes is shown as deleted, and a difference may be someone else's change"
 
 
-@dataclass(frozen=True)
+@record
 class Unmerged:
     """The merge could not be made in full, so the files may lack objects that have landed since."""
 

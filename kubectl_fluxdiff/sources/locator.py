@@ -1,7 +1,6 @@
 """Where a source's files come from: the working tree, another revision of the clone, or a fetch."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from kubectl_fluxdiff.documents import Json, mapping_at, text_at
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import GIT_REPOSITORY, SOURCE_GROUP, Kind, ObjectId, labelled_owner, source_id
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.sources.addresses import repository_of
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.lag import Unmerged, as_merged
@@ -21,7 +21,7 @@ from kubectl_fluxdiff.sources.working_branch import WorkingBranch
 OCI_REPOSITORY = Kind(SOURCE_GROUP, "OCIRepository")
 
 
-@dataclass(frozen=True)
+@record
 class Found:
     """A source's files, before its ignore rules and includes."""
 

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from kubectl_fluxdiff.documents import Json, dig, leaves, mapping_at, mappings_at, text_at
@@ -12,6 +12,7 @@ from kubectl_fluxdiff.model.objects import ARTIFACT_GENERATOR, GIT_REPOSITORY, O
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.rendering import Unknown
 from kubectl_fluxdiff.paths import clamp
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.sources.addresses import repository_of
 from kubectl_fluxdiff.sources.artifact_generator import Generator, is_disabled
 from kubectl_fluxdiff.sources.assembled import AssembledTree
@@ -29,7 +30,7 @@ from kubectl_fluxdiff.sources.shaping import artifact_of
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 
-@dataclass(frozen=True)
+@record
 class Locations:
     """What the user says about where things are."""
 
@@ -40,7 +41,7 @@ class Locations:
     """Folders for sources whose files would otherwise not be at hand."""
 
 
-@dataclass(frozen=True)
+@record
 class Target:
     tree: Tree
     folder: str

@@ -5,6 +5,7 @@ import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
+from functools import cached_property
 from pathlib import Path
 
 from kubectl_fluxdiff import limits
@@ -36,7 +37,15 @@ class Tree(ABC):
         if not path:
             return Entry.FOLDER
         parent, _, name = path.rpartition("/")
-        return self.entries(parent).get(name) if self.kind(parent) is Entry.FOLDER else None
+        if parent not in self._known_folders:
+            if self.kind(parent) is not Entry.FOLDER:
+                return None
+            self._known_folders.add(parent)
+        return self.entries(parent).get(name)
+
+    @cached_property
+    def _known_folders(self) -> set[str]:
+        return set()
 
     def walk(self, folder: str = "") -> Iterator[str]:
         """Every file below `folder`, in name order."""

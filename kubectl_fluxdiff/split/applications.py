@@ -3,11 +3,11 @@
 import posixpath
 import re
 from collections import Counter
-from dataclasses import dataclass
 
 from kubectl_fluxdiff.documents import Json, list_at
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.paths import clamp, is_within
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.render.references import is_remote
 from kubectl_fluxdiff.sources.trees import Entry
@@ -15,7 +15,7 @@ from kubectl_fluxdiff.sources.trees import Entry
 SHARED = "shared"
 
 
-@dataclass(frozen=True)
+@record
 class Application:
     name: str
     folder: str

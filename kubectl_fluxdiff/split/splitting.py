@@ -1,6 +1,5 @@
 """From one evaluated Kustomization to its replacements, and to the steps that hand its objects over."""
 
-from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
 from kubectl_fluxdiff.concurrency import parallel_map
@@ -17,6 +16,7 @@ from kubectl_fluxdiff.model.problems import Problem, counted, listed
 from kubectl_fluxdiff.model.references import flux_references
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, as_written
 from kubectl_fluxdiff.model.resource_set import ResourceSet
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.kustomization_producer import KustomizationRecipe
 from kubectl_fluxdiff.render.resource_set.renderer import gather, render
 from kubectl_fluxdiff.sanitizer.twins import twin_pair
@@ -26,7 +26,7 @@ from kubectl_fluxdiff.split import proof, specs
 from kubectl_fluxdiff.split.applications import Application, applications_in, top_of
 
 
-@dataclass(frozen=True)
+@record
 class Split:
     manifests: list[Json]
     steps: list[str]

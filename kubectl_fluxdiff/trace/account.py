@@ -7,6 +7,7 @@ from typing import Any
 from kubectl_fluxdiff.documents import FieldPath, Json
 from kubectl_fluxdiff.field_report import FieldStep, NoValue
 from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.trace.field_path import Selector
 
 
@@ -26,7 +27,7 @@ class Account:
         return next((step for step in reversed(self.steps) if step.file), None)
 
 
-@dataclass(frozen=True)
+@record
 class Question:
     manifest: Json
     """The live object."""

@@ -1,13 +1,13 @@
 """The operations of a build that set one field, found by stopping the build early."""
 
 from collections.abc import Callable, Iterator, Set
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 from kubectl_fluxdiff.concurrency import parallel_map
 from kubectl_fluxdiff.documents import Json, same, text_at
 from kubectl_fluxdiff.field_report import StepKind
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.trace.field_path import Selector, value_at
 from kubectl_fluxdiff.trace.history import History
 from kubectl_fluxdiff.trace.operations import GENERATOR_FIELDS, PATCH_FIELDS, Operation
@@ -18,7 +18,7 @@ from kubectl_fluxdiff.trace.writes import Write, field_in, place_of, write_of
 _NAME_REFERENCE = "kustomize's name reference"
 
 
-@dataclass(frozen=True)
+@record
 class BuildStep:
     kind: StepKind
     description: str

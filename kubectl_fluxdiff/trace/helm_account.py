@@ -1,7 +1,6 @@
 """Who set a field of an object that Helm made. It reads Helm's record of the release, and renders no chart."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from kubectl_fluxdiff import patterns
@@ -12,6 +11,7 @@ from kubectl_fluxdiff.field_report import FieldStep, NoValue, StepKind
 from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.objects import ObjectId, owner_labels
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.helm.gathering import public_values
 from kubectl_fluxdiff.render.helm.stored import Explanation, stored_objects
 from kubectl_fluxdiff.render.helm.values import ValuesEntry, compose, unmarked, values_key
@@ -32,7 +32,7 @@ _BY_SIGNS = "Helm does not record where a value goes, so these values were match
 _NO_MATCH = "no Helm value matches it, so the chart's templates probably set or compute it"
 
 
-@dataclass(frozen=True)
+@record
 class _Layer:
     """One of the sources that Helm merges into a release's values."""
 

@@ -1,7 +1,7 @@
 """One object's way through a build: where it is defined, the operations that it meets, and its state after each."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from kubectl_fluxdiff import yamlio
@@ -12,6 +12,7 @@ from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render import kustomization_file
 from kubectl_fluxdiff.render.build import Builder, explain
 from kubectl_fluxdiff.render.decryption.inputs import open_inputs
@@ -106,7 +107,7 @@ class MarkedBuild:
         return [item.content for manifest in manifests for item in unpack(manifest) if item.id.kind == self._kind]
 
 
-@dataclass(frozen=True)
+@record
 class History:
     build: MarkedBuild
     marked: Json

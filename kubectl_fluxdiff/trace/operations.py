@@ -2,9 +2,10 @@
 
 import posixpath
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from kubectl_fluxdiff.documents import Json, list_at
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.kustomization_file import NAMES
 from kubectl_fluxdiff.render.plan import Plan
 
@@ -19,7 +20,7 @@ _ORDER = (
 _TAKEN_WHOLE = ("resources", "vars")
 
 
-@dataclass(frozen=True)
+@record
 class Operation:
     """One entry of a kustomization file, or a whole field of it."""
 

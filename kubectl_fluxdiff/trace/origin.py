@@ -1,12 +1,13 @@
 """The file and line that define an object, and the patches that alter it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from kubectl_fluxdiff.concurrency import parallel_map
 from kubectl_fluxdiff.documents import Json, leaves
 from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.decryption.objects import has_sops_block
 from kubectl_fluxdiff.render.decryption.stubs import stubbed_file
 from kubectl_fluxdiff.render.variables import variables_of
@@ -17,7 +18,7 @@ from kubectl_fluxdiff.trace.values import as_stored
 from kubectl_fluxdiff.trace.workspace import HasWorkspace
 
 
-@dataclass(frozen=True)
+@record
 class Origin:
     file: str
     patches: tuple[str, ...]

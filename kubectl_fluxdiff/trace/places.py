@@ -1,14 +1,15 @@
 """Where a value is written: in a file, or in a field of a Flux object, and within text that is YAML itself."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.documents import FieldPath, Json, dig
+from kubectl_fluxdiff.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Place:
     file: str | None = None
     line: int | None = None
@@ -29,7 +30,7 @@ class Place:
         return f"{self.file}:{self.line}" if self.line else str(self.file)
 
 
-@dataclass(frozen=True)
+@record
 class Written:
     """A value that can tell where each of its parts is written."""
 

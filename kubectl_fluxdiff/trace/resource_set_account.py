@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 from kubectl_fluxdiff.documents import FieldPath, Json, dig, leaves, same, to_bytes, without
@@ -15,6 +14,7 @@ from kubectl_fluxdiff.gotemplate.marks import Unknowns
 from kubectl_fluxdiff.model.objects import ObjectId, owner_labels
 from kubectl_fluxdiff.model.rendering import RenderedObject, Unknown, as_written
 from kubectl_fluxdiff.model.resource_set import INPUT_PROVIDER, ResourceSet
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.resource_set.expansion import Origin
 from kubectl_fluxdiff.render.resource_set.marking import Template, marked
 from kubectl_fluxdiff.render.resource_set.matrix import combine
@@ -54,7 +54,7 @@ def resource_set_origin(question: Question, live: Json, workspace: Workspace) ->
     return Account([template, *(made.input_step(source, ()) for source in made.sources())])
 
 
-@dataclass(frozen=True)
+@record
 class _Source:
     """One input set, and its place among those of its provider."""
 
@@ -64,7 +64,7 @@ class _Source:
     """Where a template finds it under `inputs`. Permute puts it under the provider's name."""
 
 
-@dataclass(frozen=True)
+@record
 class _Made:
     question: Question
     workspace: Workspace

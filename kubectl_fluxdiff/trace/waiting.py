@@ -1,11 +1,11 @@
 """Following an object that waits for its `dependsOn` to the first thing that is really broken."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from kubectl_fluxdiff.documents import Json, dig, mappings_at, text_at
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, ObjectId
 from kubectl_fluxdiff.model.owner import inventory_of
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.trace.chain import MISSING, Step, Tracer, inputs_of, referenced
 from kubectl_fluxdiff.trace.fields import is_ready, is_suspended, ready_message, why_not_ready
 
@@ -15,7 +15,7 @@ _CHECKING_HEALTH = ("HealthCheckFailed", "Progressing")
 _OWNERS = (KUSTOMIZATION, HELM_RELEASE, RESOURCE_SET)
 
 
-@dataclass(frozen=True)
+@record
 class Wait:
     steps: tuple[Step, ...]
     """Each waits for the next."""

@@ -12,13 +12,14 @@ from urllib.parse import quote, urlsplit
 
 from kubectl_fluxdiff.adapters.connection.kubeconfig_files import Kubeconfig, Section, load_kubeconfig
 from kubectl_fluxdiff.errors import ClusterError
+from kubectl_fluxdiff.records import record
 
 SERVICE_ACCOUNT_FOLDER = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _EXEC_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 _INTERACTIVE_MODES = ("Never", "IfAvailable", "Always")
 
 
-@dataclass(frozen=True)
+@record
 class ConnectionFlags:
     kubeconfig: str | None = None
     context: str | None = None
@@ -69,7 +70,7 @@ class Login:
     oidc: dict[str, str] | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Connection:
     server: str
     namespace: str | None = None

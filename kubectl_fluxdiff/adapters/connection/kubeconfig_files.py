@@ -1,18 +1,19 @@
 """Finding, reading and merging kubeconfig files, as client-go's ClientConfigLoadingRules does."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.errors import ClusterError
+from kubectl_fluxdiff.records import record
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@record
 class Section:
     """A mapping in a kubeconfig that knows where it stands. Its errors never quote a value."""
 
@@ -59,7 +60,7 @@ class Section:
         return value
 
 
-@dataclass(frozen=True)
+@record
 class Kubeconfig:
     """The files merged: the first to define a name, or the current context, wins."""
 

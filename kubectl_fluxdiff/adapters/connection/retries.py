@@ -4,11 +4,11 @@ import http.client
 import re
 import ssl
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from urllib3 import exceptions
 
 from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.records import record
 
 _PAUSES = (0.05, 0.2, 0.5)
 _THROTTLED_PAUSES = (0.1, 0.25, 0.5, 1.0, 1.0, 2.0, 2.0, 2.0)
@@ -22,7 +22,7 @@ _BAD_OBJECT = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@record
 class Breakdown:
     """Why a request got no whole answer."""
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
@@ -11,6 +10,7 @@ from kubectl_fluxdiff.documents import Json, map_leaves, mapping_at, merge_maps,
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.records import record
 
 _LACKS_RIGHT = re.compile(r"cannot (?:patch|create|update|delete) resource|RBAC permissions not currently held")
 _OTHER_NAME = "-dry-run"
@@ -18,7 +18,7 @@ _LONGEST_LABEL_NAME = 52
 READ_ONLY = "you may not dry-run it"
 
 
-@dataclass(frozen=True)
+@record
 class Unvalidated:
     """The server could not judge the object, through no fault of the object."""
 

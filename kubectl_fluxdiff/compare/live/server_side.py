@@ -1,7 +1,7 @@
 """What the controller's apply will do to one object (fluxcd/pkg ssa ApplyAll)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
@@ -21,10 +21,11 @@ from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.model.stages import Stage
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.report import Action, Caveat
 
 
-@dataclass(frozen=True)
+@record
 class Application:
     """One object that an owner is about to apply."""
 

@@ -1,12 +1,12 @@
 """Two renderings of one object, and where they are sure to differ."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from kubectl_fluxdiff.documents import FieldPath, dig, same
 from kubectl_fluxdiff.forecast.api_server.refusal import has_variable
 from kubectl_fluxdiff.model.rendering import Unknown
+from kubectl_fluxdiff.records import record
 
 
 def differences(old: Any, new: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
@@ -35,7 +35,7 @@ def path_of(text: str) -> FieldPath:
     return tuple(int(step) if step.isdecimal() else step for step in text.split("."))
 
 
-@dataclass(frozen=True)
+@record
 class Pair:
     """Each method takes paths such as `spec.ports.0`."""
 

@@ -1,17 +1,17 @@
 """One reason why the API server would not take an object, and the wording that all checks share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
 from kubectl_fluxdiff.documents import FieldPath, dotted, leaves
 from kubectl_fluxdiff.model.rendering import Unknown
+from kubectl_fluxdiff.records import record
 
 _MOST_CHOICES = 16
 
 
-@dataclass(frozen=True)
+@record
 class Refusal:
     path: FieldPath
     message: str

@@ -1,9 +1,10 @@
 """How a function is declared. It is written for plain values, and `calls` deals with their marks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Protocol, TypeVar
+
+from kubectl_fluxdiff.records import record
 
 Body = TypeVar("Body", bound=Callable[..., Any])
 
@@ -27,7 +28,7 @@ class Trait(Enum):
     """It gives another result on each run, so its body only checks the arguments."""
 
 
-@dataclass(frozen=True)
+@record
 class Function:
     body: Callable[..., Any]
     parameters: tuple[str, ...]

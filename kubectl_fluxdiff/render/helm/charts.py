@@ -4,7 +4,6 @@ import json
 import posixpath
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from kubectl_fluxdiff import limits, yamlio
 from kubectl_fluxdiff.adapters.archives import unpack
@@ -12,6 +11,7 @@ from kubectl_fluxdiff.adapters.helm import Helm, RemoteChart
 from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, merge_maps, text_at, without
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.paths import clamp
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.helm.oci import OciArtifact, resolve
 from kubectl_fluxdiff.render.helm.subchart_archives import opened
 from kubectl_fluxdiff.sources.trees import Entry, Tree
@@ -20,13 +20,13 @@ _DEPENDENCY_LISTS = ("Chart.lock", "requirements.lock", "requirements.yaml", "Ch
 _LOCAL_SCHEMA = re.compile(rb'"\$(?:ref|id|schema)"\s*:\s*"(?:file:|/|\\)', re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@record
 class LocalChart:
     tree: Tree
     path: str
 
 
-@dataclass(frozen=True)
+@record
 class Chart:
     origin: LocalChart | RemoteChart | OciArtifact
     values_files: tuple[str, ...] = ()

@@ -1,7 +1,7 @@
 """Whether helm-controller installs, upgrades or leaves a release (its DetermineReleaseState and actionForState)."""
 
 from collections.abc import Callable, Mapping, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -9,6 +9,7 @@ from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
 from kubectl_fluxdiff.documents import FieldPath, Json, dig, leaves, map_leaves, mapping_at, mappings_at, same, to_bytes
 from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.rendering import Unknown
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.helm.charts import Chart, LocalChart, default_values
 from kubectl_fluxdiff.render.helm.helm_chart import comparable, template_spec
 from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs
@@ -27,7 +28,7 @@ class ReleaseAction(Enum):
     NOTHING = auto()
 
 
-@dataclass(frozen=True)
+@record
 class Decision:
     action: ReleaseAction
     reason: str = ""
@@ -51,7 +52,7 @@ class Decision:
         return self.action is ReleaseAction.UPGRADE or self.revision > 1
 
 
-@dataclass(frozen=True)
+@record
 class _Finding:
     """A reason to upgrade."""
 

@@ -1,15 +1,16 @@
 """All that one release is rendered from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.rendering import Unknown
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.helm.charts import Chart
 
 
-@dataclass(frozen=True)
+@record
 class ReleaseInputs:
     release: HelmRelease
     chart: Chart

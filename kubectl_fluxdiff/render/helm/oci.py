@@ -2,13 +2,13 @@
 
 import json
 import re
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.helm import Helm, HelmError, Occasion, RemoteChart
 from kubectl_fluxdiff.documents import text_at
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.records import record
 
 _NUMBER = r"(?:0|[1-9]\d{0,17})"
 _IDENTIFIER = rf"(?:{_NUMBER}|\d*[A-Za-z-][0-9A-Za-z-]*)"
@@ -30,7 +30,7 @@ tag: {{ $best.tag | default "" | quote }}
 }
 
 
-@dataclass(frozen=True)
+@record
 class OciArtifact:
     """An OCIRepository's `url` and `ref`."""
 

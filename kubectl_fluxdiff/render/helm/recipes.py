@@ -3,7 +3,7 @@
 import contextlib
 from abc import abstractmethod
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from kubectl_fluxdiff import yamlio
@@ -14,6 +14,7 @@ from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import Operation, Part, RenderedObject, Rendering
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.helm.charts import LocalChart, files_at_hand
 from kubectl_fluxdiff.render.helm.decision import BASE_REVISION, Decision, ReleaseAction, decide, decide_from_base
 from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs
@@ -31,7 +32,7 @@ _KEEPS_ITS_PACKAGE = (
 _IS_STALLED = "is stalled: Flux has used up its retries, and tries again only when its spec, values or chart change"
 
 
-@dataclass(frozen=True)
+@record
 class Unprepared(Recipe):
     """A release whose chart or values cannot be found."""
 
@@ -56,7 +57,7 @@ class Unprepared(Recipe):
         return Outline(unbounded=True)
 
 
-@dataclass(frozen=True)
+@record
 class ReleaseRecipe(Recipe):
     renderer: RememberingRenderer
     inputs: ReleaseInputs
@@ -152,7 +153,7 @@ class ReleaseRecipe(Recipe):
         return self._rendered(decision, self.renderer.identify(self.inputs.chart))
 
 
-@dataclass(frozen=True)
+@record
 class Install(ReleaseRecipe):
     for_diff: bool
     doubts: tuple[Problem, ...]
@@ -162,7 +163,7 @@ class Install(ReleaseRecipe):
         return replace(rendering, problems=(*self.doubts, *rendering.problems))
 
 
-@dataclass(frozen=True)
+@record
 class AtBase(ReleaseRecipe):
     """The base stands for the cluster, so its release is taken to have been upgraded before."""
 
@@ -171,7 +172,7 @@ class AtBase(ReleaseRecipe):
         return self._rendered(decision, self.renderer.identify(self.inputs.chart))
 
 
-@dataclass(frozen=True)
+@record
 class AfterBase(ReleaseRecipe):
     base: ReleaseRecipe
 
@@ -188,7 +189,7 @@ class AfterBase(ReleaseRecipe):
         return self._rendered(decision, self.renderer.identify(chart), before.operation.new_version)
 
 
-@dataclass(frozen=True)
+@record
 class AfterDeployed(ReleaseRecipe):
     live: HelmRelease | None
     deployed: DeployedRelease

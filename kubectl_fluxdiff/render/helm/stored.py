@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from kubectl_fluxdiff.documents import FieldPath, Json, dig, leaves, map_leaves,
 from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.objects import IDENTITY_PATHS, owner_labels
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject, Rendering, Unknown
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.helm.manifest import read_manifest
 from kubectl_fluxdiff.render.helm.values import Confidential
 from kubectl_fluxdiff.sanitizer import HIDDEN
@@ -29,7 +30,7 @@ def stored_objects(deployed: DeployedRelease) -> tuple[RenderedObject, ...]:
     return (*hooks, *map(RenderedObject, read_manifest(deployed.manifest)))
 
 
-@dataclass(frozen=True)
+@record
 class Explanation:
     """The public things that a deployed release may have been made from."""
 

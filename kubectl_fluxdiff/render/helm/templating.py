@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.cluster import Cluster
@@ -12,6 +12,7 @@ from kubectl_fluxdiff.adapters.lookup_server import lookup_server
 from kubectl_fluxdiff.documents import Json, leaves, to_bytes, to_text
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError, ProgramError
 from kubectl_fluxdiff.model.helm_release import HelmRelease
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.helm import preamble, volatile
 from kubectl_fluxdiff.render.helm.capabilities import with_group_versions
 from kubectl_fluxdiff.render.helm.charts import with_version
@@ -27,7 +28,7 @@ _UNSERVED_KIND = re.compile(r'no matches for kind "([^"]+)" in version "([^"]+)"
 Attempt = list[Json] | FluxdiffError
 
 
-@dataclass(frozen=True)
+@record
 class Tools:
     helm: Helm
     kustomize: Kustomize

@@ -3,7 +3,6 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from kubectl_fluxdiff import yamlio
@@ -23,6 +22,7 @@ from kubectl_fluxdiff.documents import (
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.rendering import Cause, Unknown
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.sanitizer.twins import STAND_IN, leaf_text
 
 _STEP = re.compile(r"\[(\d{1,4})\]|\.?((?:\\.|[^.\[\\])+)")
@@ -31,7 +31,7 @@ _GAP = re.compile(r"fluxdiffvariable(\d+)x")
 _WORDS = {"true": True, "false": False, "null": None}
 
 
-@dataclass(frozen=True)
+@record
 class Confidential:
     value: Any
 
@@ -40,7 +40,7 @@ class _Int64(int):
     """An integer under a `targetPath`. Every other number reaches a chart as a float, as Go's JSON makes it."""
 
 
-@dataclass(frozen=True)
+@record
 class ValuesEntry:
     """What one `valuesFrom` reference holds."""
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from kubectl_fluxdiff.adapters.helm import Helm, RemoteChart
 from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.helm.charts import Chart, LocalChart, chart_files, name_and_version, own_files
 from kubectl_fluxdiff.render.helm.oci import OciArtifact, resolve
 
@@ -16,7 +17,7 @@ UNKNOWN_COMMIT = "x" * 12
 _SEMVER = re.compile(r"v?(\d+)(?:\.(\d+))?(?:\.(\d+))?(-[0-9A-Za-z.-]+)?(?:\+[0-9A-Za-z.-]+)?")
 
 
-@dataclass(frozen=True)
+@record
 class ChartId:
     name: str
     version: str

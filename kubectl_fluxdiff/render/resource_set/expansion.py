@@ -17,6 +17,7 @@ from kubectl_fluxdiff.model.operator import is_disabled
 from kubectl_fluxdiff.model.problems import FieldProblem, Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, Unknown, as_written
 from kubectl_fluxdiff.model.resource_set import ResourceSet, Step
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.labels import mistyped_fields, with_metadata
 from kubectl_fluxdiff.render.resource_set.manifests import Found, identified, is_named, read_objects
 from kubectl_fluxdiff.render.resource_set.marking import Template, marked
@@ -31,7 +32,7 @@ _SHORTEST_RESULT = 6
 """A shorter result of a secret, such as a length or `true`, would hide unrelated text if it were searched for."""
 
 
-@dataclass(frozen=True)
+@record
 class Origin:
     template: FieldPath
     """Where its template is in the ResourceSet's manifest, as `spec.resources[2]` or `spec.resourcesTemplate`."""

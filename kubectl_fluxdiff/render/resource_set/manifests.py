@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from kubectl_fluxdiff import yamlio
@@ -14,6 +14,7 @@ from kubectl_fluxdiff.gotemplate.source import touching
 from kubectl_fluxdiff.model.objects import IDENTITY_PATHS
 from kubectl_fluxdiff.model.operator import RECONCILE, annotation
 from kubectl_fluxdiff.model.rendering import RenderedObject, Unknown
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.resource_set.masking import Masking
 from kubectl_fluxdiff.sanitizer import HIDDEN
 
@@ -23,7 +24,7 @@ UNKNOWN_EXISTENCE = "its name or existence depends on a value that is unknown"
 _UNKNOWN_FIELDS = "which fields it has depends on a value that is unknown"
 
 
-@dataclass(frozen=True)
+@record
 class Found:
     origin: int
     """The offset in the template of what wrote its first line."""

@@ -1,7 +1,6 @@
 """Turning a value and its twin into what a template works with, where marks tell the secret and the unknown."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import yaml
@@ -15,6 +14,7 @@ from kubectl_fluxdiff.gotemplate.source import Source, secret_parts
 from kubectl_fluxdiff.gotemplate.values import Int64, is_integer
 from kubectl_fluxdiff.model.rendering import Unknown
 from kubectl_fluxdiff.model.resource_set import ResourceSet
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.resource_set.masking import compose, span_of
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.twins import STAND_IN
@@ -42,7 +42,7 @@ def _as_go_reads_it(value: Any, unknowns: Unknowns) -> Any:
     return map_leaves(value, converted)
 
 
-@dataclass(frozen=True)
+@record
 class Template:
     """A `resourcesTemplate`, or an item of `resources`, which the operator writes as YAML before it runs it."""
 

@@ -11,6 +11,7 @@ from kubectl_fluxdiff.model.objects import OPERATOR_GROUP, ObjectId
 from kubectl_fluxdiff.model.operator import is_disabled
 from kubectl_fluxdiff.model.rendering import Cause, Unknown
 from kubectl_fluxdiff.model.resource_set import INPUT_PROVIDER, ResourceSet
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.producer import Inputs
 from kubectl_fluxdiff.sanitizer import HIDDEN
 
@@ -28,7 +29,7 @@ class InputSet:
         return isinstance(other, InputSet) and same([self.values, self.shown], [other.values, other.shown])
 
 
-@dataclass(frozen=True)
+@record
 class Provider:
     name: str
     shown_name: str

@@ -1,7 +1,7 @@
 """A ResourceSet with all that it has read."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from kubectl_fluxdiff.documents import FieldPath, dig, to_bytes
@@ -9,12 +9,13 @@ from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import FieldProblem, Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
 from kubectl_fluxdiff.model.stages import operator_stage
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.outline import Outline
 from kubectl_fluxdiff.render.producer import Recipe, Template
 from kubectl_fluxdiff.render.resource_set.renderer import Gathered, origin_of, render
 
 
-@dataclass(frozen=True)
+@record
 class ResourceSetRecipe(Recipe):
     gathered: Gathered
 

@@ -1,7 +1,7 @@
 """The ConfigMaps and Secrets that a generated object's annotations refer to."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from kubectl_fluxdiff.documents import FieldPath, Json, dig, leaves, mapping_at, same
@@ -9,6 +9,7 @@ from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.model.objects import CONFIG_MAP, SECRET, ObjectId
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
 from kubectl_fluxdiff.model.resource_set import CHECKSUM_FROM, CONVERT_KUBECONFIG_FROM, COPY_FROM
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.producer import Inputs, Value
 from kubectl_fluxdiff.sanitizer.twins import shown_id
 
@@ -19,7 +20,7 @@ _FORMS = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class Reference:
     """One annotation."""
 
@@ -38,7 +39,7 @@ class Reference:
         return f"a {target.kind} whose name is secret" if self.is_secret else str(target)
 
 
-@dataclass(frozen=True)
+@record
 class Data:
     """What a ConfigMap or Secret holds."""
 

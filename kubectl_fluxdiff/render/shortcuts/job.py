@@ -3,12 +3,12 @@
 import contextlib
 import posixpath
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.documents import Json, dig, mappings_at, text_at, to_bytes
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.plan import fingerprint, staged_files
 
 PER_OBJECT_FIELDS = frozenset(
@@ -26,7 +26,7 @@ _STEERING_ANNOTATIONS = (b"config.kubernetes.io/local-config", b"internal.config
 _BYTES_AS_COSTLY_AS_AN_OBJECT = 4096
 
 
-@dataclass(frozen=True)
+@record
 class Job:
     folder: str
     kustomizations: Mapping[str, Json]

@@ -5,10 +5,10 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from kubectl_fluxdiff.concurrency import CORES, parallel_map
 from kubectl_fluxdiff.documents import Json, list_at, mappings_at, to_bytes
+from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.plan import staged_files
 from kubectl_fluxdiff.render.references import references
 from kubectl_fluxdiff.render.shortcuts.crossings import crossings
@@ -23,7 +23,7 @@ _ONE_OBJECT = re.compile(rb"^kind: \w+(?<!List)$", re.MULTILINE)
 _CONTENT = re.compile(rb"^(?!---$)[ \t]*[^#\s]", re.MULTILINE)
 
 
-@dataclass(frozen=True)
+@record
 class _Piece:
     """The least that a part can hold: a folder, a file, or one document of a large file."""
 
