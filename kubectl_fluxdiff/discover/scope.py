@@ -28,6 +28,8 @@ from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
 
 def connect_early(setting: Setting, query: Query) -> None:
     """Send the first requests now, so that their round trips overlap each other and the rest of start-up."""
+    if setting.checkout.is_git:
+        warm_up(lambda: setting.checkout.remotes and setting.cluster and setting.checkout.head)
     if cluster := setting.cluster:
         for name in query.names if query.kind == KUSTOMIZATION else ():
             warm_up(partial(live_owners.read_with_source, cluster, query.candidates(name)[0]))

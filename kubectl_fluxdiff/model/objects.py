@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from kubectl_fluxdiff.documents import Json, dig, text_at
+from kubectl_fluxdiff.documents import Json, dig, mapping_at, text_at
 
 KUSTOMIZE_GROUP = "kustomize.toolkit.fluxcd.io"
 SOURCE_GROUP = "source.toolkit.fluxcd.io"
@@ -56,11 +56,14 @@ class ObjectId(NamedTuple):
 
     @classmethod
     def of(cls, manifest: Json) -> "ObjectId":
+        """It is asked twenty times for each object, so it spells out what `text_at` does."""
+        top = manifest if isinstance(manifest, dict) else {}
+        metadata = found if isinstance(found := top.get("metadata"), dict) else {}
         return cls(
-            text_at(manifest, "apiVersion").rpartition("/")[0],
-            text_at(manifest, "kind"),
-            text_at(manifest, "metadata", "namespace"),
-            text_at(manifest, "metadata", "name"),
+            version.rpartition("/")[0] if isinstance(version := top.get("apiVersion"), str) else "",
+            kind if isinstance(kind := top.get("kind"), str) else "",
+            namespace if isinstance(namespace := metadata.get("namespace"), str) else "",
+            name if isinstance(name := metadata.get("name"), str) else "",
         )
 
     @classmethod
@@ -122,7 +125,9 @@ def labelled_owner(manifest: Json, kind: Kind = KUSTOMIZATION) -> ObjectId | Non
 
 def labelled_owners(manifest: Json) -> list[ObjectId]:
     """An object keeps the labels of an owner of another kind that had it before."""
-    return [owner for kind in OWNER_LABEL_PREFIXES if (owner := labelled_owner(manifest, kind))]
+    labels = mapping_at(manifest, "metadata", "labels")
+    kinds = (kind for kind, prefix in OWNER_LABEL_PREFIXES.items() if f"{prefix}/name" in labels)
+    return [owner for kind in kinds if (owner := labelled_owner(manifest, kind))]
 
 
 def is_marked(
@@ -134,7 +139,10 @@ def is_marked(
 ) -> bool:
     """Whether a label or annotation `<group>/<marker>` has `value`, in any case."""
     key = f"{group}/{marker}"
-    return any(str(dig(manifest, "metadata", field, key)).lower() == value.lower() for field in fields)
+    for field in fields:
+        if (found := dig(manifest, "metadata", field, key)) is not None and str(found).lower() == value.lower():
+            return True
+    return False
 
 
 def exclusion_marker(manifest: Json | None) -> str | None:

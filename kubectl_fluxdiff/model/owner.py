@@ -132,7 +132,8 @@ class Owner:
         """Whether all of its objects were last written from its present spec and its applied revision."""
         generation = dig(self.manifest, "metadata", "generation")
         observed = mapping_at(self.manifest, "status").get("observedGeneration", generation)
-        return observed == generation and self.attempted_revision == self.applied_revision
+        # The CRD's default is -1. With that, only a spec that has never been edited is sure to be the one applied.
+        return (1 if observed == -1 else observed) == generation and self.attempted_revision == self.applied_revision
 
     def reason_to_skip(self, desired: Json, current: Json | None) -> str | None:
         """Why its controller neither creates nor updates an object."""

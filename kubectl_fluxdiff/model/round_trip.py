@@ -39,10 +39,10 @@ class _Walk:
     mismatched: list[FieldPath] = field(default_factory=list)
 
     def convert(self, value: Any, type: str, path: FieldPath) -> Any:
+        if isinstance(value, Unknown) or (type == "string" and isinstance(value, str)):
+            return value
         if value is None:
             return clone(_zero(type))
-        if isinstance(value, Unknown):
-            return value
         type = type.removeprefix("*")
         if scalar := SCALARS.get(type):
             try:
@@ -64,7 +64,7 @@ class _Walk:
         for name, child in value.items():
             if declared := fields.get(name):
                 converted = self.convert(child, declared.type, (*path, name))
-                if not _is_omitted(declared, converted):
+                if (converted and not declared.omit_zero) or not _is_omitted(declared, converted):
                     result[name] = converted
             else:
                 self.undeclared.append((*path, name))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, Json, from_base64, mapping_at, to_base64, without
+from kubectl_fluxdiff.documents import FieldPath, Json, dig, from_base64, mapping_at, to_base64, without
 from kubectl_fluxdiff.model.objects import SECRET, ObjectId
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown, as_written
 from kubectl_fluxdiff.sanitizer import HIDDEN
@@ -15,7 +15,7 @@ _BY_SOPS_TYPE: dict[str, Any] = {"int": 1, "float": 1, "bool": False}
 
 
 def is_secret(manifest: Json) -> bool:
-    return ObjectId.of(manifest).type == SECRET
+    return dig(manifest, "kind") == SECRET.name and ObjectId.of(manifest).type == SECRET
 
 
 def secret_values(secret: Json) -> dict[str, str]:

@@ -48,6 +48,10 @@ class Checkout:
         return list(dict.fromkeys(repository for _, repository in self.branches.remotes)) if self.is_git else []
 
     @cached_property
+    def head(self) -> str | None:
+        return self.git.commit("HEAD")
+
+    @cached_property
     def branches(self) -> Branches:
         return Branches(self.git, self.files(), self.base)
 

@@ -29,6 +29,8 @@ def as_merged(
 ) -> tuple[Tree, Unmerged | None]:
     """`commit` is what the source has fetched. `find_tip` tells where the clone has the `branch` that it follows."""
     git = checkout.git.offline()
+    if commit and commit == checkout.head:
+        return files, None
     if commit and (fork := git.commit(commit) and git.commit("HEAD") and git.fork_point(commit)):
         return _merged(checkout, root, files, branch, commit, fork)
     head = git.commit("HEAD")
