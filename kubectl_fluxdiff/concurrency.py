@@ -19,16 +19,18 @@ class Once(Generic[R]):
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._results: dict[Hashable, Future[R]] = {}
+        self._values: dict[Hashable, R] = {}
+        """The results that have been asked for, which can be read again without a lock."""
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._results
 
     def get(self, key: Hashable, compute: Callable[[], R]) -> R:
-        if (known := self._results.get(key)) is not None:
-            return known.result()
-        if give := self.promise(key):
-            give(compute)
-        return self._results[key].result()
+        if key not in self._values:
+            if give := self.promise(key):
+                give(compute)
+            self._values[key] = self._results[key].result()
+        return self._values[key]
 
     def promise(self, key: Hashable) -> Callable[[Callable[[], R]], None] | None:
         """Undertake to compute a key, unless someone has. `get` waits until the function returned is given the work."""

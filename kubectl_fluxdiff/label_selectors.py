@@ -1,12 +1,12 @@
 """Kubernetes label selectors, for objects that the server has not seen."""
 
-import re
 from collections.abc import Mapping
 
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 
-_TERM = re.compile(
+_TERM = regex(
     r"\s*(?:!\s*(?P<absent>[\w./-]+)"
     r"|(?P<key>[\w./-]+)(?:\s*(?P<equality>==?|!=)\s*(?P<value>[\w.-]*)|\s+(?P<set>in|notin)\s*\((?P<values>[^()]*)\))?"
     r")\s*(?:,|$)"

@@ -4,14 +4,13 @@ import re
 from functools import lru_cache
 
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.regexes import regex
 
 _SECONDS = 1.0
 # Most patterns are as simple as ^(data|stringData)$, and need not wait for `regex` to load.
-_ALTERNATIVES = re.compile(r"[\w^$|./-]*(?:\((?:\?:)?[\w|./-]*\))?[\w$./-]*")
+_ALTERNATIVES = regex(r"[\w^$|./-]*(?:\((?:\?:)?[\w|./-]*\))?[\w$./-]*")
 _CLASS_MEMBER = r"(?:\\.|[^-\]\\])"
-_GLOB_TOKEN = re.compile(
-    rf"(\*+)|(\?)|\[(\^?+)((?:{_CLASS_MEMBER}(?:-{_CLASS_MEMBER})?)+)\]|\\(.)|([^\[\\])", re.DOTALL
-)
+_GLOB_TOKEN = regex(rf"(\*+)|(\?)|\[(\^?+)((?:{_CLASS_MEMBER}(?:-{_CLASS_MEMBER})?)+)\]|\\(.)|([^\[\\])", re.DOTALL)
 
 
 @lru_cache(maxsize=4096)

@@ -1,12 +1,14 @@
 """Frozen dataclasses that are quick to define.
 
-`dataclass` compiles each method of each class as its module loads, which was a tenth of a short run. A record shares
-the methods that need no compiling, and is otherwise the same as `dataclass(frozen=True)`.
+`dataclass` compiles six methods for each class as its module loads, which for all our classes is a fifth of a short
+run. A record has ordinary functions in their place, and is otherwise the same as `dataclass(frozen=True)`.
 """
 
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable
+from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields, is_dataclass
+from inspect import Parameter, Signature
 from operator import attrgetter
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, NoReturn, TypeVar, dataclass_transform
 
 T = TypeVar("T")
 
@@ -15,17 +17,55 @@ T = TypeVar("T")
 def record(cls: type[T]) -> type[T]:
     # Without a docstring, `dataclass` would work one out from the signature.
     cls.__doc__ = cls.__doc__ or cls.__name__
-    made: Any = dataclass(frozen=True, eq=False, repr=False)(cls)
+    made: Any = dataclass(init=False, eq=False, repr=False, frozen=is_dataclass(cls))(cls)
+    made.__dataclass_params__.frozen = True
     compared = attrgetter("__class__", *(own.name for own in fields(made) if own.compare))
-
-    def equals(self: T, other: object) -> Any:
-        return compared(self) == compared(other) if other.__class__ is self.__class__ else NotImplemented
-
-    def shown(self: T) -> str:
-        values = (f"{own.name}={getattr(self, own.name)!r}" for own in fields(made) if own.repr)
-        return f"{type(self).__qualname__}({', '.join(values)})"
-
-    for name, method in {"__eq__": equals, "__hash__": lambda self: hash(compared(self)), "__repr__": shown}.items():
-        if name not in vars(cls):
-            setattr(cls, name, method)
+    methods = {
+        "__init__": _initialiser(made),
+        "__eq__": lambda self, other: (
+            compared(self) == compared(other) if type(other) is type(self) else NotImplemented
+        ),
+        "__hash__": lambda self: hash(compared(self)),
+        "__repr__": _shown,
+        "__setattr__": _refuse,
+        "__delattr__": _refuse,
+    }
+    for name in methods.keys() - vars(cls).keys():
+        setattr(cls, name, methods[name])
     return cls
+
+
+def _initialiser(cls: Any) -> Callable[..., None]:
+    order = [own.name for own in fields(cls)]
+    names = set(order)
+    defaults = {own.name: own.default for own in fields(cls) if own.default is not MISSING}
+    factories = {own.name: own.default_factory for own in fields(cls) if own.default_factory is not MISSING}
+
+    def initialise(self: Any, /, *given: Any, **named: Any) -> None:
+        values = dict(zip(order, given, strict=False), **named)
+        state = vars(self)
+        state.update(defaults, **values)
+        for name in factories.keys() - values.keys() if factories else ():
+            state[name] = factories[name]()
+        if len(values) != len(given) + len(named) or state.keys() != names:
+            raise TypeError(f"{cls.__name__} takes {', '.join(order)}, each once")
+
+    # Typer makes flags from the signature of a group of options.
+    optional = defaults | factories
+    parameters = (
+        Parameter(
+            f.name, Parameter.POSITIONAL_OR_KEYWORD, default=optional.get(f.name, Parameter.empty), annotation=f.type
+        )
+        for f in fields(cls)
+    )
+    vars(initialise)["__signature__"] = Signature([Parameter("self", Parameter.POSITIONAL_ONLY), *parameters])
+    return initialise
+
+
+def _shown(self: Any) -> str:
+    values = (f"{own.name}={getattr(self, own.name)!r}" for own in fields(self) if own.repr)
+    return f"{type(self).__qualname__}({', '.join(values)})"
+
+
+def _refuse(self: Any, name: str, *_: object) -> NoReturn:
+    raise FrozenInstanceError(f"cannot change the field {name!r}")

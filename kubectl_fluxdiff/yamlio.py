@@ -13,19 +13,18 @@ from kubectl_fluxdiff import limits
 from kubectl_fluxdiff.documents import FieldPath, clone, to_text
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "on", "On", "ON", "true", "True", "TRUE"), True),
     **dict.fromkeys(("n", "N", "no", "No", "NO", "off", "Off", "OFF", "false", "False", "FALSE"), False),
 }
-_INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]*)|[1-9][0-9]{0,19})")
-_FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
-_NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
+_INTEGER = regex(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]*)|[1-9][0-9]{0,19})")
+_FLOAT = regex(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
+_NOT_FINITE = regex(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
 _STRING_TAGS = ("!", "tag:yaml.org,2002:str")
-_MAY_EXPAND = re.compile(
-    rb"&(?<![\w&]&)[^\s&]|\[[^\]}\[{]*(?:[\[{][^\]}\[{]*){16}|\{(?:[^\]}\[{]*[\[{]){16}|(?:- ){16}"
-)
+_MAY_EXPAND = regex(rb"&(?<![\w&]&)[^\s&]|\[[^\]}\[{]*(?:[\[{][^\]}\[{]*){16}|\{(?:[^\]}\[{]*[\[{]){16}|(?:- ){16}")
 _TOO_DEEP = f"YAML nests deeper than the limit of {limits.YAML_DEPTH} levels"
 _SLIPS = (
     (r"^ *\t", "indent with spaces, not tabs"),

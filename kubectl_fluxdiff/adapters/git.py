@@ -10,9 +10,10 @@ from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import nearest
+from kubectl_fluxdiff.regexes import regex
 
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
-_BRANCH = re.compile(r"(?![0-9a-f]{7,}$|HEAD$)\w[\w./-]*")
+_BRANCH = regex(r"(?![0-9a-f]{7,}$|HEAD$)\w[\w./-]*")
 _MOST_CONFLICTS = 127
 
 

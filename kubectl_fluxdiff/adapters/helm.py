@@ -5,7 +5,6 @@ import gzip
 import hashlib
 import json
 import os
-import re
 import threading
 import zlib
 from collections.abc import Mapping
@@ -17,8 +16,9 @@ from kubectl_fluxdiff.adapters.runtime import Finished, Runtime
 from kubectl_fluxdiff.concurrency import CORES, Once
 from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 
-_FIXED_VERSION = re.compile(r"v?\d+\.\d+\.\d+(?:[-+_][\w.+-]+)?")
+_FIXED_VERSION = regex(r"v?\d+\.\d+\.\d+(?:[-+_][\w.+-]+)?")
 # Each of these could lead helm to the user's cluster, or give it the user's credentials.
 _CLUSTER_VARIABLES = (
     *(f"HELM_KUBE{name}" for name in ("APISERVER", "ASGROUPS", "ASUSER", "CAFILE", "CONTEXT", "TOKEN")),

@@ -19,9 +19,10 @@ from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
 from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.model.objects import SECRET, Kind, api_version
+from kubectl_fluxdiff.regexes import regex
 
 _THREAD_NAME = "helm lookup"
-_PATH = re.compile(
+_PATH = regex(
     r"/(?:api|apis/(?P<group>[^/]+))/(?P<version>[^/]+)"
     r"(?:(?:/namespaces/(?P<namespace>[^/]+))?/(?P<plural>[^/]+)(?:/(?P<name>[^/]+))?)?"
 )

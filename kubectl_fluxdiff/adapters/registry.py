@@ -4,7 +4,6 @@ import base64
 import hashlib
 import json
 import os
-import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,20 +15,21 @@ from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.documents import list_at, mapping_at, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 
 if TYPE_CHECKING:
     from requests import Response
 
-_ADDRESS = re.compile(r"oci://([\w.:\[\]-]+)/((?:\w[\w.-]*/)*\w[\w.-]*)/?")
+_ADDRESS = regex(r"oci://([\w.:\[\]-]+)/((?:\w[\w.-]*/)*\w[\w.-]*)/?")
 _MANIFEST_TYPES = (
     "application/vnd.oci.image.manifest.v1+json",
     "application/vnd.oci.image.index.v1+json",
     "application/vnd.docker.distribution.manifest.v2+json",
     "application/vnd.docker.distribution.manifest.list.v2+json",
 )
-_DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
-_TAG = re.compile(r"\w[\w.+-]*")
-_OWN_PORT = re.compile(r":(?!443$)\d+$")
+_DIGEST = regex(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
+_TAG = regex(r"\w[\w.+-]*")
+_OWN_PORT = regex(r":(?!443$)\d+$")
 _DOCKER_HUB = ("docker.io", "index.docker.io", "registry-1.docker.io")
 _REFRESH_TOKEN_USER = "<token>"
 _SILENT_SECONDS = 60.0

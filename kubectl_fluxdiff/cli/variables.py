@@ -1,13 +1,12 @@
 """The variables that `--substitute-file` and `--substitute` set."""
 
-import re
-
 from kubectl_fluxdiff.cli.options import RenderingOptions
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sources.trees import read_file
 
 # As in a shell, a `#` begins a comment only after a space, and never inside quotes.
-_ASSIGNMENT = re.compile(r"""\s*(?:export\s+)?(\w+)\s*=(?:\s*"(.*?)"|\s*'(.*?)'|(.*?))(?:\s+#.*)?\s*""")
+_ASSIGNMENT = regex(r"""\s*(?:export\s+)?(\w+)\s*=(?:\s*"(.*?)"|\s*'(.*?)'|(.*?))(?:\s+#.*)?\s*""")
 
 
 def given_variables(options: RenderingOptions) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """What the change itself brings, which the server does not know of when it judges a dry-run."""
 
 import contextlib
-import re
 from collections.abc import Iterable, Iterator
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
@@ -18,9 +17,10 @@ from kubectl_fluxdiff.model.objects import (
 )
 from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
 from kubectl_fluxdiff.model.stages import stage_of
+from kubectl_fluxdiff.regexes import regex
 
 _RBAC = "rbac.authorization.k8s.io"
-_NOT_FOUND = re.compile(r'([\w.]+) "([^"]+)" not found|no (\w+) with name (\S+) was found')
+_NOT_FOUND = regex(r'([\w.]+) "([^"]+)" not found|no (\w+) with name (\S+) was found')
 
 
 class Arrivals:

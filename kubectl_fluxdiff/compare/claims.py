@@ -1,14 +1,14 @@
 """Who renders each object after the merge."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.model.rendering import Part
+from kubectl_fluxdiff.regexes import regex
 
-_EXPRESSION = re.compile(r"\$\{.*\}")
+_EXPRESSION = regex(r"\$\{.*\}")
 
 
 class Claims:

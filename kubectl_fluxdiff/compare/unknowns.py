@@ -1,7 +1,6 @@
 """Comparing values that we lack: ciphertext, unknown variables, and what a chart generates."""
 
 import glob
-import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
@@ -21,12 +20,13 @@ from kubectl_fluxdiff.documents import (
 )
 from kubectl_fluxdiff.model.objects import CONFIG_MAP, ObjectId
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown, as_written
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.report import Caveat
 from kubectl_fluxdiff.sanitizer.content import Place, place_of
 from kubectl_fluxdiff.sanitizer.placeholders import SOPS, acceptable_value, is_secret
 from kubectl_fluxdiff.sanitizer.twins import leaf_text
 
-_QUANTITY = re.compile(r"[-+]?[0-9.]+[a-zA-Z]{0,2}")
+_QUANTITY = regex(r"[-+]?[0-9.]+[a-zA-Z]{0,2}")
 _SOME_OTHER_VALUE = "\0another value"
 
 

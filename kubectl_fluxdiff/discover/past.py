@@ -1,6 +1,5 @@
 """Evaluating each live owner at the revisions that Flux last applied and attempted."""
 
-import re
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -14,6 +13,7 @@ from kubectl_fluxdiff.discover.work_list import Setting
 from kubectl_fluxdiff.documents import merge_maps
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render.producer import Inputs, Past
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.gate import learn_from
@@ -21,7 +21,7 @@ from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sanitizer.twins import shown_id
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
 
-_EXPRESSION = re.compile(r"\$\{.*\}")
+_EXPRESSION = regex(r"\$\{.*\}")
 
 
 def open_revisions(setting: Setting, owners: list[Owner]) -> None:

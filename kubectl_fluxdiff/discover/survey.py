@@ -14,16 +14,17 @@ from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.flux_instance import FluxInstance
 from kubectl_fluxdiff.model.objects import FLUX_INSTANCE, KUSTOMIZATION, RESOURCE_SET, ObjectId
 from kubectl_fluxdiff.paths import clamp, is_within
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render.kustomization_file import NAMES
 from kubectl_fluxdiff.render.references import Role, references
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
-_OWNER_SIGN = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v\d|fluxcd\.controlplane\.io/v\d")
+_OWNER_SIGN = regex(rb"kustomize\.toolkit\.fluxcd\.io/v\d|fluxcd\.controlplane\.io/v\d")
 # A search that begins with plain letters is many times quicker, and this one reads the whole checkout.
-_INSTANCE_SIGN = re.compile(rb"nstance(?:(?<=FluxInstance)|(?<=instance): *\r?$)", re.MULTILINE)
-_COMPUTED = re.compile(r"\$\{[^}]*\}|<<.*?>>")
-_PATH_IN_TEMPLATE = re.compile(r"""^ *path: *["']?(.*?)["']? *$""", re.MULTILINE)
-_STAGE = re.compile(r"(?:prod|stag|stg|dev|test|qa|uat)\w*|\d+")
+_INSTANCE_SIGN = regex(rb"nstance(?:(?<=FluxInstance)|(?<=instance): *\r?$)", re.MULTILINE)
+_COMPUTED = regex(r"\$\{[^}]*\}|<<.*?>>")
+_PATH_IN_TEMPLATE = regex(r"""^ *path: *["']?(.*?)["']? *$""", re.MULTILINE)
+_STAGE = regex(r"(?:prod|stag|stg|dev|test|qa|uat)\w*|\d+")
 _CLUSTERS = "clusters"
 
 

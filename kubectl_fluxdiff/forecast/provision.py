@@ -21,6 +21,7 @@ from kubectl_fluxdiff.model.objects import (
 )
 from kubectl_fluxdiff.model.references import flux_references
 from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
+from kubectl_fluxdiff.regexes import regex
 
 _MAKERS = {
     SECRET: re.compile(
@@ -28,7 +29,7 @@ _MAKERS = {
     ),
     CONFIG_MAP: re.compile(r"ConfigMap|Bundle$|Claim$"),
 }
-_COPIERS = re.compile(r"reflector|replicator|kubed")
+_COPIERS = regex(r"reflector|replicator|kubed")
 
 
 def is_made_by(maker: RenderedObject, id: ObjectId) -> bool:

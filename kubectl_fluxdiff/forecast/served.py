@@ -9,8 +9,9 @@ from kubectl_fluxdiff.documents import Json, mappings_at, text_at
 from kubectl_fluxdiff.forecast.api_server.refusal import has_variable
 from kubectl_fluxdiff.model.builtin_kinds import Release, builtin_kinds
 from kubectl_fluxdiff.model.objects import ObjectId, defined_kind, version_of
+from kubectl_fluxdiff.regexes import regex
 
-_VERSION = re.compile(r"v(\d+)(?:(alpha|beta)(\d+))?")
+_VERSION = regex(r"v(\d+)(?:(alpha|beta)(\d+))?")
 
 
 class _Span(NamedTuple):

@@ -1,10 +1,9 @@
 """The flags of Flux's controllers that change what they do with an owner."""
 
-import re
-
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 
-_FLAG = re.compile(r"--(default-service-account|no-cross-namespace-refs|no-remote-bases)(?:=([\w.-]*))?")
+_FLAG = regex(r"--(default-service-account|no-cross-namespace-refs|no-remote-bases)(?:=([\w.-]*))?")
 
 
 @record

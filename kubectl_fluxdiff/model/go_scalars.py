@@ -1,7 +1,6 @@
 """What Go writes for a JSON value that it has read into a type without fields of its own."""
 
 import base64
-import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -10,8 +9,9 @@ from typing import Any, NamedTuple
 
 from kubectl_fluxdiff.documents import clone, from_base64, to_base64
 from kubectl_fluxdiff.model.quantities import canonical_quantity
+from kubectl_fluxdiff.regexes import regex
 
-_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(?:Z|[-+]\d\d:\d\d)")
+_TIME = regex(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(?:Z|[-+]\d\d:\d\d)")
 _ZERO_TIME = datetime.min.replace(tzinfo=UTC)
 
 

@@ -1,9 +1,10 @@
 """How Kubernetes spells a quantity once it has read it (apimachinery's resource.Quantity)."""
 
-import re
 from functools import lru_cache
 
-_QUANTITY = re.compile(r"([-+]?)0*+([0-9]*)(?:\.([0-9]*))?(?:([KMGTPE]i)|[eE]([-+]?[0-9]+)|([numkMGTPE]?))")
+from kubectl_fluxdiff.regexes import regex
+
+_QUANTITY = regex(r"([-+]?)0*+([0-9]*)(?:\.([0-9]*))?(?:([KMGTPE]i)|[eE]([-+]?[0-9]+)|([numkMGTPE]?))")
 _POWERS_OF_TEN = dict(zip(("n", "u", "m", "", "k", "M", "G", "T", "P", "E"), range(-9, 19, 3), strict=True))
 _DECIMAL_SUFFIXES = {power: suffix for suffix, power in _POWERS_OF_TEN.items()}
 _BINARY_SUFFIXES = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")

@@ -1,12 +1,11 @@
 """Lines too long to read, such as a JSON file on one line. Only text that is the same on both sides is left out."""
 
-import re
-
 from kubectl_fluxdiff.alignment import Alignment
+from kubectl_fluxdiff.regexes import regex
 
 _LONG = 2000
 _CONTEXT = 60
-_WORD = re.compile(r"[^,\s]{1,64}[,\s]?|[,\s]")
+_WORD = regex(r"[^,\s]{1,64}[,\s]?|[,\s]")
 
 
 def shortened(text: str) -> str:

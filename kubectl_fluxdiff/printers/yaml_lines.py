@@ -1,14 +1,14 @@
 """An object as lines of YAML to read, each with its field. Text is always a block, so that it is diffed by line."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.documents import item_name
+from kubectl_fluxdiff.regexes import regex
 
-_PLAIN = re.compile(r"""(?:[^\s\-?:,\[\]{}#&*!|>'"%@`]|[-?:]\S|\*{3})(?:[^\s:#]|:\S|(?<! )#| +(?=[^\s#]))*""")
+_PLAIN = regex(r"""(?:[^\s\-?:,\[\]{}#&*!|>'"%@`]|[-?:]\S|\*{3})(?:[^\s:#]|:\S|(?<! )#| +(?=[^\s#]))*""")
 
 
 def yaml_lines(value: Any, field: str = "", indent: str = "") -> Iterator[tuple[str, str]]:

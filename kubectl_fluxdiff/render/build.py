@@ -1,11 +1,11 @@
 """Running kustomize on a plan, and saying why it failed."""
 
 import contextlib
+import functools
 import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import NamedTuple
 
 from kubectl_fluxdiff import yamlio
@@ -48,6 +48,8 @@ class Builder:
         self._parts: Once[list[str]] = Once()
         self._slots = threading.Semaphore(CORES + 1)
         self._background = ThreadPoolExecutor(CORES)
+        self.load = functools.cache(yamlio.load)
+        """Parses an object's text. Most objects are the same on both sides of a review, and in every cluster."""
 
     def build(
         self, plan: Plan, files: Mapping[str, bytes], *, may_cache: bool = False, has_secret_spec: bool = False
@@ -63,7 +65,7 @@ class Builder:
             if private or not _allows_shortcuts(plan):
                 return self._run(job, run_plugins=plan.runs_plugins, piped=private)
             try:
-                texts = build_in_parts(job, partial(self._build_part, may_cache=may_cache), self._part_weight)
+                texts = build_in_parts(job, functools.partial(self._build_part, may_cache=may_cache), self._part_weight)
             except BuildError:
                 # Which fault kustomize reports depends on what it meets first, so only the whole build can tell.
                 return self._run(job)
@@ -107,11 +109,13 @@ class Builder:
         finally:
             # Whatever went wrong with the batch, a job's own build meets it again and reports it.
             for job, may_cache, give in promises:
-                compute = built[job.key].copy if job.key in built else partial(self._run_lean, job)
-                give(partial(self._through_cache, job, compute, may_cache))
+                compute = built[job.key].copy if job.key in built else functools.partial(self._run_lean, job)
+                give(functools.partial(self._through_cache, job, compute, may_cache))
 
     def _build_part(self, job: Job, *, may_cache: bool) -> list[str]:
-        return self._parts.get(job.key, lambda: self._through_cache(job, partial(self._run_lean, job), may_cache))
+        return self._parts.get(
+            job.key, lambda: self._through_cache(job, functools.partial(self._run_lean, job), may_cache)
+        )
 
     def _cached(self, job: Job, may_cache: bool) -> list[str] | None:
         output = self._cache.get(job.key) if self._cache and may_cache else None
@@ -120,7 +124,7 @@ class Builder:
     def _through_cache(self, job: Job, compute: Callable[[], list[str]], may_cache: bool) -> list[str]:
         if (texts := self._cached(job, may_cache)) is None:
             texts = compute()
-            if self._cache and may_cache and output_may_be_cached(texts):
+            if self._cache and may_cache and output_may_be_cached(texts, self.load):
                 self._cache.put(job.key, to_bytes("---\n".join(texts)))
         return texts
 

@@ -1,19 +1,19 @@
 """Which builds may be kept on disk: those that hold no secret, and that the same files will always give again."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.documents import leaves, without
+from kubectl_fluxdiff.documents import Json, leaves, without
 from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret
 from kubectl_fluxdiff.sops.values import looks_encrypted
 
 _PUBLIC_FIELDS = ("apiVersion", "kind", "metadata", "type", "immutable", "sops")
 # These also match JSON, and YAML that is quoted inside a patch or a chart's values.
-_SECRET_KIND = re.compile(r"""kind[\\"']*\s*:[\s\\"']*Secret(?:List|Generator)?(?![A-Za-z])|secretGenerator""")
-_SECRET_FIELD = re.compile(r"""(?:data(?<!metadata)|stringData)[\\"']*[:/\s]|literals""")
+_SECRET_KIND = regex(r"""kind[\\"']*\s*:[\s\\"']*Secret(?:List|Generator)?(?![A-Za-z])|secretGenerator""")
+_SECRET_FIELD = regex(r"""(?:data(?<!metadata)|stringData)[\\"']*[:/\s]|literals""")
 
 
 def inputs_may_be_cached(plan: Plan, files: Mapping[str, bytes], kustomization: Kustomization | None) -> bool:
@@ -28,18 +28,18 @@ def inputs_may_be_cached(plan: Plan, files: Mapping[str, bytes], kustomization: 
     return not (plan.copies_values and any(b"Secret" in content for content in files.values()))
 
 
-def output_may_be_cached(texts: Iterable[str]) -> bool:
-    return not any(map(_may_hold_a_plain_secret, texts))
+def output_may_be_cached(texts: Iterable[str], load: Callable[[str], Json] = yamlio.load) -> bool:
+    return not any(_may_hold_a_plain_secret(text, load) for text in texts)
 
 
-def _may_hold_a_plain_secret(text: str) -> bool:
+def _may_hold_a_plain_secret(text: str, load: Callable[[str], Json]) -> bool:
     """A Secret may also lie inside another object, such as a ResourceSet or the patches of a Kustomization."""
     if not (("Secret" in text or "secretGenerator" in text) and _SECRET_KIND.search(text)):
         return False
     if "\nkind: Secret\n" not in text:
         return _SECRET_FIELD.search(text) is not None
     try:
-        manifest = yamlio.load(text)
+        manifest = load(text)
     except yamlio.YamlError:
         return True
     # A value under a misspelt field is as secret as one under `data`.

@@ -7,19 +7,20 @@ from kubectl_fluxdiff import limits, patterns
 from kubectl_fluxdiff.documents import to_bytes, to_text
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 
 _DEFAULTS = ("=", ":=", ":-", ":+", ":?")
 _LENGTH = "length"
-_SPECIAL = re.compile(r"\$[${]")
-_HEAD = re.compile(r"#(?P<measured>\w+)|(?P<name>\w+)(?P<operator>:[-=+?]|[=:]|[,^]{1,2}|/[/#%]?|##?|%%?|)")
-_ESCAPE = re.compile(r"\$(\$)|\\([/\\])")
-_TO_BRACE = re.compile(r"(?:(?!\$\{)[^}])+")
-_TO_COLON = re.compile(r"(?:(?!\$\{)[^:}])+")
-_ESCAPED_TO_SLASH = re.compile(r"(?:\$\$|\\[/\\]|(?!\$\{)[^/])+")
-_ESCAPED_TO_BRACE = re.compile(r"(?:\$\$|\\[/\\]|(?!\$\{)[^}])+")
-_COLONS = re.compile(":+")
-_SLASHES = re.compile("/+")
-_INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
+_SPECIAL = regex(r"\$[${]")
+_HEAD = regex(r"#(?P<measured>\w+)|(?P<name>\w+)(?P<operator>:[-=+?]|[=:]|[,^]{1,2}|/[/#%]?|##?|%%?|)")
+_ESCAPE = regex(r"\$(\$)|\\([/\\])")
+_TO_BRACE = regex(r"(?:(?!\$\{)[^}])+")
+_TO_COLON = regex(r"(?:(?!\$\{)[^:}])+")
+_ESCAPED_TO_SLASH = regex(r"(?:\$\$|\\[/\\]|(?!\$\{)[^/])+")
+_ESCAPED_TO_BRACE = regex(r"(?:\$\$|\\[/\\]|(?!\$\{)[^}])+")
+_COLONS = regex(":+")
+_SLASHES = regex("/+")
+_INTEGER = regex(r"[-+]?[0-9]{1,18}")
 
 
 class SubstitutionError(FluxdiffError):

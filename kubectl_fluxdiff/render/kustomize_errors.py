@@ -1,18 +1,18 @@
 """Kustomize wraps a failure once for each base on the way to it. Users need the cause, its file, and that chain."""
 
 import posixpath
-import re
 
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render.plan import Plan
 
 # It tries each entry as a file before it tries it as a folder, and reports both attempts.
-_TRIED_AS_FILE = re.compile(
+_TRIED_AS_FILE = regex(
     r"accumulation err='accumulating resources from '[^']*': "
     r"(?:'[^']*' must resolve to a file|read [^']*: is a directory)': "
 )
-_ENTERED = re.compile(r"recursed accumulation of path '([^']*)': ")
-_WRAPPING = re.compile(r'accumulating (?:resources|components): |accumulateDirectory: "?')
+_ENTERED = regex(r"recursed accumulation of path '([^']*)': ")
+_WRAPPING = regex(r'accumulating (?:resources|components): |accumulateDirectory: "?')
 
 
 def unnested(said: str, plan: Plan) -> Problem:

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.documents import FieldPath, dig, text_at, to_bytes
 from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.render.producer import Place
 from kubectl_fluxdiff.render.references import Role
 
-_VARIABLE = re.compile(r"\$\{[^}]*\}")
+_VARIABLE = regex(r"\$\{[^}]*\}")
 
 
 def locate(plan: Plan, id: ObjectId, path: FieldPath, line_in_field: int = 0) -> Place | None:

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import posixpath
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -19,6 +18,7 @@ from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.paths import is_within
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render import kustomization_file, remote_bases
 from kubectl_fluxdiff.render.kustomization_file import IsIgnored
 from kubectl_fluxdiff.render.openapi import with_built_in_schema
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 _BASE_FIELDS = ("resources", "bases", "components")
 _FOLDER_FIELDS = (*_BASE_FIELDS, *PLUGIN_FIELDS)
 # A file:// base reads this machine, and kustomize hands a ref or a host to git as it is.
-_UNSAFE_REMOTE = re.compile(r"(?i)file://|[?&](?:ref|version)=\s*-|(?://|@)-")
+_UNSAFE_REMOTE = regex(r"(?i)file://|[?&](?:ref|version)=\s*-|(?://|@)-")
 
 
 @record

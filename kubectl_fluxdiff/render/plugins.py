@@ -12,6 +12,7 @@ from kubectl_fluxdiff.documents import Json, dig, list_at, text_at, without
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render import kustomization_file
 from kubectl_fluxdiff.render.kustomization_schema import BUILT_IN_PLUGIN, conform
 from kubectl_fluxdiff.render.references import Reference, plugin_references
@@ -20,12 +21,12 @@ from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 NOT_IN_FLUX = Problem("warning", "kustomize plugins ran here, but Flux's controller runs no plugins", about_run=True)
 _FUNCTION_ANNOTATIONS = ("config.kubernetes.io/function", "config.k8s.io/function")
-_PLAIN_NAME = re.compile(r"\w[\w.-]*(?:/\w[\w.-]*)?")
-_KUSTOMIZE_FRAMING = re.compile(
+_PLAIN_NAME = regex(r"\w[\w.-]*(?:/\w[\w.-]*)?")
+_KUSTOMIZE_FRAMING = regex(
     r"(?i:error: )|.*recursed accumulation of path '[^']*': "
     r"|(?:: )?failure in plugin configured via(?s:.*)|couldn't execute function: exit status.*"
 )
-_MANIFEST_TYPE = re.compile(r"(?:apps/|batch/|\S+\.k8s\.io/)?v1 \w+|\S+ \w*Secret")
+_MANIFEST_TYPE = regex(r"(?:apps/|batch/|\S+\.k8s\.io/)?v1 \w+|\S+ \w*Secret")
 
 
 class _NotConfigurationError(FluxdiffError):

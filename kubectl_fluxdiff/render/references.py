@@ -1,16 +1,16 @@
 """Every place where a kustomization file, or a built-in plugin's configuration, names another file."""
 
 import posixpath
-import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Any
 
 from kubectl_fluxdiff.documents import Json, list_at, mapping_at, mappings_at
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 
 PLUGIN_FIELDS = ("generators", "transformers", "validators")
-_REMOTE = re.compile(r"(?i)git::|(?:https?|ssh|file)://|[a-z][a-z0-9-]*@[^/:]+[/:]|github\.com[/:]")
+_REMOTE = regex(r"(?i)git::|(?:https?|ssh|file)://|[a-z][a-z0-9-]*@[^/:]+[/:]|github\.com[/:]")
 
 
 class Role(Enum):

@@ -8,6 +8,7 @@ from urllib.parse import parse_qs
 
 from kubectl_fluxdiff.documents import to_bytes
 from kubectl_fluxdiff.paths import is_within
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sources.refs import GitRef
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
@@ -15,9 +16,9 @@ if TYPE_CHECKING:
     from kubectl_fluxdiff.sources.fetcher import Fetcher
 
 _MOUNT_PREFIX = ".fluxdiff-remote-"
-_HOST = re.compile(r"(?i)(?:git::)?((?:https?|ssh)://[^/]+/|[a-z][a-z0-9-]*@[^/:]+[/:]|github\.com[/:])(.*)")
+_HOST = regex(r"(?i)(?:git::)?((?:https?|ssh)://[^/]+/|[a-z][a-z0-9-]*@[^/:]+[/:]|github\.com[/:])(.*)")
 # Kustomize first tries an http address as a file. These are the ones that will be files, or may well be.
-_DOWNLOAD = re.compile(r"(?i)\.(?:ya?ml|json)$|/(?:raw|releases|api|_apis)(?:/|$)")
+_DOWNLOAD = regex(r"(?i)\.(?:ya?ml|json)$|/(?:raw|releases|api|_apis)(?:/|$)")
 _END_OF_REPOSITORY = (r"(.*?_git/[^/]*)(.*)", r"(.*?)//(.*)", r"(.*?\.git)(.*)")
 
 

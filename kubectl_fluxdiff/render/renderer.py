@@ -2,13 +2,11 @@
 
 import contextlib
 import copy
-import functools
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.build_cache import BuildCache
 from kubectl_fluxdiff.adapters.cache_home import cache_folder
 from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
@@ -61,8 +59,6 @@ class Renderer:
         self._seen = seen
         self._plans: Once[Plan] = Once()
         self._renderings: Once[Rendering] = Once()
-        # Most objects of a changed Kustomization are the same on both sides of a review, and in every cluster.
-        self._load = functools.cache(yamlio.load)
 
     def plan(self, target: Target) -> Plan:
         spec = None
@@ -143,6 +139,6 @@ class Renderer:
         may_cache = inputs_may_be_cached(plan, inputs.files, owner)
         try:
             texts = self._builder.build(plan, inputs.files, may_cache=may_cache, has_secret_spec=has_secret_spec(owner))
-            return steps.run(texts, self._load)
+            return steps.run(texts, self._builder.load)
         except BuildError as error:
             return Rendering.failure(*explain(error, plan, inputs.files, inputs.plaintexts | inherited_secrets(owner)))

@@ -12,16 +12,17 @@ from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import IDENTITY_PATHS, KUSTOMIZE_GROUP, ObjectId
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render import envsubst
 from kubectl_fluxdiff.render.envsubst import Expression, SubstitutionError
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.twins import STAND_IN, align, hide_all_but_identity
 
-_NAME = re.compile(r"[_A-Za-z][_A-Za-z0-9]*")
-_MAY_CHANGE = re.compile(r"\$[${]|[0-9]{16}")
+_NAME = regex(r"[_A-Za-z][_A-Za-z0-9]*")
+_MAY_CHANGE = regex(r"\$[${]|[0-9]{16}")
 # An integer past 2**53 takes this many digits even in hexadecimal, unless it has an exponent.
-_MAY_BE_HUGE = re.compile(r"[0-9a-fA-F_.]{14}|[0-9._][eE]")
-_GAP = re.compile(r"fluxdiffgap([0-9]+)x")
+_MAY_BE_HUGE = regex(r"[0-9a-fA-F_.]{14}|[0-9._][eE]")
+_GAP = regex(r"fluxdiffgap([0-9]+)x")
 
 
 @record

@@ -1,12 +1,12 @@
 """Hiding the two sides of a diff together, so that a changed secret still shows as changed."""
 
-import re
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
 from kubectl_fluxdiff.documents import FieldPath, Json, item_name, same
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
@@ -27,7 +27,7 @@ _COPIES_OF_MANIFEST = (
 _PUBLIC_FIELDS_OF_A_SECRET = ("apiVersion", "kind", "metadata", "type", "immutable")
 _MAPS = (("data",), ("labels",), ("annotations",))
 _SHORTEST_COPY = 4
-_WORD = re.compile(r"\w+")
+_WORD = regex(r"\w+")
 
 
 @record

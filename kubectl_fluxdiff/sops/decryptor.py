@@ -11,11 +11,12 @@ from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.documents import FieldPath, Json, dig, keys_of, leaves, map_leaves, text_at
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sops.files import Format, SopsDocument, read_documents
 from kubectl_fluxdiff.sops.metadata import is_decrypted_after_build, recipients
 from kubectl_fluxdiff.sops.values import looks_encrypted
 
-_DOCUMENT_START = re.compile(rb"^(?=---(?:\s|$))", re.MULTILINE)
+_DOCUMENT_START = regex(rb"^(?=---(?:\s|$))", re.MULTILINE)
 _STALE_MAC = "its MAC is stale: it was edited without sops. Flux ignores that, but `sops decrypt` refuses the file"
 
 

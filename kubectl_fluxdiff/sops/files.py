@@ -10,6 +10,7 @@ from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.documents import FieldPath, Json, dig, leaves, mapping_at, to_text, without
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sops.values import PREFIX
 
 
@@ -36,9 +37,9 @@ _MARKERS = {
     Format.YAML: b"mac: ENC[",
     Format.INI: b"[sops]",
 }
-_INI_BLOCK = re.compile(r'"""([^"\n]*)(?s:.*?)"""')
-_CIPHERTEXT_START = re.compile(re.escape(PREFIX) + r"data:[A-Za-z0-9+/=]*(?:,|$)")
-_FLATTENED_STEP = re.compile(r"__(?:map|list)_")
+_INI_BLOCK = regex(r'"""([^"\n]*)(?s:.*?)"""')
+_CIPHERTEXT_START = regex(re.escape(PREFIX) + r"data:[A-Za-z0-9+/=]*(?:,|$)")
+_FLATTENED_STEP = regex(r"__(?:map|list)_")
 
 
 def format_of(name: str) -> Format:

@@ -2,7 +2,9 @@
 
 import re
 
-_URL = re.compile(r"(?:[a-z+]+://(?:[^/]*@)?([^/:]*)(?::\d*)?|(?:[^/:]*@)?([^/:]+):)(.*)", re.IGNORECASE)
+from kubectl_fluxdiff.regexes import regex
+
+_URL = regex(r"(?:[a-z+]+://(?:[^/]*@)?([^/:]*)(?::\d*)?|(?:[^/:]*@)?([^/:]+):)(.*)", re.IGNORECASE)
 
 
 def repository_of(url: str) -> str:

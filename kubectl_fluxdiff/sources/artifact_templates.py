@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 from kubectl_fluxdiff.documents import Json, mappings_at, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
-_CAPTURE = re.compile(r"\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_LABEL_TEXT = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
-_OBJECT_NAME = re.compile(r"(?=.{1,253}\Z)[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*")
+_CAPTURE = regex(r"\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_LABEL_TEXT = regex(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+_OBJECT_NAME = regex(r"(?=.{1,253}\Z)[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*")
 
 
 def may_be_called(template: str, name: str) -> bool:

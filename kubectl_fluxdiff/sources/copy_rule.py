@@ -3,20 +3,20 @@
 import functools
 import itertools
 import posixpath
-import re
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.strict_archives import extract
 from kubectl_fluxdiff.documents import Json, list_at, merge_maps, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.paths import clamp, is_within
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sources.assembled import AssembledTree
 from kubectl_fluxdiff.sources.globs import DoubleStar, go_glob
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
-_GLOB = re.compile(r"[*?\[\]]")
+_GLOB = regex(r"[*?\[\]]")
 # Go finds nothing below `./apps`, but it does list the folder `.` for a pattern such as `./*`.
-_DOT_BEFORE_GLOB = re.compile(r"^\./(?=[^/]*[*?\[])")
+_DOT_BEFORE_GLOB = regex(r"^\./(?=[^/]*[*?\[])")
 _TARBALLS = (".tar.gz", ".tgz")
 
 

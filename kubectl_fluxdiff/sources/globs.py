@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 from kubectl_fluxdiff import patterns
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 _MOST_ALTERNATIVES = 1024
 _CLASS = r"\[(?P<negation>[!^]?+)(?P<members>(?:\\.|[^\]\\])+)\]"
-_BRACE_TOKEN = re.compile(rf"\\.|{_CLASS}|(?P<mark>[{{,}}])")
-_CLASS_TOKEN = re.compile(rf"\\.|{_CLASS}")
-_RANGE_OR_DASH = re.compile(r"(?:\\.|[^-\\])(?:-(?:\\.|[^-\\]))?|(?P<dash>-)")
+_BRACE_TOKEN = regex(rf"\\.|{_CLASS}|(?P<mark>[{{,}}])")
+_CLASS_TOKEN = regex(rf"\\.|{_CLASS}")
+_RANGE_OR_DASH = regex(r"(?:\\.|[^-\\])(?:-(?:\\.|[^-\\]))?|(?P<dash>-)")
 
 # A step matches one name. None stands for `**`, which matches any number of them.
 _Step = re.Pattern[str] | None

@@ -1,15 +1,15 @@
 """What a source's `spec.ref` follows, and which revision its status has."""
 
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from kubectl_fluxdiff.documents import Json, dig, text_at
 from kubectl_fluxdiff.model.owner import commit_of
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sources import semver
 
 BRANCHES, TAGS = "refs/heads/", "refs/tags/"
-_DIGEST = re.compile(r"(?:^|@)(sha256:[0-9a-f]{64})$")
+_DIGEST = regex(r"(?:^|@)(sha256:[0-9a-f]{64})$")
 
 
 class GitRef(NamedTuple):

@@ -5,17 +5,18 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.regexes import regex
 
 _MOST_CHARACTERS = 512
 _NUMBER = r"(0|[1-9]\d{0,18})"
 _LABELS = r"[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*"
 _SUFFIX = rf"(?:-({_LABELS}))?(?:\+{_LABELS})?"
-_VERSION = re.compile(rf"v?{_NUMBER}\.{_NUMBER}\.{_NUMBER}{_SUFFIX}", re.ASCII)
+_VERSION = regex(rf"v?{_NUMBER}\.{_NUMBER}\.{_NUMBER}{_SUFFIX}", re.ASCII)
 _PART = r"(\d+|[xX*])"
-_COMPARISON = re.compile(
+_COMPARISON = regex(
     rf"(!=|[<>]=?|=[<>]?|~>?|\^|)\s*v?{_PART}(?:\.{_PART})?(?:\.{_PART})?{_SUFFIX}(?:\s*,\s*|\s+|$)", re.ASCII
 )
-_HYPHEN_RANGE = re.compile(r"([^\s,|]+)\s+-\s+([^\s,|]+)")
+_HYPHEN_RANGE = regex(r"([^\s,|]+)\s+-\s+([^\s,|]+)")
 _SYNONYMS = {"": "=", "=>": ">=", "=<": "<=", "~>": "~"}
 
 

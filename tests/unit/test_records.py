@@ -1,6 +1,7 @@
 """A record behaves as a frozen dataclass does."""
 
 from dataclasses import FrozenInstanceError, dataclass, field, replace
+from inspect import signature
 
 import pytest
 
@@ -38,3 +39,30 @@ def test_only_a_copy_can_differ(decorate):
     assert replace(login, user="b").user == "b"
     with pytest.raises(FrozenInstanceError):
         login.user = "b"
+
+
+@pytest.mark.parametrize(
+    ("given", "named"),
+    [((), {}), (("a", "b", "c", "d"), {}), (("a",), {"user": "b"}), ((), {"name": "a"})],
+    ids=["too few", "too many", "twice", "unknown"],
+)
+def test_wrong_arguments_are_refused(decorate, given, named):
+    with pytest.raises(TypeError):
+        classes(decorate)[0](*given, **named)
+
+
+def test_the_signature_has_the_fields(decorate):
+    assert str(signature(classes(decorate)[0])).startswith("(user: str, token: str = '', note: str = '')")
+
+
+def test_a_dataclass_can_extend_it_and_a_factory_runs_for_each_instance(decorate):
+    @decorate
+    class Group:
+        users: list = field(default_factory=list)
+
+    @dataclass(frozen=True)
+    class Team(Group):
+        name: str = ""
+
+    assert Group().users is not Group().users
+    assert replace(Team(), name="a") == Team([], "a")

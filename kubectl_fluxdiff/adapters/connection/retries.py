@@ -1,7 +1,6 @@
 """Which failed requests are worth sending again, and when. Reads and dry-runs can always be repeated safely."""
 
 import http.client
-import re
 import ssl
 from collections.abc import Iterator
 
@@ -9,6 +8,7 @@ from urllib3 import exceptions
 
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 
 _PAUSES = (0.05, 0.2, 0.5)
 _THROTTLED_PAUSES = (0.1, 0.25, 0.5, 1.0, 1.0, 2.0, 2.0, 2.0)
@@ -16,7 +16,7 @@ _THROTTLED_PAUSES = (0.1, 0.25, 0.5, 1.0, 1.0, 2.0, 2.0, 2.0)
 _FIRST_SILENCE_SECONDS = 40.0
 _LAST_SILENCE_SECONDS = 70.0
 # Server-side apply answers 500 for these faults of the manifest or the live object, which no retry mends.
-_BAD_OBJECT = re.compile(
+_BAD_OBJECT = regex(
     r"failed to (create typed (patch|live) object|create manager for existing fields|convert (new|live) object"
     r"|prune fields|merge config)|field not declared in schema|duplicate entries for key|^(errors:\n +)?\.\w\S*: "
 )

@@ -4,7 +4,6 @@ import contextlib
 import http.client
 import json
 import logging
-import re
 import sys
 import threading
 import time
@@ -23,14 +22,15 @@ from kubectl_fluxdiff.adapters.connection.retries import Breakdown, Retries
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.documents import Json, text_at, to_bytes
 from kubectl_fluxdiff.errors import ApiError, ClusterError
+from kubectl_fluxdiff.regexes import regex
 
 log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 10.0
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _CHUNK_BYTES = 256 * 1024
-_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
-_CONTROL_CHARACTER = re.compile("[\0-\x1f\x7f]")
+_LONE_SURROGATE = regex("[\ud800-\udfff]")
+_CONTROL_CHARACTER = regex("[\0-\x1f\x7f]")
 
 
 @dataclass(frozen=True, repr=False)

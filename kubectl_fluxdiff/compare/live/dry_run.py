@@ -1,6 +1,5 @@
 """Asking the server what applying one object would give, and making sense of a refusal."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 
@@ -11,8 +10,9 @@ from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 
-_LACKS_RIGHT = re.compile(r"cannot (?:patch|create|update|delete) resource|RBAC permissions not currently held")
+_LACKS_RIGHT = regex(r"cannot (?:patch|create|update|delete) resource|RBAC permissions not currently held")
 _OTHER_NAME = "-dry-run"
 _LONGEST_LABEL_NAME = 52
 READ_ONLY = "you may not dry-run it"

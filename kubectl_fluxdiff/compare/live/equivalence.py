@@ -1,14 +1,14 @@
 """When a live value is just how the server stores the desired one: with defaults, without zeros, or respelled."""
 
-import re
 from decimal import Decimal
 from typing import Any
 
 from kubectl_fluxdiff.compare.normalise import is_typed
 from kubectl_fluxdiff.documents import same
 from kubectl_fluxdiff.model.objects import CRD, ObjectId
+from kubectl_fluxdiff.regexes import regex
 
-_QUANTITY = re.compile(r"([-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]{1,2})?)(|[numkMGTPE]|[KMGTPE]i)")
+_QUANTITY = regex(r"([-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]{1,2})?)(|[numkMGTPE]|[KMGTPE]i)")
 _FACTORS = {suffix: Decimal(1000) ** power for power, suffix in enumerate(("n", "u", "m", "", *"kMGTPE"), -3)}
 _FACTORS |= {f"{suffix}i": Decimal(1024) ** power for power, suffix in enumerate("KMGTPE", 1)}
 _QUANTITY_MAPS = frozenset({"requests", "limits", "hard", "capacity", "default", "defaultRequest", "max", "min"})

@@ -13,6 +13,7 @@ from typing import Any
 
 from kubectl_fluxdiff.documents import Json, dig, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.forecast.api_server.refusal import has_unknown
+from kubectl_fluxdiff.regexes import regex
 
 FLUX_RELEASE = "Flux 2.9"
 OPERATOR_RELEASE = "Flux Operator 0.58"
@@ -27,7 +28,7 @@ _FLAGS = {
     "x-kubernetes-preserve-unknown-fields": "open",
     "x-kubernetes-embedded-resource": "embedded",
 }
-_UNCHANGED = re.compile(r"self((?:\.\w+)*)==oldSelf\1|oldSelf((?:\.\w+)*)==self\2")
+_UNCHANGED = regex(r"self((?:\.\w+)*)==oldSelf\1|oldSelf((?:\.\w+)*)==self\2")
 
 
 def _are_names(value: Any) -> bool:

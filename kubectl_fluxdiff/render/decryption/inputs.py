@@ -10,6 +10,7 @@ from kubectl_fluxdiff.documents import FieldPath, dig, keys_of, leaves, to_base6
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import is_marked
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render.decryption.stubs import stub_for
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.render.references import Reference, Role
@@ -28,7 +29,7 @@ from kubectl_fluxdiff.sops.files import (
 from kubectl_fluxdiff.sops.values import looks_encrypted
 
 _CONTROLLER_LIMIT = 5 * 1024 * 1024
-_SOPS_BLOCK = re.compile(rb"^sops:.*\n?(?:[ \t].*\n?|\r?\n)*", re.MULTILINE)
+_SOPS_BLOCK = regex(rb"^sops:.*\n?(?:[ \t].*\n?|\r?\n)*", re.MULTILINE)
 _MAX_PARALLEL = 16
 
 

@@ -5,13 +5,14 @@ import re
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.documents import Json, from_base64, map_leaves, mapping_at, text_at, to_text, without
 from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render.references import Reference, Role
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret
 from kubectl_fluxdiff.sops.values import looks_encrypted
 
 _MARK = "fluxdiff.stub"
-_CONFLICT = re.compile(r"^<{7}.*\n((?s:.*?))(?:^\|{7}.*\n(?s:.*?))?^={7}\r?\n((?s:.*?))^>{7}.*\n?", re.MULTILINE)
-_IDENTITY_BLOCK = re.compile(r"^(?:---.*\n|(?:apiVersion|kind|metadata):.*\n(?:[ \t].*\n)*)", re.MULTILINE)
+_CONFLICT = regex(r"^<{7}.*\n((?s:.*?))(?:^\|{7}.*\n(?s:.*?))?^={7}\r?\n((?s:.*?))^>{7}.*\n?", re.MULTILINE)
+_IDENTITY_BLOCK = regex(r"^(?:---.*\n|(?:apiVersion|kind|metadata):.*\n(?:[ \t].*\n)*)", re.MULTILINE)
 
 
 def stub_for(content: bytes, use: Reference, file: str) -> tuple[bytes | None, bool]:

@@ -15,11 +15,12 @@ from kubectl_fluxdiff.model.objects import IDENTITY_PATHS
 from kubectl_fluxdiff.model.operator import RECONCILE, annotation
 from kubectl_fluxdiff.model.rendering import RenderedObject, Unknown
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render.resource_set.masking import Masking
 from kubectl_fluxdiff.sanitizer import HIDDEN
 
-_SEPARATOR = re.compile(r"^---(.*)\n?", re.MULTILINE)
-_FIRST_WORD = re.compile(r"^ *(\w+)", re.MULTILINE)
+_SEPARATOR = regex(r"^---(.*)\n?", re.MULTILINE)
+_FIRST_WORD = regex(r"^ *(\w+)", re.MULTILINE)
 UNKNOWN_EXISTENCE = "its name or existence depends on a value that is unknown"
 _UNKNOWN_FIELDS = "which fields it has depends on a value that is unknown"
 

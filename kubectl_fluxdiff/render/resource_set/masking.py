@@ -10,10 +10,11 @@ from kubectl_fluxdiff.documents import Json, leaves, mapping_at
 from kubectl_fluxdiff.gotemplate.marks import Unknowns
 from kubectl_fluxdiff.gotemplate.output import Output
 from kubectl_fluxdiff.gotemplate.source import touching
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.twins import STAND_IN, align
 
-_STAND_INS = re.compile(rf"{STAND_IN}(?: *{STAND_IN})+")
+_STAND_INS = regex(rf"{STAND_IN}(?: *{STAND_IN})+")
 
 
 def compose(text: str) -> Any:

@@ -17,15 +17,16 @@ from functools import cache
 from typing import NamedTuple
 
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kinds
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render.decryption.objects import HASH_SUFFIX
 
 SEPARATOR = re.compile(r"^---\n", re.MULTILINE)
 
-_KIND = re.compile(r"^kind: (.*)", re.MULTILINE)
-_METADATA = re.compile(r"^metadata:(?:\n(?: .*)?)*", re.MULTILINE)
-_NAME = re.compile(r"\n  name: (.*)")
-_NAMESPACE = re.compile(r"\n  namespace: (.*)")
-_WORD = re.compile(r"""[^\s"'\\|>]+""")
+_KIND = regex(r"^kind: (.*)", re.MULTILINE)
+_METADATA = regex(r"^metadata:(?:\n(?: .*)?)*", re.MULTILINE)
+_NAME = regex(r"\n  name: (.*)")
+_NAMESPACE = regex(r"\n  namespace: (.*)")
+_WORD = regex(r"""[^\s"'\\|>]+""")
 _GENERATED_KINDS = ("ConfigMap", "Secret")
 _NEVER_REFER = (*_GENERATED_KINDS, "Namespace", "CustomResourceDefinition")
 _TAKES_NAMESPACE_OF = {

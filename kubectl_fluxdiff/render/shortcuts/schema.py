@@ -8,10 +8,10 @@ therefore the plain build. One that asks fails, and runs again with the real sch
 
 import json
 import posixpath
-import re
 from functools import cache
 
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kinds
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render.shortcuts.job import Job
 
 _FILE = ".fluxdiff-schema.json"
@@ -26,7 +26,7 @@ _OTHER_KINDS = (
     ("policy/v1beta1", "PodSecurityPolicy"),
 )
 # A comment in JSON can give any field one of the schema's definitions.
-_SCHEMA_COMMENT = re.compile(rb'#[ \t]*\{[^\n#]*(?:"\$ref"|\\u)')
+_SCHEMA_COMMENT = regex(rb'#[ \t]*\{[^\n#]*(?:"\$ref"|\\u)')
 
 
 def without_built_in_schema(job: Job) -> Job | None:
