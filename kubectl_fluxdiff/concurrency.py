@@ -3,6 +3,7 @@
 import contextlib
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
@@ -53,8 +54,27 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T], workers: int = 
     items = list(items)
     if len(items) <= 1 or workers == 1:
         return [function(item) for item in items]
+    results: dict[int, R] = {}
+    errors: dict[int, BaseException] = {}
+    waiting = deque(range(len(items)))
+
+    # Most items are quicker than a `Future` is to make, so each worker takes one after another.
+    def work() -> None:
+        with contextlib.suppress(IndexError):
+            while not errors:
+                index = waiting.popleft()
+                try:
+                    results[index] = function(items[index])
+                except BaseException as error:
+                    errors[index] = error
+
     with ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(function, items))
+        for _ in range(workers):
+            if waiting:
+                pool.submit(work)
+    if errors:
+        raise errors[min(errors)]
+    return [results[index] for index in range(len(items))]
 
 
 def warm_up(function: Callable[[], object]) -> None:

@@ -133,7 +133,8 @@ def load(text: str | bytes, file: str | None = None) -> Any:
 
 def enforce_limits(content: bytes, file: str) -> None:
     """For text that another program will parse. Only text that could be past a limit is read."""
-    if _MAY_EXPAND.search(content):
+    has_signs = b"&" in content or b"- " * 16 in content or content.count(b"[") + content.count(b"{") > 16
+    if has_signs and _MAY_EXPAND.search(content):
         try:
             parse(content, file, typed=False, unique_keys=False)
         except YamlLimitError:

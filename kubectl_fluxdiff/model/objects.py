@@ -76,7 +76,7 @@ class ObjectId(NamedTuple):
 
     @property
     def type(self) -> Kind:
-        return Kind(self.group, self.kind)
+        return tuple.__new__(Kind, self[:2])
 
     @property
     def key(self) -> str:
