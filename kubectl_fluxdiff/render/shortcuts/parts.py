@@ -14,8 +14,8 @@ from kubectl_fluxdiff.render.references import references
 from kubectl_fluxdiff.render.shortcuts.crossings import crossings
 from kubectl_fluxdiff.render.shortcuts.job import PER_OBJECT_FIELDS, Job, resolve, weight_of
 
-PART_WEIGHT = 80
-"""At about this size, the cost that grows with the square equals that of starting a process."""
+PART_WEIGHT = 160
+"""Smaller parts gain less on the cost that grows with the square than they lose on starting processes."""
 
 _DOCUMENT_START = re.compile(rb"(?<=\n)(?=---\n)")
 _SEPARATOR_TWICE = re.compile(rb"^---.*\n---", re.MULTILINE)
