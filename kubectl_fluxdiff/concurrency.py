@@ -34,7 +34,10 @@ class Once(Generic[R]):
         return self._values[key]
 
     def promise(self, key: Hashable) -> Callable[[Callable[[], R]], None] | None:
-        """Undertake to compute a key, unless someone has. `get` waits until the function returned is given the work."""
+        """Reserve a key, and return the function that must then be called with the work to compute it.
+
+        Until that call, `get` waits. Return None if someone else has reserved the key.
+        """
         result: Future[R] = Future()
         with self._lock:
             if self._results.setdefault(key, result) is not result:
@@ -58,7 +61,7 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T], workers: int = 
     errors: dict[int, BaseException] = {}
     waiting = deque(range(len(items)))
 
-    # Most items are quicker than a `Future` is to make, so each worker takes one after another.
+    # Making a `Future` takes longer than most items do, so each worker takes one item after another from the queue.
     def work() -> None:
         with contextlib.suppress(IndexError):
             while not errors:
@@ -78,7 +81,7 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T], workers: int = 
 
 
 def warm_up(function: Callable[[], object]) -> None:
-    """Fill a `Once` ahead of need. An error is dropped here: whoever needs the result meets it again."""
+    """Fill a `Once` in the background. An error is dropped here, because `Once` raises it again for the next caller."""
 
     def attempt() -> None:
         with contextlib.suppress(Exception):

@@ -68,7 +68,7 @@ def clone(value: Any) -> Any:
 
 
 def same(left: Any, right: Any) -> bool:
-    """Equality as JSON sees it: Python's own takes 1 for True."""
+    """Compare as JSON does. Python's own `==` takes 1 to equal True."""
     if left is right:
         return True
     if isinstance(left, dict):

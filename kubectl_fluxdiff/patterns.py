@@ -41,12 +41,13 @@ def glob_expression(pattern: str, *, crosses_slashes: bool = False) -> str | Non
         if not token:
             return None
         position = token.end()
-        if token[1]:
+        stars, question_mark, negation, members, escaped, plain = token.groups()
+        if stars:
             chunks.append("")
-        elif token[4]:
-            chunks[-1] += guard + _character_class(token[4], negated=bool(token[3]))
+        elif members:
+            chunks[-1] += guard + _character_class(members, negated=bool(negation))
         else:
-            chunks[-1] += anything if token[2] else re.escape(token[5] or token[6])
+            chunks[-1] += anything if question_mark else re.escape(escaped or plain)
     # Atomic groups commit to each chunk's first match, which keeps a pattern of many stars from running for ever.
     middle = "".join(f"(?>{anything}*?{chunk})" for chunk in chunks[1:-1])
     return chunks[0] + middle + (f"{anything}*{chunks[-1]}" if len(chunks) > 1 else "")
@@ -58,4 +59,4 @@ def _character_class(members: str, *, negated: bool) -> str:
     ranges = "".join(f"{re.escape(low)}-{re.escape(high)}" for low, high in bounds if low <= high)
     if not ranges:
         return "(?s:.)" if negated else "(?!)"
-    return f"[{'^' * negated}{ranges}]"
+    return f"[^{ranges}]" if negated else f"[{ranges}]"

@@ -17,7 +17,8 @@ from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 FILE = ".fluxdiff.yaml"
 _SOURCE_KINDS = ("GitRepository", "OCIRepository", "Bucket", "ExternalArtifact", "HelmChart")
-# A dict is a mapping, with "*" for any key; a list is a list of its one item. docs/settings.schema.json says the same.
+# This is the shape of the file, as in docs/settings.schema.json. A dict stands for a mapping, in which "*" is any key.
+# A list stands for a list whose items all have the shape of its one item.
 _SHAPE = {
     "apiVersion": str,
     "kind": str,
@@ -54,7 +55,7 @@ class Settings:
     """Each side that lists no clusters is searched for them."""
 
     def for_review(self, base: "Settings") -> "Settings":
-        """What the branch adds may reveal more, but whatever could hide a change comes from the base."""
+        """Combine the branch's settings with the base's. Whatever could hide a change comes from the base."""
         clusters = dict(base.clusters)
         for path, new in self.clusters.items():
             old = clusters.get(path, ClusterSettings(path))
@@ -71,7 +72,7 @@ class Settings:
 
 
 def settings_of(checkout: Checkout, base: str | None = None) -> Settings:
-    """`base` is the commit of a review."""
+    """Read the checkout's settings and, in a review, combine them with those at the commit `base`."""
     settings = read_settings(checkout.files())
     if not (base and (tree := checkout.files_at(base, checkout.root))):
         return settings
@@ -92,7 +93,7 @@ def read_settings(tree: Tree) -> Settings:
 
 
 def source_named(text: str) -> ObjectId | None:
-    """From `Kind/namespace/name`."""
+    """Parse `Kind/namespace/name`. Return None if the text does not name a source in that form."""
     typed, *place = text.split("/")
     kind = next((kind for kind in _SOURCE_KINDS if kind.lower() == typed.lower()), None)
     return ObjectId(SOURCE_GROUP, kind, *place) if kind and len(place) == 2 else None
@@ -115,17 +116,10 @@ class _Reader:
             raise self._error((), "must be a mapping that begins with `apiVersion: fluxdiff/v1`")
         for key, wanted in (("apiVersion", "fluxdiff/v1"), ("kind", "Settings")):
             if self._value.get(key) != wanted:
-                raise self._error((key,), f"must be {wanted}" + "; a newer one needs a newer plugin" * (key != "kind"))
+                hint = "; a newer one needs a newer plugin" if key == "apiVersion" else ""
+                raise self._error((key,), f"must be {wanted}{hint}")
         self._check(self._value, _SHAPE, ())
-        clusters: dict[str, ClusterSettings] = {}
-        for index, entry in enumerate(list_at(self._value, "clusters")):
-            path = self._folder(("clusters", index, "path"))
-            if path in clusters:
-                raise self._error(("clusters", index, "path"), "is listed twice; keep one")
-            if entry.get("kubeVersion") and not KUBE_VERSION.fullmatch(entry["kubeVersion"]):
-                raise self._error(("clusters", index, "kubeVersion"), "must be a Kubernetes version, such as 1.33")
-            variables = {name: text or "" for name, text in mapping_at(entry, "variables").items()}
-            clusters[path] = ClusterSettings(path, variables, entry.get("kubeVersion") or None)
+        clusters = self._clusters()
         for index, text in enumerate(self._texts("external")):
             if not all(text.split("/")) or text.count("/") not in (1, 2):
                 raise self._error(("external", index), "must be Kind/namespace/name")
@@ -141,6 +135,18 @@ class _Reader:
             self._texts("plainSecrets"),
             searches_checkout=not clusters,
         )
+
+    def _clusters(self) -> dict[str, ClusterSettings]:
+        clusters: dict[str, ClusterSettings] = {}
+        for index, entry in enumerate(list_at(self._value, "clusters")):
+            path = self._folder(("clusters", index, "path"))
+            if path in clusters:
+                raise self._error(("clusters", index, "path"), "is listed twice; keep one")
+            if entry.get("kubeVersion") and not KUBE_VERSION.fullmatch(entry["kubeVersion"]):
+                raise self._error(("clusters", index, "kubeVersion"), "must be a Kubernetes version, such as 1.33")
+            variables = {name: text or "" for name, text in mapping_at(entry, "variables").items()}
+            clusters[path] = ClusterSettings(path, variables, entry.get("kubeVersion") or None)
+        return clusters
 
     def _texts(self, key: str) -> tuple[str, ...]:
         return tuple(text or "" for text in list_at(self._value, key))
@@ -168,12 +174,14 @@ class _Reader:
             return
         if not isinstance(value, expected):
             raise self._error(path, f"must be {_TYPE_NAMES[expected]}")
-        for index, item in enumerate(value) if isinstance(value, list) else ():
-            self._check(item, shape[0], (*path, index))
-        for key, child in value.items() if isinstance(value, dict) else ():
-            if key not in shape and "*" not in shape:
-                raise self._error((*path, key), f"is not a setting{nearest(key, shape)}")
-            self._check(child, shape.get(key, shape.get("*")), (*path, key))
+        if isinstance(value, list):
+            for index, item in enumerate(value):
+                self._check(item, shape[0], (*path, index))
+        elif isinstance(value, dict):
+            for key, child in value.items():
+                if key not in shape and "*" not in shape:
+                    raise self._error((*path, key), f"is not a setting{nearest(key, shape)}")
+                self._check(child, shape.get(key, shape.get("*")), (*path, key))
 
     def _error(self, path: FieldPath, complaint: str) -> FluxdiffError:
         lines = self._document.lines

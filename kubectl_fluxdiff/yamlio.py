@@ -24,6 +24,7 @@ _INTEGER = regex(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]*)|[1
 _FLOAT = regex(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _NOT_FINITE = regex(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
 _STRING_TAGS = ("!", "tag:yaml.org,2002:str")
+# This finds an anchor, or sixteen levels of nesting in brackets or dashes.
 _MAY_EXPAND = regex(rb"&(?<![\w&]&)[^\s&]|\[[^\]}\[{]*(?:[\[{][^\]}\[{]*){16}|\{(?:[^\]}\[{]*[\[{]){16}|(?:- ){16}")
 _TOO_DEEP = f"YAML nests deeper than the limit of {limits.YAML_DEPTH} levels"
 _SLIPS = (
@@ -41,7 +42,7 @@ _SEQUENCE_START, _SEQUENCE_END = yaml.SequenceStartEvent(None, None, True, flow_
 
 
 class YamlError(FluxdiffError):
-    """Never quotes a value: the text may be secret."""
+    """Invalid YAML. The message never quotes a value, because the text may be secret."""
 
 
 class YamlLimitError(YamlError):
@@ -102,9 +103,10 @@ def parse(
     unique_keys: bool = True,
     spellings: bool = False,
 ) -> list[Document]:
-    """The documents that are not empty. `lines` records where each field is; untyped, scalars stay text.
+    """Return the documents that are not empty.
 
-    With `spellings`, each number and boolean is an `Unquoted`.
+    `lines` records where each field is. Without `typed`, every scalar stays text. With `spellings`, each number and
+    boolean is an `Unquoted`.
     """
     try:
         return _Reader(text, file, lines, typed, unique_keys, spellings).documents()
@@ -119,7 +121,7 @@ def parse(
 
 
 def _likely_cause(text: str | bytes, line: int | None) -> str:
-    """What cannot be seen in an editor, on the line where the parser gave up or the one before."""
+    """Return advice if the line where the parser gave up, or the one before, has a slip that is easy to miss."""
     lines = (to_text(text) if isinstance(text, bytes) else text).split("\n")
     near = "\n".join(lines[max(0, line - 2) : line]) if line else ""
     return next((f"; {advice}" for pattern, advice in _SLIPS if re.search(pattern, near, re.MULTILINE)), "")
@@ -132,7 +134,7 @@ def load(text: str | bytes, file: str | None = None) -> Any:
 
 
 def enforce_limits(content: bytes, file: str) -> None:
-    """For text that another program will parse. Only text that could be past a limit is read."""
+    """Raise if text that another program will parse is past our limits. Only suspicious text is parsed for this."""
     has_signs = b"&" in content or b"- " * 16 in content or content.count(b"[") + content.count(b"{") > 16
     if has_signs and _MAY_EXPAND.search(content):
         try:
@@ -225,7 +227,7 @@ class _Reader:
         mapping: dict[str, Any] = {}
         inherited: dict[str, Any] = {}
         while type(event := self._next()) is not yaml.MappingEndEvent:
-            # Most keys are plain words, and the general way takes two more calls for each.
+            # Most keys are plain words, and this shortcut saves two calls for each of them.
             if type(event) is yaml.ScalarEvent and not event.anchor and event.value[:1] not in _MAY_BE_SPECIAL:
                 self._nodes += 1
                 key = event.value
@@ -264,12 +266,14 @@ class _Reader:
 
 
 def _depth(value: Any) -> int:
-    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
-    return 0 if children is None else 1 + max(map(_depth, children), default=0)
+    if not isinstance(value, dict | list):
+        return 0
+    children = value.values() if isinstance(value, dict) else value
+    return 1 + max(map(_depth, children), default=0)
 
 
 def dump(value: Any, *, sort_keys: bool = True) -> str:
-    """libyaml's emitter is given events, since PyYAML's way there through nodes takes four times as long."""
+    """Write YAML by sending events straight to libyaml's emitter, which is four times as fast as `yaml.dump`."""
     stream = io.StringIO()
     emit = yaml.CSafeDumper(stream, allow_unicode=True, width=-1).emit
 
@@ -299,7 +303,11 @@ def dump(value: Any, *, sort_keys: bool = True) -> str:
 @lru_cache(maxsize=8192, typed=True)
 def _scalar_event(value: Any) -> yaml.ScalarEvent:
     if type(value) is str:
-        style = "|" if "\n" in value else None if isinstance(scalar(value), str) else '"'
+        style = None
+        if "\n" in value:
+            style = "|"
+        elif not isinstance(scalar(value), str):
+            style = '"'  # Without quotes, Flux would read it as a number, a boolean or null.
         node = yaml.ScalarNode(_STRING_TAGS[1], value.encode(errors="replace").decode(), style=style)
     else:
         node = cast(yaml.ScalarNode, yaml.representer.SafeRepresenter().represent_data(value))

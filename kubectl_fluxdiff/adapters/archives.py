@@ -16,7 +16,8 @@ def unpack(archive: bytes, name: str) -> dict[str, bytes]:
     try:
         with tarfile.open(fileobj=io.BytesIO(archive), mode="r:gz") as tar:
             for member in tar:
-                if (size := size + member.size + tarfile.BLOCKSIZE) > limits.EXTRACTED_BYTES:
+                size += member.size + tarfile.BLOCKSIZE
+                if size > limits.EXTRACTED_BYTES:
                     raise FluxdiffError(f"{name} unpacks past the limit of {limits.EXTRACTED_BYTES >> 20} MiB")
                 if member.isfile() and (content := tar.extractfile(member)):
                     files[clamp(member.name)] = content.read()

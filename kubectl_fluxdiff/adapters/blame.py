@@ -18,11 +18,11 @@ class Blame:
     time: str
     subject: str
     may_be_older: bool
-    """The history of a shallow clone ends at this commit, so git lays every older line to it."""
+    """The history of a shallow clone ends at this commit, so git attributes every older line to it too."""
 
 
 def blame(runtime: Runtime, file: Path, line: int) -> Blame | None:
-    """None if the line is not committed."""
+    """Return the commit that last changed a line, or None if the line is not committed."""
 
     def git(*arguments: str) -> str | None:
         done = runtime.run(["git", *arguments], env=_ENVIRONMENT, cwd=file.parent)

@@ -1,4 +1,4 @@
-"""Kustomize's output from earlier runs. Whatever goes wrong here is only a miss."""
+"""Kustomize's output from earlier runs. Any failure to read or write it counts as a cache miss."""
 
 import contextlib
 import hashlib
@@ -23,7 +23,7 @@ class BuildCache:
     """
 
     def __init__(self, folder: Path, version: Callable[[], str], most_bytes: int = MOST_BYTES) -> None:
-        """`version` names the builder, and gives nothing if it is unknown."""
+        """`version` returns the builder's version, or an empty string if that is unknown."""
         self._folder = folder
         self._version = version
         self._most_bytes = most_bytes
@@ -33,7 +33,8 @@ class BuildCache:
     def get(self, key: bytes) -> bytes | None:
         with contextlib.suppress(OSError):
             if self._is_private:
-                entry = (path := self._folder / key.hex()).read_bytes()
+                path = self._folder / key.hex()
+                entry = path.read_bytes()
                 checksum, output = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
                 if checksum == self._checksum(key, output):
                     os.utime(path)

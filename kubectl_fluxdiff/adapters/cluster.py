@@ -41,7 +41,8 @@ class Resource:
 
     def path(self, namespace: str = "", name: str = "") -> str:
         scope = f"/namespaces/{_segment(namespace)}" if self.namespaced and namespace else ""
-        return f"{_prefix(self.kind.group, self.version)}{scope}/{self.plural}" + (f"/{_segment(name)}" if name else "")
+        collection = f"{_prefix(self.kind.group, self.version)}{scope}/{self.plural}"
+        return f"{collection}/{_segment(name)}" if name else collection
 
 
 # Every run starts with these, and each has had this version since Flux 2.0, so they need not wait for discovery.
@@ -96,7 +97,7 @@ class Cluster:
         return text_at(self._read("/version"), "gitVersion")
 
     def get(self, id: ObjectId, version: str | None = None) -> Json | None:
-        """None if it does not exist. An object that may not be read raises: forbidden is not absent."""
+        """Return an object, or None if it does not exist. A forbidden read raises, so it cannot pass for absence."""
         resource = (version and self.resource(id.type, version)) or self.resource(id.type)
         if resource is None or not id.name or (resource.namespaced and not id.namespace):
             return None
@@ -112,7 +113,7 @@ class Cluster:
         return self._once((path, "metadata"), lambda: self._transport.read_metadata(path))
 
     def listed_or_get(self, id: ObjectId) -> Json | None:
-        """As `get`, but with no request if all of its kind have been asked for."""
+        """Like `get`, but answer from the list of its kind if that has already been requested."""
         resource = self.resource(id.type)
         for namespace in ("", id.namespace):
             if resource and (resource, namespace, "") in self._lists:
@@ -202,7 +203,9 @@ class Cluster:
 
     def _list(self, resource: Resource, namespace: str, labels: str) -> dict[ObjectId, Json]:
         header = {"apiVersion": api_version(resource.kind.group, resource.version), "kind": resource.kind.name}
-        query = {"limit": str(_PAGE_SIZE), **({"labelSelector": labels} if labels else {})}
+        query = {"limit": str(_PAGE_SIZE)}
+        if labels:
+            query["labelSelector"] = labels
         items: list[Any] = []
         token = ""
         attempts = 1

@@ -1,4 +1,4 @@
-"""The git program. Only plumbing that reads: even `git diff` would rewrite the index."""
+"""The git program. Only plumbing commands that read are used, since even `git diff` would rewrite the index."""
 
 import io
 import os
@@ -37,7 +37,7 @@ class Git:
         return list(dict.fromkeys(url for _, url in self.named_remotes()))
 
     def named_remotes(self) -> list[tuple[str, str]]:
-        """As `remotes`, with each one's name first."""
+        """Return the same URLs as `remotes`, each paired with its remote's name."""
         written = [(key[len("remote.") : -len(".url")], url) for key, url in self._entries(r"^remote\..*\.url$")]
         rows = (line.split() for line in self._lines("remote", "-v"))
         return [*written, *((row[0], row[1]) for row in rows if len(row) > 1)]
@@ -76,7 +76,7 @@ class Git:
         return {path: (head[1:7], head[8:14]) for head, path in zip(fields[::2], fields[1::2], strict=True)}
 
     def renames(self, older: str, newer: str | None = None) -> dict[str, str]:
-        """Each renamed file's new path by its old one. With no `newer`, as far as the working tree."""
+        """Map each renamed file's old path to its new one. With no `newer`, compare with the working tree."""
         command, sides = ("diff-tree", [older, newer]) if newer else ("diff-index", [older])
         fields = self._records(
             command, "-r", "-z", "-M", "--diff-filter=R", "--name-status", "--relative", *sides, "--"
@@ -127,7 +127,7 @@ class Git:
         return self._settings(r"^submodule\..*\.path$", "--no-includes", "--file", "-", stdin=gitmodules)
 
     def submodule_urls(self, gitmodules: bytes) -> dict[str, str]:
-        """By path."""
+        """Map the path of each submodule in a .gitmodules file to its URL."""
         values = dict(self._entries(r"^submodule\..*\.(path|url)$", "--no-includes", "--file", "-", stdin=gitmodules))
         names = (key.removesuffix(".path") for key in values if key.endswith(".path"))
         return {values[f"{name}.path"]: values.get(f"{name}.url", "") for name in names}
@@ -143,18 +143,22 @@ class Git:
         return self._lines("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes", "refs/tags")
 
     def merge_base(self, reference: str) -> str:
+        """Return the commit at which HEAD left the --base `reference`, or raise with advice on how to fetch it."""
         if not reference:
             raise FluxdiffError("--base needs a revision, such as origin/main")
         shallow = self._lines("rev-parse", "--is-shallow-repository") == ["true"]
         branch = reference.removeprefix("origin/")
         is_branch = _BRANCH.fullmatch(branch) is not None
-        fetch = "git fetch" + " --unshallow" * shallow + f" origin {branch}:refs/remotes/origin/{branch}" * is_branch
+        fetch = "git fetch --unshallow" if shallow else "git fetch"
+        if is_branch:
+            fetch += f" origin {branch}:refs/remotes/origin/{branch}"
         commit = self.commit(reference)
         if commit is None:
             if is_branch and self.commit(f"origin/{branch}"):
                 raise FluxdiffError(f"git knows no revision {reference!r}; try --base origin/{branch}")
             guess = nearest(reference, self.revisions())
-            lead, then = f"{guess} If not," if guess else ";", f" and use --base origin/{branch}" * is_branch
+            lead = f"{guess} If not," if guess else ";"
+            then = f" and use --base origin/{branch}" if is_branch else ""
             raise FluxdiffError(f"git knows no revision {reference!r}{lead} run `{fetch}`{then}")
         if found := self.fork_point(commit):
             return found
@@ -199,13 +203,14 @@ class Git:
         return self._edits.get(command, lambda: set(self._records(*command)))
 
     def edited_since(self, commit: str) -> set[str]:
-        """With the new files. A file that was only touched may be among them."""
-        return self._edits.get(
-            commit,
-            lambda: (
-                self.possibly_changed(commit) | set(self._records("ls-files", "-z", "--others", "--exclude-standard"))
-            ),
-        )
+        """Return the paths that differ from `commit`, with new files. One that was only touched may be among them."""
+
+        def find() -> set[str]:
+            return self.possibly_changed(commit) | set(
+                self._records("ls-files", "-z", "--others", "--exclude-standard")
+            )
+
+        return self._edits.get(commit, find)
 
     def blobs(self, ids: Iterable[str]) -> dict[str, bytes]:
         stream = io.BytesIO(self._run("cat-file", "--batch", stdin="".join(f"{id}\n" for id in ids).encode()))

@@ -28,13 +28,13 @@ _CLUSTER_VARIABLES = (
 
 
 class HelmError(FluxdiffError):
-    """In helm's own words, which may quote values: sanitize before showing."""
+    """A failure in helm's own words. They may quote values, so they must be sanitized before they are shown."""
 
 
 @record
 class RemoteChart:
     url: str
-    """Of an HTTP repository or, with no `name`, of one chart in an OCI registry."""
+    """The address of an HTTP repository or, if there is no `name`, of one chart in an OCI registry."""
     name: str = ""
     version: str = ""
     plain_http: bool = False
@@ -85,17 +85,22 @@ class Helm:
         return self._digests.get((url, tag, plain_http), lambda: self._oci_repository(url, plain_http).digest(tag))
 
     def template(self, chart: Mapping[str, bytes], values: str, occasion: Occasion, *, later: bool = False) -> bytes:
-        """`later` moves the chart's time zone, so that a local time differs even within one second."""
+        """Render a chart. `later` changes the time zone, so that a chart which prints the time gives other output."""
         options = [f"--namespace={occasion.namespace}", "--values=-"]
-        options += ["--no-hooks"] * (not occasion.hooks) + ["--is-upgrade"] * occasion.upgrade
+        if not occasion.hooks:
+            options.append("--no-hooks")
+        if occasion.upgrade:
+            options.append("--is-upgrade")
         environment = {"TZ": "Etc/GMT-14" if later else "UTC"}
         if occasion.server:
             options += ["--dry-run=server", "--disable-openapi-validation"]
             # Helm 3 reads the server's capabilities only with --validate, and Helm 4 refuses the two flags together.
-            options += ["--validate"] * self._fact("version", "--short").startswith("v3.")
+            if self._fact("version", "--short").startswith("v3."):
+                options.append("--validate")
             environment |= {"HELM_KUBEAPISERVER": occasion.server, "HELM_BURST_LIMIT": "10000"}
         elif cluster := occasion.cluster:
-            options += [f"--kube-version={cluster.kube_version}"] * bool(cluster.kube_version)
+            if cluster.kube_version:
+                options.append(f"--kube-version={cluster.kube_version}")
             options += [f"--api-versions={api}" for api in cluster.api_versions]
         with self._slots, self._runtime.folder({f"chart/{path}": content for path, content in chart.items()}) as folder:
             arguments = ["template", *options, "--", occasion.name, str(folder / "chart")]
@@ -133,15 +138,20 @@ class Helm:
         if not chart.url.startswith(("http://", "https://") if chart.name else "oci://"):
             raise HelmError(f"{chart.url} is not an http, https or oci address")
         with self._runtime.folder() as folder:
-            options = [f"--destination={folder}", *[f"--version={chart.version}"] * bool(chart.version)]
+            options = [f"--destination={folder}"]
+            if chart.version:
+                options.append(f"--version={chart.version}")
             reference = chart.name or chart.url
             # Helm uses the credentials of `helm repo add` only for a chart that is named through that repository.
-            if alias := chart.name and self._repositories.get(None, self._list_repositories).get(chart.url.rstrip("/")):
+            alias = chart.name and self._repositories.get(None, self._list_repositories).get(chart.url.rstrip("/"))
+            if alias:
                 self._run(folder, ["repo", "update", "--", alias])
                 reference = f"{alias}/{chart.name}"
             elif chart.name:
                 options.append(f"--repo={chart.url}")
-            self._run(folder, ["pull", *options, *["--plain-http"] * chart.plain_http, "--", reference])
+            if chart.plain_http:
+                options.append("--plain-http")
+            self._run(folder, ["pull", *options, "--", reference])
             archive = next(folder.glob("*.tgz"), None)
             if archive is None:
                 raise HelmError("helm pull gave no archive")

@@ -26,18 +26,18 @@ class DeployedRelease:
     hooks: tuple[str, ...] = ()
     """The manifest of each hook, whatever its events."""
     status: str = "deployed"
-    """Of the latest revision. After a failed upgrade, that is not the deployed one."""
+    """The status of the latest revision. After a failed upgrade, that is not the deployed one."""
     latest_revision: int = 0
     server_side: bool = False
     """The latest revision was applied with server-side apply."""
     templates: Mapping[str, str] = field(default_factory=dict)
-    """By their paths in the chart. Helm stores nothing of subcharts."""
+    """The chart's templates by path. Helm stores nothing of subcharts."""
     files: Mapping[str, str] = field(default_factory=dict)
     """What `.Files` gives to the templates."""
     default_values: Json = field(default_factory=dict)
-    """Helm stores them parsed. After an upgrade with preserveValues, they hold earlier values, which may be secret."""
+    """The chart's own values. After an upgrade with preserveValues they hold earlier values, which may be secret."""
     failed_values: Json | None = None
-    """Those of the newest revision that failed."""
+    """The values of the newest revision that failed."""
 
 
 def deployed_release(cluster: Cluster, namespace: str, name: str) -> DeployedRelease | None:

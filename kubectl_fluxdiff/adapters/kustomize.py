@@ -20,7 +20,7 @@ _EXECUTABLE_STARTS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe
 
 
 class BuildError(FluxdiffError):
-    """In kustomize's own words, which may quote any input: sanitize before showing."""
+    """A failure in kustomize's own words. They may quote any input, so they must be sanitized before they are shown."""
 
 
 @record
@@ -46,12 +46,13 @@ class Kustomize:
         raise ProgramError("neither kustomize nor kubectl was found; install one and put it on PATH")
 
     def version(self) -> str:
-        """What tells this program from any other build of it, or nothing if it does not say."""
+        """Return text that tells this program from any other build of it. It is empty if the version is unknown."""
 
         def ask() -> str:
             try:
                 program = self.command[0]
-                done = self._runtime.run([program, "version", *["--client"] * (program == "kubectl")])
+                options = ["--client"] if program == "kubectl" else []
+                done = self._runtime.run([program, "version", *options])
                 # Every build from source calls itself `(devel)`, so the size of the program counts too.
                 size = os.path.getsize(shutil.which(program) or program)
             except (FluxdiffError, OSError):
@@ -109,14 +110,20 @@ class Kustomize:
     def _plugin_flags(self) -> list[str]:
         if self.plugins.exec and self.command[0] == "kubectl":
             raise ProgramError("kubectl kustomize has no --enable-exec; install kustomize and put it on PATH")
-        return ["--enable-alpha-plugins", *["--enable-exec"] * self.plugins.exec]
+        return ["--enable-alpha-plugins", "--enable-exec"] if self.plugins.exec else ["--enable-alpha-plugins"]
 
 
 def _go_tuning(input_bytes: int) -> dict[str, str]:
-    """Collecting less often saves a sixth of a large build's time, and a small one is cheaper with fewer threads."""
+    """Return the environment that tunes Go's runtime for a build of this size.
+
+    Collecting garbage less often saves a sixth of a large build's time. A small build is cheaper with one thread.
+    """
     # Under a limit below what it needs, Go spends half of its time collecting.
     limit = (256 << 20) + _MEMORY_PER_INPUT_BYTE * input_bytes
-    return {"GOGC": "400", "GOMEMLIMIT": str(limit)} | ({"GOMAXPROCS": "1"} if input_bytes < _SMALL_BYTES else {})
+    environment = {"GOGC": "400", "GOMEMLIMIT": str(limit)}
+    if input_bytes < _SMALL_BYTES:
+        environment["GOMAXPROCS"] = "1"
+    return environment
 
 
 @contextlib.contextmanager
@@ -124,7 +131,7 @@ def _named_pipe(path: Path, content: bytes) -> Iterator[None]:
     done = threading.Event()
 
     def write() -> None:
-        """Kustomize reads a file once for each overlay that includes it."""
+        """Serve every reader in turn, because kustomize reads a file once for each overlay that includes it."""
         with contextlib.suppress(OSError):
             while not done.is_set():
                 with contextlib.suppress(BrokenPipeError), open(os.open(path, os.O_WRONLY), "wb") as pipe:
@@ -144,7 +151,7 @@ def _named_pipe(path: Path, content: bytes) -> Iterator[None]:
         yield
     finally:
         done.set()
-        # The writer is waiting for another reader.
+        # The writer is blocked until another reader comes, so open the pipe to let it finish.
         while writer.is_alive() and path.exists():
             with contextlib.suppress(FileNotFoundError):
                 os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))

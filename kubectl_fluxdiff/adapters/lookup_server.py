@@ -127,7 +127,7 @@ class _Server(ThreadingTCPServer):
         self.failure: FluxdiffError | None = None
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """Helm reports a request that failed, and a traceback could quote a Secret."""
+        """Print nothing, because a traceback could quote a Secret. Helm reports the failed request itself."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -163,4 +163,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """A path can hold a secret."""
+        """Log nothing, because a request's path can hold a secret."""

@@ -140,7 +140,8 @@ class OciRepository:
 
     def _login(self) -> tuple[str, str]:
         """The user and password for this host alone, from helm's configuration or else from Docker's."""
-        # Otherwise `insecure: true` in a pull request would send the login for an https registry in the clear.
+        # Over plain HTTP, only a host with a port of its own gets a login. Otherwise `insecure: true` in a pull request
+        # would send the login for an https registry in the clear.
         if self._base.startswith("http://") and not _OWN_PORT.search(self._host):
             return "", ""
         docker_config = Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"), "config.json")

@@ -138,7 +138,7 @@ class Runtime:
         for name, content in files.items():
             if self._closed:
                 raise FluxdiffError("interrupted")
-            # A stated buffer size spares a system call, after which this thread would queue for the interpreter again.
+            # Stating the buffer size saves a system call, and each such call makes this thread wait for the GIL again.
             with open(os.path.join(folder, name), "wb", buffering=4096) as file:
                 file.write(content)
 
@@ -152,7 +152,7 @@ class Runtime:
 
 
 def _temporary_folder() -> str:
-    """As Go chooses it. Python's own search ends in the working directory, which is the user's checkout."""
+    """Choose the folder as Go does. Python's own search can end in the working directory, which is the checkout."""
     return tempfile.gettempdir() if sys.platform == "win32" else os.environ.get("TMPDIR") or "/tmp"
 
 

@@ -24,8 +24,9 @@ def extract(
     try:
         with tarfile.open(fileobj=io.BytesIO(archive), mode="r:gz") as tar:
             for member in tar:
-                name = member.name + "/" * member.isdir()
-                if (size := size + max(member.size, tarfile.BLOCKSIZE)) > limit:
+                name = f"{member.name}/" if member.isdir() else member.name
+                size += max(member.size, tarfile.BLOCKSIZE)
+                if size > limit:
                     raise FluxdiffError(f"{file} unpacks past {whose} limit of {limit >> 20} MiB")
                 if not name or name.startswith("/") or "\\" in name or "../" in name:
                     raise FluxdiffError(f"{file} holds the path {name}; pack it with plain, relative paths")

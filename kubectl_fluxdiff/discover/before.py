@@ -18,11 +18,11 @@ from kubectl_fluxdiff.sanitizer.twins import copy_hider
 
 
 class Before:
-    """As for a build with no cluster: nothing is there."""
+    """What was there before the merge. This base class serves a build with no cluster, where nothing was."""
 
     @property
     def instances(self) -> list[FluxInstance]:
-        """Those that run the controllers, whether or not the checkout declares them."""
+        """The FluxInstances that run the controllers, whether or not the checkout declares them."""
         return []
 
     def owner(self, id: ObjectId) -> Owner | None:
@@ -38,15 +38,20 @@ class Before:
         return owner.reason_to_orphan()
 
     def is_new(self, id: ObjectId, reader: ObjectId) -> bool:
+        """Whether the base lacks the object `id`, and the owner `reader` did not read it there."""
         return False
 
 
 class BeforeBase(Before):
+    """Serves while the base itself is evaluated. Each owner is taken to have applied what it renders."""
+
     def applied(self, owner: Owner) -> Applied:
         return Applied(is_itself=True)
 
 
 class AtBase(Before):
+    """Serves the merge under `--base`. Each owner has applied what it renders at the base."""
+
     def __init__(self, base: World) -> None:
         self._base = base
 
@@ -71,6 +76,8 @@ class AtBase(Before):
 
 
 class InCluster(Before):
+    """Serves a run against a cluster, whose live owners tell what they have applied."""
+
     def __init__(self, cluster: Cluster, producers: Mapping[Kind, Producer], secrets: KnownSecrets) -> None:
         self.cluster = cluster
         self._producers = producers
@@ -83,7 +90,7 @@ class InCluster(Before):
         return live_instances(self.cluster)
 
     def owner(self, id: ObjectId) -> Owner | None:
-        """None also where it may not be read."""
+        """Return the live owner, or None if it does not exist or the user may not read it."""
         return self._owners.get(id, lambda: self._read(id)) if id.type in self._producers else None
 
     def parent(self, id: ObjectId) -> ObjectId | None:
@@ -109,15 +116,20 @@ class InCluster(Before):
             return None
 
     def _read(self, id: ObjectId) -> Owner | None:
-        """The spec may hold the values of its parent's Secrets, whether or not the checkout can render the parent."""
+        """Read a live owner, and mask the values of its parent's Secrets in its spec.
+
+        The parent may have substituted them there, whether or not the checkout can render that parent.
+        """
         if (manifest := self._manifest(id)) is None:
             return None
         parent = self.parent(id)
         applier = self._manifest(parent) if parent else None
         values: set[str] = set()
-        for source in self._producers[parent.type].owner(applier).secret_sources if parent and applier else ():
-            with contextlib.suppress(ApiError):
-                values |= {value.text or "" for value in (entries_of(self.cluster.get(source)) or {}).values()}
+        if parent and applier:
+            for source in self._producers[parent.type].owner(applier).secret_sources:
+                with contextlib.suppress(ApiError):
+                    entries = entries_of(self.cluster.get(source)) or {}
+                    values |= {value.text or "" for value in entries.values()}
         self._secrets.learn(values)
         identity = {key: manifest["metadata"][key] for key in ("name", "namespace")}
         masked = merge_maps(manifest, copy_hider(values)({"metadata": identity, "spec": manifest.get("spec")}))

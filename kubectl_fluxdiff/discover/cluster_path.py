@@ -21,7 +21,10 @@ from kubectl_fluxdiff.sources.resolver import BOOTSTRAP_SOURCE, Locations
 def cluster_roots(
     setting: Setting, folder: Path | None, locations: Locations, commit: str | None, at_base: Sequence[Owner] = ()
 ) -> tuple[list[Owner], Locations]:
-    """The Kustomization that applies the folder, after the FluxInstance that makes it; and `locations` with them."""
+    """Return the owners with which a cluster begins, and `locations` extended with where their files are.
+
+    The last owner is the Kustomization that applies the folder. If a FluxInstance makes it, that comes first.
+    """
     checkout = setting.checkout
     place = folder or only_cluster(checkout, [checkout.root / path for path in setting.survey(None).clusters()])
     path = clamp(place.relative_to(checkout.root_of(place)).as_posix())
@@ -30,6 +33,7 @@ def cluster_roots(
         return replace(locations, folders={root.id: place, **locations.folders})
 
     root = _bootstrap_kustomization(f"./{path or '.'}")
+    # The folder often declares its own root, so it is rendered once with a stand-in to find that.
     probe = WorkList(setting, RootsAlone(located(root), {root.id: root}), Before(), commit)
     probe.add_roots([root])
     probe.advance()
@@ -37,25 +41,30 @@ def cluster_roots(
     declared = [Kustomization(r.content, r.masked) for r in objects if r.id.type == KUSTOMIZATION]
     own = [k for k in declared if k.folder == path and (path or k.source.type == GIT_REPOSITORY)]
     own = [k for k in own if k.source.kind != "ExternalArtifact"]
-    held = [i for r in objects if (i := FluxInstance.declared_by(as_written(r.content))) and i.folder == path]
+    instances = [FluxInstance.declared_by(as_written(rendered.content)) for rendered in objects]
     if moved := _moved_root(objects, at_base, path):
-        sources = (
-            _as_checkout(moved[0], checkout, checkout.root_of(place)) if isinstance(moved[0], FluxInstance) else {}
-        )
+        sources = {}
+        if isinstance(moved[0], FluxInstance):
+            sources = _as_checkout(moved[0], checkout, checkout.root_of(place))
         return moved, replace(locations, sources={**sources, **locations.sources})
-    instance = next(iter(held), None) or (None if own else _instance_elsewhere(setting, place, path, commit))
+
+    instance = next((found for found in instances if found and found.folder == path), None)
+    if instance is None and not own:
+        instance = _instance_elsewhere(setting, place, path, commit)
     if instance:
         root = Kustomization(instance.sync_objects()[-1])
         sources = {**_as_checkout(instance, checkout, checkout.root_of(place)), **locations.sources}
         return [instance, root], replace(located(root), sources=sources)
-    root = next((k for k in own if k.id == root.id), None) or (
-        own[0] if own and all(k.id != root.id for k in declared) else root
-    )
+
+    if namesake := next((k for k in own if k.id == root.id), None):
+        root = namesake
+    elif own and all(k.id != root.id for k in declared):
+        root = own[0]
     return [root], located(root)
 
 
 def _moved_root(objects: list[RenderedObject], at_base: Sequence[Owner], path: str) -> list[Owner]:
-    """The roots, if the change points one that applied this folder at another. Flux follows it there."""
+    """Return the new roots if the change points a root of the base at another folder, since Flux follows it there."""
     declared = {root.id for root in at_base if root != _bootstrap_kustomization(f"./{path or '.'}")}
     for rendered in objects:
         instance = FluxInstance.declared_by(as_written(rendered.content))
@@ -85,19 +94,22 @@ def label_of(checkout: Checkout, folder: Path) -> str:
 
 
 def synced_sources(setting: Setting, instances: list[FluxInstance]) -> dict[ObjectId, Path]:
-    """The source of each live FluxInstance that the checkout holds, at the path that it syncs."""
+    """Map the source of each live FluxInstance to the checkout, if the synced folder declares that instance."""
     found: dict[ObjectId, Path] = {}
     for live in instances:
         if live.folder is not None and (source := _as_checkout(live, setting.checkout, setting.checkout.root)):
             held = setting.survey(None).instances(live.folder)
-            found |= source if any((i.folder, i.source) == (live.folder, live.source) for i in held) else {}
+            if any((instance.folder, instance.source) == (live.folder, live.source) for instance in held):
+                found |= source
     return found
 
 
 def _instance_elsewhere(setting: Setting, place: Path, path: str, commit: str | None) -> FluxInstance | None:
-    """The FluxInstance is often an application like any other, below one of the folder's Kustomizations."""
+    """Search the whole checkout for the FluxInstance that syncs `path`. It is often kept among the applications."""
     checkout = setting.checkout
-    for instance in setting.survey(commit).instances() if checkout.root_of(place) == checkout.root else ():
+    if checkout.root_of(place) != checkout.root:
+        return None
+    for instance in setting.survey(commit).instances():
         is_other_git = (
             instance.source.type == GIT_REPOSITORY and checkout.remotes and not _is_remote(instance, checkout)
         )
@@ -107,6 +119,7 @@ def _instance_elsewhere(setting: Setting, place: Path, path: str, commit: str | 
 
 
 def _as_checkout(instance: FluxInstance, checkout: Checkout, root: Path) -> dict[ObjectId, Path]:
+    """Map the instance's source to `root`, unless its URL already shows that it is this checkout."""
     return {} if _is_remote(instance, checkout) else {instance.source: root}
 
 

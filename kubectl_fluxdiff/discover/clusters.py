@@ -21,7 +21,7 @@ T = TypeVar("T")
 @record
 class ClusterRun:
     name: str
-    """Its folder, or its context."""
+    """The cluster's folder, or its kubeconfig context."""
     setting: Setting
     query: Query
 
@@ -29,7 +29,7 @@ class ClusterRun:
 def for_each(
     runs: Sequence[ClusterRun], work: Callable[[ClusterRun], T]
 ) -> tuple[list[tuple[ClusterRun, T]], list[Problem]]:
-    """The results, and an error for each cluster that fails. Raises if there is no result at all."""
+    """Do `work` for each cluster, and return the results with an error for each failure. Raise if all fail."""
 
     def attempt(run: ClusterRun) -> T | FluxdiffError:
         try:
@@ -44,12 +44,13 @@ def for_each(
     errors = [(run, result) for run, result in attempts if isinstance(result, FluxdiffError)]
     if not results:
         raise errors[0][1]
+    # When the user asks for some owners only, a cluster that has none of them is no failure.
     failures = [(run, e) for run, e in errors if run.query.is_whole or not isinstance(e, NothingSelectedError)]
     return results, [Gate(run.setting.secrets).problem(replace(Problem.of(e), cluster=run.name)) for run, e in failures]
 
 
 def find_clusters(setting: Setting, settings: Settings, base: str | None) -> tuple[list[str], list[Problem]]:
-    """The folders of the checkout and of the `base` commit, and a warning for each that the change removes."""
+    """Return the cluster folders of the checkout and of `base`, and a warning for each that the change removes."""
     now = setting.files(None)
     found = set(settings.clusters)
     if settings.searches_checkout:
@@ -64,7 +65,7 @@ def find_clusters(setting: Setting, settings: Settings, base: str | None) -> tup
 
 
 def _may_lose_a_cluster(setting: Setting, base: str) -> bool:
-    """Most changes only edit other manifests, and then one survey serves both sides."""
+    """Whether the base may have a cluster that the checkout lacks. If not, one survey serves both sides."""
     now, surveys = setting.files(None), (setting.survey(base), setting.survey(None))
     edited = setting.checkout.git.edited_since(base)
     return any(not now.kind(path) or any(survey.bears_on_clusters(path) for survey in surveys) for path in edited)

@@ -24,12 +24,15 @@ class Gaps:
     unjudged: tuple[str, ...] = ()
     """Changed files that may belong to an owner which was skipped."""
     suspects: frozenset[ObjectId] = frozenset()
-    """Those owners."""
+    """The skipped owners to which those files may belong."""
     problems: tuple[Problem, ...] = ()
 
 
 def gaps_since(setting: Setting, commit: str, snapshots: Iterable[Snapshot], *, whole: bool) -> Gaps:
-    """`whole` says that the run has evaluated every cluster of the checkout, so no file is another's."""
+    """Find the files that changed since `commit` and that no snapshot has read.
+
+    `whole` says that the run has evaluated every cluster of the checkout, so no file can belong to another cluster.
+    """
     try:
         return _Coverage(setting, commit, snapshots).gaps(whole=whole)
     except ProgramError as error:
@@ -59,42 +62,43 @@ class _Coverage:
         }
         unjudged = {file for files in inside.values() for file in files}
         suspects = {id for id, files in inside.items() if files}
-        # What a skipped owner declares may lie anywhere, once it is likely that its files are here.
+        # A skipped owner whose files are probably in this checkout may declare others that read any folder.
         if inputs and (whole or suspects or any(self._is_at_home(member) for member in blind)):
             unjudged.update(inputs)
             if not blind and not any(member.failed for member in self._selected):
                 words = f"no cluster that was found applies {listed(inputs)}; if one does, list it in {FILE}"
                 problems.append(Problem.warning(words))
-        suspects = (
-            suspects or {m.id for m in blind if unjudged and self._is_at_home(m)} or {m.id for m in blind if unjudged}
-        )
+        if unjudged and not suspects:
+            suspects = {m.id for m in blind if self._is_at_home(m)} or {m.id for m in blind}
         return Gaps(tuple(sorted(unjudged)), frozenset(suspects), tuple(problems))
 
     def _may_hold(self, member: Evaluation, file: str, is_input: bool) -> bool:
-        """An artifact is often made from a subfolder of the checkout, so the path may begin anywhere."""
+        """Whether `file` may be below the owner's path.
+
+        An artifact is often made from a subfolder of the checkout, so that path may begin at any depth.
+        """
         folder = member.owner.folder if isinstance(member.owner, Kustomization) else ""
         return bool(folder) and (is_within(file, folder) or (is_input and f"/{folder}/" in f"/{file}"))
 
     def _is_at_home(self, member: Evaluation) -> bool:
+        """Guess whether the files of a skipped owner are in this checkout."""
         owner = member.owner
         if isinstance(owner, Kustomization) and "${" not in owner.folder:
             return self._is_folder(owner.folder)
         return not self._setting.cluster or member.rendering is not None
 
     def _is_input(self, path: str) -> bool:
+        """Whether a build could read the file: it is a manifest, or a kustomization file lists it."""
         return self._is_manifest(path) or (not path.endswith(".md") and self._setting.survey(None).is_listed(path))
 
     def forgotten(self) -> Iterator[Problem]:
-        """New manifests below a kustomization file that is built, and that does not lead to them."""
+        """Warn of each new manifest that lies below a built kustomization file, and that nothing lists."""
         built = _paths_of(self._selected) if self._unread else set()
         for path in self._unread:
-            if (
-                self._then.kind(path)
-                or not self._is_manifest(path)
-                or not (file := self._nearest_kustomization_file(path, built))
-            ):
+            if self._then.kind(path) or not self._is_manifest(path):
                 continue
-            if not self._setting.survey(None).is_listed(path):
+            file = self._nearest_kustomization_file(path, built)
+            if file and not self._setting.survey(None).is_listed(path):
                 what = "folder" if posixpath.basename(path) in NAMES else "manifest"
                 message = f"no kustomization file lists this new {what}, so Flux will not apply it; add it to {file}"
                 yield Problem.warning(message, path)
@@ -124,7 +128,7 @@ class _Coverage:
 
 
 def _is_blind(member: Evaluation) -> bool:
-    """Whether it may apply files, or make other owners, that the run has not seen."""
+    """Whether an owner may apply files, or make other owners, that the run has not seen."""
     if member.left_behind or member.removed or member.producer.reported_with_parent:
         return False
     return bool(member.skip_reason or (member.id.type == RESOURCE_SET and member.rendering and member.rendering.gap))
@@ -136,7 +140,8 @@ def _paths_of(members: Iterable[Evaluation]) -> set[str]:
 
 def _parents(path: str) -> Iterator[str]:
     while path:
-        yield (path := posixpath.dirname(path))
+        path = posixpath.dirname(path)
+        yield path
 
 
 def _is_hidden(path: str) -> bool:

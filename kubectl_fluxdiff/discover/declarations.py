@@ -17,7 +17,7 @@ class Declarations:
         return self._by_owner[declarer][id] if declarer else None
 
     def declarer(self, id: ObjectId) -> ObjectId | None:
-        """Of several, the first by name, so that the order of rendering decides nothing."""
+        """Return the owner that declares `id`. Of several, the first by name wins, whichever was rendered first."""
         return min(self._declarers.get(id, ()), default=None)
 
     def declarers(self, id: ObjectId) -> list[ObjectId]:
@@ -33,8 +33,9 @@ class Declarations:
         return {id: self._by_owner[min(owners)][id] for id, owners in self._declarers.items()}
 
     def replace(self, owner: ObjectId, objects: Mapping[ObjectId, RenderedObject]) -> set[ObjectId]:
-        """Gives the objects that this adds, removes or alters."""
-        old, self._by_owner[owner] = self.of_owner(owner), objects
+        """Set what `owner` declares, and return the ids of the objects that this adds, removes or alters."""
+        old = self.of_owner(owner)
+        self._by_owner[owner] = objects
         for id in objects.keys() - old.keys():
             self._declarers.setdefault(id, []).append(owner)
             self._by_kind.setdefault(id.type, set()).add(id)

@@ -20,11 +20,11 @@ _MOST_REASONS = 10
 
 
 class NothingSelectedError(FluxdiffError):
-    """Of several clusters, some may well lack what was asked for."""
+    """No owner matches the query. It has its own type because only some of a run's clusters may have a match."""
 
 
 def evaluate(setting: Setting, scope: QueryScope, before: Before) -> Snapshot:
-    """The merge, from the cluster's owners or from the cluster's folder."""
+    """Evaluate the merge, starting from the cluster's live owners or from the cluster's folder."""
     work = WorkList(setting, scope, before)
     work.add_roots(scope.roots)
     while work.advance() or work.add_roots(scope.more_roots(work)):
@@ -35,7 +35,7 @@ def evaluate(setting: Setting, scope: QueryScope, before: Before) -> Snapshot:
 def evaluate_review(
     setting: Setting, query: Query, local_sources: Mapping[ObjectId, Path], commit: str, *, exhaustive: bool
 ) -> tuple[Snapshot, Snapshot]:
-    """The base and the merge, each rendered as far as the change reaches."""
+    """Evaluate the base and the merge, and render each only as far as the change reaches."""
     reach = Reach(setting, commit, exhaustive=exhaustive, among_others=query.among_others)
     base_scope = QueryScope(setting, query, local_sources, commit=commit)
     scope = QueryScope(setting, query, local_sources, at_base=base_scope.roots)
@@ -49,6 +49,7 @@ def evaluate_review(
             head.wake(base.advance())
         else:
             head.advance()
+        # Each way of widening is tried only when the earlier ones have found nothing more to render.
         for widen in (reach.widen, reach.widen_to_lacking, reach.widen_to_remote):
             if not (base.is_pending or head.is_pending):
                 widen(base, head)
@@ -56,14 +57,16 @@ def evaluate_review(
     earlier, merge = _freeze(base, base_scope), _freeze(head, scope)
     merge = _excusing_old_failures(earlier, merge, roots_too=query.among_others)
     lost = tuple(_lost(earlier, merge))
-    return earlier, replace(merge, selected=merge.selected + lost) if lost else _required(merge, setting, scope)
+    if lost:
+        return earlier, replace(merge, selected=merge.selected + lost)
+    return earlier, _required(merge, setting, scope)
 
 
 def _freeze(work: WorkList, scope: QueryScope) -> Snapshot:
     members = dict(sorted(work.members.items()))
     selected = scope.query.select(members, scope.subjects(members))
     ids = {member.id for member in selected}
-    # A selected parent's pruning tells what becomes of an owner that it leaves behind.
+    # An owner that a selected parent leaves behind is already reported among that parent's objects.
     selected = [m for m in selected if not (m.left_behind and m.parent in ids)]
     parents = {a.id: a for m in selected if m.id not in scope.fixed for a in ancestors(m, members) if a.id not in ids}
     problems = (*scope.problems, *(problem for parent in parents.values() for problem in _about_parent(parent)))
@@ -73,7 +76,7 @@ def _freeze(work: WorkList, scope: QueryScope) -> Snapshot:
 
 
 def _about_parent(parent: Evaluation) -> Iterator[Problem]:
-    """A parent that is not selected is not reported, but its state changes the answer."""
+    """Warn of a parent that failed or is suspended. It is not in the report, but its state changes the answer."""
     name = parent.owner.shown_id.key
     if parent.failed:
         yield Problem.warning(f"its parent {name} could not be rendered, so its live spec was used: {_error(parent)}")
@@ -100,7 +103,7 @@ def _excusing_old_failures(base: Snapshot, merge: Snapshot, *, roots_too: bool) 
 
 
 def _lost(base: Snapshot, merge: Snapshot) -> Iterator[Evaluation]:
-    """The owners that are selected at the base, and that the merge says nothing of, not even through a parent."""
+    """Yield the owners that are selected at the base, and that the merge would otherwise not mention at all."""
     selected = {member.id for member in (*base.selected, *merge.selected)}
     for old in base.selected:
         if old.id in merge.members or old.parent in selected:
@@ -114,7 +117,7 @@ def _lost(base: Snapshot, merge: Snapshot) -> Iterator[Evaluation]:
 
 
 def _required(snapshot: Snapshot, setting: Setting, scope: QueryScope) -> Snapshot:
-    """Raises where there is nothing to show, with what was sought."""
+    """Return the snapshot if it has something to show. Otherwise raise an error that says what was sought."""
     selected, query, kind = snapshot.selected, scope.query, scope.query.kind.name
     missing = sorted(set(query.names) - {id.name for id in scope.subjects(snapshot.members)})
     shown = any(
@@ -129,8 +132,9 @@ def _required(snapshot: Snapshot, setting: Setting, scope: QueryScope) -> Snapsh
         raise NothingSelectedError(
             absent(missing[0], query, snapshot.members.values(), live=bool(setting.cluster)) + reasons
         )
-    limits = f" in the namespace {query.only_namespace}" * bool(query.only_namespace)
-    limits += " with those labels" * bool(query.selector)
+    limits = f" in the namespace {query.only_namespace}" if query.only_namespace else ""
+    if query.selector:
+        limits += " with those labels"
     raise NothingSelectedError(
         f"found no {kind}{limits} whose source is this checkout, by its git remotes "
         f"({', '.join(setting.checkout.remotes) or 'it has none'}) or by --local-sources{reasons}"
@@ -138,6 +142,7 @@ def _required(snapshot: Snapshot, setting: Setting, scope: QueryScope) -> Snapsh
 
 
 def absent(name: str, query: Query, members: Iterable[Evaluation], *, live: bool = False) -> str:
+    """Word the error for a name that was not found, with a hint at another namespace or a similar name."""
     where = "the cluster or the checkout" if live else "the checkout"
     ids = [member.owner.shown_id for member in members if member.id.type == query.kind]
     elsewhere = [f"; try -n {id.namespace}" for id in ids if id.name == name]

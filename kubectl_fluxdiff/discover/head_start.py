@@ -10,7 +10,10 @@ from kubectl_fluxdiff.sources.trees import Tree
 
 
 def head_start(renderer: Renderer, tree: Tree, folder: str, *, recursive: bool) -> None:
-    """Most specs leave the files alone, and most children share their parent's source."""
+    """Fill the build cache for `folder` before the real spec is known.
+
+    The guess is usually right: most specs do not alter the build, and most children share their parent's source.
+    """
 
     def build() -> None:
         try:
@@ -23,5 +26,5 @@ def head_start(renderer: Renderer, tree: Tree, folder: str, *, recursive: bool) 
         parallel_map(renderer.prebuild, children, CORES)
 
     warm_up(build)
-    # Staging goes slowly beside a thread that is busy.
+    # Writing the build's files is slow while this thread keeps the interpreter busy, so wait until that is done.
     renderer.kustomize.has_started.wait()

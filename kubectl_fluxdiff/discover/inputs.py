@@ -21,12 +21,14 @@ from kubectl_fluxdiff.sources.resolver import SourceResolver
 
 @dataclass
 class Reads:
+    """What one owner has read, so that the work list can evaluate it again when any of that changes."""
+
     ids: set[ObjectId] = field(default_factory=set)
-    """One with no name stands for all of its kind in its namespace."""
+    """An id with no name stands for all objects of its kind in its namespace."""
     data: set[ObjectId] = field(default_factory=set)
     """The ConfigMaps and Secrets among them whose values were read."""
     absent: set[ObjectId] = field(default_factory=set)
-    """Neither declared nor live. An owner that was not rendered may yet declare them."""
+    """The objects that are not in the cluster, or will be pruned. An owner that was not rendered may declare them."""
     holders: set[ObjectId] = field(default_factory=set)
     """The owners of the live objects that were read, which may be about to change them."""
 
@@ -40,11 +42,11 @@ class World:
     declarations: Declarations = field(default_factory=Declarations)
     members: Mapping[ObjectId, Evaluation] = field(default_factory=dict)
     is_new: Callable[[ObjectId, ObjectId], bool] = lambda id, reader: False
-    """With no cluster: whether the base neither has an object nor lets this reader count on it."""
+    """Answers `Before.is_new`, for a run that has no cluster to ask."""
 
 
 class RecordedInputs:
-    """The `Inputs` of one owner."""
+    """The `Inputs` of one owner. Each read is noted in its `Reads`."""
 
     def __init__(
         self, world: World, reads: Reads, reader: ObjectId | None = None, sources: SourceResolver | None = None
@@ -87,14 +89,17 @@ class RecordedInputs:
         return entries
 
     def twin(self, live: Json) -> Json:
-        """Whatever an owner of the checkout makes is read as it is declared, so this one comes from elsewhere."""
+        """Return the object unmasked. It is read live only if no owner of the checkout declares it."""
         return live
 
     def is_missing(self, id: ObjectId) -> bool:
+        """Whether an object is surely not there when the reader needs it. When in doubt, say no."""
         self._reads.ids.add(id)
         declarers = self._world.declarations.declarers(id)
+        if self._reader is None or set(declarers) - {self._reader}:
+            return False
         # An owner that applies itself gets its new spec together with its other objects.
-        if self._reader is None or set(declarers) - {self._reader} or (declarers and self._applies_itself()):
+        if declarers and self._applies_itself():
             return False
         if self.cluster is None:
             return bool(declarers) and self._world.is_new(id, self._reader)
@@ -130,7 +135,7 @@ class RecordedInputs:
             live = None
         if written.cause is not Cause.VARIABLE:
             return Value(live.text, True) if live else Value.unknown(written, declared.id)
-        # The live text would undo an edit to the rest of the value.
+        # The live value serves only if it still fits the text around the variables. Otherwise it would hide an edit.
         if live and fnmatchcase(live.text or "", "*".join(map(glob.escape, written.literals)) or "*"):
             return Value(live.text, True)
         return replace(Value.unknown(written, declared.id), secret=_is_secret_entry(declared, key))
@@ -138,7 +143,8 @@ class RecordedInputs:
     def _is_pruned(self, id: ObjectId, live: Json) -> bool:
         holders = filter(None, map(self._world.members.get, labelled_owners(live)))
         pruned = any(id in holder.applied.inventory and not holder.reason_to_keep(live) for holder in holders)
-        self._reads.absent |= {id} if pruned else set()
+        if pruned:
+            self._reads.absent.add(id)
         return pruned
 
     def _noted(self, id: ObjectId, live: Json | None) -> Json | None:
@@ -156,7 +162,7 @@ class LiveInputs(RecordedInputs):
         self._twin_of = twin_of
 
     def twin(self, live: Json) -> Json:
-        # An object from elsewhere is as public here as it is to the merge, which has nothing to tell otherwise.
+        # The merge takes an object that no evaluated owner has made to be public, so the past does the same.
         return live if self._world.members.keys().isdisjoint(labelled_owners(live)) else self._twin_of(live)
 
     def _data(self, id: ObjectId) -> dict[str, Value] | None:

@@ -11,9 +11,10 @@ from kubectl_fluxdiff.model.problems import Problem
 
 
 def first_of(cluster: Cluster, candidates: list[ObjectId]) -> ObjectId | None:
-    """A namespace that is closed to the user is passed over, unless it is the last."""
+    """Return the first candidate that exists. A forbidden one is passed over, unless it is the last."""
     for id in candidates:
-        if cluster.get(id) if id == candidates[-1] else _is_readable(cluster, id):
+        found = cluster.get(id) if id == candidates[-1] else _is_readable(cluster, id)
+        if found:
             return id
     return None
 
@@ -24,7 +25,7 @@ def list_kind(cluster: Cluster, kind: Kind, namespace: str = "") -> list[ObjectI
 
 
 def live_instances(cluster: Cluster) -> list[FluxInstance]:
-    """None where the user may not list them."""
+    """Return the cluster's FluxInstances, or an empty list if the user may not list them."""
     with contextlib.suppress(ApiError):
         resource = cluster.resource(FLUX_INSTANCE)
         return list(map(FluxInstance, cluster.select(resource).values())) if resource else []
@@ -34,7 +35,10 @@ def live_instances(cluster: Cluster) -> list[FluxInstance]:
 def readable_ids(
     cluster: Cluster, kind: Kind, namespaces: tuple[str, ...], required: bool
 ) -> tuple[list[ObjectId], list[Problem]]:
-    """All of them or, with a warning, those in `namespaces`. If `required`, being allowed to list none is an error."""
+    """List a kind in all namespaces or, if that is forbidden, in `namespaces` with a warning.
+
+    With `required`, it is an error if the user may not list any of those either.
+    """
     try:
         return list_kind(cluster, kind), []
     except ApiError as error:
@@ -55,6 +59,7 @@ def readable_ids(
 
 
 def read_with_source(cluster: Cluster, id: ObjectId) -> None:
+    """Read a Kustomization and its source into the cluster's cache."""
     if manifest := cluster.get(id):
         cluster.get(Kustomization(manifest).source)
 

@@ -25,14 +25,17 @@ _EXPRESSION = regex(r"\$\{.*\}")
 
 
 def open_revisions(setting: Setting, owners: list[Owner]) -> None:
-    """Ahead of need, while the builds run."""
+    """Open the commits that the owners last applied, so that git works while the builds run."""
     for commit in {owner.applied_commit for owner in owners}:
         if commit and setting.checkout.is_git and setting.checkout.files_at(commit, setting.checkout.root):
             setting.checkout.git.edited_since(commit)
 
 
 def evaluate_past(setting: Setting, merge: Snapshot, live: InCluster, locations: Locations) -> Provenance:
-    """An owner's turn comes after those that gave it its spec and its values, whose pasts tell which are secret."""
+    """Render each live owner's past.
+
+    An owner comes after those that gave it its spec and its values, because their pasts tell which of those are secret.
+    """
     world = World(setting.cluster, setting.secrets, Declarations(), merge.members)
     located = [merge.members[id].owner for id in locations.folders if id in merge.members]
     resolvers: Once[SourceResolver] = Once()
@@ -47,9 +50,9 @@ def evaluate_past(setting: Setting, merge: Snapshot, live: InCluster, locations:
         return LiveInputs(world, provenance.twin, resolvers.get(commit, resolver))
 
     def past_of(member: Evaluation) -> Past:
-        owner = (
-            provenance.with_twin(_with_hidden_name(member.before, setting.secrets)) if member.before else member.owner
-        )
+        owner = member.owner
+        if member.before:
+            owner = provenance.with_twin(_with_hidden_name(member.before, setting.secrets))
         now = (member.recipe, member.rendering) if member.recipe and member.rendering else None
         past = member.producer.past(owner, member.applied, now, inputs_at)
         for rendering in past.renderings.values():
@@ -72,11 +75,15 @@ def evaluate_past(setting: Setting, merge: Snapshot, live: InCluster, locations:
 
 
 def _learn_secret_names(member: Evaluation, past: Past, secrets: KnownSecrets) -> None:
-    """A name made from a secret that was rotated, or may not be read, matches no known value but fits its pattern."""
+    """Learn which names in the inventory were made from a secret.
+
+    If the secret was rotated or may not be read, such a name matches no known value. It still fits the pattern of a
+    masked name.
+    """
     rendered = [*member.objects, *(r for rendering in past.renderings.values() for r in rendering.objects)]
     patterns = {shown for r in rendered if r.masked and HIDDEN in (shown := shown_id(r)).name}
-    for id in (r.id for r in rendered if r.has_unknown_name and member.owner.secret_sources):
-        patterns.add(id._replace(name=_EXPRESSION.sub(HIDDEN, id.name)))
+    if member.owner.secret_sources:
+        patterns.update(r.id._replace(name=_EXPRESSION.sub(HIDDEN, r.id.name)) for r in rendered if r.has_unknown_name)
     if not patterns:
         return
     explained = {(r.id.type, r.id.name) for r in rendered}
@@ -86,7 +93,7 @@ def _learn_secret_names(member: Evaluation, past: Past, secrets: KnownSecrets) -
 
 
 def _with_hidden_name(owner: Owner, secrets: KnownSecrets) -> Owner:
-    """An owner puts its name in the labels of all its objects."""
+    """Mask an owner's name if it is secret, because the owner puts it in the labels of all its objects."""
     name = secrets.shown_name(owner.id.name)
     if name == owner.id.name:
         return owner

@@ -25,7 +25,7 @@ class Provenance:
     pasts: Mapping[ObjectId, Past]
 
     def earlier(self, id: ObjectId, owners: Iterable[ObjectId]) -> dict[str, RenderedObject]:
-        """An object as its owners rendered it at each revision that the cluster may hold."""
+        """Return an object as its owners rendered it at each revision that the cluster may hold."""
         found = {}
         for owner in owners:
             for revision, rendering in self.pasts.get(owner, Past()).renderings.items():
@@ -39,14 +39,13 @@ class Provenance:
         return bool(owners) and all(self._vouches(owner, manifest, seen) for owner in owners)
 
     def twin(self, manifest: Json, fields: Iterable[FieldPath] = ((),), start: Json | None = None) -> Json:
-        """A live object with each value in `fields` hidden that nothing proves public, on top of the twin `start`."""
+        """Return a live object in which each value below `fields` is hidden, unless something proves it public.
+
+        `start` is a twin that already hides the known secrets.
+        """
         id, owners = ObjectId.of(manifest), labelled_owners(manifest)
         present = self.merge.declared.get(id)
-        pairs = [
-            twin_pair(rendered)
-            for rendered in (*self.earlier(id, owners).values(), *[present] * bool(present))
-            if rendered
-        ]
+        pairs = [twin_pair(rendered) for rendered in (*self.earlier(id, owners).values(), present) if rendered]
         doubted = [] if not owners or self.vouches_for(manifest) else list(fields)
 
         def shown(path: FieldPath, leaf: Any) -> Any:
@@ -60,7 +59,7 @@ class Provenance:
         return result
 
     def with_twin(self, owner: Owner, sparing: tuple[FieldPath, ...] = ()) -> Owner:
-        """A live owner, masked wherever its parent may have given it a secret to pass on."""
+        """Return a live owner, masked wherever its parent may have given it a secret to pass on."""
         fields = [("spec", *field) for field in owner.value_fields if field not in sparing and dig(owner.spec, *field)]
         if not (fields or owner.masked):
             return owner
@@ -86,9 +85,9 @@ class Provenance:
 
 
 def as_inherited(owner: Owner, declared: RenderedObject | None, live: InCluster) -> Owner:
-    """A live owner whose spec the merge keeps, as when its parent comes from another repository.
+    """Mask a live owner whose spec the merge keeps, as when its parent comes from another repository.
 
-    Its common labels are spared. They often repeat its objects' names, which would then be hidden too.
+    Its common labels are not masked. They often repeat its objects' names, which would then be hidden too.
     """
     merge = Snapshot({}, {owner.id: declared} if declared else {})
     return Provenance(merge, live, {}).with_twin(owner, sparing=(("commonMetadata",),))

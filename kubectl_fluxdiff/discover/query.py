@@ -18,7 +18,7 @@ Members = Mapping[ObjectId, Evaluation]
 class Query:
     names: tuple[str, ...] = ()
     namespaces: tuple[str, ...] = ()
-    """Where to seek a name, in order."""
+    """The namespaces in which a name is sought, in order."""
     only_namespace: str | None = None
     recursive: bool = False
     selector: Selector | None = None
@@ -32,7 +32,7 @@ class Query:
     among_others: bool = False
     """The run has other clusters too."""
     root: Callable[[str | None], Owner | None] | None = None
-    """The subject at a commit, where that is no object of a cluster."""
+    """Makes the owner to evaluate at a commit, when the user asks about a folder and not about a Flux object."""
 
     @property
     def is_named(self) -> bool:
@@ -47,7 +47,8 @@ class Query:
 
     def find(self, name: str, ids: Iterable[ObjectId]) -> ObjectId | None:
         found = [id for id in ids if id.name == name and id.type == self.kind]
-        if (first := next((id for id in self.candidates(name) if id in found), None)) or not self.seeks_everywhere:
+        first = next((id for id in self.candidates(name) if id in found), None)
+        if first or not self.seeks_everywhere:
             return first
         if len(found) > 1:
             namespaces = ", ".join(sorted(id.namespace for id in found))
@@ -55,12 +56,12 @@ class Query:
         return next(iter(found), None)
 
     def select(self, members: Members, subjects: Set[ObjectId]) -> list[Evaluation]:
-        """Each parent comes before its children, and the rest goes by name. `subjects` are the owners named."""
+        """Return the owners to report, each parent before its children. `subjects` are those that the user named."""
         chosen = [member for member in members.values() if self.covers(member, members, subjects)]
         return sorted(chosen, key=lambda m: [link.id for link in reversed([m, *_listed_ancestors(m, members)])])
 
     def covers(self, member: Evaluation, members: Members, subjects: Set[ObjectId]) -> bool:
-        """What goes with a selected owner is selected too: its releases, and the children that it deletes."""
+        """Whether an owner is selected, itself or as a release or a deleted child of a selected owner."""
         for link in (member, *ancestors(member, members)):
             if self._matches(link, members, subjects):
                 return True
@@ -79,6 +80,6 @@ class Query:
 
 
 def _listed_ancestors(member: Evaluation, members: Members) -> list[Evaluation]:
-    """A FluxInstance makes the root that applies it. That cycle begins at the root."""
+    """Return the ancestors by which to sort. A FluxInstance and its root form a cycle, which begins at the root."""
     chain = list(ancestors(member, members))
     return chain[:-1] if chain and chain[-1].producer.reported_with_parent and chain[-1].parent else chain

@@ -29,11 +29,11 @@ class Reach:
         self._exhaustive = exhaustive
         self._changed: set[ObjectId] = set()
         self._sought: set[ObjectId] = set()
-        """Objects whose declaration, by whatever owner, would alter what is said of another."""
+        """Any owner that may declare one of these objects must be rendered, because another's result depends on it."""
         self._named: set[ObjectId] = set()
-        """Objects that leave, change or are lacking, so that it matters who else names them."""
+        """Any owner that mentions one of these must be rendered, because they are removed, changed or missing."""
         self._lacking: dict[ObjectId, ObjectId] = {}
-        """What changed objects newly name and nothing declares so far, each with one of those objects."""
+        """The new references that nothing declares so far, each with a changed object that holds it."""
         self._kinds: set[Kind] = set()
         """Custom kinds of changed objects, whose CRDs may be anywhere."""
         self._needs_remote = False
@@ -57,33 +57,45 @@ class Reach:
             rendered = [member for member in (old, new) if member and member.rendering]
             self._sought.update(id for member in rendered for id in member.reads)
             self._sought |= _ids(old) ^ _ids(new)
-            if new and old and old.rendering is new.rendering:
+            if new is None or (old and old.rendering is new.rendering):
                 continue
             before = old.placed if old else {}
-            for id in before.keys() - _ids(new) if new and (new.rendering or new.removed) else ():
-                self._named |= {id} if _may_be_needed(id) else set()
-                self._named |= {id._replace(name=defined_kind(before[id].content).name)} if id.type == CRD else set()
-            for id, made in new.placed.items() if new else ():
+            if new.rendering or new.removed:
+                for id in before.keys() - _ids(new):
+                    self._note_removal(id, before[id])
+            for id, made in new.placed.items():
                 if before.get(id) != made:
                     self._follow(id, made, before.get(id), head)
         self._wake(base, head)
+
+    def _note_removal(self, id: ObjectId, old: RenderedObject) -> None:
+        """Seek the owners that may still use an object which the change removes."""
+        if _may_be_needed(id):
+            self._named.add(id)
+        if id.type == CRD:
+            self._named.add(id._replace(name=defined_kind(old.content).name))
 
     def _follow(self, id: ObjectId, new: RenderedObject, old: RenderedObject | None, head: WorkList) -> None:
         """Seek what it takes to tell whether a changed object will reconcile."""
         if not (builtin_versions(id.type) or id.type == CRD or "fluxcd." in id.group):
             self._kinds.add(id.type)
-        self._named |= {id} if old and id.type in (CONFIG_MAP, SECRET) else set()
+        if old and id.type in (CONFIG_MAP, SECRET):
+            self._named.add(id)
         known = {reference.target for reference in flux_references(old.content, id)} if old else set()
         pending = [r.target for r in flux_references(new.content, id) if r.target not in known]
         for target in pending:
             declared = head.world.declarations.get(target)
-            self._lacking |= {target: id} if declared is None else {}
+            if declared is None:
+                self._lacking[target] = id
             self._sought.add(target)
             further = flux_references(declared.content, target) if declared else ()
             pending += {r.target for r in further if r.is_dependency}.difference(pending)
 
     def widen_to_lacking(self, base: WorkList, head: WorkList) -> None:
-        """If others lacked an object at the base already, it is made elsewhere, and the change is not to blame."""
+        """Render the other owners that mention a missing object.
+
+        If they lacked it at the base already, it is made elsewhere, and the change is not to blame.
+        """
         for target, reader in self._lacking.items():
             if head.world.declarations.get(target) is None and target != BOOTSTRAP_SOURCE:
                 self._named |= {target, reader}
@@ -91,13 +103,17 @@ class Reach:
         self._wake(base, head)
 
     def widen_to_remote(self, base: WorkList, head: WorkList) -> None:
-        """Only a download would reveal an owner that reads some edited manifest, or a CRD that a chart asks for."""
+        """Render the owners that need a download, if they may hold what is still unaccounted for.
+
+        That is the owner which reads some edited manifest, or a CRD that a changed chart asks for.
+        """
         members = [*base.members.values(), *head.members.values()]
         outlines = [member.recipe.outline for member in members if member.recipe]
         if any(outline.remote for outline in outlines):
             seeks = any(m.rendering and m.rendering.seeks_crds for m in members if m.id in self._changed)
             unread = self._edited_manifests.difference(*(outline.paths for outline in outlines))
-            unread -= self._setting.survey(None).reached if unread and self._among_others else set()
+            if unread and self._among_others:
+                unread -= self._setting.survey(None).reached
             self._needs_remote |= seeks or bool(unread)
             self._wake(base, head)
 

@@ -31,9 +31,11 @@ def connect_early(setting: Setting, query: Query) -> None:
     if setting.checkout.is_git:
         warm_up(lambda: setting.checkout.remotes and setting.cluster and setting.checkout.head)
     if cluster := setting.cluster:
-        for name in query.names if query.kind == KUSTOMIZATION else ():
-            warm_up(partial(live_owners.read_with_source, cluster, query.candidates(name)[0]))
-        for kind in setting.producers if query.recursive or not query.names else [FLUX_INSTANCE]:
+        if query.kind == KUSTOMIZATION:
+            for name in query.names:
+                warm_up(partial(live_owners.read_with_source, cluster, query.candidates(name)[0]))
+        kinds = setting.producers if query.recursive or not query.names else [FLUX_INSTANCE]
+        for kind in kinds:
             warm_up(partial(live_owners.list_kind, cluster, kind))
 
 
@@ -47,7 +49,7 @@ class QueryScope:
         commit: str | None = None,
         at_base: Sequence[Owner] = (),
     ) -> None:
-        """Finds where the evaluation begins. `at_base` are the roots of a review's other side."""
+        """Find where the evaluation begins. Under `--base`, `at_base` are the roots of the base."""
         self.query = query
         self.fixed: dict[ObjectId, Owner] = {}
         self.problems: list[Problem] = []
@@ -69,6 +71,7 @@ class QueryScope:
             self.roots[:0] = roots
 
     def subjects(self, members: Members) -> set[ObjectId]:
+        """Return the owners that the user named, including those that only rendering has revealed."""
         sought = set(self.query.names) - {id.name for id in self._named}
         return {*self._named, *filter(None, (self.query.find(name, members) for name in sought))}
 
@@ -98,10 +101,11 @@ class QueryScope:
         reads = [work.source_reads, *work.reads.values()]
         selected = self.query.select(work.members, self._named)
         holders = {holder for read in reads for holder in read.holders}
-        holders |= self._present_holders(self._live, selected) if self._setting.for_diff else set()
+        if self._setting.for_diff:
+            holders |= self._present_holders(self._live, selected)
         if found := [owner for owner in self._with_ancestors(self._live, holders) if owner.id not in work.members]:
             return found
-        # What is missing may be new in any other owner, and what leaves one may be moving to any other.
+        # Any other owner may newly declare a missing object, or take over one that leaves, so all are needed.
         missing = any(work.world.declarations.get(id) is None for read in reads for id in read.absent)
         leaving = any(m.removed or (self._setting.for_diff and _drops_something(m)) for m in selected)
         if not (missing or leaving):
@@ -111,10 +115,11 @@ class QueryScope:
         return self.roots
 
     def widen(self) -> None:
-        """To every owner of the cluster."""
+        """Widen the scope to every owner of the cluster."""
         assert self._live is not None
         self.is_whole = True
-        self._prefetch(self._live, everyone := self._all_live(self._live))
+        everyone = self._all_live(self._live)
+        self._prefetch(self._live, everyone)
         self.roots = [*self.roots, *(owner for owner in everyone if owner.id not in self.fixed)]
 
     def _is_new_cluster(self, commit: str | None) -> bool:
@@ -126,7 +131,8 @@ class QueryScope:
     def _find_named(self, commit: str | None) -> set[ObjectId]:
         query, cluster = self.query, self._setting.cluster
         if query.root:
-            self.fixed = {root.id: root} if (root := query.root(commit)) else {}
+            root = query.root(commit)
+            self.fixed = {root.id: root} if root else {}
             return set(self.fixed)
         if not query.kustomization_file:
             return set(filter(None, (self._find_live(cluster, name) for name in query.names))) if cluster else set()
@@ -139,7 +145,8 @@ class QueryScope:
         return {id}
 
     def _find_live(self, cluster: Cluster, name: str) -> ObjectId | None:
-        if (id := live_owners.first_of(cluster, self.query.candidates(name))) or not self.query.seeks_everywhere:
+        id = live_owners.first_of(cluster, self.query.candidates(name))
+        if id or not self.query.seeks_everywhere:
             return id
         with contextlib.suppress(ApiError):
             return self.query.find(name, live_owners.list_kind(cluster, self.query.kind))
@@ -157,7 +164,7 @@ class QueryScope:
         return list(filter(None, map(live.owner, chains)))
 
     def _all_live(self, live: InCluster) -> list[Owner]:
-        """One that is reported with its parent is reached through that, unless the query is about its kind."""
+        """List the live owners. A kind that is reported with its parent is listed only if the query is about it."""
         ids = []
         for kind, producer in self._setting.producers.items():
             if not producer.reported_with_parent or kind == self.query.kind:
@@ -168,12 +175,12 @@ class QueryScope:
         return list(filter(None, map(live.owner, ids)))
 
     def _prefetch(self, live: InCluster, owners: list[Owner]) -> None:
-        """Each source and each set of variables would otherwise wait its turn for a round trip."""
+        """Read the owners' sources and variables side by side, so that each does not wait for its own round trip."""
         needed = {id for owner in owners for id in owner.dependencies}
         warm_up(lambda: parallel_map(live.cluster.get, sorted(needed), live.cluster.concurrency))
 
     def _present_holders(self, live: InCluster, selected: list[Evaluation]) -> set[ObjectId]:
-        """An object that joins the selected may be moving from another owner."""
+        """Return the live owners of the objects that are new to a selected owner, since those may be moving."""
         joining = [
             (id, version_of(rendered.content))
             for member in selected
@@ -205,6 +212,7 @@ def _chain(live: InCluster, id: ObjectId) -> list[ObjectId]:
 
 
 def _drops_something(member: Evaluation) -> bool:
-    """kustomize puts a namespace on cluster-scoped custom resources, which the inventory lists without one."""
+    """Whether an owner no longer renders some object of its inventory."""
+    # kustomize puts a namespace on cluster-scoped custom resources, which the inventory lists without one.
     rendered = {*member.placed, *(id._replace(namespace="") for id in member.placed)}
     return member.is_complete and not member.applied.inventory.keys() <= rendered

@@ -25,9 +25,9 @@ class Evaluation:
 
     producer: Producer
     owner: Owner
-    """With the spec that it will have after the merge."""
+    """The owner with the spec that it will have after the merge."""
     before: Owner | None = None
-    """As the cluster or the base has it."""
+    """The owner as the cluster or the base has it."""
     applied: Applied = field(default_factory=Applied)
     parent: ObjectId | None = None
     recipe: Recipe | None = None
@@ -58,7 +58,7 @@ class Evaluation:
 
     @property
     def problems(self) -> tuple[Problem, ...]:
-        """Those of its rendering. An owner that is reported with its parent is named in them."""
+        """The problems of its rendering. If it is reported with its parent, they are reworded to name it."""
         found = self.rendering.problems if self.rendering else ()
         if not self.producer.reported_with_parent:
             return found
@@ -81,7 +81,7 @@ class Evaluation:
         return self.rendering is not None and self.rendering.failed and not self.removed
 
     def reason_to_keep(self, stale: Json) -> str | None:
-        """Why an object that it applied, and no longer renders, stays. Whatever is deleted is decided here."""
+        """Say why an object that it applied, and no longer renders, stays. None means that Flux deletes it."""
         recorded = self.applied.rendering and self.applied.rendering.find(ObjectId.of(stale))
         if recorded and recorded.part in _UNTRACKED:
             return _UNTRACKED[recorded.part]
@@ -105,9 +105,9 @@ class Snapshot:
     declared: Mapping[ObjectId, RenderedObject]
     """What the owners render for their own cluster."""
     selected: tuple[Evaluation, ...] = ()
-    """Those that the user asked about, each parent before its children."""
+    """The owners that the user asked about, each parent before its children."""
     problems: tuple[Problem, ...] = ()
-    """About the run, and about owners that are not selected."""
+    """Problems of the whole run, and of owners that are not selected."""
     given_sources: frozenset[ObjectId] = frozenset()
     """The sources that we take to exist, whether or not anything declares them."""
     unjudged: tuple[str, ...] = ()
@@ -123,11 +123,16 @@ class Snapshot:
         )
 
     def located(self, problem: Problem, maker: Evaluation | None = None) -> Problem:
-        """With the file and line of its field. `maker` renders its subject, and is by default that owner's parent."""
+        """Give a problem the file and line of its field.
+
+        `maker` is the owner that renders the problem's subject. By default, the subject is an owner and its parent
+        does.
+        """
         if not isinstance(problem, FieldProblem) or problem.subject is None:
             return problem
         id, template = problem.subject, Template(problem.path, problem.line_in_field)
-        for link in (maker, *self.ancestors(maker)) if maker else self.ancestors(self.members[id]):
+        makers = (maker, *self.ancestors(maker)) if maker else self.ancestors(self.members[id])
+        for link in makers:
             found = link.recipe and link.recipe.locate(id, *template)
             if isinstance(found, Place):
                 return replace(problem, file=found.file, line=found.line, subject=None)
@@ -144,7 +149,7 @@ def ancestors(member: Evaluation, members: Mapping[ObjectId, Evaluation]) -> Ite
 
 
 def by_cluster(members: Iterable[Evaluation]) -> dict[str | None, list[Evaluation]]:
-    """By where they send their objects."""
+    """Group owners by the cluster that they send their objects to. The key None is their own cluster."""
     groups: dict[str | None, list[Evaluation]] = {}
     for member in members:
         groups.setdefault(member.owner.cluster, []).append(member)

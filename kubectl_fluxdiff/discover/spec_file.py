@@ -11,7 +11,7 @@ from kubectl_fluxdiff.sources.trees import read_file
 
 
 def read_spec_file(file: Path, candidates: list[ObjectId]) -> Kustomization:
-    """The first of `candidates` that the file holds. One written without a namespace is in any."""
+    """Return the first of `candidates` that the file holds. A manifest without a namespace matches any namespace."""
     by_id = {ObjectId.of(document.value): document.value for document in yamlio.parse(read_file(file), str(file))}
     for id in candidates:
         if manifest := by_id.get(id) or by_id.get(id._replace(namespace="")):

@@ -35,23 +35,26 @@ class Survey:
         self._next = cache(self._leads_to)
 
     def clusters(self) -> list[str]:
-        """A folder that another reaches is no cluster, nor is a base that several share."""
+        """Return the cluster folders. These exclude a shared base, and any folder that another cluster applies."""
         bootstrapped = {_up(path, 2) for path in self._tree.find("gotk-sync.yaml")}
         siblings = {f for folder in {"", *bootstrapped} for f in self._subfolders(_up(folder) or _CLUSTERS)}
         # Where `flux bootstrap` made every cluster folder, there is no need to parse the whole checkout.
-        if (
-            bootstrapped
-            and siblings <= bootstrapped
-            and not (any(map(self._is_in_base, bootstrapped)) or self.instances())
-        ):
+        all_bootstrapped = bootstrapped and siblings <= bootstrapped
+        if all_bootstrapped and not any(map(self._is_in_base, bootstrapped)) and not self.instances():
             return sorted(bootstrapped)
         synced = {instance.folder or "" for instance in self.instances() if instance.sync}
         synced = {folder for folder in synced | bootstrapped if self._is_folder(folder) and folder not in self._listers}
         tops = self._lifted({top for file in self._owner_files for top in self._tops(file)}, synced)
         certain = synced | {top for top in tops if self._applies_itself(top)}
+        # With no certain cluster, folders of plain manifests count too, if they have the conventional names.
         plain = set() if certain else {f for f in self._subfolders(_CLUSTERS) if not _holds_any(f, tops)}
-        plain |= {"cluster"} if not (tops or certain or plain) and self._is_folder("cluster") else set()
+        if not (tops or certain or plain) and self._is_folder("cluster"):
+            plain.add("cluster")
         candidates = self._unreached(tops | certain | (plain - self._listers.keys()), certain)
+        return self._likeliest(candidates, certain)
+
+    def _likeliest(self, candidates: set[str], certain: set[str]) -> list[str]:
+        """Choose the certain folders, their siblings, and those below `clusters`. Failing that, guess more widely."""
         parents = {_up(folder) for folder in candidates & certain} - {""}
         likely = {
             f for f in candidates if f in certain or _up(f) in parents or {_CLUSTERS, "cluster"} & {*f.split("/")}
@@ -69,6 +72,7 @@ class Survey:
         return {path for folder in self.clusters() for path in self._closure(folder, through_flux=True)}
 
     def bears_on_clusters(self, path: str) -> bool:
+        """Whether an edit to this file could change which folders are clusters."""
         content = self._read(path) if path.endswith((".yaml", ".yml")) else b""
         return posixpath.basename(path) in NAMES or any(sign.search(content) for sign in (_OWNER_SIGN, _INSTANCE_SIGN))
 
@@ -91,22 +95,21 @@ class Survey:
             yield _up(path)
 
     def _lifted(self, tops: set[str], synced: set[str]) -> set[str]:
-        """`clusters/NAME` stands for the folders in it, unless they are clusters of their own."""
+        """Replace the tops inside each `clusters/NAME` with that folder, unless they are clusters of their own."""
         for folder in self._subfolders(_CLUSTERS):
             inner = {top for top in tops if is_within(top, folder)}
             if inner and not _holds_any(folder, synced) and not self._kustomization_file(folder):
                 units = inner | {base for base in self._listers if _up(base) == folder and self._is_folder(base)}
                 owners = Counter(id for unit in units for id in self._owners_in(unit, units))
                 stages = {top for top in inner if _STAGE.fullmatch(posixpath.basename(top)) and top != folder}
-                if (
-                    max(owners.values(), default=1) == 1
-                    and len(stages) < 2
-                    and not any(map(self._applies_itself, inner))
-                ):
+                # Folders that repeat a Kustomization, or are named like `prod` and `staging`, are separate clusters.
+                are_separate = max(owners.values(), default=1) > 1 or len(stages) > 1
+                if not (are_separate or any(map(self._applies_itself, inner))):
                     tops = tops - inner | {folder}
         return {top for top in tops if not any(part.startswith(".") for part in top.split("/"))}
 
     def _unreached(self, candidates: set[str], certain: set[str]) -> set[str]:
+        """Return the candidates that no other candidate applies."""
         reach = {folder: self._closure(folder, through_flux=True) for folder in candidates}
         applied = {folder: self._applied_folders(folder, reach[folder]) for folder in candidates}
 
@@ -119,7 +122,7 @@ class Survey:
 
     def _applies_itself(self, folder: str) -> bool:
         manifests = (m for path in self._closure(folder) & self._owner_files for m in self._documents(path))
-        # Whoever installs a root by hand has no variables to give it a name.
+        # A root is installed by hand, with no variables, so an owner with a computed name cannot be one.
         named = (manifest for manifest in manifests if not _COMPUTED.search(ObjectId.of(manifest).name))
         return bool(folder) and any(clamp(path) == folder for manifest in named for path in _paths_in(manifest))
 
@@ -133,10 +136,12 @@ class Survey:
         return {target for file in files for target in self._next(file)}
 
     def _closure(self, start: str, *, through_flux: bool = False) -> set[str]:
+        """Return all that a build of `start` reads. `through_flux` adds what the Flux objects among that apply."""
         seen, pending = {start}, [start]
         for path in pending:
             if through_flux or path not in self._owner_files:
-                pending += (found := self._next(path) - seen)
+                found = self._next(path) - seen
+                pending += found
                 seen |= found
         return seen
 
@@ -144,7 +149,7 @@ class Survey:
         """What a folder's build reads, or the folders that a file's Flux objects apply."""
         if path in self._owner_files:
             paths = {clamp(_COMPUTED.sub("*", p)) for manifest in self._documents(path) for p in _paths_in(manifest)}
-            # The root of a source is so often another repository's that it shows nothing.
+            # An owner whose path is the root usually reads another repository, so that path is ignored.
             return {folder for pattern in paths - {""} for folder in self._matching(pattern)}
         if not self._is_folder(path):
             return set()
@@ -180,6 +185,7 @@ class Survey:
 
     @cached_property
     def _listers(self) -> dict[str, set[str]]:
+        """For each path that is listed as a resource, the folders whose kustomization files list it."""
         found = {path: {f for f, role in uses if role is Role.RESOURCE} for path, uses in self._references.items()}
         return {path: folders for path, folders in found.items() if folders}
 
@@ -222,6 +228,7 @@ class Survey:
 
 
 def _paths_in(manifest: Json) -> Iterator[str]:
+    """Yield the `spec.path` of a Kustomization, or each path that a ResourceSet's templates seem to give."""
     kind = ObjectId.of(manifest).type
     if kind == KUSTOMIZATION:
         yield from filter(None, [text_at(manifest, "spec", "path")])

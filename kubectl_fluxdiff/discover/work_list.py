@@ -43,7 +43,7 @@ class Setting:
     secrets: KnownSecrets
     cluster: Cluster | None = None
     for_diff: bool = False
-    """A diff cannot judge another cluster's objects, and must know where an object moves to or from."""
+    """Set for a diff, which skips other clusters' objects and must know where an object moves to or from."""
     on_progress: Callable[[int], None] = lambda count: None
     remote: Callable[[str], Cluster | None] = lambda name: None
     """The user's own connection to a cluster that `spec.kubeConfig` names."""
@@ -68,7 +68,7 @@ class Scope(Protocol):
 
     @property
     def fixed(self) -> Mapping[ObjectId, Owner]:
-        """Specs from the user, which beat any other."""
+        """The specs that the user gave, which override the declared and the live ones."""
 
     def follows(self, parent: Evaluation, child: ObjectId, members: Mapping[ObjectId, Evaluation]) -> bool: ...
 
@@ -85,6 +85,8 @@ class RootsAlone:
 
 
 class WorkList:
+    """The owners of one snapshot, and those among them that wait to be evaluated, for the first time or again."""
+
     def __init__(
         self,
         setting: Setting,
@@ -93,12 +95,12 @@ class WorkList:
         commit: str | None = None,
         needs_rendering: Callable[[Evaluation], bool] = lambda member: True,
     ) -> None:
-        """With `commit`, the files are those of that commit."""
+        """With `commit`, the files are read from that commit, and not from the working tree."""
         self.members: dict[ObjectId, Evaluation] = {}
         self.world = World(setting.cluster, setting.secrets, members=self.members, is_new=before.is_new)
         self.reads: dict[ObjectId, Reads] = {}
         self.source_reads = Reads()
-        """Hundreds of owners share a source, so its resolution is shared, and so is what that reads."""
+        """What resolving the sources has read. It is kept once for all owners, since hundreds may share a source."""
         self._setting = setting
         self._scope = scope
         self._before = before
@@ -116,14 +118,14 @@ class WorkList:
         return bool(self._pending)
 
     def add_roots(self, owners: Iterable[Owner]) -> bool:
-        """Each comes with the spec that serves unless a member declares another. Gives `is_pending`."""
+        """Add owners to start from, and return `is_pending`. Each keeps its spec unless a member declares another."""
         new = {owner.id: owner for owner in owners if owner.id not in self._roots}
         self._roots |= new
         self._pending |= new.keys() - self.members.keys()
         return self.is_pending
 
     def wake_children(self) -> None:
-        """For when the scope has come to follow more of them."""
+        """Put every declared owner that is not yet a member on the list. Call this after the scope has widened."""
         declared = (id for kind in self._setting.producers for id in self.world.declarations.of_kind(kind))
         self._pending.update(id for id in declared if id not in self.members)
 
@@ -131,7 +133,7 @@ class WorkList:
         self._pending.update(id for id in ids if id in self.members)
 
     def advance(self) -> set[ObjectId]:
-        """Evaluate every owner whose turn it is, side by side. Gives their ids, and so nothing once all is settled."""
+        """Evaluate, side by side, each pending owner whose parent is not pending too. Return their ids."""
         waiting = {id for id in self._pending if self._parent(id) in self._pending - {id}}
         # Owners that wait for each other form a cycle, and go together.
         wave = sorted(self._pending - waiting or self._pending)
@@ -156,14 +158,14 @@ class WorkList:
         self._prefetch(map(self.members.get, sorted(self._pending)))
 
     def _prefetch(self, members: Iterable[Evaluation | None]) -> list[Evaluation]:
-        """Gives those that need rendering."""
+        """Start the builds of the members that need rendering, and return those members."""
         wanted = [m for m in members if m and m.recipe and not self._is_rendered(m) and self._needs_rendering(m)]
         for producer in self._setting.producers.values():
             producer.prefetch([m.recipe for m in wanted if m.recipe and m.producer is producer])
         return wanted
 
     def _controller_flags(self) -> dict[str, ControllerFlags]:
-        """As the FluxInstance sets them after the merge, or else as the checkout declares the controllers."""
+        """Return the flags that the FluxInstance sets after the merge, or else those of the declared Deployments."""
         instances = [
             *(m.owner for m in self.members.values() if isinstance(m.owner, FluxInstance)),
             *self._before.instances,
@@ -181,9 +183,12 @@ class WorkList:
         return SourceResolver(self._setting.checkout, objects, locations, self._commit, located)
 
     def _parent(self, id: ObjectId) -> ObjectId | None:
+        """Return the owner that declares `id` or, if none does, the one that applied it."""
         declarers = self.world.declarations.declarers(id)
         other = min((declarer for declarer in declarers if declarer != id), default=None)
-        return other or (id if declarers else self._appliers.get(id) or self._before.parent(id))
+        if declarers:
+            return other or id
+        return self._appliers.get(id) or self._before.parent(id)
 
     def _spec(self, id: ObjectId, before: Owner | None) -> Owner | None:
         """The owner as it will be after the merge."""
@@ -201,31 +206,29 @@ class WorkList:
         return before or self._roots.get(id)
 
     def _prepare(self, id: ObjectId, sources: SourceResolver) -> Evaluation | None:
-        """None for an owner that nothing leads to any more."""
-        parent = self.members.get(parent_id) if (parent_id := self._parent(id)) else None
+        """Work out an owner's spec, fate and recipe, without rendering it. Return None if nothing leads to it."""
+        parent_id = self._parent(id)
+        parent = self.members.get(parent_id) if parent_id else None
         if id not in self._roots and not (parent and parent.id != id and self._leads_to(parent, id)):
             return None
         before, producer = self._before.owner(id), self._setting.producers[id.type]
         if (owner := self._spec(id, before)) is None:
             return None
         owner = _with_flags(owner, self._flags)
-        before = _with_flags(before, self._live_flags or self._flags) if before and self.world.cluster else before
+        if before and self.world.cluster:
+            before = _with_flags(before, self._live_flags or self._flags)
         member = Evaluation(producer, owner, before, parent=parent_id)
         reads = self.reads[id] = Reads()
         try:
-            if (
-                owner.cluster
-                and self._setting.for_diff
-                and self.world.cluster
-                and not self._setting.remote(owner.cluster)
-            ):
+            if self._targets_unreachable_cluster(owner):
                 elsewhere = "spec.kubeConfig sends its objects to another cluster; to diff them there, pass "
                 elsewhere += f"--remote-context {owner.cluster}=CONTEXT"
                 return replace(member, skip_reason=elsewhere, removed=self._is_removed(member))
             member = replace(member, applied=self._before.applied(before or owner))
             if self._is_removed(member):
                 member = replace(member, removed=True, orphans=self._before.reason_to_orphan(before or owner))
-                # One that prunes itself or its own ancestor keeps the rendering that shows it.
+                # An owner that prunes itself or its own ancestor is still rendered, since that rendering shows the
+                # deletion.
                 if not self._is_in_cycle(member):
                     return member
             elif reason := self._why_left_behind(member, parent):
@@ -238,7 +241,8 @@ class WorkList:
         except ClusterError:
             raise
         except NotLocalError as error:
-            # One that points its own source elsewhere does so from this checkout, and that is the change to show.
+            # If the owner's own rendering has pointed its source elsewhere, keep that rendering: it is the change to
+            # show.
             earlier = self.members.get(id)
             repoints = earlier and not self.source_reads.ids.isdisjoint(earlier.placed.keys() - {id})
             return earlier if repoints else replace(member, skip_reason=error.message)
@@ -246,18 +250,27 @@ class WorkList:
             member = replace(member, rendering=Rendering.failure(Problem.of(error)))
         return replace(member, reads=frozenset(reads.ids), data_reads=frozenset(reads.data))
 
+    def _targets_unreachable_cluster(self, owner: Owner) -> bool:
+        """Whether a diff against a cluster has no connection to the other cluster that `spec.kubeConfig` names."""
+        if not (owner.cluster and self._setting.for_diff and self.world.cluster):
+            return False
+        return not self._setting.remote(owner.cluster)
+
     def _is_foreign(self, member: Evaluation) -> bool:
+        """Whether a live owner without a source has nothing to do with the checkout."""
         if member.producer.has_source or self.world.cluster is None:
             return False
         return not any(map(self.world.declarations.get, (member.id, *self.reads[member.id].ids)))
 
     def _leads_to(self, parent: Evaluation, child: ObjectId) -> bool:
+        """Whether `child` must be evaluated, because its parent declares it or may be about to delete it."""
         declares = parent.id in self.world.declarations.declarers(child)
         if declares:
             return self._scope.follows(parent, child, self.members)
         return child in parent.applied.inventory and (parent.is_complete or parent.removed) and not parent.owner.cluster
 
     def _is_removed(self, member: Evaluation) -> bool:
+        """Whether the owner's parent will prune it."""
         parent = self.members.get(member.parent) if member.parent else None
         if not (member.before and parent) or member.id not in parent.applied.inventory or parent.owner.cluster:
             return False
@@ -268,7 +281,7 @@ class WorkList:
         return any(member.id not in p.placed and not p.reason_to_keep(member.before.manifest) for p in readings)
 
     def _why_left_behind(self, member: Evaluation, parent: Evaluation | None) -> str | None:
-        """With no cluster, nothing tells what becomes of an owner that leaves the checkout and is not deleted."""
+        """In a run with no cluster, say why an owner that has left the checkout is not deleted."""
         if self.world.cluster or member.id in self._roots or self.world.declarations.get(member.id):
             return None
         return parent.reason_to_keep(member.owner.manifest) if parent else None
@@ -305,14 +318,15 @@ class WorkList:
         return replace(member, rendering=member.recipe.adopt(self._renderings[member.id][1], member.applied))
 
     def _record(self, id: ObjectId, member: Evaluation | None) -> None:
-        """Store an evaluation, and put on the list whatever it bears on."""
+        """Store an evaluation, and put the owners that it affects back on the list."""
         old = self.members.pop(id, None)
         if member:
             self.members[id] = member
         changed = self.world.declarations.replace(id, self._declarations(member) if member else {})
         if _fate(old) != _fate(member):
             applied = {applied for side in (old, member) if side for applied in side.applied.inventory}
-            self._appliers |= {child: id for child in applied if child.type in self._setting.producers and member}
+            if member:
+                self._appliers |= {child: id for child in applied if child.type in self._setting.producers}
             changed |= {other for other in applied if self.world.declarations.get(other) is None}
         self._pending |= {other for other in changed if other.type in self._setting.producers}
         self._pending |= set(self._readers(changed))
@@ -329,7 +343,8 @@ class WorkList:
             return {}
         if member.rendering and not member.rendering.failed:
             return {id: r for id, r in member.placed.items() if r.part is Part.MANIFEST or not r.skip_reason}
-        # What it said of itself may be why it fails now. Taking that back would mend it, and so on for ever.
+        # A failed owner keeps its earlier declarations of itself and of what it reads. They may be why it fails, so
+        # dropping them would make it succeed, declare them again, and never settle.
         own = {member.id, *member.reads, *self.source_reads.ids}
         return {id: rendered for id, rendered in self.world.declarations.of_owner(member.id).items() if id in own}
 
@@ -339,11 +354,12 @@ def _with_flags(owner: Owner, flags: Mapping[str, ControllerFlags]) -> Owner:
 
 
 def _fate(member: Evaluation | None) -> object:
-    """All that decides what becomes of the objects that it has applied and does not declare."""
+    """Return all that decides what becomes of the objects that an owner has applied and no longer declares."""
     return member and (member.removed, member.orphans, member.is_complete, member.owner.spec, member.applied.inventory)
 
 
 def _placed(declared: RenderedObject, namespace: str) -> tuple[Json, Json | None]:
+    """Return a declared object and its twin, both moved into `namespace`."""
     if declared.id.namespace == namespace:
         return declared.content, declared.masked
     place = {"metadata": {"namespace": namespace}}

@@ -49,7 +49,7 @@ def builtin_kind(manifest: Json) -> BuiltinKind | None:
 
 
 def builtin_versions(kind: Kind) -> tuple[BuiltinKind, ...]:
-    """Every version of `kind`. A custom kind has none, and neither have CustomResourceDefinition and APIService."""
+    """Return every version of `kind`. Custom kinds, CustomResourceDefinition and APIService have none."""
     return builtin_kinds().get(kind, ())
 
 

@@ -14,7 +14,7 @@ class ControllerFlags:
 
     @classmethod
     def parse(cls, arguments: str) -> "ControllerFlags":
-        """From any text that spells the flags. Of two that disagree, the later one counts."""
+        """Find the flags anywhere in a text, such as a patch. Of two that disagree, the later one counts."""
         found = {match[1]: match[2] for match in _FLAG.finditer(arguments)}
 
         def is_on(flag: str) -> bool:

@@ -27,12 +27,15 @@ class FluxInstance(OperatorOwner):
 
     @classmethod
     def declared_by(cls, manifest: Json) -> "FluxInstance | None":
-        """From a FluxInstance, a HelmRelease of the flux-instance chart, or a file of that chart's values."""
+        """Read one from a FluxInstance, a HelmRelease of the flux-instance chart, or a file of that chart's values."""
         id = ObjectId.of(manifest)
         if id.type == FLUX_INSTANCE:
             spec, name = mapping_at(manifest, "spec"), id.name
         else:
-            values = dig(manifest, "spec", "values") if id.type == HELM_RELEASE else None if id.kind else manifest
+            if id.kind and id.type != HELM_RELEASE:
+                return None
+            # A file of values has no kind.
+            values = dig(manifest, "spec", "values") if id.kind else manifest
             spec, name = mapping_at(values, "instance"), "flux"
             if not text_at(spec, "sync", "url"):
                 return None
@@ -67,7 +70,7 @@ class FluxInstance(OperatorOwner):
 
     def flags_of(self, controller: str) -> ControllerFlags:
         account = text_at(self.spec, "cluster", "tenantDefaultServiceAccount") or "default"
-        texts = [_LOCKDOWN + account] * self.is_multitenant
+        texts = [_LOCKDOWN + account] if self.is_multitenant else []
         texts += [text_at(patch, "patch") for patch in self.patches if _targets_deployment(patch, controller)]
         return ControllerFlags.parse(" ".join(texts))
 
@@ -77,8 +80,9 @@ class FluxInstance(OperatorOwner):
             return []
         source = self.source
         spec = {"interval": "10m0s", "path": self.sync.get("path", ""), "prune": True, "force": False}
-        spec |= {"sourceRef": {"kind": source.kind, "name": source.name}}
-        spec |= {"serviceAccountName": "kustomize-controller"} if self.is_multitenant else {}
+        spec["sourceRef"] = {"kind": source.kind, "name": source.name}
+        if self.is_multitenant:
+            spec["serviceAccountName"] = "kustomize-controller"
         return [
             self._object(SOURCE_GROUP, source.kind, self._source_spec()),
             self._object(KUSTOMIZE_GROUP, KUSTOMIZATION.name, spec),
@@ -95,8 +99,11 @@ class FluxInstance(OperatorOwner):
         else:
             spec = {"url": url, "ref": {"tag" if kind == "OCIRepository" else "name": reference}}
         spec["interval"] = sync.get("interval") or "1m0s"
-        spec |= {"secretRef": {"name": sync["pullSecret"]}} if sync.get("pullSecret") else {}
-        return spec | ({"provider": sync["provider"]} if sync.get("provider") else {})
+        if sync.get("pullSecret"):
+            spec["secretRef"] = {"name": sync["pullSecret"]}
+        if sync.get("provider"):
+            spec["provider"] = sync["provider"]
+        return spec
 
     def _object(self, group: str, kind: str, spec: Json) -> Json:
         own = {

@@ -107,7 +107,7 @@ class HelmRelease(Owner):
             return text_at(release.manifest, "metadata", "annotations", f"reconcile.fluxcd.io/{key}")
 
         new = token(self, annotation)
-        return bool(new) and new == token(self, "requestedAt") != token(before, annotation)
+        return bool(new) and new == token(self, "requestedAt") and new != token(before, annotation)
 
     @property
     def post_render_strategy(self) -> str:
@@ -115,11 +115,11 @@ class HelmRelease(Owner):
 
     @property
     def creates_namespace(self) -> bool:
-        """At an install. Flux ignores `createNamespace` without a `targetNamespace`."""
+        """Whether an install creates the namespace. Flux ignores `createNamespace` without a `targetNamespace`."""
         return bool(self.spec.get("targetNamespace") and self.options(upgrade=False).get("createNamespace"))
 
     def applies_server_side(self, *, upgrade: bool, last_time: bool = False) -> bool:
-        """By default an install does, and an upgrade does what the release did `last_time`."""
+        """Whether Helm applies server-side. By default an install does, and an upgrade does as it did `last_time`."""
         setting = self.options(upgrade=upgrade).get("serverSideApply")
         if not upgrade:
             return setting is not False

@@ -6,7 +6,7 @@ from kubectl_fluxdiff.documents import item_name
 
 
 def images_in(value: object, place: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], str]]:
-    """Each image with its place, in which a list item goes by its name where it has one."""
+    """Yield each image with its path. In that path, a list item is given by its name if it has one."""
     if isinstance(value, list):
         for index, item in enumerate(value):
             yield from images_in(item, (*place, item_name(item) or index))
@@ -20,9 +20,10 @@ def images_in(value: object, place: tuple[str | int, ...] = ()) -> Iterator[tupl
 
 
 def _image_name(image: object) -> str:
-    """A container's image is text; that in a chart's values is usually in parts."""
+    """Return the whole name of an image. A container gives it as text, but a chart's values usually give parts."""
     if not isinstance(image, dict):
         return image if isinstance(image, str) else ""
     parts = {key: str(part) for key, part in image.items() if part and isinstance(part, str | int | float)}
     name = "/".join(parts[key] for key in ("registry", "repository") if key in parts)
-    return "@".join(filter(None, (":".join(filter(None, (name, parts.get("tag")))), parts.get("digest"))))
+    tagged = ":".join(filter(None, (name, parts.get("tag"))))
+    return "@".join(filter(None, (tagged, parts.get("digest"))))

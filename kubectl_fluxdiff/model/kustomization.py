@@ -104,6 +104,8 @@ class Kustomization(Owner):
         return super().reason_to_orphan()
 
     def reason_to_spare(self, stale: Json) -> str | None:
-        if marker := exclusion_marker(stale) or (is_marked(stale, "prune", "disabled") and "prune: disabled"):
+        if marker := exclusion_marker(stale):
             return f"it is marked {marker}"
+        if is_marked(stale, "prune", "disabled"):
+            return "it is marked prune: disabled"
         return super().reason_to_spare(stale)

@@ -56,7 +56,7 @@ class ObjectId(NamedTuple):
 
     @classmethod
     def of(cls, manifest: Json) -> "ObjectId":
-        """It is asked twenty times for each object, so it spells out what `text_at` does."""
+        """Read a manifest's id. This runs some twenty times for each object, so it inlines `text_at` for speed."""
         top = manifest if isinstance(manifest, dict) else {}
         metadata = found if isinstance(found := top.get("metadata"), dict) else {}
         return cls(
@@ -76,6 +76,7 @@ class ObjectId(NamedTuple):
 
     @property
     def type(self) -> Kind:
+        # This is `Kind(self.group, self.kind)` without the call of its constructor, since it runs so often.
         return tuple.__new__(Kind, self[:2])
 
     @property
@@ -124,7 +125,7 @@ def labelled_owner(manifest: Json, kind: Kind = KUSTOMIZATION) -> ObjectId | Non
 
 
 def labelled_owners(manifest: Json) -> list[ObjectId]:
-    """An object keeps the labels of an owner of another kind that had it before."""
+    """Return every owner that the labels name. An object keeps the labels of an earlier owner of another kind."""
     labels = mapping_at(manifest, "metadata", "labels")
     kinds = (kind for kind, prefix in OWNER_LABEL_PREFIXES.items() if f"{prefix}/name" in labels)
     return [owner for kind in kinds if (owner := labelled_owner(manifest, kind))]

@@ -50,5 +50,5 @@ def annotation(manifest: Json | None, key: str) -> Any:
 
 
 def is_disabled(manifest: Json | None) -> bool:
-    """Unlike kustomize-controller, the operator takes no label and no other case of letters."""
+    """Whether reconciling is off. Unlike kustomize-controller, the operator reads no label, and minds the case."""
     return bool(annotation(manifest, RECONCILE) == "disabled")

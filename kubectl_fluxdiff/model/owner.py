@@ -32,7 +32,7 @@ class Owner:
     masked: Json | None = None
     """The manifest with its secret-derived values hidden, where its parent gave it any."""
     flags: ControllerFlags = field(default=ControllerFlags(), compare=False)
-    """Those that its controller runs with."""
+    """The flags that its controller runs with."""
 
     field_manager: ClassVar[str] = ""
     take_over: ClassVar[TakeOver] = TakeOver({}, {})
@@ -71,7 +71,8 @@ class Owner:
             return None
         name = as_written(dig(remote, "secretRef", "name") or dig(remote, "configMapRef", "name"))
         key = text_at(remote, "secretRef", "key")
-        return f"{self.id.namespace}/{name}" + f":{key}" * (key not in ("", "value", "value.yaml"))
+        holder = f"{self.id.namespace}/{name}"
+        return holder if key in ("", "value", "value.yaml") else f"{holder}:{key}"
 
     def place(self, id: ObjectId) -> ObjectId:
         """Where its controller sends an object that it renders."""
@@ -119,7 +120,7 @@ class Owner:
 
     @property
     def attempted_revision(self) -> str:
-        """It is ahead of the applied one while a reconciliation fails, and may have been applied all the same."""
+        """The last revision that Flux tried. Even if that failed, its objects may have been applied."""
         return text_at(self.manifest, "status", "lastAttemptedRevision") or self.applied_revision
 
     @property
@@ -141,7 +142,7 @@ class Owner:
 
     @property
     def ignore_rules(self) -> list[Json]:
-        """For the fields that its controller's apply leaves as they are."""
+        """The rules that name the fields which its controller's apply leaves as they are."""
         return []
 
     def forces(self, desired: Json, current: Json) -> bool:
@@ -161,7 +162,7 @@ class Owner:
         return f"its {self.id.kind} is suspended" if self.is_suspended else None
 
     def reason_to_spare(self, stale: Json) -> str | None:
-        """The exemptions of one object, which hold for pruning and for deletion alike."""
+        """Why this one object is exempt, both from pruning and from being deleted together with its owner."""
         if labelled_owner(stale, self.id.type) != self.id:
             return f"its owner labels no longer name this {self.id.kind}"
         return None

@@ -45,12 +45,12 @@ class Problem:
 
 @record
 class FieldProblem(Problem):
-    """About a field of a rendered object. The engine turns that into a file and a line."""
+    """A problem with a field of a rendered object. `Snapshot.located` turns the field into a file and a line."""
 
     subject: ObjectId | None = None
     path: FieldPath = ()
     line_in_field: int = 0
-    """From 1, where the field is a block of text."""
+    """The line within the field, counted from 1, if the field is a block of text."""
 
 
 @record
@@ -68,7 +68,7 @@ class UnknownVariables(Problem):
 
 
 def by_cause(problems: Iterable[Problem]) -> list[Problem]:
-    """The variables that are unknown for one reason share a warning, at the place of the first."""
+    """Merge the warnings about variables that are unknown for the same reason, at the place of the first."""
     merged: dict[object, Problem] = {}
     for problem in problems:
         key = problem.reason if isinstance(problem, UnknownVariables) else problem
@@ -87,7 +87,7 @@ class Condition:
 
 
 def said_once(problems: Iterable[Problem]) -> list[Problem]:
-    """A warning about the whole run, which each Kustomization may raise, is given once."""
+    """Drop repeated problems. A warning about the whole run counts as one, whichever Kustomizations raised it."""
     return list(dict.fromkeys(replace(p, kustomization=None, cluster=None) if p.about_run else p for p in problems))
 
 
@@ -101,7 +101,7 @@ def listed(names: Iterable[str], most: int = 5) -> str:
 
 
 def nearest(word: str, candidates: Iterable[str]) -> str:
-    """A question to put after a complaint about `word`, or nothing."""
+    """Return "; did you mean X?" for the candidate most like `word`, or an empty string if none is close."""
     import difflib
 
     found = difflib.get_close_matches(word, sorted(set(candidates) - {word}), 1, cutoff=0.7)

@@ -25,7 +25,8 @@ from kubectl_fluxdiff.model.workloads import containers_of, pod_spec_path
 _SOURCE = Kind(SOURCE_GROUP, "")
 _DATA = Kind("", "")
 _ANY = "*"
-# For each kind, where it names another object. A kind without a name is spelled in the reference itself.
+# These are the fields in which each kind names another object. Where the target's `Kind` has an empty name, the
+# reference itself gives the kind.
 _STOPS_FLUX: dict[Kind, list[tuple[str, Kind]]] = {
     KUSTOMIZATION: [("dependsOn.*", KUSTOMIZATION), ("sourceRef", _SOURCE), ("postBuild.substituteFrom.*", _DATA)],
     HELM_RELEASE: [
@@ -105,7 +106,7 @@ def _references(manifest: Json, id: ObjectId, start: FieldPath, places: list[tup
             written = {"name": value} if isinstance(value, str) else mapping_at(value)
             name = next(filter(None, (text_at(written, key) for key in ("name", "secretName", "claimName"))), "")
             group = text_at(written, "apiVersion").rpartition("/")[0] or text_at(written, "group") or kind.group
-            # A name or namespace that a missing variable decides is no text, and shows nothing.
+            # A name or namespace that depends on a missing variable is an `Unknown`, and such a reference is skipped.
             namespace = written.get("namespace") or id.namespace
             if name and isinstance(namespace, str) and (kind_name := text_at(written, "kind") or kind.name):
                 yield Reference(path, ObjectId(group, kind_name, namespace, name), bool(written.get("optional")))

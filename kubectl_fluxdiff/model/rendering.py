@@ -23,7 +23,7 @@ class Unknown:
 
     cause: Cause
     text: str
-    """As the checkout writes it. The same text means the same value."""
+    """The value as the checkout writes it. The same text means the same value."""
     sizes: range | None = None
     """The lengths, in bytes, that the value can have."""
     literals: tuple[str, ...] = ()
@@ -33,6 +33,7 @@ class Unknown:
 
 
 def as_written(content: Any) -> Any:
+    """Return a copy of `content` in which each `Unknown` is replaced by its text in the checkout."""
     if isinstance(content, dict):
         return {key: child if type(child) is str else as_written(child) for key, child in content.items()}
     if isinstance(content, list):
@@ -64,7 +65,7 @@ class RenderedObject:
     """Why the controller will refuse it."""
     part: Part = Part.MANIFEST
     own_stage: int | None = None
-    """When it is applied, if its kind alone does not tell."""
+    """The stage in which it is applied, if its kind alone does not tell."""
 
     @property
     def stage(self) -> int:
@@ -124,7 +125,7 @@ class Rendering:
         return {rendered.id: rendered for rendered in self.objects}
 
     def find(self, id: ObjectId) -> RenderedObject | None:
-        """A manifest may have a namespace where the object has none, or leave the namespace to its controller."""
+        """Find an object by its live id, although its manifest may omit the namespace or give a needless one."""
         alike = (r for r in self.objects if r.id.name == id.name and r.id.type == id.type)
         found = self.by_id.get(id) or self.by_id.get(id._replace(namespace=""))
         return found or next((r for r in alike if not id.namespace), None)

@@ -23,7 +23,7 @@ class RoundTrip:
 
 
 def round_trip(manifest: Json, *, keep_undeclared: bool = False) -> RoundTrip:
-    """The result shares no list or map with `manifest`. An `Unknown` fits any field, and stays as it is."""
+    """Pass a manifest through its Go type. The result is a deep copy, in which each `Unknown` stays as it is."""
     kind = builtin_kind(manifest)
     if kind is None:
         return RoundTrip(None)

@@ -38,5 +38,5 @@ def operator_stage(kind: Kind, step: int) -> int:
 
 
 def apply_order(id: ObjectId) -> tuple[int, ObjectId]:
-    """Within a stage."""
+    """Return the key by which Flux sorts the objects within a stage."""
     return _ORDER.get(id.kind, 0), id

@@ -85,6 +85,7 @@ class Artifact(Tree):
         return (path for path in self._files.uncommitted(folder) if not self._exclusion(path, Entry.FILE))
 
     def _exclusion(self, path: str, kind: Entry) -> str | None:
+        """Say why Flux leaves `path` out of the artifact, or return None if it packs it."""
         if kind is Entry.LINK:
             return f"{self.origin(path)} is a symbolic link, and Flux leaves those out of its artifact"
         rule = self._winner(path, kind is Entry.FOLDER)
@@ -97,6 +98,7 @@ class Artifact(Tree):
         return f"{rule.description} hides it from Flux"
 
     def _winner(self, path: str, is_folder: bool) -> Rule | None:
+        """Return the rule that decides about `path`, which may be one that matches a folder above it."""
         if path in self._folder_winners:
             return self._folder_winners[path]
         parent, _, name = path.rpartition("/")
@@ -111,11 +113,13 @@ class Artifact(Tree):
         return any(not rule.hides for rule in rules) or any(is_within(path, folder) for path in self._ignore_files)
 
     def _rules_in(self, folder: str) -> list[Rule]:
-        """Those of the .sourceignore files from the root down to `folder`."""
+        """Return the rules of the .sourceignore files from the root down to `folder`."""
         if folder not in self._rules:
             inherited = self._rules_in(posixpath.dirname(folder)) if folder else []
             file = posixpath.join(folder, IGNORE_FILE)
-            if not (self._generated or (self._bucket and folder)) and self._files.kind(file) is Entry.FILE:
+            # A Bucket obeys only the .sourceignore at its root.
+            obeys_file = not (self._generated or (self._bucket and folder))
+            if obeys_file and self._files.kind(file) is Entry.FILE:
                 lines = split_lines(to_text(self._files.read(file)))
                 inherited = inherited + parse_rules(lines, f"at {self.origin(file)}:{{line}}", folder, file.count("/"))
             self._rules[folder] = inherited

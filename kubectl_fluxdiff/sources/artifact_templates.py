@@ -17,7 +17,9 @@ _OBJECT_NAME = regex(r"(?=.{1,253}\Z)[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9
 def may_be_called(template: str, name: str) -> bool:
     """Whether some captures could turn `template` into `name`, going by the text before and after them."""
     first, *rest = _CAPTURE.split(template)
-    return name.startswith(first) and name.endswith(rest[-1]) if rest else name == template
+    if not rest:
+        return name == template
+    return name.startswith(first) and name.endswith(rest[-1])
 
 
 def expand(spec: Json, open_alias: Callable[[str], Tree]) -> dict[str, list[Json]]:
@@ -44,7 +46,7 @@ def expand(spec: Json, open_alias: Callable[[str], Tree]) -> dict[str, list[Json
 
 
 def _captures(pattern: str, source: Tree) -> list[dict[str, str]]:
-    """One set of values for each folder that matches. Each becomes a label on the artifact."""
+    """Return the captured values for each folder that matches. Each becomes a label, so it must be valid as one."""
     names = _names_in(pattern)
     for name in names:
         if names.count(name) > 1 or not _LABEL_TEXT.fullmatch(name):
@@ -70,9 +72,11 @@ def _captures(pattern: str, source: Tree) -> list[dict[str, str]]:
 def _request(name: str, rules: list[Json], captures: dict[str, str]) -> tuple[str, list[Json]]:
     """The name takes the captures in lower case, `from` and `to` take them as they are, and `exclude` takes none."""
     lowered = {key: value.lower() for key, value in captures.items()}
-    return _filled(name, lowered), [
+    filled_name = _filled(name, lowered)
+    filled_rules = [
         rule | {field: _filled(text_at(rule, field), captures) for field in ("from", "to")} for rule in rules
     ]
+    return filled_name, filled_rules
 
 
 def _filled(template: str, captures: dict[str, str]) -> str:

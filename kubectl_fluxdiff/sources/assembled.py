@@ -27,14 +27,16 @@ class AssembledTree(Tree):
             self._contents[path] = content
 
     def add_folder(self, path: str, source: Tree, folder: str, skips: Callable[[str], bool] = lambda _: False) -> None:
-        """Put what `folder` holds at `path`, but for the files and subfolders of `source` that `skips` names."""
+        """Put what `folder` of `source` holds at `path`, except the files and subfolders for which `skips` is true."""
         self.make_folder(path)
         for name, entry in source.entries(folder).items():
-            if entry is not Entry.LINK and not skips(inner := posixpath.join(folder, name)):
-                if entry is Entry.FOLDER:
-                    self.add_folder(posixpath.join(path, name), source, inner, skips)
-                else:
-                    self.add(posixpath.join(path, name), source, inner)
+            inner = posixpath.join(folder, name)
+            if entry is Entry.LINK or skips(inner):
+                continue
+            if entry is Entry.FOLDER:
+                self.add_folder(posixpath.join(path, name), source, inner, skips)
+            else:
+                self.add(posixpath.join(path, name), source, inner)
 
     def make_folder(self, path: str) -> None:
         missing = []

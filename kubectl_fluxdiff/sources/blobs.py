@@ -10,7 +10,7 @@ _TEXT_BYTES_PER_CONTROL_BYTE = 128
 
 
 def is_blob(content: bytes, id: str, kind: str = "blob") -> bool:
-    """`kind` may name another type of git object."""
+    """Whether `content` hashes to the git object `id`. `kind` may name another type of object than a blob."""
     digest = hashlib.new("sha1" if len(id) == _SHA1_DIGITS else "sha256", usedforsecurity=False)
     digest.update(b"%b %d\0" % (kind.encode(), len(content)))
     digest.update(content)
@@ -21,7 +21,10 @@ def recover_blob(content: bytes, id: str) -> bytes | None:
     """The blob `id`, if `content` is that blob or a copy of it with CRLF line endings."""
     if is_blob(content, id):
         return content
-    return converted if b"\r\n" in content and is_blob(converted := with_line_feeds(content), id) else None
+    if b"\r\n" not in content:
+        return None
+    converted = with_line_feeds(content)
+    return converted if is_blob(converted, id) else None
 
 
 def with_line_feeds(content: bytes) -> bytes:

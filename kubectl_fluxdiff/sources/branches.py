@@ -47,7 +47,7 @@ class Branches:
 
     @cached_property
     def is_base_followed(self) -> bool:
-        """Whether a manifest of any cluster follows it. This searches the text, since a patch may set the branch."""
+        """Whether any manifest follows the base's branch. This searches the text, since a patch may set the branch."""
         if self.base is None:
             return False
         name = re.escape(to_bytes(self.base.value))
@@ -57,7 +57,8 @@ class Branches:
     @cached_property
     def declared(self) -> set[GitRef]:
         """What the checkout's GitRepositories and FluxInstances follow in this repository."""
-        ours, found = {repository for _, repository in self.remotes}, set()
+        ours = {repository for _, repository in self.remotes}
+        found = set()
         # Every Kustomization mentions a GitRepository, but few of them hold a URL.
         for text in (text for text in self._texts(GIT_REPOSITORY.name, FLUX_INSTANCE.name) if b"url" in text):
             with contextlib.suppress(yamlio.YamlError):
@@ -66,7 +67,7 @@ class Branches:
         return found
 
     def commit(self, url: str, ref: GitRef) -> str | None:
-        """Where the clone has `ref`. Flux sees the remote's branch, so a local one serves only in its absence."""
+        """Return the clone's commit for `ref`. Flux sees the remote's branch, so a local one is only a fallback."""
 
         def find() -> str | None:
             if ref.field == "commit":
@@ -79,11 +80,12 @@ class Branches:
         return self._commits.get((url, ref), find)
 
     def nearest(self, branches: Iterable[GitRef]) -> GitRef:
-        """The one that HEAD has the fewest commits beyond."""
+        """Return the branch that HEAD is the fewest commits ahead of."""
 
         def distance(branch: GitRef) -> float:
             commit = self.commit("", branch)
-            # A clone that was made for one pull request has no branch at all, or only some that it is not meant for.
+            # A clone made for one pull request often lacks the target branch. So a missing `main` or `master` counts as
+            # nearest, and any other missing branch as farthest.
             if commit is None:
                 return 0 if branch.value in USUAL_NAMES else math.inf
             return self._git.commits_between(commit, "HEAD")

@@ -31,7 +31,7 @@ class Checkout:
         self.is_git = found is not None
         self.root = found or start
         self.artifacts: Once[Tree] = Once()
-        """By all that shapes one, so that equal sources are the same tree, whose builds are then planned once."""
+        """Artifacts, keyed by all that shapes them. Equal sources then share a tree, whose builds are planned once."""
         self.answers: Once[Any] = Once()
         """What has been worked out from the clone, for the resolvers of every cluster and revision to share."""
         self._submodules: Once[list[str]] = Once()
@@ -60,11 +60,11 @@ class Checkout:
 
     @property
     def warnings(self) -> tuple[Problem, ...]:
-        """What must be said about where the run's files came from. Complete once everything has been evaluated."""
+        """The warnings about where the run's files came from. They are complete once everything has been evaluated."""
         return tuple(Problem("warning", message, about_run=True) for message in sorted(self._warnings))
 
     def root_of(self, folder: Path, spec_path: str = "") -> Path:
-        """The source that holds a folder: its repository or, without git, what the paths suggest."""
+        """Return the root of the source that holds `folder`: its git repository or, without git, a guess from paths."""
         if folder.is_relative_to(self.root) and self.is_git:
             return self.root
         if root := checkout_root(folder):
@@ -77,22 +77,20 @@ class Checkout:
         return self._submodules.get(gitmodules, lambda: self.git.submodules(gitmodules))
 
     def files(self, folder: Path | None = None) -> Tree:
-        """As they lie on disk."""
+        """Return the files as they lie on disk."""
         folder = folder or self.root
 
         def open_tree() -> Tree:
-            return (
-                WorkingTree(folder, self.root, self._runtime)
-                if checkout_root(folder)
-                else FolderTree(folder, self.root)
-            )
+            if checkout_root(folder):
+                return WorkingTree(folder, self.root, self._runtime)
+            return FolderTree(folder, self.root)
 
         tree = self._trees.get((folder, None), open_tree)
         assert tree is not None
         return tree
 
     def files_to_commit(self, folder: Path | None = None) -> Tree:
-        """As `git add --all` would record them. A folder that git knows nothing of is taken as it lies on disk."""
+        """Return the files as `git add --all` would record them. A folder unknown to git is taken as it is."""
         working = self.files(folder)
 
         def open_tree() -> Tree:
@@ -104,14 +102,12 @@ class Checkout:
         return self._next_commits.get(working, open_tree)
 
     def files_at(self, commit: str, folder: Path, *, as_checked_out: bool = False) -> Tree | None:
-        """None where git does not have that commit. `as_checked_out` suits a comparison with `files`."""
+        """Return the files at `commit`, or None if git lacks it. Pass `as_checked_out` to compare them with `files`."""
 
         def open_tree() -> Tree | None:
             working = self.files(folder)
-            return (
-                RevisionTree(working, commit, as_checked_out=as_checked_out)
-                if isinstance(working, WorkingTree) and working.git.commit(commit)
-                else None
-            )
+            if isinstance(working, WorkingTree) and working.git.commit(commit):
+                return RevisionTree(working, commit, as_checked_out=as_checked_out)
+            return None
 
         return self._trees.get((folder, commit, as_checked_out), open_tree)

@@ -1,7 +1,7 @@
 """What source-controller has of a GitRepository before it applies any ignore rule."""
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.paths import clamp, is_within
@@ -24,7 +24,10 @@ class Include:
 
 
 def clone(files: Tree, left_out: Mapping[str, str], only: Sequence[str], includes: Sequence[Include]) -> Tree:
-    """`left_out` maps folders to why the source skips them; `only` is its `sparseCheckout`."""
+    """Return the files that source-controller checks out, with its includes in place.
+
+    `left_out` maps folders to the reason why the source skips them. `only` is its `sparseCheckout`.
+    """
     tree = _Partial(files, left_out, only) if left_out or only else files
     for listed in only:
         path = clamp(listed)
@@ -131,12 +134,19 @@ class _WithInclude(Tree):
 
     def find(self, name: str) -> list[str]:
         to_path = self._include.to_path
-        included = self.walk(to_path) if self._kind is Entry.FOLDER else [to_path] if self._kind else []
+        included: Iterable[str] = []
+        if self._kind is Entry.FOLDER:
+            included = self.walk(to_path)
+        elif self._kind:
+            included = [to_path]
         return list(dict.fromkeys([*self._files.find(name), *(p for p in included if posixpath.basename(p) == name)]))
 
     def gaps(self) -> Mapping[str, str]:
         gap = self._include.artifact.gap_at(self._include.from_path)
-        return {**self._files.gaps(), **({self._include.to_path: gap} if gap else {})}
+        gaps = dict(self._files.gaps())
+        if gap:
+            gaps[self._include.to_path] = gap
+        return gaps
 
     def why_absent(self, path: str) -> str | None:
         tree, inner = self._locate(path)

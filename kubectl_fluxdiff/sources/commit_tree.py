@@ -26,7 +26,7 @@ class Submodule(NamedTuple):
 
 
 class CommitTree(Tree):
-    """Anyone may have made the commit, so its folders are parsed and counted here, and not listed by git."""
+    """A commit's files. Anyone may have made it, so its folders are parsed here, within limits, and not by git."""
 
     def __init__(self, git: Git, commit: str, label: str, on_read: Callable[[str], None] = lambda path: None) -> None:
         """`label` goes before each path in messages."""
@@ -46,7 +46,7 @@ class CommitTree(Tree):
         self._add_folder("", raw[commit].split()[1].decode(), raw)
 
     def submodules(self) -> list[Submodule]:
-        """Each is an empty folder until it is mounted."""
+        """Return the commit's submodules. Each is an empty folder until it is mounted."""
         if not (self._gitlinks and self.kind(".gitmodules") is Entry.FILE):
             return []
         urls = {clamp(path): url for path, url in self._git.submodule_urls(self.read(".gitmodules")).items()}
@@ -67,9 +67,10 @@ class CommitTree(Tree):
         id, folder = self._ids[path], posixpath.dirname(path)
         check_size(self._objects[id][1], self.origin(path))
         # One git process reads all the small files of a folder, since a build usually needs most of them.
-        key, wanted = (
-            (("folder", folder), self._small_files(folder)) if self._is_small(id) else (("file", id), iter([id]))
-        )
+        if self._is_small(id):
+            key, wanted = ("folder", folder), self._small_files(folder)
+        else:
+            key, wanted = ("file", id), iter([id])
         return self._batches.get(key, lambda: self._verified(self._git.blobs(set(wanted))))[id]
 
     def origin(self, path: str) -> str:
@@ -110,7 +111,7 @@ class CommitTree(Tree):
                 self._add_folder(path, self._ids[path], raw)
 
     def _count(self, id: str) -> None:
-        """A few objects that list each other many times can stand for any number of files."""
+        """Count an object each time it is listed, since a few nested folders can stand for any number of files."""
         self._bytes += self._objects[id][1]
         if len(self._ids) > limits.FETCHED_ENTRIES:
             raise FluxdiffError(f"{self._label} holds more files than the limit of {limits.FETCHED_ENTRIES}")

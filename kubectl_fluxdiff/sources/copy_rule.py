@@ -39,7 +39,12 @@ class CopyRule:
 
     def apply(self) -> None:
         is_glob = _GLOB.search(self._pattern) is not None
-        paths = self._matches() if is_glob else [self._base] if self._source.kind(self._base) else []
+        if is_glob:
+            paths = self._matches()
+        elif self._source.kind(self._base):
+            paths = [self._base]
+        else:
+            paths = []
         if gap := self._source.gap_at(self._base):
             self._artifact.add_gap(self._destination, gap)
         elif not paths:

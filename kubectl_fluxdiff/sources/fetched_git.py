@@ -27,7 +27,7 @@ class GitFetcher:
         self._references: Once[dict[str, str]] = Once()
         self._repositories: Once[Path] = Once()
         self._folders = contextlib.ExitStack()
-        """These stay until the runtime removes them, at the end of the run."""
+        """The temporary folders of the fetched repositories. The runtime removes them at the end of the run."""
 
     def tree(self, url: str, ref: GitRef, *, submodules: bool) -> CommitTree:
         commit, name = self._resolve(url, ref)
@@ -97,5 +97,8 @@ def _beside(url: str, submodule_url: str) -> str:
     start = root.end() if root else 0
     parts = url[start:].rstrip("/").split("/")
     for part in submodule_url.split("/"):
-        parts = parts[:-1] if part == ".." else parts if part == "." else [*parts, part]
+        if part == "..":
+            parts = parts[:-1]
+        elif part != ".":
+            parts.append(part)
     return url[:start] + "/".join(parts)

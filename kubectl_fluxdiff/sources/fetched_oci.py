@@ -68,11 +68,12 @@ class OciFetcher:
         versions = {tag: tag.replace("_", "+") if ref.media_type == _CHART_LAYER else tag for tag in tags}
         if tag := semver.newest(versions, ref.semver):
             return tag
-        raise FluxdiffError(f"no tag of {ref.url} matches ref.semver{' and its filter' * bool(ref.semver_filter)}")
+        with_filter = " and its filter" if ref.semver_filter else ""
+        raise FluxdiffError(f"no tag of {ref.url} matches ref.semver{with_filter}")
 
 
 def _manifest(url: str, digest: str, repository: OciRepository) -> Json:
-    """Of an index, Flux takes the first image for linux/amd64, which is also what one with no platform counts as."""
+    """Read a manifest. From an index, Flux takes the first image that is for linux/amd64 or names no platform."""
 
     def read(digest: str) -> Json:
         try:
@@ -91,9 +92,8 @@ def _manifest(url: str, digest: str, repository: OciRepository) -> Json:
 def _layer(manifest: Json, ref: OciRef) -> Json:
     layers = (layer for layer in mappings_at(manifest, "layers") if ref.media_type in ("", layer.get("mediaType")))
     if (layer := next(layers, None)) is None:
-        raise FluxdiffError(
-            f"the artifact in {ref.url} has no layer{f' of the type {ref.media_type}' * bool(ref.media_type)}"
-        )
+        of_type = f" of the type {ref.media_type}" if ref.media_type else ""
+        raise FluxdiffError(f"the artifact in {ref.url} has no layer{of_type}")
     if isinstance(size := dig(layer, "size"), int) and size > limits.EXTRACTED_BYTES:
         raise FluxdiffError(f"the layer in {ref.url} is larger than the limit of {limits.EXTRACTED_BYTES >> 20} MiB")
     return layer

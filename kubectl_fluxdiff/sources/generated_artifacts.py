@@ -25,7 +25,8 @@ class GeneratedArtifacts:
         return self._trees.get(self._key(name), partial(self._assemble, name))
 
     def _check(self, name: str) -> None:
-        self.generator.source_ids(self.generator.artifacts[name])
+        """Raise if the artifact `name` fails, because source-watcher then builds none of those after it."""
+        self.generator.source_ids(self.generator.artifacts[name])  # This raises if a rule names an unknown alias.
         try:
             key = self._key(name)
         except ClusterError:

@@ -34,7 +34,7 @@ class WorkingTree(FolderTree):
         return {"": "the checkout is sparse (`git sparse-checkout disable`)"} if self._is_sparse else {}
 
     def submodule(self, path: str) -> "WorkingTree | None":
-        """None for one that is not checked out."""
+        """Return the submodule at `path`, or None if it is not checked out."""
         if self.kind(path) is not Entry.FOLDER or not (self.root / path / ".git").exists():
             return None
         return WorkingTree(self.root / path, self.checkout, self.git.runtime)
@@ -74,7 +74,7 @@ class RevisionTree(Tree):
             return inner[0].read(inner[1])
         if (content := self._from_disk(path)) is not None:
             return content
-        # Changed manifests come in one call; anything else may be large, and waits until it is asked for.
+        # One git call reads all the changed manifests. Any other file may be large, so it is read alone.
         batch = _is_manifest(path) and path in self._changed
         wanted = filter(_is_manifest, self._changed) if batch else [path]
         blobs = self._blobs.get(batch or path, lambda: self._working.git.blobs(self._files[p][1] for p in wanted))

@@ -65,14 +65,16 @@ def _as_go_class(token: re.Match[str]) -> str:
     if not token["members"]:
         return token[0]
     members = _RANGE_OR_DASH.sub(lambda member: r"\-" if member["dash"] else member[0], token["members"])
-    return f"[{'^' * bool(token['negation'])}{members}]"
+    return f"[^{members}]" if token["negation"] else f"[{members}]"
 
 
 def _without_braces(pattern: str) -> list[str]:
+    """Expand the braces of a pattern, so that `a{b,c}` gives `ab` and `ac`."""
     # Each open brace has the texts that lead up to it, and the choices that it has had so far.
     open_braces: list[tuple[list[str], list[str]]] = []
     texts, position = [""], 0
     for token in _BRACE_TOKEN.finditer(pattern):
+        # Outside braces, a comma or a closing brace is plain text.
         if token["mark"] != "{" and not (token["mark"] and open_braces):
             continue
         texts = [text + pattern[position : token.start()] for text in texts]
@@ -85,7 +87,8 @@ def _without_braces(pattern: str) -> list[str]:
             texts = [""]
         else:
             starts, choices = open_braces.pop()
-            if len(starts) * len(choices := choices + texts) > _MOST_ALTERNATIVES:
+            choices = choices + texts
+            if len(starts) * len(choices) > _MOST_ALTERNATIVES:
                 raise FluxdiffError(f"the pattern {pattern} has over {_MOST_ALTERNATIVES} alternatives; simplify it")
             texts = [start + choice for start in starts for choice in choices]
     if open_braces:
@@ -94,11 +97,14 @@ def _without_braces(pattern: str) -> list[str]:
 
 
 def _fits(steps: list[_Step], names: list[str]) -> bool:
+    # These are the numbers of names that the steps so far can have matched.
     consumed = {0}
     for step in steps:
         if step is None:
             consumed = set(range(min(consumed), len(names) + 1))
-        elif not (consumed := {count + 1 for count in consumed if count < len(names) and step.fullmatch(names[count])}):
+        else:
+            consumed = {count + 1 for count in consumed if count < len(names) and step.fullmatch(names[count])}
+        if not consumed:
             return False
     return len(names) in consumed
 

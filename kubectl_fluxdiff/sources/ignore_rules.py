@@ -60,7 +60,7 @@ def parse_rules(lines: Iterable[str], where: str, folder: str = "", rank: int = 
 
 
 def _expression(pattern: str) -> str:
-    """It matches the start of a path, in which a slash follows the name of each folder."""
+    """Translate a pattern into a regular expression for the start of a path, whose folders end in a slash."""
     pattern = pattern if pattern.endswith("\\ ") else pattern.rstrip(" ")
     only_folders = "(?<=/)" if pattern.endswith("/") else ""
     pattern = pattern.removesuffix("/")
@@ -82,7 +82,7 @@ def _level(glob: str, *, at_any_depth: bool) -> str:
 
 
 def built_in_rule(name: str, is_folder: bool) -> Rule | None:
-    """Flux's own rules are all about one name, at any depth."""
+    """Return the rule of Flux's own that hides `name`, if any. Those rules match a name at any depth."""
     spellings = (name, f"{name}/") if is_folder else (name,)
     if not any(map(_BUILT_IN.match, spellings)):
         return None
@@ -92,8 +92,8 @@ def built_in_rule(name: str, is_folder: bool) -> Rule | None:
 
 
 def matching(rules: Iterable[Rule], path: str, is_folder: bool) -> list[Rule]:
-    """Those that match `path` or a folder above it. A rule holds only below its own folder."""
-    spelled = path + "/" * is_folder
+    """Return the rules that match `path` or a folder above it. A rule holds only below its own folder."""
+    spelled = f"{path}/" if is_folder else path
     return [
         rule
         for rule in rules

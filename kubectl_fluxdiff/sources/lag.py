@@ -27,16 +27,20 @@ class Unmerged:
 def as_merged(
     checkout: Checkout, root: Path, files: Tree, branch: str, commit: str | None, find_tip: Callable[[], str | None]
 ) -> tuple[Tree, Unmerged | None]:
-    """`commit` is what the source has fetched. `find_tip` tells where the clone has the `branch` that it follows."""
+    """Return the files merged with the source's branch, and why that merge is incomplete if it is.
+
+    `commit` is what the source has fetched. `find_tip` tells where the clone has the `branch` that the source follows.
+    """
     git = checkout.git.offline()
     if commit and commit == checkout.head:
         return files, None
-    if commit and (fork := git.commit(commit) and git.commit("HEAD") and git.fork_point(commit)):
+    if commit and git.commit(commit) and git.commit("HEAD") and (fork := git.fork_point(commit)):
         return _merged(checkout, root, files, branch, commit, fork)
     head = git.commit("HEAD")
     # In CI, HEAD is often the merge of a pull request, in a clone that has none of its parents.
     if head is None or (commit and commit in git.parents_of_head()):
         return files, None
+    # The source's commit is unknown or out of reach, so the clone's own copy of the branch is the best there is.
     tip = find_tip()
     fork = tip and git.fork_point(tip)
     merged = _merged(checkout, root, files, branch, tip, fork) if tip and fork else (files, None)
@@ -66,8 +70,9 @@ def _merged(
         return files, Unmerged(f"the branch cannot be merged with {branch}", fork)
     if tree.conflicts:
         named = ", ".join(map(tree.origin, tree.conflicts[:_CONFLICTS_NAMED]))
-        more = f" and {len(tree.conflicts) - _CONFLICTS_NAMED} more" * (len(tree.conflicts) > _CONFLICTS_NAMED)
-        checkout.warn(f"{behind}, and the merge has a conflict in {named}{more}, {_CONSEQUENCE}; merge or rebase first")
+        if len(tree.conflicts) > _CONFLICTS_NAMED:
+            named += f" and {len(tree.conflicts) - _CONFLICTS_NAMED} more"
+        checkout.warn(f"{behind}, and the merge has a conflict in {named}, {_CONSEQUENCE}; merge or rebase first")
         return tree, Unmerged(f"the merge with {branch} has a conflict", fork)
     if not tree.differs:
         return files, None

@@ -42,7 +42,7 @@ class Locator:
         *,
         is_past: bool,
     ) -> None:
-        """`located` are the Kustomizations whose folders were given. In the past, each source is at `commit`."""
+        """`located` are the Kustomizations whose folders were given. With `is_past`, all sources are at `commit`."""
         self._checkout = checkout
         self._objects = objects
         self._commit = commit
@@ -50,8 +50,12 @@ class Locator:
         self._is_past = is_past
 
     def in_folder(self, id: ObjectId, spec: Json, root: Path) -> Found:
-        """Other sources than a git repository are pushed from the disk, whatever git makes of those files."""
-        checkout, is_git, commit = self._checkout, id.type == GIT_REPOSITORY, self._commit
+        """Return a source's files from the folder `root`.
+
+        A git repository gets the files that git would commit. Any other source is pushed from the disk, so it gets all.
+        """
+        checkout, commit = self._checkout, self._commit
+        is_git = id.type == GIT_REPOSITORY
         files = checkout.files_at(commit, root, as_checked_out=not is_git) if commit else None
         if self._is_past and files is None:
             raise NotLocalError(f"git does not have the commit {commit}")
@@ -62,7 +66,7 @@ class Locator:
         return Found(merged, spec, is_working_tree=True, unmerged=unmerged)
 
     def find(self, id: ObjectId) -> Found:
-        """For a source whose folder nobody has given."""
+        """Find the files of a source whose folder the user has not given, or raise NotLocalError."""
         if id.type != GIT_REPOSITORY and not (id.type == OCI_REPOSITORY and self._checkout.fetcher):
             raise not_local(id, "is not a git repository", can_fetch=id.type == OCI_REPOSITORY)
         try:
@@ -90,6 +94,7 @@ class Locator:
         return WorkingBranch(self._checkout, self._objects, self._located.values())
 
     def _in_clone(self, id: ObjectId, source: Json) -> Found:
+        """Find the files of a source that has this repository's URL: the working tree, or another revision."""
         checkout, spec = self._checkout, mapping_at(source, "spec")
         if self._is_past:
             if checkout.fetcher and self._commit and not checkout.files_at(self._commit, checkout.root):
@@ -123,7 +128,9 @@ class Locator:
         if "${" in f"{url}{spec.get('ref')}":
             raise not_local(id, "has an unknown variable in its URL or ref")
         live, past = self._untouched(id, spec), self._commit or ""
-        if self._is_past and (not past or (digest_of(past) is None) == (id.type == OCI_REPOSITORY)):
+        # The revision of an OCIRepository is a digest, and that of a GitRepository is not.
+        fits_kind = (digest_of(past) is not None) == (id.type == OCI_REPOSITORY)
+        if self._is_past and not (past and fits_kind):
             raise NotLocalError(f"{past} is no revision of {id}")
         if id.type == OCI_REPOSITORY:
             return Found(fetcher.oci(spec, past if self._is_past else status_digest(live)), spec)
@@ -138,9 +145,10 @@ class Locator:
         return live if now.get("url") == spec.get("url") and mapping_at(now, "ref") == mapping_at(spec, "ref") else None
 
     def _applies_itself(self, id: ObjectId, source: Json | None) -> bool:
-        """Whether it is declared in its own files. Its new ref is not followed then, since that may declare the old.
+        """Whether a source is declared in its own files.
 
-        An owner with a given folder does not count, because it is read from there whatever its source says.
+        Its new ref is then not followed, because the files there may declare the old ref again. An owner with a given
+        folder does not count, because it is read from there whatever its source says.
         """
         owner = labelled_owner(source or {})
         return owner is not None and owner not in self._located and self._source_of(owner) == id
@@ -150,6 +158,7 @@ class Locator:
         return source_id(mapping_at(manifest, "spec", "sourceRef"), kustomization.namespace) if manifest else None
 
     def _merged(self, id: ObjectId, root: Path, files: Tree) -> tuple[Tree, Unmerged | None]:
+        """Merge what the live source has fetched into `files`, where the run asks for that and git can do it."""
         checkout = self._checkout
         if not (checkout.merges and checkout.is_git and checkout.root_of(root) == checkout.root):
             return files, None
@@ -163,7 +172,7 @@ class Locator:
         def merge() -> tuple[Tree, Unmerged | None]:
             if id.type == GIT_REPOSITORY and repository_of(url) in checkout.remotes:
                 return as_merged(checkout, root, files, ref.value, commit, lambda: checkout.branches.commit(url, ref))
-            # The user says that this folder holds the source, and only a commit in common shows that its history does.
+            # The user has mapped the source to this folder, but its history is the source's only if it has that commit.
             is_related = commit and checkout.git.offline().commit(commit)
             return as_merged(checkout, root, files, "its source", commit, lambda: None) if is_related else (files, None)
 

@@ -80,7 +80,7 @@ class MergedTree(Tree):
         return self._kinds[path] if path in self._kinds else self._file(self._ours, path)
 
     def _merge(self, path: str, *, is_edited: bool) -> bool:
-        """Whether their change to `path` could be taken."""
+        """Take their change to `path`, and return whether that went without a conflict."""
         old, new, own = (self._file(tree, path) for tree in (self._fork, self._theirs, self._ours))
         if not is_edited or self._same(self._ours, self._fork, path):
             return self._take(path, new) if old else self._add(path, new)
@@ -95,6 +95,7 @@ class MergedTree(Tree):
         return False
 
     def _add(self, path: str, kind: Entry | None) -> bool:
+        """Take a file that they have added, and return whether that went without a conflict."""
         if path in self._merged:
             return True  # They renamed a file that we edited, and it has been merged under this name.
         parents = [path.rsplit("/", up)[0] for up in range(1, path.count("/") + 1)]
@@ -102,9 +103,12 @@ class MergedTree(Tree):
         moved = parents and self._fork.kind(parents[0]) is Entry.FOLDER and not self._ours.kind(parents[0])
         blocked = any(self._kinds.get(parent, self._file(self._ours, parent)) for parent in parents)
         ours_below = self._ours.walk(path) if self._ours.kind(path) is Entry.FOLDER else ()
-        return not (moved or blocked or any(p not in self._kinds for p in ours_below)) and self._take(path, kind)
+        if moved or blocked or any(below not in self._kinds for below in ours_below):
+            return False
+        return self._take(path, kind)
 
     def _take(self, path: str, kind: Entry | None) -> bool:
+        """Record what `path` is after the merge. This always succeeds, and returns True to say so."""
         self._kinds[path] = kind
         while path:
             path, name = posixpath.split(path)

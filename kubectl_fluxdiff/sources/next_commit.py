@@ -81,7 +81,7 @@ class NextCommitTree(Tree):
             for name, entry in sorted(on_disk.items()):
                 path = posixpath.join(folder, name)
                 if name not in committed and entry is not Entry.LINK:
-                    yield from self._working.walk(path) if entry is Entry.FOLDER else [path]
+                    yield from (self._working.walk(path) if entry is Entry.FOLDER else [path])
 
     def _register(self, path: str) -> None:
         parent, _, name = path.rpartition("/")

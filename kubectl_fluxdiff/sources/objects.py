@@ -36,6 +36,5 @@ def peek(objects: SourceObjects, id: ObjectId) -> Json | None:
 
 
 def not_local(id: ObjectId, why: str, *, can_fetch: bool = False) -> NotLocalError:
-    return NotLocalError(
-        f"the source {id} {why}; to include it, pass --local-sources {id}=PATH{' or --fetch' * can_fetch}"
-    )
+    or_fetch = " or --fetch" if can_fetch else ""
+    return NotLocalError(f"the source {id} {why}; to include it, pass --local-sources {id}=PATH{or_fetch}")

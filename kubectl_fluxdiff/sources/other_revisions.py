@@ -9,14 +9,14 @@ from kubectl_fluxdiff.sources.refs import GitRef
 
 
 class OtherRevision:
-    """It warns when it is read where the working tree has edits, which could otherwise pass for no change."""
+    """Reads another revision, and warns where the working tree has edits, since those would pass for no change."""
 
     def __init__(self, checkout: Checkout, ref: GitRef) -> None:
         self._checkout = checkout
         self._ref = ref
 
     def files(self, commit: str) -> CommitTree | None:
-        """None if the clone lacks the commit or some of its files. Submodules are read from their own clones."""
+        """Return the commit's files, or None if the clone lacks any. Submodules are read from their own clones."""
 
         def open_tree(working: WorkingTree, commit: str, prefix: str) -> CommitTree | None:
             label = f"{self._ref.value if self._ref.field in ('branch', 'tag') else commit[:7]}{prefix}"
@@ -39,7 +39,7 @@ class OtherRevision:
         return tree
 
     def used(self, path: str) -> None:
-        """`path` is a file or a folder."""
+        """Note that a file or a folder was read from this revision, and warn if the working tree has edited it."""
         edits: set[str] = self._checkout.answers.get("edits", self._edits)
         if path in edits or (not path.endswith((".yaml", ".yml")) and any(is_within(edit, path) for edit in edits)):
             self._checkout.warn(
@@ -48,7 +48,7 @@ class OtherRevision:
             )
 
     def _edits(self) -> set[str]:
-        """Since the base or, with none, since the last commit that the clone knows to have been pushed."""
+        """Return the paths edited since the base or, with no base, since the last commit known to have been pushed."""
         git, base = self._checkout.git, self._checkout.base
         if base:
             return git.edited_since(git.merge_base(base))

@@ -7,7 +7,7 @@ from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 
 class PendingTree(Tree):
-    """Whoever reads it waits for the files, and meets the error if there are none. So fetches run side by side."""
+    """Lets fetches run side by side. Reading it waits for the files, and raises the error if the fetch failed."""
 
     def __init__(self, make: Callable[[], Tree]) -> None:
         self._make = make

@@ -44,9 +44,8 @@ class GitRef(NamedTuple):
             tags = {name: name.removeprefix(TAGS) for name in references if name.startswith(TAGS)}
             return semver.newest(tags, self.value)
         # A kustomize base names a revision as git would, and git tries a tag before a branch.
-        prefixes = {"branch": [BRANCHES], "tag": [TAGS], "revision": ["", "refs/", TAGS, BRANCHES]}.get(
-            self.field, [""]
-        )
+        by_field = {"branch": [BRANCHES], "tag": [TAGS], "revision": ["", "refs/", TAGS, BRANCHES]}
+        prefixes = by_field.get(self.field, [""])
         return next((prefix + self.value for prefix in prefixes if prefix + self.value in references), None)
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""Which files each Flux source holds, where they are the user's."""
+"""From a Flux source's id to the tree of files that its artifact would hold."""
 
 import contextlib
 from collections.abc import Iterable, Mapping
@@ -43,6 +43,8 @@ class Locations:
 
 @record
 class Target:
+    """What to build: a folder of a tree, and the Kustomization that builds it."""
+
     tree: Tree
     folder: str
     kustomization: Kustomization | None
@@ -50,7 +52,7 @@ class Target:
 
 
 class SourceResolver:
-    """For one state of `objects`: it keeps its answers."""
+    """Resolves sources and caches the answers, so a new one is needed whenever `objects` change."""
 
     def __init__(
         self,
@@ -80,13 +82,10 @@ class SourceResolver:
         self._roots = {**dict(filter(None, implied)), **locations.sources}
 
     def target(self, kustomization: Kustomization) -> Target:
-        """What to build."""
+        """Return the tree and the folder that a Kustomization builds."""
         folder, source = self._locations.folders.get(kustomization.id), kustomization.source
-        for name in ("path", "sourceRef") if folder is None else ():
-            if any(isinstance(leaf, Unknown) for _, leaf in leaves(kustomization.spec.get(name))):
-                raise NotLocalError(
-                    f"its spec.{name} holds a value that is unknown; --substitute or --decrypt may tell it"
-                )
+        if folder is None:
+            _require_known_location(kustomization)
         if folder is None or self._is_assembled_from(kustomization, folder):
             tree = self.tree(source)
             if (found := self._found.get(source)) and found.other_revision:
@@ -97,15 +96,16 @@ class SourceResolver:
         return Target(tree, clamp(folder.relative_to(root).as_posix()), kustomization)
 
     def unmerged(self, id: ObjectId) -> Unmerged | None:
-        """For a source that has been resolved: why its files may lack what has landed since the branch began."""
+        """Say why the files of an already resolved source may lack what has landed since the branch began."""
         if self._unmerged and id.kind == "ExternalArtifact" and id not in self._found:
             return self._unmerged.get(self._maker(id, ()).generator.id)
         return self._unmerged.get(id)
 
     def merged_tree(self, id: ObjectId) -> Tree:
-        """As `tree`, for a reader that cannot tell which of its objects the branch has removed.
+        """Return a source's tree, but raise if it could not be merged in full.
 
-        It waits for a fetch, so that a failure is raised here.
+        This is for a caller that cannot tell which of its objects the branch has removed. It also waits for a fetch, so
+        that a failure is raised here.
         """
         tree = self.tree(id)
         if unmerged := self.unmerged(id):
@@ -121,6 +121,7 @@ class SourceResolver:
         return root if root and folder.is_relative_to(root) else self.checkout.root_of(folder, kustomization.folder)
 
     def _implied_root(self, kustomization: Kustomization) -> tuple[ObjectId, Path] | None:
+        """Infer where a Kustomization's source is from its given folder, if that folder ends in its `spec.path`."""
         folder, source = self._locations.folders[kustomization.id], kustomization.source
         root = self._root_of(kustomization, folder)
         # With no cluster, the checkout's own definition of the bootstrap source decides for its other users.
@@ -142,6 +143,7 @@ class SourceResolver:
         return self._artifact(BOOTSTRAP_SOURCE, self._locator.in_folder(BOOTSTRAP_SOURCE, {}, root), ())
 
     def tree(self, id: ObjectId, via: tuple[ObjectId, ...] = ()) -> Tree:
+        """Return a source's artifact. `via` are the sources and generators that led here, to detect a cycle."""
         if id in via:
             raise FluxdiffError(f"{id} is made from itself")
         if id not in self._resolved:
@@ -167,14 +169,14 @@ class SourceResolver:
         return self._artifact(id, self._locator.find(id), via)
 
     def is_fetched(self, id: ObjectId) -> bool:
-        """Whether it is another repository than the checkout's, which --fetch reads."""
+        """Whether --fetch reads this source, because it is another repository than the checkout's."""
         if self.checkout.fetcher is None or id in self._roots:
             return False
         url = text_at(self._spec_if_readable(id), "url")
         return bool(url) and (id.type != GIT_REPOSITORY or repository_of(url) not in self.checkout.remotes)
 
     def pin(self, id: ObjectId) -> str | None:
-        """The fixed revision that a resolved source follows, if the working tree stands for it all the same."""
+        """Return the tag, commit or range that a resolved source is pinned to, if it was given the working tree."""
         found = self._found.get(id)
         if id.type != GIT_REPOSITORY or not (found and found.is_working_tree):
             return None
@@ -198,7 +200,8 @@ class SourceResolver:
         else:
             spec = self._spec_if_readable(id)
             # `flux suspend` sets the field in the cluster, where it stays unless the checkout sets it too.
-            if spec["suspend"] if "suspend" in spec else dig(self._live_if_readable(id), "spec", "suspend"):
+            is_suspended = spec["suspend"] if "suspend" in spec else dig(self._live_if_readable(id), "spec", "suspend")
+            if is_suspended:
                 return id
             upstream = [_included_id(entry, id) for entry in mappings_at(spec, "include")]
         return next(filter(None, (self.suspended(source, (*via, id)) for source in upstream)), None)
@@ -209,7 +212,7 @@ class SourceResolver:
         return None
 
     def _spec_if_readable(self, id: ObjectId) -> Json:
-        """For a source that the user has located, the object only adds detail."""
+        """Return a source's spec, or an empty one if that is forbidden. A source with a given folder works without."""
         try:
             return mapping_at(self._objects.find(id), "spec") if id.kind != "ExternalArtifact" else {}
         except ApiError as error:
@@ -238,11 +241,10 @@ class SourceResolver:
         return Include(other.name, artifact, clamp(from_path), clamp(to_path))
 
     def _maker(self, id: ObjectId, via: tuple[ObjectId, ...]) -> GeneratedArtifacts:
-        """The generator of an ExternalArtifact. Another generator's fault matters only if no sound one makes it."""
+        """Find the generator of an ExternalArtifact. A broken generator is reported only if no other one makes it."""
         try:
-            manifests = list(
-                filter(None, map(self._objects.find, self._objects.select(ARTIFACT_GENERATOR, id.namespace)))
-            )
+            generator_ids = self._objects.select(ARTIFACT_GENERATOR, id.namespace)
+            manifests = list(filter(None, map(self._objects.find, generator_ids)))
         except ApiError as error:
             raise not_local(id, f"cannot be followed ({error.message})") from None
         failure = None
@@ -267,6 +269,12 @@ class SourceResolver:
             generator = Generator(manifest, lambda source: self.tree(source, (*via, id)))
             self._generators[key] = GeneratedArtifacts(generator, self.checkout.artifacts)
         return self._generators[key]
+
+
+def _require_known_location(kustomization: Kustomization) -> None:
+    for name in ("path", "sourceRef"):
+        if any(isinstance(leaf, Unknown) for _, leaf in leaves(kustomization.spec.get(name))):
+            raise NotLocalError(f"its spec.{name} holds a value that is unknown; --substitute or --decrypt may tell it")
 
 
 def _unknown_files(why: str) -> Tree:

@@ -72,17 +72,16 @@ class _Comparison(NamedTuple):
                 return is_above if given else version > bound
             case "<=":
                 return not is_above
+            case "!=" if given in (0, 3):
+                return version != bound
             case "!=":
-                return (
-                    version != bound
-                    if given in (0, 3)
-                    else not shares(given) or (given == 2 and version[1:] != bound[1:])
-                )
+                return not shares(given) or (given == 2 and version[1:] != bound[1:])
             case "^":
                 first_nonzero = next((n for n in range(1, given) if bound.numbers[n - 1]), given or 3)
                 return version >= bound and shares(first_nonzero)
             case "=" if given == 3:
                 return version == bound
+        # What is left is `~`, and `=` with a partial version, which means the same.
         is_anything = given in (0, 3) and not any(bound.numbers)
         return version >= bound and (is_anything or shares(min(given, 2)))
 

@@ -16,7 +16,7 @@ _FIELDS_THAT_SHAPE_AN_ARTIFACT = ("ignore", "recurseSubmodules", "sparseCheckout
 
 
 def artifact_of(checkout: Checkout, id: ObjectId, spec: Json, files: Tree, includes: tuple[Include, ...]) -> Tree:
-    """Equal sources give the same tree. For files that are being fetched, this does not wait."""
+    """Return the artifact that `spec` makes of `files`. Equal sources share one tree, and no fetch is waited for."""
     shape = {field: spec[field] for field in _FIELDS_THAT_SHAPE_AN_ARTIFACT if field in spec}
     if isinstance(files, PendingTree):
 
@@ -26,7 +26,8 @@ def artifact_of(checkout: Checkout, id: ObjectId, spec: Json, files: Tree, inclu
             except FluxdiffError as error:
                 # Naming the ref lets a review tell a bump that failed from a failure that the base has too.
                 ref = ", ".join(f"{field} {value}" for field, value in mapping_at(spec, "ref").items())
-                raise FluxdiffError(f"cannot fetch the source {id}: {error}{f' ({ref})' * bool(ref)}") from None
+                at_ref = f" ({ref})" if ref else ""
+                raise FluxdiffError(f"cannot fetch the source {id}: {error}{at_ref}") from None
             return artifact_of(checkout, id, spec, fetched, includes)
 
         return checkout.artifacts.get(

@@ -33,7 +33,7 @@ class Tree(ABC):
         """The path as the user knows it: relative to the checkout's root."""
 
     def kind(self, path: str) -> Entry | None:
-        """Asks each parent in turn, so that no path leads through a link."""
+        """Return what is at `path`, if anything. Each parent is checked, so that no path leads through a link."""
         if not path:
             return Entry.FOLDER
         parent, _, name = path.rpartition("/")
@@ -60,11 +60,11 @@ class Tree(ABC):
         return [path for path in self.walk() if posixpath.basename(path) == name]
 
     def why_absent(self, path: str) -> str | None:
-        """What kept a file that the user has out of this tree."""
+        """Say why this tree lacks a file that the user has, if the reason is known."""
         return None
 
     def gaps(self) -> Mapping[str, str]:
-        """Folders that Flux will see more in than we do, each with the reason."""
+        """Return the folders in which Flux will see more files than we do, each with the reason."""
         return {}
 
     def gap_at(self, path: str) -> str | None:
@@ -123,4 +123,6 @@ def check_size(size: int, file: str) -> None:
 def _entry(item: os.DirEntry[str]) -> Entry | None:
     if item.is_symlink():
         return Entry.LINK
-    return Entry.FOLDER if item.is_dir() else Entry.FILE if item.is_file() else None
+    if item.is_dir():
+        return Entry.FOLDER
+    return Entry.FILE if item.is_file() else None

@@ -25,7 +25,7 @@ class WorkingBranch:
         return repository_of(text_at(spec, "url")) in self._checkout.remotes
 
     def stands_for(self, id: ObjectId, spec: Json) -> bool:
-        """Whether a source with this repository's URL gets the working tree. In doubt it does, which hides nothing."""
+        """Whether a source with this repository's URL gets the working tree. When unsure, say yes to hide no edit."""
         ref, base = GitRef.of(spec), self._branches.base
         if ref == base or "${" in ref.value:
             return True
@@ -33,30 +33,30 @@ class WorkingBranch:
             return True
         # A root source that only `flux bootstrap` declares follows the trunk, unless it was told otherwise.
         root_follows_base = base and base.value in USUAL_NAMES and not self._objects.cluster and self._root is None
-        if (
-            self._branches.is_base_followed
-            or (root_follows_base and ref.value not in USUAL_NAMES)
-            or not self._is_chosen(id, ref)
-        ):
+        # The working tree stands for one branch only, so if a source follows the base, no other branch gets it.
+        if self._branches.is_base_followed or (root_follows_base and ref.value not in USUAL_NAMES):
+            return False
+        if not self._is_chosen(id, ref):
             return False
         if base:
             self._checkout.warn(f"no source follows the {base}, so the working tree stands for the {ref}")
         return True
 
     def _is_chosen(self, id: ObjectId, ref: GitRef) -> bool:
+        """Whether `ref` is the one that the work will be merged into: the root source's, or the nearest branch."""
         root = self._root
         if root and (ref == root or root.is_branch):
             return ref == root
         followed = self._followed
         if branches := {other for other in followed if other.is_branch}:
-            # A source that only a template or a patch spells out is not among them.
+            # A source that only a template or a patch declares is missing from `followed`, so its branch is added.
             unseen = ref.is_branch and peek(self._objects, id) is None
             return branches == {ref} or ref == self._branches.nearest(branches | {ref} if unseen else branches)
         return ref.is_branch or (self._objects.cluster is not None and followed <= {ref})
 
     @cached_property
     def _root(self) -> GitRef | None:
-        """In a cluster, the branch will be merged into what the root source follows now, whatever it then follows."""
+        """The ref that the root source follows. In a cluster the live ref counts, since the work is merged there."""
         for id in self._root_sources:
             spec = mapping_at(peek(self._objects, id) if self._objects.cluster else self._objects.find(id), "spec")
             if self.is_ours(spec):

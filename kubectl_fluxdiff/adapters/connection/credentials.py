@@ -63,7 +63,8 @@ class Credentials:
         login = self._connection.login
         if login.plugin:
             issued = run_exec_plugin(login.plugin, self._connection, self._runtime)
-            # One that looks expired on arrival (the clocks differ) serves until the server refuses it.
+            # If the clocks differ, a credential may look expired on arrival. It then serves until the server refuses
+            # it.
             expires = issued.expires if issued.expires and issued.expires > time.time() else None
             return Credential(_bearer(issued.token), issued.certificate, expires)
         if login.user_and_password:
@@ -76,7 +77,7 @@ class Credentials:
 
 
 def _stored_token(login: Login) -> str:
-    """The file's token before the inline one, as in kubectl."""
+    """Return the token file's content or, failing that, the inline token, as kubectl does."""
     if not login.token_file:
         return login.token
     try:

@@ -27,13 +27,12 @@ def run_exec_plugin(plugin: ExecPlugin, connection: Connection, runtime: Runtime
     interactive = plugin.interactive_mode != "Never" and _is_terminal(sys.stdin)
     if plugin.interactive_mode == "Always" and not interactive:
         raise _error(plugin, "needs a terminal (interactiveMode is Always), and standard input is not one")
-    # Sought on our PATH, not on one that the plugin's `env` sets.
+    # The program is sought on our PATH, and not on one that the plugin's `env` sets.
     if not (executable := shutil.which(program)):
+        if os.path.dirname(program) and os.path.exists(program):
+            raise _error(plugin, "is not executable")
         advice = plugin.install_hint or "install it and put it on PATH"
-        raise _error(
-            plugin,
-            "is not executable" if os.path.dirname(program) and os.path.exists(program) else f"was not found; {advice}",
-        )
+        raise _error(plugin, f"was not found; {advice}")
     spec: Json = {"interactive": interactive}
     if plugin.wants_cluster_info:
         spec["cluster"] = _cluster_info(plugin, connection)
@@ -67,13 +66,12 @@ def _cluster_info(plugin: ExecPlugin, connection: Connection) -> Json:
         "proxy-url": connection.proxy_url,
         "disable-compression": connection.disable_compression,
     }
-    return {"server": connection.server, "config": plugin.cluster_config} | {
-        key: value for key, value in optional.items() if value
-    }
+    given = {key: value for key, value in optional.items() if value}
+    return {"server": connection.server, "config": plugin.cluster_config, **given}
 
 
 def _parse(plugin: ExecPlugin, output: bytes) -> Issued:
-    """Never quotes the output, which may hold a credential however malformed it is."""
+    """Read the plugin's answer. No error quotes it, because even malformed output may hold a credential."""
     try:
         answer = json.loads(output)
     except ValueError:

@@ -196,7 +196,7 @@ def _file_flag(key: str, path: str | None) -> dict[str, str | None]:
 
 
 def _server_url(cluster: Section) -> str:
-    """Without any user name or password in it, for the URL is shown in errors."""
+    """Return the server's URL without any user name or password, because errors show it."""
     server = cluster.text("server")
     if not server:
         raise cluster.error("it has no server; add one or pass --server")

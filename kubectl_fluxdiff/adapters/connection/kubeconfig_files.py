@@ -39,7 +39,8 @@ class Section:
     def path(self, key: str) -> Path | None:
         """A relative path starts at the file that holds it."""
         name = self.text(key)
-        return (self.file.parent if self.file else Path()) / name if name else None
+        folder = self.file.parent if self.file else Path()
+        return folder / name if name else None
 
     def error(self, problem: str) -> ClusterError:
         place = [f"kubeconfig {self.file}", self.label] if self.file else []

@@ -24,8 +24,9 @@ from kubectl_fluxdiff.errors import ClusterError
 
 class _SharedContext(ssl.SSLContext):
     def set_alpn_protocols(self, alpn_protocols: Iterable[str]) -> None:
-        """urllib3 sets these for each connection, which frees the list that another thread's handshake is copying.
+        """Do nothing, so that threads can share the context.
 
+        urllib3 calls this for each connection, which would free the list that another thread's handshake is copying.
         Without ALPN, servers speak HTTP/1.1, which is all that urllib3 would ask for.
         """
 
@@ -62,7 +63,7 @@ def silence_urllib3() -> None:
 
 
 def _tls_context(connection: Connection, certificate: ClientCertificate | None, runtime: Runtime) -> ssl.SSLContext:
-    # Not create_default_context: from Python 3.13 its strict X.509 flags refuse older cluster CAs that Go accepts.
+    # From Python 3.13, create_default_context sets strict X.509 flags, which refuse older cluster CAs that Go accepts.
     context = _SharedContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     # As in Go, any certificate given as an authority ends a chain, and a common name is no host name.

@@ -12,7 +12,7 @@ from kubectl_fluxdiff.regexes import regex
 
 _PAUSES = (0.05, 0.2, 0.5)
 _THROTTLED_PAUSES = (0.1, 0.25, 0.5, 1.0, 1.0, 2.0, 2.0, 2.0)
-# Longer than the API server lets admission webhooks (34 s) and then any request (60 s) take.
+# These exceed the API server's own limits: 34 seconds for admission webhooks, and 60 for any request.
 _FIRST_SILENCE_SECONDS = 40.0
 _LAST_SILENCE_SECONDS = 70.0
 # Server-side apply answers 500 for these faults of the manifest or the live object, which no retry mends.
@@ -54,7 +54,7 @@ class Breakdown:
 
 
 class Retries:
-    """What one request has left. Each method gives the pause before the next attempt, or None to give up."""
+    """The retries that one request has left. The `after_` methods return the next pause, or None to give up."""
 
     def __init__(self) -> None:
         self._pauses = iter(_PAUSES)

@@ -50,7 +50,7 @@ class _Answer:
 
 
 class Transport:
-    """Safe to share between threads."""
+    """Sends requests and retries them. Threads may share it."""
 
     def __init__(self, connection: Connection, runtime: Runtime, concurrency: int) -> None:
         silence_urllib3()
@@ -68,7 +68,7 @@ class Transport:
             ("Accept", "application/json"),
             ("User-Agent", f"kubectl-fluxdiff/{__version__} ({sys.platform})"),
         ]
-        # The server compresses large answers alone, which pays even on loopback.
+        # The server compresses only large answers, and that saves time even on loopback.
         if not connection.disable_compression:
             self._common_headers.append(("Accept-Encoding", "gzip"))
 
@@ -76,7 +76,7 @@ class Transport:
         return self._send(self._build("GET", path, query))
 
     def read_metadata(self, path: str) -> Json:
-        """For an object whose content we have no use for, and so had better not receive."""
+        """Read only an object's metadata, so that content which we do not need never reaches us."""
         request = self._build("GET", path, None)
         headers = (("Accept", _METADATA_ONLY), *(header for header in request.headers if header[0] != "Accept"))
         return self._send(replace(request, headers=headers))
@@ -218,7 +218,7 @@ class Transport:
 
 
 def _encode(body: object) -> bytes:
-    """As Go encodes JSON. An apply is parsed as YAML, which refuses the escapes that Python writes for an emoji."""
+    """Encode JSON as Go does. An apply is parsed as YAML, which refuses the escapes that Python writes for an emoji."""
     text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
     if not text.isascii():
         text = _LONE_SURROGATE.sub("\ufffd", text).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
@@ -233,7 +233,7 @@ def _header_value(name: str) -> str:
 
 
 def _read_body(response: urllib3.BaseHTTPResponse, deadline: float, silence: float) -> bytes:
-    """Piece by piece, because a socket's time-out starts anew with every byte that arrives."""
+    """Read in pieces and check the deadline, because a socket's time-out starts anew with every byte that arrives."""
     pieces: list[bytes] = []
     try:
         while True:
