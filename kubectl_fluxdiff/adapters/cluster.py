@@ -10,11 +10,12 @@ from kubectl_fluxdiff.concurrency import Once, parallel_map
 from kubectl_fluxdiff.documents import Json, list_at, mappings_at, text_at
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.objects import (
+    CONFIG_MAP,
     FLUX_INSTANCE,
+    GIT_REPOSITORY,
     KUSTOMIZATION,
     RESOURCE_SET,
     SECRET,
-    SOURCE_GROUP,
     Kind,
     ObjectId,
     api_version,
@@ -50,10 +51,10 @@ _WELL_KNOWN = {
     resource.kind: resource
     for resource in (
         Resource(KUSTOMIZATION, "v1", "kustomizations", True),
-        Resource(Kind(SOURCE_GROUP, "GitRepository"), "v1", "gitrepositories", True),
+        Resource(GIT_REPOSITORY, "v1", "gitrepositories", True),
         Resource(RESOURCE_SET, "v1", "resourcesets", True),
         Resource(FLUX_INSTANCE, "v1", "fluxinstances", True),
-        Resource(Kind("", "ConfigMap"), "v1", "configmaps", True),
+        Resource(CONFIG_MAP, "v1", "configmaps", True),
         Resource(SECRET, "v1", "secrets", True),
     )
 }

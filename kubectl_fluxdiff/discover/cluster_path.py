@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from kubectl_fluxdiff.discover.before import Before
-from kubectl_fluxdiff.discover.work_list import RootsAlone, Setting, WorkList
+from kubectl_fluxdiff.discover.setting import Setting
+from kubectl_fluxdiff.discover.work_list import RootsAlone, WorkList
 from kubectl_fluxdiff.documents import text_at
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.flux_instance import FluxInstance

@@ -7,7 +7,7 @@ from typing import TypeVar
 from kubectl_fluxdiff.concurrency import CORES, parallel_map
 from kubectl_fluxdiff.discover.evaluate import NothingSelectedError
 from kubectl_fluxdiff.discover.query import Query
-from kubectl_fluxdiff.discover.work_list import Setting
+from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.records import record

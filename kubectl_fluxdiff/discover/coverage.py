@@ -5,8 +5,8 @@ import posixpath
 from collections.abc import Iterable, Iterator
 
 from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
-from kubectl_fluxdiff.discover.work_list import Setting
 from kubectl_fluxdiff.documents import text_at
 from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
 from kubectl_fluxdiff.model.kustomization import Kustomization
@@ -16,7 +16,7 @@ from kubectl_fluxdiff.paths import is_within
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.kustomization_file import NAMES
 from kubectl_fluxdiff.settings import FILE
-from kubectl_fluxdiff.sources.trees import Entry, Tree
+from kubectl_fluxdiff.sources.trees import Entry, Tree, is_yaml
 
 
 @record
@@ -118,7 +118,7 @@ class _Coverage:
             return True
         is_template = any(self._now.kind(posixpath.join(folder, "Chart.yaml")) for folder in _parents(path))
         with contextlib.suppress(yamlio.YamlError):
-            if path.endswith((".yaml", ".yml")) and not is_template:
+            if is_yaml(path) and not is_template:
                 documents = yamlio.parse(_content(self._now, path) or _content(self._then, path) or b"", typed=False)
                 return any(text_at(d.value, "kind") and text_at(d.value, "metadata", "name") for d in documents)
         return False

@@ -8,8 +8,9 @@ from kubectl_fluxdiff.discover.before import AtBase, Before, BeforeBase
 from kubectl_fluxdiff.discover.query import Query
 from kubectl_fluxdiff.discover.reach import Reach, differs
 from kubectl_fluxdiff.discover.scope import QueryScope
+from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot, ancestors
-from kubectl_fluxdiff.discover.work_list import Setting, WorkList
+from kubectl_fluxdiff.discover.work_list import WorkList
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import ObjectId

@@ -8,8 +8,8 @@ from kubectl_fluxdiff.discover.before import InCluster
 from kubectl_fluxdiff.discover.declarations import Declarations
 from kubectl_fluxdiff.discover.inputs import LiveInputs, World
 from kubectl_fluxdiff.discover.provenance import Provenance
+from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
-from kubectl_fluxdiff.discover.work_list import Setting
 from kubectl_fluxdiff.documents import merge_maps
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.owner import Owner

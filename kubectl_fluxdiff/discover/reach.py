@@ -2,8 +2,9 @@
 
 from functools import cached_property
 
+from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.discover.snapshot import Evaluation
-from kubectl_fluxdiff.discover.work_list import Setting, WorkList
+from kubectl_fluxdiff.discover.work_list import WorkList
 from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
 from kubectl_fluxdiff.model.objects import (
     CONFIG_MAP,
@@ -19,6 +20,7 @@ from kubectl_fluxdiff.model.objects import (
 from kubectl_fluxdiff.model.references import flux_references
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.sources.resolver import BOOTSTRAP_SOURCE
+from kubectl_fluxdiff.sources.trees import is_yaml
 
 
 class Reach:
@@ -123,9 +125,7 @@ class Reach:
 
     @cached_property
     def _edited_manifests(self) -> set[str]:
-        return {
-            path for path in self._setting.checkout.git.edited_since(self._commit) if path.endswith((".yaml", ".yml"))
-        }
+        return {path for path in self._setting.checkout.git.edited_since(self._commit) if is_yaml(path)}
 
 
 def differs(old: Evaluation | None, new: Evaluation | None) -> bool:

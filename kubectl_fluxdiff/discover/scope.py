@@ -13,9 +13,10 @@ from kubectl_fluxdiff.discover.before import InCluster
 from kubectl_fluxdiff.discover.cluster_path import cluster_roots, synced_sources
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.query import Members, Query
+from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.discover.snapshot import Evaluation, ancestors
 from kubectl_fluxdiff.discover.spec_file import read_spec_file
-from kubectl_fluxdiff.discover.work_list import Setting, WorkList
+from kubectl_fluxdiff.discover.work_list import WorkList
 from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import FLUX_INSTANCE, KUSTOMIZATION, ObjectId, labelled_owners, version_of

@@ -17,7 +17,7 @@ from kubectl_fluxdiff.paths import clamp, is_within
 from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render.kustomization_file import NAMES
 from kubectl_fluxdiff.render.references import Role, references
-from kubectl_fluxdiff.sources.trees import Entry, Tree
+from kubectl_fluxdiff.sources.trees import Entry, Tree, is_yaml
 
 _OWNER_SIGN = regex(rb"kustomize\.toolkit\.fluxcd\.io/v\d|fluxcd\.controlplane\.io/v\d")
 # A search that begins with plain letters is many times quicker, and this one reads the whole checkout.
@@ -73,7 +73,7 @@ class Survey:
 
     def bears_on_clusters(self, path: str) -> bool:
         """Whether an edit to this file could change which folders are clusters."""
-        content = self._read(path) if path.endswith((".yaml", ".yml")) else b""
+        content = self._read(path) if is_yaml(path) else b""
         return posixpath.basename(path) in NAMES or any(sign.search(content) for sign in (_OWNER_SIGN, _INSTANCE_SIGN))
 
     def is_listed(self, path: str) -> bool:
@@ -198,7 +198,7 @@ class Survey:
 
     def _manifests(self, folder: str) -> Iterator[str]:
         paths = self._tree.walk(folder) if self._is_folder(folder) else ()
-        return (p for p in paths if p.endswith((".yaml", ".yml")) and not self._is_template(p))
+        return (p for p in paths if is_yaml(p) and not self._is_template(p))
 
     def _is_template(self, path: str) -> bool:
         chart, found, _ = f"/{path}".partition("/templates/")

@@ -2,62 +2,31 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
-from dataclasses import field, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Protocol
 
 from kubectl_fluxdiff import limits
-from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.concurrency import CORES, Once, parallel_map
+from kubectl_fluxdiff.concurrency import CORES, parallel_map
 from kubectl_fluxdiff.discover.before import Before, InCluster
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.provenance import as_inherited
+from kubectl_fluxdiff.discover.setting import Setting as Setting
 from kubectl_fluxdiff.discover.snapshot import Evaluation, ancestors
-from kubectl_fluxdiff.discover.survey import Survey
 from kubectl_fluxdiff.documents import Json, merge_maps
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.controllers import ControllerFlags
 from kubectl_fluxdiff.model.flux_instance import FluxInstance
-from kubectl_fluxdiff.model.objects import DEPLOYMENT, Kind, ObjectId
+from kubectl_fluxdiff.model.objects import DEPLOYMENT, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject, Rendering
 from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.render.producer import Producer, Recipe
+from kubectl_fluxdiff.render.producer import Recipe
 from kubectl_fluxdiff.sanitizer.gate import learn_from
-from kubectl_fluxdiff.sanitizer.text import KnownSecrets
-from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.resolver import Locations, NotLocalError, SourceResolver
-from kubectl_fluxdiff.sources.trees import Tree
 
 _MOST_TURNS = 3 * limits.KUSTOMIZATION_DEPTH
 _CONTROLLERS = ("kustomize-controller", "helm-controller")
-
-
-@record
-class Setting:
-    """What all the evaluations of a run share."""
-
-    producers: Mapping[Kind, Producer]
-    checkout: Checkout
-    secrets: KnownSecrets
-    cluster: Cluster | None = None
-    for_diff: bool = False
-    """Set for a diff, which skips other clusters' objects and must know where an object moves to or from."""
-    on_progress: Callable[[int], None] = lambda count: None
-    remote: Callable[[str], Cluster | None] = lambda name: None
-    """The user's own connection to a cluster that `spec.kubeConfig` names."""
-    external: frozenset[str] = frozenset()
-    """Objects that are made elsewhere, each as `kind/namespace/name` in lower case."""
-    fallback_sources: Mapping[ObjectId, Path] = field(default_factory=dict)
-    kube_version: str | None = None
-    surveys: Once[Survey] = field(default_factory=Once)
-
-    def files(self, commit: str | None) -> Tree:
-        return (commit and self.checkout.files_at(commit, self.checkout.root)) or self.checkout.files_to_commit()
-
-    def survey(self, commit: str | None) -> Survey:
-        return self.surveys.get(commit, lambda: Survey(self.files(commit)))
 
 
 class Scope(Protocol):

@@ -15,6 +15,7 @@ from kubectl_fluxdiff.model.objects import (
     SERVICE,
     SERVICE_ACCOUNT,
     SOURCE_GROUP,
+    STATEFUL_SET,
     VOLUME_CLAIM,
     Kind,
     ObjectId,
@@ -58,7 +59,7 @@ _IN_CONTAINER = [
 _WEBHOOKS = [("webhooks.*.clientConfig.service", SERVICE)]
 _ROUTE = [("spec.rules.*.backendRefs.*", SERVICE)]
 _OTHERS: dict[Kind, list[tuple[str, Kind]]] = {
-    Kind("apps", "StatefulSet"): [("spec.serviceName", SERVICE)],
+    STATEFUL_SET: [("spec.serviceName", SERVICE)],
     Kind("networking.k8s.io", "Ingress"): [
         ("spec.defaultBackend.service", SERVICE),
         ("spec.rules.*.http.paths.*.backend.service", SERVICE),

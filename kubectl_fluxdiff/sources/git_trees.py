@@ -12,10 +12,10 @@ from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.paths import is_within
 from kubectl_fluxdiff.sources.blobs import recover_blob
-from kubectl_fluxdiff.sources.trees import Entry, FolderTree, Tree, check_size
+from kubectl_fluxdiff.sources.trees import Entry, FolderTree, Tree, check_size, is_yaml
 
-_SUBMODULE = "160000"
-MODES = {"120000": Entry.LINK, _SUBMODULE: Entry.FOLDER}
+SUBMODULE_MODE = "160000"
+MODES = {"120000": Entry.LINK, SUBMODULE_MODE: Entry.FOLDER}
 
 
 class WorkingTree(FolderTree):
@@ -59,7 +59,7 @@ class RevisionTree(Tree):
         self._changes: Once[set[str]] = Once()
         self._blobs: Once[dict[str, bytes]] = Once()
         self._submodule_trees: Once[RevisionTree | None] = Once()
-        self._submodules = [path for path, (mode, _) in self._files.items() if mode == _SUBMODULE]
+        self._submodules = [path for path, (mode, _) in self._files.items() if mode == SUBMODULE_MODE]
         self._folders: dict[str, dict[str, Entry]] = {"": {}}
         for path, (mode, _) in self._files.items():
             self._register(path, MODES.get(mode, Entry.FILE))
@@ -75,8 +75,8 @@ class RevisionTree(Tree):
         if (content := self._from_disk(path)) is not None:
             return content
         # One git call reads all the changed manifests. Any other file may be large, so it is read alone.
-        batch = _is_manifest(path) and path in self._changed
-        wanted = filter(_is_manifest, self._changed) if batch else [path]
+        batch = is_yaml(path) and path in self._changed
+        wanted = filter(is_yaml, self._changed) if batch else [path]
         blobs = self._blobs.get(batch or path, lambda: self._working.git.blobs(self._files[p][1] for p in wanted))
         content = blobs[self._files[path][1]]
         check_size(len(content), self.origin(path))
@@ -123,7 +123,3 @@ class RevisionTree(Tree):
     def _open_submodule(self, root: str) -> "RevisionTree | None":
         working = self._working.submodule(root)
         return RevisionTree(working, self._files[root][1], as_checked_out=self._as_checked_out) if working else None
-
-
-def _is_manifest(path: str) -> bool:
-    return path.endswith((".yaml", ".yml"))

@@ -9,9 +9,8 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from kubectl_fluxdiff.adapters.git import Git
+from kubectl_fluxdiff.sources.git_trees import SUBMODULE_MODE
 from kubectl_fluxdiff.sources.trees import Entry, Tree
-
-_SUBMODULE = "160000"
 
 
 class MergedTree(Tree):
@@ -33,7 +32,7 @@ class MergedTree(Tree):
         changes = git.changes(self._fork_commit, self._their_commit)
         # Removals come first, because a file may give way to a folder of the same name.
         for path in sorted(changes, key=lambda path: (self._file(self._theirs, path) is not None, path)):
-            if _SUBMODULE in changes[path] or not self._merge(path, is_edited=path in edited):
+            if SUBMODULE_MODE in changes[path] or not self._merge(path, is_edited=path in edited):
                 self.conflicts.append(path)
 
     @property

@@ -6,6 +6,7 @@ from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.commit_tree import CommitTree
 from kubectl_fluxdiff.sources.git_trees import WorkingTree
 from kubectl_fluxdiff.sources.refs import GitRef
+from kubectl_fluxdiff.sources.trees import is_yaml
 
 
 class OtherRevision:
@@ -41,7 +42,7 @@ class OtherRevision:
     def used(self, path: str) -> None:
         """Note that a file or a folder was read from this revision, and warn if the working tree has edited it."""
         edits: set[str] = self._checkout.answers.get("edits", self._edits)
-        if path in edits or (not path.endswith((".yaml", ".yml")) and any(is_within(edit, path) for edit in edits)):
+        if path in edits or (not is_yaml(path) and any(is_within(edit, path) for edit in edits)):
             self._checkout.warn(
                 f"sources that follow the {self._ref} were read from there, so this checkout's edits to their files "
                 "are not shown; to take the working tree for one, pass --local-sources GitRepository/NAMESPACE/NAME=."

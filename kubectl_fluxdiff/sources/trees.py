@@ -106,6 +106,10 @@ class FolderTree(Tree):
         return posixpath.normpath(posixpath.join(self._prefix, path))
 
 
+def is_yaml(path: str) -> bool:
+    return path.endswith((".yaml", ".yml"))
+
+
 def read_file(path: str | Path, shown: str | None = None) -> bytes:
     try:
         with open(path, "rb") as file:
