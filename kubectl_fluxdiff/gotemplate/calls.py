@@ -69,7 +69,7 @@ class Reader:
 
 
 def unknown_result(budget: Budget, unknowns: Unknowns, name: str, *arguments: Any) -> Any:
-    """What an operation gives that needs an unknown value. It is the same whenever the arguments are the same."""
+    """Return the result of an operation that needs an unknown value. The same arguments give the same result."""
     reader = Reader(budget)
     word = unknowns.derive(" ".join([name, *map(reader.description, arguments)]))
     return Secret(word) if reader.saw_secret else word

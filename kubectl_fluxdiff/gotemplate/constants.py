@@ -11,7 +11,7 @@ _OLD_OCTAL = re.compile(r"[-+]?0[0-9_]+")
 
 
 def string(written: str) -> str:
-    """Raises ValueError, as do the others, where Go would refuse the constant."""
+    """Read a quoted string. Every function here raises ValueError where Go would refuse the constant."""
     if written[0] == "`":
         return written[1:-1].replace("\r", "")
     # Escaped bytes that stand side by side may spell one character.

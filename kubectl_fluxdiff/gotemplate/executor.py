@@ -25,7 +25,11 @@ _WHOLE_DOCUMENTS = re.compile(r"\s*(?:---\s|\Z)")
 
 
 def execute(source: Source, context: Context) -> Output:
-    """Raises TemplateError where the operator fails too or a limit is passed, and Undecidable."""
+    """Run a template.
+
+    Raises TemplateError where the operator fails too, or a limit is passed. Raises Undecidable where an unknown value
+    decides too much of the output.
+    """
     if context.edited_by_unknown:
         raise Undecidable
     try:
@@ -169,12 +173,12 @@ class _Executor:
             binding.value = conceal(binding.value)
 
     def _writes_whole_lines(self, node: Branch) -> bool:
-        """Such a branch leaves the value on the line before it as it is."""
+        """Whether each branch starts a new line, and so leaves the value on the line before it as it is."""
         firsts = [nodes[0] for nodes in (node.body, node.otherwise) if nodes]
         return all(isinstance(first, Text) and self._source.text[first.start] == "\n" for first in firsts)
 
     def _loop(self, node: Branch, collection: Any) -> bool:
-        """Whether there was anything to loop over."""
+        """Run a `range`, and return whether there was anything to loop over."""
         written = len(self._output.pieces)
         outer, self._secret_jump = self._secret_jump, False
         self._secret_conditions += outer
@@ -207,6 +211,7 @@ class _Executor:
             return self._walk(node.body, item)
 
     def _try_both(self, node: Branch, condition: Any, dot: Any) -> None:
+        """Run both branches of an unknown condition, and make unknown whatever either writes or assigns."""
         context = self._context
         if node.jumps or self._edits_maps(node):
             raise context.undecidable()

@@ -23,7 +23,7 @@ _PRECEDENCE = (Cause.ENCRYPTED, Cause.VARIABLE, Cause.GENERATED)
 class Secret:
     value: Any
     shown: str | None = None
-    """For text that is secret only in part: the text with `STAND_IN` for each secret part."""
+    """If the text is secret only in part, this is the text with `STAND_IN` for each secret part."""
 
 
 def conceal(value: Any) -> Secret:

@@ -114,7 +114,7 @@ class _Printer:
 
 
 def _scalar(value: Any, form: _Format) -> str | None:
-    """None if the verb is not one for the value's type."""
+    """Format one scalar, or return None if the verb does not fit its type."""
     if isinstance(value, bool):
         return form.pad(show(value)) if form.verb in "tv" else None
     if isinstance(value, str):

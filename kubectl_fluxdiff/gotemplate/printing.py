@@ -12,7 +12,7 @@ _ESCAPES = {character: f"\\{letter}" for character, letter in zip("\a\b\f\n\r\t\
 
 
 def show(value: Any) -> str:
-    """The verb %v."""
+    """Print a value as Go's verb %v does."""
     if isinstance(value, str):
         return value
     if value is None:
@@ -29,7 +29,7 @@ def show(value: Any) -> str:
 
 
 def joined(values: Sequence[Any]) -> str:
-    """As fmt.Sprint, which puts a space only between two values of which neither is a string."""
+    """Join values as fmt.Sprint does, which puts a space only between two values of which neither is a string."""
     return "".join(
         (" " if index and not isinstance(value, str) and not isinstance(values[index - 1], str) else "") + show(value)
         for index, value in enumerate(values)
@@ -48,7 +48,7 @@ def shortest(number: float, plain: range = range(-4, 6)) -> str:
 
 
 def quoted(text: str, quote: str = '"', *, ascii_only: bool = False) -> str:
-    """As strconv.Quote."""
+    """Quote text as Go's strconv.Quote does."""
     if text.isascii() and text.isprintable():
         return quote + text.replace("\\", "\\\\").replace(quote, f"\\{quote}") + quote
     escapes = {ord(character): _escaped(character, quote, ascii_only) for character in set(text)}

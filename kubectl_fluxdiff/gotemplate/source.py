@@ -14,7 +14,7 @@ from kubectl_fluxdiff.records import record
 class Source:
     text: str
     secret: tuple[range, ...] = ()
-    """In order, and not overlapping."""
+    """The secret parts of the text. They are in order, and do not overlap."""
 
     @cached_property
     def tree(self) -> Tree:
@@ -28,7 +28,7 @@ class Source:
 
 
 def touching(parts: tuple[range, ...], start: int, end: int) -> Iterator[range]:
-    """What `parts` hold of the text from `start` to `end`. An empty part counts at either end too."""
+    """Yield the overlap of each part with the span from `start` to `end`. An empty part at either end counts too."""
     for index in range(bisect_left(parts, start, key=lambda part: part.stop), len(parts)):
         part = parts[index]
         if part.start > end:
@@ -38,7 +38,7 @@ def touching(parts: tuple[range, ...], start: int, end: int) -> Iterator[range]:
 
 
 def secret_parts(text: str, twin: str, stand_in: str) -> list[range]:
-    """Where `text` has something else than its twin. If the two cannot be lined up, that is all of it."""
+    """Find where `text` differs from its twin. If the two cannot be lined up, the whole text counts."""
     if text == twin:
         return []
     return (stand_in in twin and between(text, twin.split(stand_in))) or [range(len(text))]

@@ -63,7 +63,7 @@ def is_nil_slice(value: Any) -> bool:
 
 
 def like(original: list[Any], items: Iterable[Any]) -> list[Any]:
-    """Other items in a list of the same type."""
+    """Put `items` in a list of the same Go type as `original`."""
     return Slice(items, original.element, nil=original.nil) if isinstance(original, Slice) else list(items)
 
 

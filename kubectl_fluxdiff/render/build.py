@@ -32,13 +32,15 @@ from kubectl_fluxdiff.sops.checks import merge_conflict
 
 
 class _Promise(NamedTuple):
+    """A job that `prefetch` has taken on. `give` hands its output to whoever waits for it."""
+
     job: Job
     may_cache: bool
     give: Callable[[Callable[[], list[str]]], None]
 
 
 class Builder:
-    """Equal inputs are built once: the two sides of a review share most of theirs."""
+    """Runs kustomize once for each distinct input, since the two sides of a review share most of theirs."""
 
     def __init__(self, kustomize: Kustomize, cache: BuildCache | None = None, part_weight: float = PART_WEIGHT) -> None:
         self._kustomize = kustomize
@@ -54,7 +56,7 @@ class Builder:
     def build(
         self, plan: Plan, files: Mapping[str, bytes], *, may_cache: bool = False, has_secret_spec: bool = False
     ) -> list[str]:
-        """The text of each object. Raises BuildError, unsanitized: pass it to `explain`."""
+        """Return the text of each object. A BuildError may quote secrets, so pass it to `explain`."""
         job = Job(plan.folder, plan.kustomizations, files)
 
         def run() -> list[str]:
@@ -74,7 +76,7 @@ class Builder:
         return self._outputs.get(job.key, lambda: self._through_cache(job, run, may_cache))
 
     def prefetch(self, plans: Iterable[tuple[Plan, bool]], count: int) -> None:
-        """Start on `count` plans: the small ones several to a process, and large ones while there are cores to spare.
+        """Start to build `count` plans. Small ones share a process, and large ones start only if cores are spare.
 
         Each comes with its `may_cache`.
         """
@@ -102,6 +104,7 @@ class Builder:
                 self._background.submit(self._keep, [left])
 
     def _keep(self, promises: list[_Promise]) -> None:
+        """Build the promised jobs in one process, and hand each its output."""
         built: dict[bytes, list[str]] = {}
         try:
             if len(promises) > 1:
@@ -129,6 +132,7 @@ class Builder:
         return texts
 
     def _run_lean(self, job: Job) -> list[str]:
+        """Try the build without kustomize's built-in schema first, since that is much quicker."""
         if lean := without_built_in_schema(job):
             with contextlib.suppress(BuildError):
                 return self._run(lean)
@@ -163,7 +167,7 @@ def _is_within_limits(plan: Plan) -> bool:
 
 
 def explain(error: BuildError, plan: Plan, files: Mapping[str, bytes], secrets: set[str]) -> list[Problem]:
-    """Every faulty manifest, with its line; failing that, kustomize's own words without any secret."""
+    """Report each faulty manifest with its line. If there is none, report kustomize's error without secrets."""
     manifests = {path: files[path] for path, use in plan.uses.items() if use.role is Role.RESOURCE}
     if faults := [fault for path, content in manifests.items() for fault in _faults(content, plan.tree.origin(path))]:
         return faults
@@ -192,6 +196,7 @@ def _lacking_name(manifest: object) -> str | None:
 
 
 def _plain_secrets(plan: Plan, files: Mapping[str, bytes]) -> Iterator[str]:
+    """Yield the unencrypted secret values in a build's files, which kustomize's error may quote."""
     for document in plan.kustomizations.values():
         for generator in mappings_at(document, "secretGenerator"):
             yield from (str(literal).partition("=")[2] or str(literal) for literal in list_at(generator, "literals"))

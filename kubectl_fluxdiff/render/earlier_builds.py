@@ -28,7 +28,10 @@ def encrypts_only_secrets(plan: Plan) -> bool:
 
 
 def unedited_part(rendering: Rendering, old: Plan, new: Plan) -> Rendering | None:
-    """What `old` renders just as `new` does. None unless the two plans differ in plain manifests alone."""
+    """Return the objects of `rendering`, which was made from `new`, that `old` would render in the same way.
+
+    The result is None unless the two plans differ only in unencrypted manifests.
+    """
     if old.copies_values or _steps(old) != _steps(new):
         return None
     edited: list[tuple[str, str]] = []
@@ -46,7 +49,7 @@ def unedited_part(rendering: Rendering, old: Plan, new: Plan) -> Rendering | Non
             edited += [(text_at(manifest, "kind"), text_at(manifest, "metadata", "name")) for manifest in manifests]
     if any(not name or "${" in name or kind.endswith("List") for kind, name in edited):
         return None
-    # A prefix or a suffix leaves the name as written inside the name as built.
+    # The build may add a prefix or a suffix, so the written name is looked for inside the built one.
     kept = (r for r in rendering.objects if not any(r.id.kind == kind and name in r.id.name for kind, name in edited))
     return replace(rendering, objects=tuple(kept))
 
@@ -57,5 +60,6 @@ def _steps(plan: Plan) -> object:
 
 
 def _is_confined(document: SopsDocument) -> bool:
+    """Whether the document has no ciphertext outside the values of a Secret."""
     rest = SopsDocument(without(document.tree, *SECRET_FIELDS) if is_secret(document.tree) else document.tree, None)
     return not rest.is_encrypted

@@ -24,7 +24,7 @@ _INTEGER = regex(r"[-+]?[0-9]{1,18}")
 
 
 class SubstitutionError(FluxdiffError):
-    """Quotes nothing: the text may have been decrypted."""
+    """Its message never quotes the text, because that may have been decrypted."""
 
 
 @record
@@ -155,7 +155,7 @@ def too_large() -> SubstitutionError:
 
 
 def _recased(text: str, operator: str) -> str:
-    """One character for one, as in Go: `ß` does not become `SS`."""
+    """Go changes one character into one character, so `ß` does not become `SS`."""
     change = str.upper if operator[0] == "^" else str.lower
     return "".join(changed if len(changed := change(character)) == 1 else character for character in text)
 

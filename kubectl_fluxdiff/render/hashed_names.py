@@ -11,7 +11,7 @@ from kubectl_fluxdiff.render.decryption.objects import HASH_SUFFIX
 
 
 def adopt_names(rendering: Rendering, applied: Collection[ObjectId]) -> Rendering:
-    """Give each such Secret, wherever it is named, the name under which Flux applied it."""
+    """Rename each such Secret, and every reference to it, to the name under which Flux applied it."""
     provisional = [
         rendered.id for rendered in rendering.objects if rendered.provisional_name and rendered.id not in applied
     ]
@@ -34,4 +34,5 @@ def adopt_names(rendering: Rendering, applied: Collection[ObjectId]) -> Renderin
 
 
 def _stem(id: ObjectId) -> ObjectId:
+    """Return the id without the hash that kustomize appends to a generated name."""
     return id._replace(name=HASH_SUFFIX.sub("", id.name))

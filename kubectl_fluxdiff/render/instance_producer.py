@@ -96,7 +96,11 @@ class InstanceProducer(Producer):
 
 
 def _may_reach(patch: Json, manifest: Json) -> bool:
-    """A patch with no target fails where its object is absent, as Flux's components are here."""
+    """Whether the patch may apply to this object.
+
+    The other patches must be left out: most are for Flux's components, which are not rendered here, and kustomize fails
+    on a patch that has no target and finds no object.
+    """
     id = ObjectId.of(manifest)
     if "target" in patch:
         return patterns.fullmatch(text_at(patch, "target", "kind") or ".*", id.kind)

@@ -60,7 +60,7 @@ _loaded = lru_cache(maxsize=_FILES_KEPT)(yamlio.load)
 
 
 def read_leniently(tree: Tree, path: str) -> tuple[Json, list[Problem]]:
-    """As Flux reads the top file, with a warning for each field that it drops or respells."""
+    """Read the top file as Flux does, with a warning for each field that Flux drops or respells."""
     document, warnings = _read_leniently(tree.read(path), tree.origin(path))
     return clone(document), list(warnings)
 
@@ -94,12 +94,13 @@ def _conformed(document: object, file: str, dropped: list[FieldPath] | None) -> 
 
 
 def generate(tree: Tree, folder: str, is_ignored: IsIgnored) -> Json:
+    """Make the kustomization file that Flux generates for a folder that has none."""
     resources = [f"./{posixpath.relpath(path, folder or '.')}" for path in _scan(tree, folder, is_ignored)]
     return {"resources": resources} if resources else {"namespace": "_placeholder"}
 
 
 def uncommitted_manifests(tree: Tree, folder: str, is_ignored: IsIgnored) -> list[Problem]:
-    """A warning for each of the first few files that `generate` would list, if only git committed them."""
+    """Warn of the first few files that `generate` would list if they were committed."""
     missed = (
         path
         for path in _uncommitted(tree, folder)
@@ -112,7 +113,7 @@ def uncommitted_manifests(tree: Tree, folder: str, is_ignored: IsIgnored) -> lis
 
 
 def adopt(document: Json, folder: str, is_ignored: IsIgnored) -> Json:
-    """What Flux does to a file that the user wrote, before the spec applies."""
+    """Change a file that the user wrote as Flux does, before the Kustomization's spec is applied to it."""
     adopted = dict(document)
     if not document.get("resources"):
         adopted["buildMetadata"] = ["originAnnotations"]
@@ -123,6 +124,7 @@ def adopt(document: Json, folder: str, is_ignored: IsIgnored) -> Json:
 
 
 def amend(document: Json, spec: Json, tree: Tree, folder: str) -> Json:
+    """Apply the fields of a Flux Kustomization's spec to the top kustomization file."""
     # Flux keeps the order of the input, which the kustomize program would sort.
     amended = {"sortOptions": {"order": "fifo"}, **document}
     amended |= {field: spec[name] for name, field in _REPLACED_FIELDS.items() if spec.get(name)}
@@ -137,7 +139,7 @@ def amend(document: Json, spec: Json, tree: Tree, folder: str) -> Json:
 
 
 def inline_patches(spec: Json) -> list[Json]:
-    """Only the fields that Flux passes on to kustomize: a `path` would make it read a file."""
+    """Keep only the fields that Flux passes on to kustomize, since a `path` would make it read a file."""
     return [{key: patch[key] for key in ("patch", "target") if key in patch} for patch in mappings_at(spec, "patches")]
 
 

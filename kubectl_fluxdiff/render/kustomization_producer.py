@@ -41,7 +41,10 @@ class KustomizationRecipe(Recipe):
     variables: Variables
     found_obstacles: tuple[Problem, ...] = field(default=())
     unmerged: "tuple[str, KustomizationRecipe | None] | None" = None
-    """Why its files may lack what has landed since the branch began, and its recipe at that commit."""
+    """Set if the files may lack commits that landed after the branch began.
+
+    It holds the reason, and the recipe at the commit where the branch began.
+    """
     suspended: ObjectId | None = None
 
     def render(self) -> Rendering:
@@ -91,7 +94,7 @@ class KustomizationRecipe(Recipe):
 
     @property
     def shown_path(self) -> str | None:
-        """--path may have chosen another folder."""
+        """The folder is shown only if --path chose another one than the spec names."""
         kustomization = self.target.kustomization
         return None if kustomization and kustomization.folder == self.target.folder else f"./{self.target.folder}"
 
@@ -110,7 +113,10 @@ class KustomizationRecipe(Recipe):
         return self.found_obstacles
 
     def _why_unplanned(self) -> str:
-        """It names the ref of a source or base that cannot be fetched, so that a new ref still counts as a change."""
+        """Return the error that keeps the plan from being made.
+
+        The error names the ref of a source or base that cannot be fetched, so a new ref still changes the fingerprint.
+        """
         try:
             self.renderer.plan(self.target)
         except FluxdiffError as error:
@@ -131,7 +137,7 @@ class KustomizationProducer(Producer):
     def __init__(self, renderer: Renderer, given: Mapping[str, str], defaults: Mapping[str, str] | None = None) -> None:
         """`given` are the variables that the user sets, and `defaults` those that any other source beats."""
         self._renderer = renderer
-        # Ciphertext is all that the past is asked for, so no key service hears of it.
+        # Earlier revisions are needed only as ciphertext, so rendering them never calls a key service.
         self._keyless = renderer.without_key()
         self._given = given
         self._defaults = defaults
@@ -161,7 +167,10 @@ class KustomizationProducer(Producer):
     def _at_fork(
         self, owner: Kustomization, inputs: Inputs, commit: str, variables: Variables
     ) -> KustomizationRecipe | None:
-        """With the live spec, since the branch may have changed the path."""
+        """Make the recipe at the commit where the branch began.
+
+        It uses the live spec, since the branch may have changed the path.
+        """
         try:
             target = inputs.sources.at(commit).target(Kustomization(inputs.live(owner.id) or owner.manifest))
         except ClusterError:
@@ -210,7 +219,7 @@ def _has_folder(target: Target) -> bool:
 
 
 def _left_as_it_is(id: ObjectId, version: str, reason: str) -> RenderedObject:
-    """Stands for an applied object whose manifest is not at hand, so that it is neither compared nor deleted."""
+    """Make a stand-in for an applied object whose manifest we lack, so that it is neither compared nor deleted."""
     metadata = {"name": id.name} | ({"namespace": id.namespace} if id.namespace else {})
     manifest = {"apiVersion": api_version(id.group, version), "kind": id.kind, "metadata": metadata}
     return RenderedObject(manifest, skip_reason=reason)
@@ -219,7 +228,11 @@ def _left_as_it_is(id: ObjectId, version: str, reason: str) -> RenderedObject:
 def _known_already(
     then: KustomizationRecipe, now: tuple[Recipe, Rendering] | None, *, public: bool
 ) -> Rendering | None:
-    """An earlier rendering, as far as the present one gives it. Edited objects may be left out only if `public`."""
+    """Take an earlier rendering from the present one, to save a build.
+
+    Return None if that is not possible. The result may lack the objects that were edited since, but only if `public`
+    says that no secret can have reached them.
+    """
     if now is None or now[1].failed or not isinstance(recipe := now[0], KustomizationRecipe):
         return None
     old, new = then.target.kustomization, recipe.target.kustomization

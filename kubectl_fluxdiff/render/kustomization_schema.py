@@ -13,7 +13,8 @@ def _texts(*names: str) -> dict[str, Any]:
     return dict.fromkeys(names, str)
 
 
-# A dict is a struct, a list is a list of its one item, TEXT_MAP maps text to text, and None is anything.
+# In a schema, a dict stands for a Go struct, and a list holds the schema of its items. TEXT_MAP stands for a map from
+# text to text, and None allows any value.
 TEXT_MAP = object()
 # sigs.k8s.io/yaml does not look into embedded Go structs, so there a number is an error instead of becoming text.
 _STRICT_TEXT = object()

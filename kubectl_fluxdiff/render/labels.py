@@ -7,7 +7,7 @@ from kubectl_fluxdiff.model.rendering import RenderedObject, Unknown
 
 
 def with_metadata(rendered: RenderedObject, additions: Json, shown_additions: Json | None = None) -> RenderedObject:
-    """`additions` holds labels and annotations; `shown_additions` is its twin, if any of it is secret."""
+    """Add the labels and annotations in `additions`. If any is secret, `shown_additions` is their twin."""
     masked = rendered.masked
     if masked is not None or shown_additions is not None:
         masked = _add(masked or rendered.content, shown_additions or additions)

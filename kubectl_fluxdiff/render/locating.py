@@ -16,7 +16,7 @@ _VARIABLE = regex(r"\$\{[^}]*\}")
 
 
 def locate(plan: Plan, id: ObjectId, path: FieldPath, line_in_field: int = 0) -> Place | None:
-    """The last manifest or patch that has the field. If none has, the one that comes nearest to it."""
+    """Find the last manifest or patch that has the field or, if none has it, the one that comes nearest."""
     found = [(_fit(document, id, path), file, document) for file, document in _documents(plan, id)]
     if not (found := [entry for entry in found if entry[0][0]]):
         return None

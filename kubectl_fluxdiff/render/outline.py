@@ -1,4 +1,4 @@
-"""Which objects a rendering may hold, told without rendering it. When unsure, the answer is yes."""
+"""Guessing from raw text which objects a rendering may hold. When unsure, the answer is yes."""
 
 import contextlib
 from collections.abc import Iterable
@@ -68,7 +68,7 @@ class Outline:
         return not (id.namespace and namespaced) or self._mentions(id.namespace) or "namespace" in self._computed_fields
 
     def _mentions(self, name: str) -> bool:
-        """`app1` is not mentioned by `app10`."""
+        """Whether the text holds the name with no letter or digit after it, so that `app10` does not mention `app1`."""
         return any(not rest[:1].isalnum() for rest in self._text.split(to_bytes(name.lower()))[1:])
 
     @cached_property
@@ -87,7 +87,11 @@ def _computed_in_file(content: bytes) -> set[str]:
 
 
 def _computed_in(document: object) -> set[str]:
-    """A kustomization file names objects in many places, and a patch may hold a name anywhere in its text."""
+    """Return which of `name` and `namespace` the document takes from a variable or from ciphertext.
+
+    In a manifest only the metadata counts. A kustomization file names objects in many places, and a patch may hold a
+    name anywhere in its text.
+    """
     if is_manifest := dig(document, "metadata", "name") is not None and dig(document, "items") is None:
         document = dig(document, "metadata")
     computed = [path for path, leaf in leaves(document) if path and any(sign in str(leaf) for sign in _COMPUTED)]

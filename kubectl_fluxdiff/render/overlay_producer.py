@@ -23,7 +23,7 @@ class Overlay(Owner):
 
     @classmethod
     def at(cls, checkout: Checkout, folder: Path, commit: str | None) -> "Overlay | None":
-        """None if the commit lacks the folder."""
+        """Return the overlay in `folder`, or None if the commit lacks that folder."""
         root = checkout.root_of(folder)
         tree = (commit and checkout.files_at(commit, root, as_checked_out=True)) or checkout.files(root)
         path = clamp(folder.relative_to(root).as_posix())

@@ -39,6 +39,8 @@ _UNSAFE_REMOTE = regex(r"(?i)file://|[?&](?:ref|version)=\s*-|(?://|@)-")
 
 @record
 class Plan:
+    """The files that one kustomize build reads. Every path is relative to `tree`."""
+
     tree: Tree
     folder: str
     kustomizations: Mapping[str, Json]
@@ -50,7 +52,7 @@ class Plan:
     has_remote_bases: bool = False
     """Kustomize will fetch something that is not among the inputs."""
     for_flux: bool = False
-    """False for a plain overlay, which is built as the kustomize program builds it."""
+    """This is False for a plain overlay, which is built as the kustomize program builds it."""
 
     @cached_property
     def files(self) -> dict[str, bytes]:
@@ -68,7 +70,7 @@ class Plan:
         return any(document.get(field) for document in self.kustomizations.values() for field in fields)
 
     def locate(self, text: str) -> tuple[str | None, int | None]:
-        """The first input, and line, that holds `text`."""
+        """Return the file and line of the first input that holds `text`."""
         needle = to_bytes(text)
         for path, content in self.inputs.items():
             if (offset := content.find(needle)) >= 0:
@@ -76,7 +78,10 @@ class Plan:
         return None, None
 
     def locate_object(self, id: ObjectId) -> tuple[str | None, int | None]:
-        """The document of that kind and name, if there is just one: prefixes and generators leave none."""
+        """Return the file and line of the object, if exactly one manifest has its kind and name.
+
+        An object that was generated, or renamed by a prefix, has no such manifest.
+        """
         places = []
         for path, use in self.uses.items():
             if use.role is Role.RESOURCE and to_bytes(id.name) in self.inputs[path]:
@@ -91,7 +96,7 @@ class Plan:
 
 
 def staged_files(kustomizations: Mapping[str, Json], inputs: Mapping[str, bytes]) -> dict[str, bytes]:
-    # Written back as we understood them, so that kustomize can find no reference that we did not check.
+    # Kustomization files are written as we parsed them, so that kustomize follows no reference that we did not check.
     return {**inputs, **{path: _as_yaml(document) for path, document in kustomizations.items()}}
 
 
@@ -180,7 +185,10 @@ class _Planner:
         )
 
     def _visit(self, path: str, document: Json, parents: tuple[str, ...], *, decrypted: bool) -> None:
-        """`decrypted` is whether the controller looks here for files to decrypt before the build."""
+        """Add a kustomization file, and all that it refers to, to the plan.
+
+        `decrypted` is whether the controller looks in this file for inputs to decrypt before the build.
+        """
         file = self._tree.origin(path)
         if len(parents) >= limits.KUSTOMIZE_FOLDER_DEPTH:
             raise FluxdiffError(f"bases nest deeper than the limit of {limits.KUSTOMIZE_FOLDER_DEPTH}", file=file)
@@ -262,7 +270,7 @@ class _Planner:
             )
 
     def _add_all(self) -> None:
-        """A plugin may read any file."""
+        """Add every file of the source, since a plugin may read any of them."""
         for path in self._tree.walk():
             try:
                 self._inputs.setdefault(path, self._tree.read(path))

@@ -91,7 +91,7 @@ class PluginResolver:
         return files
 
     def _configs(self, listing: Listing) -> list[Json]:
-        """Kustomize itself builds them, since a folder of configurations may patch them in any way."""
+        """Have kustomize build the plugins' configurations, since a folder of them may patch them in any way."""
         files = self._staged_files()
         folder = posixpath.dirname(listing.path)
         entries = []
@@ -133,7 +133,7 @@ class PluginResolver:
             self._stage_everything()
 
     def _check_function(self, command: str, listing: Listing) -> None:
-        """It runs in the folder of its listing."""
+        """Check that an exec function exists. Kustomize runs it in the folder of its listing."""
         if "/" in command and not posixpath.isabs(command):
             path = posixpath.normpath(posixpath.join(posixpath.dirname(listing.path), command))
             found, place = self._tree.kind(path) is Entry.FILE, f"at {self._tree.origin(path)}"
@@ -159,7 +159,7 @@ class PluginResolver:
         raise FluxdiffError(message, file=file)
 
     def _generators_among_configs(self, listing: Listing) -> list[str]:
-        """The kustomization files, below a listing's folders, that have generators of their own."""
+        """Find the kustomization files below a listing's folders that have generators of their own."""
         found, pending = [], [listing]
         while pending:
             current = pending.pop()

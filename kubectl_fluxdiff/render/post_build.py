@@ -39,7 +39,7 @@ from kubectl_fluxdiff.sops.values import looks_encrypted
 
 
 def inherited_secrets(kustomization: Kustomization | None) -> set[str]:
-    """Secret values that a parent put in the spec, other than as variables: they may reach any field."""
+    """Return the secret values that a parent put in the spec, apart from variables. They may reach any field."""
     if kustomization is None or kustomization.masked is None:
         return set()
     real, twin = (
@@ -75,7 +75,7 @@ class PostBuild:
         self._failed = False
 
     def run(self, texts: list[str], load: Callable[[str], Json] = yamlio.load) -> Rendering:
-        """Nothing changes what `load` returns, so it may give the same object for the same text again."""
+        """Turn kustomize's output into a rendering. What `load` returns is never edited, so `load` may cache it."""
         decrypted = [self._decrypt(RenderedObject(load(text)), text) for text in texts]
         copied = self._values_in_any_field([rendered for rendered, _ in decrypted])
         hide_copies = copy_hider(copied)
@@ -99,7 +99,7 @@ class PostBuild:
         )
 
     def _decrypt(self, rendered: RenderedObject, text: str) -> tuple[RenderedObject, str | None]:
-        """The object, and its text while that is still kustomize's."""
+        """Return the decrypted object with kustomize's text for it. The text is None if the object has changed."""
         if not self._decrypts:
             return rendered, text
         file = stubbed_file(rendered.content) if self._inputs.problems else None
@@ -133,6 +133,7 @@ class PostBuild:
             self._problems.append(replace(self._about(rendered, message), severity="warning"))
 
     def _values_in_any_field(self, objects: list[RenderedObject]) -> set[str]:
+        """Return the secret values that the build may have copied into any field of any object."""
         values = inherited_secrets(self._kustomization)
         if self._plan.copies_values:
             values |= self._inputs.plaintexts
@@ -208,7 +209,7 @@ class PostBuild:
             )
 
     def _about(self, rendered: RenderedObject, message: str) -> Problem:
-        """An error about one object, at the file that its ciphertext or its name points to."""
+        """Make an error about one object. Its file is found by the object's ciphertext, or else by its name."""
         ciphertext = next(
             (leaf for _, leaf in leaves(without(rendered.content, "sops")) if looks_encrypted(leaf)), None
         )

@@ -32,7 +32,7 @@ class Value:
 
 
 class Inputs(Protocol):
-    """All that a producer may read. Each read is recorded, so that it is rendered again when the answer changes."""
+    """All that a producer may read. Reads are recorded, so an owner is rendered again when an answer changes."""
 
     @property
     def cluster(self) -> Cluster | None: ...
@@ -66,21 +66,21 @@ class Applied:
     """What an owner has in the cluster, or at the base, before the merge."""
 
     inventory: Mapping[ObjectId, str] = field(default_factory=dict)
-    """Each object's version."""
+    """This holds the API version of each object."""
     rendering: Rendering | None = None
     """The objects as they were rendered, where that is on record: at the base, or in Helm's storage."""
     record: object = None
     """The recipe at the base, or whatever else the producer found in the cluster."""
     is_itself: bool = False
-    """The owner is one of the base, and so stands for what is applied."""
+    """The owner belongs to the base revision, so its own rendering stands for what is applied."""
 
 
 @record
 class Past:
-    """What explains the text that an owner has written to the cluster."""
+    """An owner's earlier renderings, which tell what is secret in the text that it has written to the cluster."""
 
     renderings: Mapping[str, Rendering] = field(default_factory=dict)
-    """By revision. Each may lack objects, so none shows that an object was absent."""
+    """The keys are revisions. A rendering may be partial, so it never proves that an object was absent."""
     public: bool = False
     """No secret can have reached its objects, other than Secrets."""
     doubt: str = ""
@@ -108,14 +108,14 @@ class Recipe(ABC):
     @property
     @abstractmethod
     def fingerprint(self) -> Hashable:
-        """The same on both sides of a review if the change cannot have altered the rendering."""
+        """This is equal on both sides of a review if the change cannot have altered the rendering."""
 
     @property
     @abstractmethod
     def outline(self) -> Outline: ...
 
     def adopt(self, rendering: Rendering, applied: Applied) -> Rendering:
-        """Take from what is applied whatever cannot be rendered without it."""
+        """Complete the rendering with what only the applied objects can tell, such as a hashed name."""
         return rendering
 
     @property
@@ -129,7 +129,7 @@ class Recipe(ABC):
 
     @property
     def suspended_source(self) -> ObjectId | None:
-        """What keeps a new commit from reaching it."""
+        """The suspended source, if any, that keeps a new commit from reaching the owner."""
         return None
 
     @property
@@ -145,13 +145,13 @@ class Producer(ABC):
     reported_with_parent: ClassVar[bool] = False
     """Its objects are selected and listed with the owner that declares it."""
     has_source: ClassVar[bool] = True
-    """Without one, a live owner concerns the checkout only if that declares it, or something that it reads."""
+    """A live owner with no source is compared only if the checkout declares it, or something that it reads."""
     at_once: ClassVar[int] = 0
     """How many to render side by side, if that is more than the cores suggest."""
 
     @abstractmethod
     def prepare(self, owner: Owner, inputs: Inputs, applied: Applied) -> Recipe:
-        """Read, but build nothing. Raises NotLocalError if its files are not at hand."""
+        """Read all that the owner needs, but build nothing. Raises NotLocalError if its files are not at hand."""
 
     def prefetch(self, recipes: Sequence[Recipe]) -> None:  # noqa: B027
         """These recipes of its own are about to be rendered, so work that they share may start."""
@@ -163,5 +163,9 @@ class Producer(ABC):
     def past(
         self, live: Owner, applied: Applied, now: tuple[Recipe, Rendering] | None, inputs_at: Callable[[str], Inputs]
     ) -> Past:
-        """`now` is its recipe and rendering after the merge. `inputs_at` reads a commit's files and live values."""
+        """Work out what the live owner rendered before the merge.
+
+        `now` is its recipe and rendering after the merge. `inputs_at` gives the files of a commit, with the values that
+        are live in the cluster.
+        """
         return Past()

@@ -14,6 +14,8 @@ _REMOTE = regex(r"(?i)git::|(?:https?|ssh|file)://|[a-z][a-z0-9-]*@[^/:]+[/:]|gi
 
 
 class Role(Enum):
+    """What the build uses a file for, which decides how the controller decrypts it."""
+
     RESOURCE = auto()
     PATCH = auto()
     SECRET_ENV = auto()
@@ -27,7 +29,7 @@ class Reference:
     target: str
     role: Role = Role.OTHER
     key: str = ""
-    """A generator's name for the file."""
+    """The key under which a generator stores the file."""
     has_selector: bool = False
     """A patch with a `target` does not need to name its object."""
 

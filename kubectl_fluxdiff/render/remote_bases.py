@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _MOUNT_PREFIX = ".fluxdiff-remote-"
 _HOST = regex(r"(?i)(?:git::)?((?:https?|ssh)://[^/]+/|[a-z][a-z0-9-]*@[^/:]+[/:]|github\.com[/:])(.*)")
-# Kustomize first tries an http address as a file. These are the ones that will be files, or may well be.
+# Kustomize first tries to download an http address as a file. This matches the addresses that are likely to be files.
 _DOWNLOAD = regex(r"(?i)\.(?:ya?ml|json)$|/(?:raw|releases|api|_apis)(?:/|$)")
 _END_OF_REPOSITORY = (r"(.*?_git/[^/]*)(.*)", r"(.*?)//(.*)", r"(.*?\.git)(.*)")
 
@@ -30,7 +30,10 @@ class RemoteBase(NamedTuple):
 
 
 def parse(target: str) -> RemoteBase | None:
-    """Split an address as kustomize does. None for one that may not be a git repository, which is left to kustomize."""
+    """Split an address as kustomize does.
+
+    Return None if it may not be a git repository, so that kustomize handles it.
+    """
     address, _, query = target.partition("?")
     if not (match := _HOST.fullmatch(address)):
         return None

@@ -67,7 +67,7 @@ class Renderer:
         return self._plan(target.tree, target.folder, spec)
 
     def without_key(self) -> "Renderer":
-        """The same renderer, with the same plans and builds, that never decrypts and gets past broken files."""
+        """Return a copy that shares our plans and builds, but never decrypts and skips broken SOPS files."""
         keyless = copy.copy(self)
         keyless.decryptor = None
         keyless._renderings = Once()
@@ -75,7 +75,10 @@ class Renderer:
         return keyless
 
     def prebuild(self, target: Target) -> list[str]:
-        """Run kustomize ahead of need, where that can do no harm. Gives each object's text, or nothing."""
+        """Run kustomize early, unless that could run a plugin or fetch a base.
+
+        Return each object's text, or nothing if the build is skipped or fails.
+        """
         with contextlib.suppress(FluxdiffError):
             if not self.kustomize.plugins.alpha_plugins and not (plan := self.plan(target)).has_remote_bases:
                 may_cache = inputs_may_be_cached(plan, plan.files, target.kustomization)
@@ -91,7 +94,8 @@ class Renderer:
                     plan = self.plan(target)
                 except FluxdiffError:
                     continue
-                # An encrypted patch or generator input is opened first, and so makes for another build.
+                # An encrypted patch or generator input is rewritten before the build, so a build of the files as they
+                # are would be wasted.
                 is_opened = any(use.role is not Role.RESOURCE for use in encrypted_inputs(plan).values())
                 if not (is_opened or has_secret_spec(target.kustomization)):
                     yield plan, inputs_may_be_cached(plan, plan.files, target.kustomization)

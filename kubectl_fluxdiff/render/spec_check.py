@@ -33,7 +33,7 @@ _TYPE_NAMES = {dict: "a mapping", list: "a list", str: "text", bool: "true or fa
 
 
 def check_spec(kustomization: Kustomization) -> None:
-    """Read leniently, a mistyped field would turn into a deletion or hide a change."""
+    """Refuse a field of the wrong type, since ignoring it could show a false deletion or hide a change."""
     for path, expected in _faults(kustomization.manifest.get("spec"), _SPEC, ("spec",)):
         raise FluxdiffError(f"{dotted(path)} must be {expected}, or the cluster will reject this Kustomization")
 

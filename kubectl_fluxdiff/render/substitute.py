@@ -46,7 +46,7 @@ class Variables:
 
 
 class Substitution:
-    """For one Kustomization. Gathers, over its objects, what the user should hear about."""
+    """Substitutes in the objects of one Kustomization, and collects the variables that are unset or unknown."""
 
     def __init__(self, variables: Variables) -> None:
         self._variables = variables
@@ -87,6 +87,7 @@ class Substitution:
                 raise SubstitutionError(f"Flux refuses the variable name {name!r}: use only letters, digits and _")
 
     def _note_missing(self, parts: list[str | Expression], public_text: str) -> set[str]:
+        """Record the variables that are unset or unknown, and return the names of those that this object uses."""
         variables, names = self._variables, set()
         for expression in (part for part in parts if isinstance(part, Expression)):
             needed = _needed(expression, variables)
@@ -103,6 +104,7 @@ class Substitution:
         return isinstance(part, Expression) and any(inner.name in self._variables.secret for inner in part.walk())
 
     def _expand(self, parts: list[str | Expression], *, hide: bool) -> tuple[Json, bool]:
+        """Return the substituted object, and whether it has unknown values. With `hide`, make its twin instead."""
         gaps: list[str] = []
         pieces = []
         size = 0
@@ -134,12 +136,12 @@ class Substitution:
 
 
 def _needed(expression: Expression, variables: Variables) -> list[Expression]:
-    """A default that does not apply needs none of its variables."""
+    """Return the expressions whose variables are needed. A default that does not apply needs none."""
     return [expression] if expression.has_default and variables.values.get(expression.name) else list(expression.walk())
 
 
 def _rounded(_: FieldPath, leaf: Any) -> Any:
-    """On its way back from text, every number passes through a float."""
+    """Flux parses the substituted text with every number as a float, which rounds a very large integer."""
     return int(Decimal(repr(float(leaf)))) if isinstance(leaf, int) and abs(leaf) > 2**53 else leaf
 
 

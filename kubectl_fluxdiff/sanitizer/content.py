@@ -13,7 +13,10 @@ from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sanitizer.twins import leaf_text
 
 Place = tuple[str, ...]
-"""A field, such that it is the same on both sides: a list item goes by its name or else by `[]`, never by position."""
+"""A path to a field that is the same on both sides of a diff.
+
+A list item is identified by its name, or else by `[]`, but never by its position.
+"""
 Line = tuple[Place, str]
 
 _BEFORE, _AFTER = " (before)", " (after)"
@@ -38,13 +41,14 @@ class Evidence:
     """Each rendering of the object that we have, the present one and earlier ones, beside its twin."""
     known: KnownSecrets
     secret_places: frozenset[Place] = frozenset()
-    """Where a value that the rendering lacks was taken from the other side."""
+    """The places where the rendering lacks a value, which was therefore taken from the other side."""
     proven: frozenset[Line] = frozenset()
     """Lines of the old side that are public, although no twin has them."""
     unproven: frozenset[Line] = frozenset()
     """Lines of the old side that a controller wrote, and that may be secret unless a twin says otherwise."""
 
     def trusting(self) -> "Evidence":
+        """Return the same evidence, without the suspicion of what a controller wrote."""
         return replace(self, unproven=frozenset())
 
 
@@ -88,7 +92,10 @@ class _Knowledge:
         """Maps and lists that a secret made, whose very shape is secret."""
         self.copies: set[str] = set()
         self._beside_secret_keys: dict[Place, set[str]] = {}
-        """For each map with a secret key, its public ones. Helm's record hides no key, so it cannot add to them."""
+        """The public keys of each map that also has a secret key.
+
+        Helm's record hides no key, so a twin made from it never adds to them.
+        """
         self._public_keys: set[Place] = set()
         for real, twin in evidence.twins:
             self._learn(real, twin, ())
@@ -173,6 +180,7 @@ class _Side:
         return HIDDEN if self._other.issuperset(lines_of(value, place)) else HIDDEN + self._suffix
 
     def _line(self, place: Place, text: str, value: Any) -> str:
+        """Return one line as it may be shown. What the twins say of it comes before any other evidence."""
         knowledge = self._knowledge
         on_both_sides = (place, text) in self._other
         if (place, text) in knowledge.shown:

@@ -38,13 +38,13 @@ class Gate:
         return self.secrets.hide_in_message(elide_dumped_fields(text))
 
     def text(self, text: str) -> str:
-        """For a name or a path."""
+        """Hide the secrets in a name or a path."""
         return self.secrets.hide_within(text, self._public)
 
     def name(self, id: ObjectId) -> ObjectId:
         return id._replace(namespace=self.text(id.namespace), name=self.text(id.name))
 
     def problem(self, problem: Problem) -> Problem:
-        """Its file stays as it is: that names a file in the checkout."""
+        """The problem's file is not masked, since it names a file in the checkout."""
         owner = problem.kustomization and self.text(problem.kustomization)
         return replace(problem, message=self.message(problem.message), kustomization=owner)

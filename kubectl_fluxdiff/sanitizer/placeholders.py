@@ -26,7 +26,10 @@ def secret_values(secret: Json) -> dict[str, str]:
 
 
 def acceptable_value(manifest: Json, path: FieldPath, ciphertext: str) -> Any:
-    """A stand-in that passes the API server's validation: of the Secret types, only two check what a value holds."""
+    """Return a stand-in that passes the API server's validation.
+
+    Only the two Docker types of Secret check what a value holds, and they need JSON.
+    """
     if is_secret(manifest) and path[0] == "data":
         return to_base64(_JSON if path[-1] in _JSON_KEYS else SOPS)
     return _BY_SOPS_TYPE.get(ciphertext.rpartition("type:")[2].rstrip("]"), SOPS)
@@ -41,7 +44,7 @@ def printable_manifest(rendered: RenderedObject, *, show_secrets: bool) -> tuple
 
 
 def _with_placeholders(secret: Json, visible: Json) -> Json:
-    """Put flux's own placeholder text for each value that is encrypted or wholly hidden."""
+    """Put the flux CLI's placeholder in place of each value that is encrypted or wholly hidden."""
     text = _JSON if secret.get("type") == "kubernetes.io/dockerconfigjson" else SOPS
     result = without(visible, "sops")
     for field, placeholder in (("data", to_base64(text)), ("stringData", text)):

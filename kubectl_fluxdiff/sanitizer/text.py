@@ -31,7 +31,7 @@ _PROSE_WORD = regex(r"[(\[]?(?:[A-Za-z][a-z]{0,13}|\d{1,3}|\*{3})[)\]]?[.,:;!?]?
 
 
 class KnownSecrets:
-    """Values, and the spellings in which programs echo them."""
+    """A registry of secret values. It also recognises the spellings in which programs echo them."""
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._lock = threading.Lock()
@@ -59,7 +59,7 @@ class KnownSecrets:
         return self._names.get(name, name)
 
     def hide_in_value(self, text: str) -> str:
-        """For a field of unknown origin: hides known values, whole, in part or inside base64."""
+        """Hide known values in a field of unknown origin, whether whole, in part or inside base64."""
         if not self._values or len(text) < _DISTINCTIVE:
             return text
         if self._is_fragment(text) or ((decoded := from_base64(text)) and self.hide_within(decoded) != decoded):
@@ -67,13 +67,16 @@ class KnownSecrets:
         return self.hide_within(text)
 
     def hide_copy(self, value: Any) -> Any:
-        """For a field that the build may have copied a secret into: also hides a short value that stands alone."""
+        """Hide known values in a field that the build may have copied one into.
+
+        Unlike `hide_in_value`, this also hides a short value that fills the whole field.
+        """
         if isinstance(value, str | int) and not isinstance(value, bool) and str(value) in self._values:
             return HIDDEN
         return self.hide_in_value(value) if isinstance(value, str) else value
 
     def hide_in_message(self, text: str, public: Set[str] = frozenset()) -> str:
-        """For an error or status: also hides a short or cut-off value, where it is quoted."""
+        """Hide known values in an error or status. A short or cut-off value is hidden too, where it is quoted."""
 
         def quoted(match: re.Match[str]) -> str:
             inner = next(filter(None, match.groups()))
@@ -102,7 +105,11 @@ class KnownSecrets:
         return len(text) >= _DISTINCTIVE and any(text.lower() in spelling for spelling in self._all_spellings())
 
     def _all_spellings(self) -> list[str]:
-        """In lower case, the longest first, so that no part of a value outlives the hiding of another."""
+        """Return every spelling in lower case.
+
+        The longest come first, because hiding a short value inside a longer one would leave the rest of the longer one
+        visible.
+        """
         with self._lock:
             if self._spellings is None:
                 spellings = {spelling.lower() for value in self._values for spelling in _spellings(value)}
@@ -111,7 +118,7 @@ class KnownSecrets:
 
 
 def hide_in_failure(said: str, given: Iterable[str]) -> str:
-    """For the error of a program that was `given` secret values. The registry may not know them yet."""
+    """Hide the secrets in the error of a program that was `given` them. The registry may not know them yet."""
     return KnownSecrets(given).hide_in_message(elide_quoted_input(said))
 
 
@@ -126,7 +133,7 @@ def elide_dumped_fields(text: str) -> str:
 
 
 def hide_reported_values(text: str) -> str:
-    """For a controller's message, whose secrets we may not know: each value that the server or sops rejected."""
+    """Hide each value that the server or sops rejected, since we may not know a controller's secrets."""
     return _REPORTED_VALUE.sub(rf"\1{HIDDEN}", elide_quoted_input(text))
 
 
@@ -135,7 +142,7 @@ def hide_url_credentials(text: str) -> str:
 
 
 def keep_only_prose(text: str) -> str:
-    """For what a plugin wrote, whose secrets we cannot know: whatever is not a plain word is hidden."""
+    """Hide whatever is not a plain word, since we cannot know the secrets in what a plugin wrote."""
     labelled = _SECRET_LABEL.sub(rf"\1{HIDDEN}", text)
     words = re.sub(r"\S+", lambda word: word[0] if _PROSE_WORD.fullmatch(word[0]) else HIDDEN, labelled)
     return re.sub(r"\*{3}(?: +\*{3})+", HIDDEN, words)

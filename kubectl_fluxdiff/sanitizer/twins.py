@@ -13,13 +13,13 @@ from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sops.values import looks_encrypted
 
 STAND_IN = "fluxdiffhidden"
-"""For a secret input. It is a plain YAML scalar and a valid name, and can be found again afterwards."""
+"""This replaces a secret input. It is a plain YAML scalar and a valid name, and is easy to find afterwards."""
 Hider = Callable[[Json], Json]
 _TYPE_PATHS = (("apiVersion",), ("kind",))
 
 
 def align(real: Any, twin: Any) -> Any:
-    """The twin in the shape of the real object, with what differs marked. A part of another shape is hidden whole."""
+    """Give the twin the real object's shape, and hide what differs. A part of another shape is hidden whole."""
     if isinstance(real, dict) and isinstance(twin, dict):
         if real.keys() <= twin.keys():
             return {key: align(value, twin[key]) for key, value in real.items()}
@@ -38,7 +38,7 @@ def align(real: Any, twin: Any) -> Any:
 
 
 def copy_hider(values: Iterable[str]) -> Hider:
-    """Makes the twin of an object that may hold any of `values` in any field."""
+    """Return a function that makes the twin of an object which may hold any of `values` in any field."""
     known = KnownSecrets(values)
 
     def hide(manifest: Json) -> Json:
@@ -49,7 +49,7 @@ def copy_hider(values: Iterable[str]) -> Hider:
 
 
 def hide_all_but_identity(manifest: Json, values: Iterable[str] = ()) -> Json:
-    """As `hide_everything`, where the name may hold one of `values`."""
+    """Call `hide_everything` for an object whose name may hold one of `values`."""
     return hide_everything(manifest, KnownSecrets(values))
 
 
@@ -91,7 +91,7 @@ def _is_sealed(leaf: Any) -> bool:
 
 
 def shown_id(rendered: RenderedObject) -> ObjectId:
-    """Even a name can be made from a secret."""
+    """Return the object's id as it may be shown, since even a name can be made from a secret."""
     return rendered.id if rendered.masked is None else ObjectId.of(rendered.masked)
 
 

@@ -54,7 +54,7 @@ def _read_rules(content: bytes, file: str) -> list[Json]:
 
 
 def comparable(recipient: str) -> str:
-    """Without what the two files spell differently: spaces in a fingerprint, and the role after a KMS key."""
+    """Drop what `.sops.yaml` and a sops block spell differently: a fingerprint's spaces and a KMS key's role."""
     return recipient.partition("+arn:")[0].replace(" ", "").lower()
 
 

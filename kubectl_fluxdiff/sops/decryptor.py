@@ -62,7 +62,7 @@ class Decryptor:
         return results
 
     def open_object(self, manifest: Json) -> Json:
-        """A built object in plaintext. Raises what sops raises."""
+        """Decrypt an object that kustomize has built. Raises NoKeyError or DamagedError if sops fails."""
         document = SopsDocument.of(manifest)
         mac = text_at(document.metadata, "mac")
 
@@ -78,7 +78,7 @@ class Decryptor:
         return plain
 
     def open_value(self, content: bytes, format: Format, output: Format) -> bytes:
-        """A whole SOPS file that a Secret holds as one value. Raises what sops raises."""
+        """Decrypt a whole SOPS file that a Secret holds as one value. Raises as `open_object` does."""
         return self._decrypt(content, format, output).content
 
     def _open(self, content: bytes, format: Format, output: Format, file: str, line: int) -> Opened:

@@ -43,12 +43,12 @@ _FLATTENED_STEP = regex(r"__(?:map|list)_")
 
 
 def format_of(name: str) -> Format:
-    """As sops and Flux choose it: by the end of the name."""
+    """Choose the format by the end of the name, as sops and Flux do."""
     return _SUFFIXES.get(name.rpartition(".")[2], Format.BINARY) if "." in name else Format.BINARY
 
 
 def likely_format(path: str) -> Format:
-    """Also for names such as `app.env.prod` and `secret.yaml.enc`."""
+    """Guess the format from any suffix, so that names such as `app.env.prod` and `secret.yaml.enc` work too."""
     suffixes = reversed(posixpath.basename(path).lower().split(".")[1:])
     return next((_SUFFIXES[suffix] for suffix in suffixes if suffix in _SUFFIXES), Format.BINARY)
 
@@ -81,7 +81,7 @@ class SopsDocument:
 
     @property
     def is_encrypted(self) -> bool:
-        """Prose about SOPS, and another program's `sops` setting, are not."""
+        """Text that only mentions SOPS does not count as encrypted, nor does another program's `sops` setting."""
         if (self.metadata or {}).keys() & {"mac", "lastmodified"}:
             return True
         return any(isinstance(value, str) and _CIPHERTEXT_START.match(value) for _, value in leaves(self.tree))

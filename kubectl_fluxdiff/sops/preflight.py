@@ -44,7 +44,7 @@ def check_files(
 def _check(
     tree: Tree, path: str, rules: CreationRules, decryptor: Decryptor | None, may_be_plain: bool
 ) -> list[Problem] | None:
-    """None for a file that has nothing to do with SOPS."""
+    """Return the file's problems, or None if it has nothing to do with SOPS."""
     content, format, file = tree.read(path), likely_format(path), tree.origin(path)
     if format is Format.BINARY and not content.lstrip().startswith(b"{"):
         return None
@@ -59,7 +59,8 @@ def _check(
     try:
         documents = read_documents(content, format)
     except FluxdiffError:
-        # Such as a Helm template. In a file that a rule covers, a conflict may hide a plain Secret.
+        # A file that does not parse may be a Helm template. Only a merge conflict is reported, since it may hide a
+        # plain Secret.
         return check_file(content, format, file) if MERGE_MARKER.search(content) else None
     judged = [document for document in documents if document.metadata or not may_be_plain]
     problems = list(_against_rule(judged, rule, file)) if rule else []

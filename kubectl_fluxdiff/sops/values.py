@@ -14,7 +14,7 @@ _TAG_BYTES = 16
 @record
 class EncryptedValue:
     size: int
-    """Of the ciphertext, and so of the plaintext, in bytes."""
+    """The length of the ciphertext in bytes, which is also that of the plaintext."""
     type: str
 
 

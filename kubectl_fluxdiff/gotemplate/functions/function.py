@@ -11,7 +11,7 @@ Body = TypeVar("Body", bound=Callable[..., Any])
 
 class Read(Protocol):
     def __call__(self, value: Any, *, deep: bool = False) -> Any:
-        """A carried value without its mark, which passes on to the function's result."""
+        """Return a carried value without its mark. The mark passes on to the function's result."""
 
 
 class Trait(Enum):

@@ -41,7 +41,7 @@ def _translated(part: str, multiline: bool) -> str:
 
 @lru_cache(maxsize=256)
 def _compiled(pattern: str) -> Any:
-    """None for a pattern that Go refuses."""
+    """Compile a pattern, or return None if Go would refuse it."""
     import regex
 
     if len(pattern) > limits.TEMPLATE_PATTERN_BYTES:

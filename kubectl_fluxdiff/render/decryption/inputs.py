@@ -42,7 +42,10 @@ class OpenedInputs:
     gap: str | None = None
     buildable: bool = True
     generated: set[str] = field(default_factory=set)
-    """What encrypted generator inputs put under `data`: base64 of plaintext or, with no key, of ciphertext."""
+    """The values that encrypted generator inputs put under `data`.
+
+    Each is the base64 of the plaintext or, with no key, of the ciphertext.
+    """
     patched: set[tuple[FieldPath, str]] = field(default_factory=set)
     """What encrypted patches set: the keys that lead to each value, and its text."""
     plaintexts: set[str] = field(default_factory=set)
@@ -133,7 +136,10 @@ def _replace_by_stub(inputs: OpenedInputs, path: str, use: Reference, file: str)
 
 
 def _open_in_place(inputs: OpenedInputs, path: str, use: Reference, file: str, plaintext: bytes | None) -> None:
-    """With no key, each ciphertext stands for its own value through the build."""
+    """Replace an encrypted patch or generator input with its plaintext.
+
+    With no key, each ciphertext stays, and stands for its own value through the build.
+    """
     content, format = inputs.files[path], _format(path, use)
     documents = read_documents(content, format)
     if use.role is Role.PATCH:

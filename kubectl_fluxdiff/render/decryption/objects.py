@@ -129,7 +129,10 @@ def decrypt(rendered: RenderedObject, inputs: OpenedInputs, decryptor: Decryptor
 
 
 def seal(rendered: RenderedObject, inputs: OpenedInputs, *, substituted: bool) -> RenderedObject:
-    """Mark what the controller will decrypt. `substituted` is whether it will then expand variables in it."""
+    """With no key, mark as unknown each value that the controller will decrypt.
+
+    `substituted` is whether the controller will then expand variables in the object.
+    """
     manifest = rendered.content
     whole = has_sops_block(manifest) and not opted_out(manifest)
     files = {} if whole or opted_out(manifest) else embedded_files(manifest)

@@ -16,11 +16,12 @@ _IDENTITY_BLOCK = regex(r"^(?:---.*\n|(?:apiVersion|kind|metadata):.*\n(?:[ \t].
 
 
 def stub_for(content: bytes, use: Reference, file: str) -> tuple[bytes | None, bool]:
-    """The stand-in, if one can be made, and whether it surely accounts for every object of the file."""
+    """Return the stand-in, or None if none can be made, and whether it surely has every object of the file."""
     if use.role is Role.SECRET_ENV:
         return f"{_MARK}={_MARK}={file}\n".encode(), True
     if use.role is Role.SECRET_FILE:
         return f"{_MARK}={file}".encode(), True
+    # A file with merge conflicts is read once for each side. If neither side parses, only its identity is read.
     ours, theirs = (_CONFLICT.sub(side, to_text(content)) for side in (r"\1", r"\2"))
     readings = [_manifests(text) for text in (ours, theirs, "".join(_IDENTITY_BLOCK.findall(ours)))]
     manifests = next(filter(None, readings), [])
@@ -44,7 +45,7 @@ def stubbed_file(manifest: Json) -> str | None:
 
 
 def _manifests(text: str) -> list[Json]:
-    """Nothing, unless every document has a readable identity."""
+    """Parse the manifests. Return none at all if any document lacks a readable apiVersion, kind or name."""
     try:
         manifests = [document.value for document in yamlio.parse(text, unique_keys=False)]
     except yamlio.YamlError:
@@ -54,7 +55,10 @@ def _manifests(text: str) -> list[Json]:
 
 
 def _is_whole(text: str) -> bool:
-    """A lost `---` shows as a repeated key, and a lost end as a sops block without its last field."""
+    """Whether the file seems to have all of its documents.
+
+    A lost `---` shows as a repeated key, and a lost end shows as a sops block without its last field.
+    """
     try:
         documents = yamlio.parse(text)
     except yamlio.YamlError:
@@ -63,7 +67,7 @@ def _is_whole(text: str) -> bool:
 
 
 def _stub(manifest: Json, file: str, *, with_shape: bool) -> Json:
-    """Patches may select it by its metadata, and address the fields of its shape."""
+    """The stub keeps the metadata and the empty fields, because patches may select it and address those fields."""
     identity = {key: manifest[key] for key in ("apiVersion", "kind", "metadata")}
     shape = map_leaves(without(manifest, "sops"), lambda path, leaf: leaf if path[-1] == "name" else "")
     return (shape if with_shape else {}) | identity | {_MARK: file}

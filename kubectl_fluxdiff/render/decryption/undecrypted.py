@@ -15,10 +15,11 @@ _FIX = "the Kustomization has no spec.decryption; add it with `provider: sops`"
 
 
 def left_encrypted(rendered: RenderedObject) -> tuple[RenderedObject, str | None]:
-    """The object, and the warning that it deserves."""
+    """Return the object, marked if Flux will refuse it, and a warning if it holds ciphertext."""
     if not has_sops_block(rendered.content) or opted_out(rendered.content):
         return rendered, None
-    # The controller looks for the sops block after Go's type has dropped it, unless encrypted `data` kept that off.
+    # The controller converts a Secret to Go's type, which drops the sops block, before it looks for that block. So it
+    # notices the block only if encrypted `data` makes the conversion fail.
     if is_secret(rendered.content) and round_trip(rendered.content).result is None:
         refusal = f"it is SOPS-encrypted, but {_FIX}"
         return replace(rendered, refusal=refusal), refusal

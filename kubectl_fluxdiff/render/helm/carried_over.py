@@ -38,7 +38,10 @@ def files_and_values(inputs: ReleaseInputs, decision: Decision, read: Callable[[
 
 
 def _over(old: Json, new: Json) -> Json:
-    """A null does not remove a preserved value, because Helm makes the previous values the defaults as well."""
+    """Merge `new` over `old`.
+
+    A null does not remove a preserved value, because Helm makes the previous values the defaults as well.
+    """
     merged = dict(old)
     for key, value in new.items():
         if isinstance(value, dict) and isinstance(old.get(key), dict):

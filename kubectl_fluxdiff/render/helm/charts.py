@@ -38,7 +38,7 @@ class Chart:
     helm_chart_spec: str = ""
     """The spec of the HelmChart that builds it, in a form for comparing."""
     generation: int = 1
-    """Of that HelmChart, after the merge."""
+    """The generation that this HelmChart will have after the merge."""
     rebuilt: bool = False
     """The merge changes that HelmChart's spec, which makes source-controller package the chart again."""
 
@@ -58,17 +58,21 @@ def chart_files(chart: Chart, helm: Helm) -> dict[str, bytes]:
 
 
 def own_files(chart: Chart) -> dict[str, bytes]:
-    """A local chart without the dependencies that would have to be fetched. Empty for any other chart."""
+    """Read a local chart without its missing dependencies. The result is empty for any other chart."""
     return _with_values_files(chart, _read(chart.origin)) if isinstance(chart.origin, LocalChart) else {}
 
 
 def files_at_hand(chart: Chart) -> dict[str, bytes]:
-    """As `own_files`, with the dependencies that lie in the same source."""
+    """Read a local chart as `own_files` does, and add the dependencies that lie in the same source."""
     return _with_values_files(chart, _local(chart.origin, None, 0)) if isinstance(chart.origin, LocalChart) else {}
 
 
 def _with_values_files(chart: Chart, files: dict[str, bytes]) -> dict[str, bytes]:
-    """The paths are relative to the source's root for a local chart, packaged or not, and else to the chart's."""
+    """Replace the chart's default values with its merged `valuesFiles`.
+
+    Their paths are relative to the source's root for a local chart, packaged or not. For any other chart they are
+    relative to the chart's root.
+    """
     if chart.values_files and "values.yaml" not in files:
         raise FluxdiffError(
             "Flux refuses valuesFiles for a chart that has no values.yaml; add one, even if it is empty"
@@ -95,7 +99,7 @@ def name_and_version(files: Mapping[str, bytes]) -> tuple[str, str]:
 
 
 def default_values(files: Mapping[str, bytes], path: str = "values.yaml") -> Json:
-    """Empty for a file that cannot be parsed, since helm reports that better."""
+    """Parse a values file. One that cannot be parsed counts as empty, since helm reports the fault better."""
     try:
         return mapping_at(yamlio.load(files.get(path, b"")))
     except yamlio.YamlError:
@@ -129,7 +133,7 @@ def _read(chart: LocalChart) -> dict[str, bytes]:
             f"there is no chart at {tree.origin(path)}: {tree.why_absent(manifest) or 'it has no Chart.yaml'}"
         )
     files = {posixpath.relpath(file, path or "."): tree.read(file) for file in tree.walk(path)}
-    # Parsed here, a syntax error names the file by its place in the checkout.
+    # Chart.yaml is parsed here so that a syntax error names the file by its place in the checkout.
     yamlio.load(files["Chart.yaml"], tree.origin(manifest))
     yamlio.enforce_limits(files.get("values.yaml", b""), tree.origin(posixpath.join(path, "values.yaml")))
     return files
@@ -166,6 +170,6 @@ def in_repository(url: str, name: str, version: str, *, plain_http: bool = False
 
 
 def _unpacked(archive: bytes, name: str) -> dict[str, bytes]:
-    """Without .helmignore, which helm obeys only for a folder."""
+    """Unpack a chart, and leave out its .helmignore, which helm would obey in a folder but not in an archive."""
     files = {path.partition("/")[2]: content for path, content in unpack(archive, name).items() if "/" in path}
     return without(files, ".helmignore")

@@ -16,7 +16,11 @@ _CRD_FILE = re.compile(r"(?:charts/[^/]+/)*crds/.*\.(?i:ya?ml|json)")
 
 
 class CrdFiles:
-    """`enabled` holds the SHA-256 of each file of the chart itself, or of a subchart that is switched on."""
+    """The parsed CRD files of one chart.
+
+    The methods take `enabled`, which holds the SHA-256 of each file that belongs to the chart itself or to a subchart
+    that is switched on.
+    """
 
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self._parsed: dict[str, list[Json] | FluxdiffError] = {}
@@ -26,7 +30,7 @@ class CrdFiles:
             self._parsed[hashlib.sha256(content).hexdigest()] = _parse(path, content)
 
     def api_versions(self, enabled: Set[str] | None = None) -> set[str]:
-        """With no `enabled`, those of every file."""
+        """Return the APIs that the CRDs add. With no `enabled`, every file counts."""
         files = (crds for digest, crds in self._parsed.items() if enabled is None or digest in enabled)
         return {api for crds in files if isinstance(crds, list) for crd in crds for api in crd_api_versions(crd)}
 

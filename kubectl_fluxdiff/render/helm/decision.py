@@ -35,20 +35,20 @@ class Decision:
     revision: int = 1
     """The `.Release.Revision` to render with. It is the deployed one unless Flux is certain to make another."""
     certain: bool = True
-    """False for an upgrade that depends on what we cannot know, such as an encrypted value or the next commit."""
+    """This is False if the upgrade depends on something unknown, such as an encrypted value or the next commit."""
     server_side: bool = True
     ignores_edits: bool = False
     """A local chart was edited and kept its version, so source-controller goes on serving the earlier package."""
     previous: DeployedRelease | ReleaseInputs | None = field(default=None, repr=False)
     previous_values: Json = field(default_factory=dict, repr=False)
-    """With the secrets marked, for preserveValues."""
+    """The previous release's values, with the secret ones marked. They are needed for preserveValues."""
     generation: int | None = None
-    """Replaces the chart's own, where comparing with the base showed that it rises."""
+    """This replaces the chart's generation, where comparing with the base showed that it rises."""
     stalled: bool = False
 
     @property
     def upgrades(self) -> bool:
-        """Whether `spec.upgrade` applies, and not `spec.install`. For NOTHING, whether it did the last time."""
+        """Whether `spec.upgrade` applies rather than `spec.install`. For NOTHING, this describes the last action."""
         return self.action is ReleaseAction.UPGRADE or self.revision > 1
 
 
@@ -149,6 +149,7 @@ def _install(
 
 
 def _conclude(release: HelmRelease, idle: Decision, findings: list[_Finding | None], next_revision: int) -> Decision:
+    """Upgrade for the first certain finding, or else for the first uncertain one. With none, stay `idle`."""
     if release.spec.get("suspend"):
         return replace(idle, reason="it is suspended")
     finding = max(filter(None, findings), key=lambda found: found.certain, default=None)
@@ -236,7 +237,10 @@ def _change(what: str, new: Json, old: Json) -> _Finding | None:
 
 
 def _differs_from_deployed(files: Mapping[str, bytes], deployed: DeployedRelease, live: HelmRelease | None) -> bool:
-    """As far as Helm's record tells: it lacks subcharts, and mixes their defaults with the chart's own."""
+    """Whether the chart's files differ from the deployed ones, as far as Helm's record tells.
+
+    That record lacks subcharts, and mixes their defaults with the chart's own.
+    """
     stored = {**deployed.files, **deployed.templates}
     if any(files.get(path) != to_bytes(text) for path, text in stored.items() if path in files or "/" in path):
         return True

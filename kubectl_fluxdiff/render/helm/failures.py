@@ -13,7 +13,10 @@ _UNREADABLE_FILE = re.compile(r"cannot load (\w+\.(?:yaml|lock)): (?:.*?\bline (
 
 
 def public_words(error: FluxdiffError, twin: object) -> str:
-    """A chart may quote a secret in any disguise, so a word is shown only if stand-ins bring it about too."""
+    """Return the error's message with only the words that the `twin` render's error has too.
+
+    A chart may quote a secret in any disguise, but a word that also appears with stand-ins cannot come from one.
+    """
     public = set(twin.message.split()) if isinstance(twin, FluxdiffError) else set()
     words = [word if word in public else HIDDEN for word in error.message.split()]
     if 2 * words.count(HIDDEN) <= len(words):

@@ -16,4 +16,4 @@ class ReleaseInputs:
     chart: Chart
     values: Json
     unread: Mapping[str, Unknown | None] = field(default_factory=dict)
-    """Why values are missing altogether, each reason with what the checkout has in their place."""
+    """Each reason why some values are missing altogether, with what the checkout has in their place."""

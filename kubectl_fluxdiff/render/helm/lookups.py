@@ -17,7 +17,10 @@ class LookedUpSecrets:
 
 
 def twin_of(secret: Json) -> Json:
-    """Annotations are replaced too, since kubectl and other tools keep a copy of the whole object in one."""
+    """Replace a Secret's values with stand-ins.
+
+    Its annotations are replaced too, since kubectl and other tools keep a copy of the whole object in one.
+    """
     annotations = [key for key in mapping_at(secret, "metadata", "annotations") if not key.startswith("meta.helm.sh/")]
     twin = merge_maps(
         secret, {"metadata": {"annotations": dict.fromkeys(annotations, STAND_IN)}} if annotations else {}

@@ -20,7 +20,7 @@ _IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"))
 
 
 def read_manifest(text: str | bytes) -> list[Json]:
-    """For text that Helm has accepted already."""
+    """Read the objects leniently, since Helm has accepted this text already."""
     objects = (item for document in yamlio.parse(text, unique_keys=False) for item in _items(document.value))
     return [manifest for manifest in objects if all(text_at(manifest, *path) for path in _IDENTITY)]
 
@@ -31,7 +31,7 @@ def crd_files(chart: Mapping[str, bytes]) -> set[bytes]:
 
 
 def hook_events(manifest: Json) -> str:
-    """Empty for an object that is not a hook."""
+    """Return the events at which a hook runs. The text is empty for an object that is not a hook."""
     return text_at(manifest, "metadata", "annotations", HOOK)
 
 
@@ -107,7 +107,11 @@ def _add(group: dict[object, Json], manifest: Json, template: str) -> None:
 
 
 def post_render(manifests: list[Json], spec: Json, kustomize: Kustomize, text: str = "") -> list[Json]:
-    """`text` is the manifests as the chart wrote them. A patch drops a key with no value, but not a null."""
+    """Run the release's `postRenderers` over the manifests.
+
+    `text` is the manifests as the chart wrote them. That matters because a patch drops a key with no value, but keeps
+    an explicit null.
+    """
     output = to_bytes(text or "---\n".join(map(yamlio.dump, manifests)))
     for renderer in mappings_at(spec, "postRenderers") if manifests else ():
         patches = inline_patches(mapping_at(renderer, "kustomize"))

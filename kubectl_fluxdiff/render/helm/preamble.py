@@ -1,4 +1,4 @@
-"""A template that we add to a chart, for what `helm template` has no flag.
+"""A template that we add to a chart, to set what `helm template` has no flag for.
 
 It runs before the chart's own templates, and changes the maps that they all share.
 """

@@ -141,6 +141,7 @@ class ReleaseRecipe(Recipe):
 
     @property
     def _resumed(self) -> ReleaseInputs:
+        """The same inputs, as if the release were not suspended."""
         release = self.inputs.release
         manifest = release.manifest | {"spec": release.spec | {"suspend": False}}
         return replace(self.inputs, release=replace(release, manifest=manifest))
@@ -155,6 +156,8 @@ class ReleaseRecipe(Recipe):
 
 @record
 class Install(ReleaseRecipe):
+    """A release that is neither deployed nor in the base."""
+
     for_diff: bool
     doubts: tuple[Problem, ...]
 
@@ -174,6 +177,8 @@ class AtBase(ReleaseRecipe):
 
 @record
 class AfterBase(ReleaseRecipe):
+    """A release that the base has too. The base stands for what is deployed."""
+
     base: ReleaseRecipe
 
     def _render(self) -> Rendering:
@@ -191,6 +196,8 @@ class AfterBase(ReleaseRecipe):
 
 @record
 class AfterDeployed(ReleaseRecipe):
+    """A release that Helm's storage in the cluster has a record of."""
+
     live: HelmRelease | None
     deployed: DeployedRelease
     stored: Rendering
@@ -211,6 +218,6 @@ def _skipped(crd: RenderedObject) -> RenderedObject:
 
 
 def _excused(id: ObjectId, failure: Rendering) -> Rendering:
-    """For a failure that the change is not to blame for."""
+    """Turn the errors into warnings, for a failure that the change is not to blame for."""
     said = (replace(p, severity="warning", message=f"{id} was not rendered: {p.message}") for p in failure.problems)
     return replace(failure, problems=tuple(said))

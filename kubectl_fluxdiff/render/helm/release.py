@@ -116,7 +116,10 @@ class ReleaseRenderer:
 def _marked_objects(
     runs: Templating, inputs: ReleaseInputs, values: Json
 ) -> tuple[list[Json], list[RenderedObject], frozenset[str]]:
-    """The real render, the same with its fields marked, and the secret values. A render runs only if it can differ."""
+    """Return the real objects, the same objects with their fields marked, and the secret values.
+
+    Each further render is run only if its result can differ from the real one.
+    """
     real = runs.first()
     hidden, copied = secret_texts(values) | runs.secrets.values, _hidden_in_spec(inputs.release)
     known = KnownSecrets(hidden | copied)
@@ -185,7 +188,7 @@ def _labelled(rendered: RenderedObject, release: HelmRelease, *, common: bool = 
 
 
 def _commit_warning(release: HelmRelease, objects: list[RenderedObject], others: list[Json | None]) -> list[Problem]:
-    """`others` were rendered for another commit."""
+    """Warn of the objects that change with every commit. `others` were rendered for another commit."""
     names = [
         str(shown_id(rendered))
         for rendered, other in zip(objects, others, strict=True)

@@ -1,4 +1,4 @@
-"""Rendering a release once, although each CRD that the run comes upon makes a new recipe of it."""
+"""Remembering each release's rendering, since every new CRD that the run finds makes it be prepared again."""
 
 import re
 from collections.abc import Set
@@ -26,7 +26,7 @@ class RememberingRenderer:
         self._done: dict[ObjectId, list[tuple[object, Rendering]]] = {}
 
     def render(self, inputs: ReleaseInputs, decision: Decision, apis: Set[str]) -> Rendering:
-        """Of `apis`, only those count whose group the chart or its values spell."""
+        """An API counts only if the chart or its values mention its group, so other CRDs cause no new render."""
         text = b"\n".join([*self.files(inputs.chart).values(), to_bytes(repr(inputs.values))])
         groups = {group for group in {api.partition("/")[0] for api in apis} if to_bytes(group) in text}
         relevant = sorted(api for api in apis if api.partition("/")[0] in groups)

@@ -17,7 +17,7 @@ _DEFAULTS: dict[FieldPath, str] = {
 
 
 def stays_stalled(inputs: ReleaseInputs, version: str, live: HelmRelease, deployed: DeployedRelease) -> bool:
-    """`version` is the chart's after the merge. In doubt, Flux is taken to try again."""
+    """`version` is the chart's version after the merge. When unsure, assume that Flux tries again."""
     conditions = mappings_at(live.manifest, "status", "conditions")
     if not any(entry.get("type") == "Stalled" and entry.get("reason") in _REASONS for entry in conditions):
         return False

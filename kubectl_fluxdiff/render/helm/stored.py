@@ -37,7 +37,7 @@ class Explanation:
     deployed: DeployedRelease
     release: HelmRelease
     values: tuple[Json, ...] = ()
-    """With the secret ones marked."""
+    """Each set of values that may explain the deployed ones, with its secrets marked."""
     upgrade: Rendering | None = None
     upgrade_files: tuple[bytes, ...] = ()
 
@@ -60,7 +60,10 @@ class Explanation:
 
     @cached_property
     def is_complete(self) -> bool:
-        """No secret can have reached the objects. Helm does not store subcharts, so only an upgrade's files tell."""
+        """Whether no secret can have reached the objects.
+
+        Helm does not store subcharts, so only the files of an upgrade can show that none of them calls `lookup`.
+        """
         release = self.release
         inherits = release.masked is not None or (release.preserves_values and self.deployed.revision > 1)
         looks_up = any("lookup" in text for text in self.deployed.templates.values()) or any(
@@ -85,7 +88,7 @@ class Explanation:
             if isinstance(leaf, bool | None) or path in (("apiVersion",), ("kind",)):
                 return leaf
             if same(dig(real, *path), leaf):
-                # The same text is as secret as the upgrade finds it.
+                # The upgrade has the same text here, so its twin tells whether that is secret.
                 return leaf if same(dig(shown, *path), leaf) else self._explained(leaf, known)
             if path in IDENTITY_PATHS:
                 return leaf if self._is_spelled(leaf) or not self.secrets else HIDDEN
@@ -97,7 +100,7 @@ class Explanation:
         return replace(rendered, masked=None if twin == rendered.content else twin)
 
     def _explained(self, leaf: Any, known: KnownSecrets) -> Any:
-        """Whatever a template makes of a secret has a word that no public text has."""
+        """Hide each line with a word that no public text has, since that word may have been made from a secret."""
         text = leaf_text(leaf)
         lines = [line if self._is_spelled(line) else HIDDEN for line in text.split("\n")]
         shown = "\n".join(map(known.hide_copy, lines)) if known else "\n".join(lines)
@@ -112,6 +115,7 @@ class Explanation:
 
     @cached_property
     def _words(self) -> frozenset[str]:
+        """Every word of the public texts that the release may have been made from."""
         deployed, release = self.deployed, HelmRelease(self.release.masked or self.release.manifest)
         # preserveValues mixes earlier values into the chart's defaults.
         defaults = {} if self.release.preserves_values and deployed.revision > 1 else deployed.default_values

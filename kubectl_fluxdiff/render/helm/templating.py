@@ -58,7 +58,7 @@ class Templating:
         self._may_upgrade = tools.cluster is not None or not volatile.calls_lookup(texts)
 
     def first(self) -> Attempt:
-        """The real render. It also settles the APIs that every later one sees."""
+        """Render with the real values. This also settles which APIs every later render sees."""
         assumed = self._added_apis()
         result = self.again()
         if isinstance(result, HelmError):
@@ -75,7 +75,11 @@ class Templating:
         version: str = "",
         next_revision: bool = False,
     ) -> Attempt:
-        """`hide` swaps the secrets, `vary` the unknown values, and `later` the clock. `version` is the chart's."""
+        """Render once more, with something changed.
+
+        `hide` swaps the secret values, `vary` swaps the unknown ones, `later` puts the clock ahead, and `version`
+        replaces the chart's version.
+        """
         values = resolved(self._values, hide=hide, vary=vary)
         files = volatile.pinned(with_version(self._files, version) if version else self._files, later=later)
         revision = self._revision + next_revision
@@ -102,7 +106,8 @@ class Templating:
     def _run(self, files: dict[str, bytes], values: Json, hide: bool, later: bool) -> str:
         tools, release = self._tools, self._release
         apis = tuple(sorted({*tools.capabilities.api_versions, *self._added_apis()}))
-        # For an install, helm would also read every object of the release. The preamble sets what the chart sees.
+        # This always runs as an upgrade, because for an install helm would also read every object of the release. The
+        # preamble sets what the chart sees.
         occasion = Occasion(
             release.release_name,
             release.release_namespace,

@@ -141,7 +141,10 @@ def secret_texts(values: Json) -> set[str]:
 
 
 def _other_than(value: Any) -> Any:
-    """Switches stay as they are, or the twin would be another release altogether."""
+    """Return another value in place of a secret.
+
+    Booleans and empty values stay as they are, since changing them would make the twin another release altogether.
+    """
     if isinstance(value, bool) or value in (None, ""):
         return value
     if isinstance(value, str | Unknown):
@@ -151,7 +154,7 @@ def _other_than(value: Any) -> Any:
 
 
 def _stand_in(unknown: Unknown, vary: bool) -> Any:
-    """Made from the unknown's text, so that the same ciphertext renders the same, and another does not."""
+    """Derive a value from the unknown's text, so that only the same ciphertext renders the same."""
     if unknown.cause is Cause.VARIABLE:
         return unknown.text + "x" * vary
     digest = hashlib.sha256(to_bytes(unknown.text)).hexdigest()
@@ -179,7 +182,7 @@ def _read(text: str, reference: Json) -> Json:
 
 
 def _assign(values: Json, path: str, entry: ValuesEntry) -> None:
-    """As `helm --set` would."""
+    """Assign the entry at `path`, as `helm --set` would."""
     text = entry.content
     if isinstance(text, Unknown):
         _put(values, path, _marked(text, entry.secret))

@@ -21,15 +21,15 @@ _PEM_LINE = re.compile(r"\s*[A-Za-z0-9+/]+={0,2}")
 
 @record
 class Variants:
-    """One object in each render. None where that render failed, or lacks it."""
+    """One object as each render made it. A field is None where that render failed, or lacks the object."""
 
     real: Json
     repeat: Json | None
-    """From the same values."""
+    """The object from a second render with the same values."""
     varied: Json | None
-    """With other stand-ins for the unknown values."""
+    """The object from a render with other stand-ins for the unknown values."""
     twin: Json | None
-    """With stand-ins for the secret values."""
+    """The object from a render with stand-ins for the secret values."""
 
     def marked(self, cause: Cause, copied: KnownSecrets, known: KnownSecrets) -> RenderedObject:
         """`cause` is why values are unknown. `copied` are the `known` secrets that the twin holds too."""
@@ -76,14 +76,14 @@ class Variants:
 
 
 def wholly_hidden(rendered: RenderedObject) -> RenderedObject:
-    """For an object that only the real Secrets of a `lookup` bring about. Even its name and keys may be secret."""
+    """Hide an object that exists only if `lookup` finds the real Secrets. Even its name and keys may be secret."""
     kind = {key: rendered.content[key] if builtin_kind(rendered.content) else HIDDEN for key in ("apiVersion", "kind")}
     identity = {key: HIDDEN for key in ("name", "namespace") if key in rendered.content["metadata"]}
     return replace(rendered, masked=kind | {"metadata": identity | {HIDDEN: HIDDEN}, HIDDEN: HIDDEN})
 
 
 def paired(real: list[Json], others: list[Json]) -> list[Json | None]:
-    """By name where that is possible, else by position, since a name may be what differs."""
+    """Find each real object among `others`. If no name matches, its position decides, since a name may differ."""
 
     def key(manifest: Json) -> tuple[ObjectId, str]:
         return ObjectId.of(manifest), hook_events(manifest)
@@ -103,7 +103,10 @@ def _generated(value: Any, again: Any) -> Unknown:
 
 
 def _steady_lines(text: str, again: str) -> list[bool]:
-    """Two generated certificates may share a line that a third lacks."""
+    """Tell for each line whether both renders have it.
+
+    A line of PEM never counts, since two generated certificates may share a line by chance.
+    """
     others = set(again.split("\n"))
     has_pem = "-----BEGIN " in text
     return [line in others and not (has_pem and _PEM_LINE.fullmatch(line)) for line in text.split("\n")]

@@ -12,7 +12,7 @@ from kubectl_fluxdiff.render.helm.charts import Chart, LocalChart, chart_files, 
 from kubectl_fluxdiff.render.helm.oci import OciArtifact, resolve
 
 UNKNOWN_COMMIT = "x" * 12
-"""Stands in a version for the commit that the merge will have."""
+"""In a chart's version, this stands for the commit that the merge will have."""
 
 _SEMVER = re.compile(r"v?(\d+)(?:\.(\d+))?(?:\.(\d+))?(-[0-9A-Za-z.-]+)?(?:\+[0-9A-Za-z.-]+)?")
 
@@ -26,7 +26,10 @@ class ChartId:
 
 
 def identify(chart: Chart, helm: Helm, deployed: DeployedRelease | None = None) -> ChartId:
-    """Downloads no chart of a fixed version, and no artifact whose digest the `deployed` release has."""
+    """Find the chart's name and version.
+
+    Nothing is downloaded for a chart of a fixed version, or for an artifact whose digest the `deployed` release has.
+    """
     origin = chart.origin
     if isinstance(origin, RemoteChart) and origin.version and origin.is_fixed:
         return ChartId(origin.name or origin.url.rpartition("/")[2], flux_version(chart, origin.version, helm))
@@ -55,13 +58,13 @@ def flux_version(chart: Chart, version: str, helm: Helm) -> str:
 
 
 def with_commit_of(version: str, earlier: str) -> str:
-    """`earlier` if it differs from `version` in the commit alone, and else `version`."""
+    """Return `earlier` if it differs from `version` in the commit alone, and else `version`."""
     pattern = re.escape(version).replace(UNKNOWN_COMMIT, "[0-9a-fx]{12}")
     return earlier if re.fullmatch(pattern, earlier) else version
 
 
 def _plain(version: str) -> str | None:
-    """As Go's semver library prints a version: three numbers and no `v`. Build metadata is dropped."""
+    """Print a version as Go's semver library does, with three numbers and no `v`. Build metadata is dropped."""
     match = _SEMVER.fullmatch(version)
     return match and ".".join(number or "0" for number in match.groups()[:3]) + (match[4] or "")
 

@@ -29,7 +29,7 @@ from kubectl_fluxdiff.sanitizer.twins import hidden_values, shown_id
 _UNKNOWN_INPUTS = "some of its inputs are unknown"
 _UNKNOWN_OBJECTS = "which objects it makes depends on a value that is unknown"
 _SHORTEST_RESULT = 6
-"""A shorter result of a secret, such as a length or `true`, would hide unrelated text if it were searched for."""
+"""A shorter text made from a secret, such as a length or `true`, is not searched for: it would hide unrelated text."""
 
 
 @record
@@ -53,7 +53,7 @@ class Expansion:
 
 
 def expand(resource_set: ResourceSet, providers: Sequence[Provider]) -> Expansion:
-    """An error ends the work, and is among the problems."""
+    """Run the templates. The first error ends the work, and is returned among the problems."""
     expander = _Expander(resource_set)
     try:
         expander.run(providers)
@@ -201,7 +201,7 @@ def _settings(manifest: Json) -> Iterator[FieldPath]:
 
 
 def _check(spec: Json) -> None:
-    """What the CRD demands, since with no cluster a slip here would look like the removal of every object."""
+    """Check what the CRD demands. With no cluster, a slip here would look like the removal of every object."""
     if "steps" in spec and spec.keys() & {"resources", "resourcesTemplate"}:
         raise FluxdiffError("spec.steps cannot stand beside spec.resources or spec.resourcesTemplate")
     for holder in (list_at(spec, "steps") or [{}]) if "steps" in spec else [spec]:

@@ -30,7 +30,7 @@ class Found:
     origin: int
     """The offset in the template of what wrote its first line."""
     rendered: RenderedObject | None
-    """None where an unknown value leaves nothing that could be called an object."""
+    """This is None where an unknown value leaves nothing that could be called an object."""
     is_certain: bool = True
     """We know that it exists under this name, and that no other object hides in its place."""
 
@@ -119,7 +119,10 @@ def _item_twin(item: Json, twin: Json) -> Json:
 
 
 def identified(found: Found) -> Found:
-    """With text in the fields that name it: an unknown name is kept as it is written, and the object is skipped."""
+    """Make sure that the fields which name the object are text.
+
+    An unknown name is kept as it is written, and the object is skipped.
+    """
     if found.rendered is None:
         return found
     content, masked = found.rendered.content, found.rendered.masked

@@ -21,7 +21,7 @@ from kubectl_fluxdiff.sanitizer.twins import STAND_IN
 
 
 def marked(value: Any, twin: Any, unknowns: Unknowns) -> Any:
-    """A new copy, since a template may edit it."""
+    """Return a copy of `value` in which all that the twin hides is marked. A template may edit the copy."""
     if isinstance(value, dict) and isinstance(twin, dict) and value.keys() <= twin.keys():
         return {key: marked(child, twin[key], unknowns) for key, child in value.items()}
     if isinstance(value, list) and isinstance(twin, list) and len(value) == len(twin):
@@ -113,7 +113,7 @@ def _secret_fields(text: str, node: Any, value: Any, twin: Any) -> list[range]:
 
 
 def _secret_lines(text: str, twin: Any, start: int) -> list[range]:
-    """Goes line by line, whatever the indentation. `start` is the offset of `text`."""
+    """Find the secret parts of each line, whatever its indentation. `start` is the offset of `text`."""
     lines = text.rstrip("\n").split("\n")
     twins = twin.rstrip("\n").split("\n") if isinstance(twin, str) and HIDDEN in twin else []
     if len(lines) != len(twins):

@@ -27,7 +27,7 @@ def span_of(node: Any) -> range:
 
 
 class Masking:
-    """For the document that lies in `span` of the output."""
+    """Makes the twin of the document that lies in `span` of the output."""
 
     def __init__(self, output: Output, span: range, unknowns: Unknowns) -> None:
         self._output = output
@@ -36,7 +36,7 @@ class Masking:
         self._unknowns = unknowns
 
     def twin(self, content: Json) -> Json:
-        """It always has the fields that name an object, though their values may be hidden."""
+        """The twin always has the fields that name an object, though their values may be hidden."""
         root = compose(self._text)
         twin = mapping_at(self._twin(content, root))
         for key, child in root.value:

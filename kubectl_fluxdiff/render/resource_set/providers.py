@@ -43,6 +43,7 @@ def read_providers(resource_set: ResourceSet, inputs: Inputs) -> tuple[Provider,
     references = resource_set.spec.get("inputsFrom") or []
     if _has_unknowns(references):
         return _inline(resource_set), _unknown("spec.inputsFrom", "it holds a value that is unknown")
+    # A reference whose providers are unknown gets a key that starts with `~`, which sorts after every name.
     found: dict[str, Provider] = {}
     for index, reference in enumerate(mappings_at(references)):
         is_public = same(reference, dig(resource_set.shown, "spec", "inputsFrom", index))
@@ -162,7 +163,7 @@ def _read(id: ObjectId, inputs: Inputs, is_public: bool) -> Provider:
 
 
 def _live(id: ObjectId, inputs: Inputs) -> Json | None:
-    """A provider that the checkout does not declare, unless the merge prunes it."""
+    """Return the live provider, unless the merge prunes it. This is for one that the checkout does not declare."""
     live = inputs.live(id)
     return None if live is None or inputs.is_missing(id) else live
 
@@ -195,7 +196,7 @@ def _why_not_exported(manifest: Json, live: Json | None, has_cluster: bool) -> s
 
 
 def _with_defaults(spec: Json) -> Json:
-    """What the CRD makes the API server fill in."""
+    """Add the defaults that the API server fills in from the CRD."""
     filled = {key: value for key, value in spec.items() if value is not None}
     if "filter" in filled:
         filled["filter"] = {"limit": 100} | mapping_at(spec, "filter")

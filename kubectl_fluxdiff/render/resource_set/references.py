@@ -26,7 +26,7 @@ class Reference:
 
     path: FieldPath
     targets: tuple[ObjectId, ...] | None
-    """None if its value is unknown."""
+    """These are the objects that the annotation names, or None if its value is unknown."""
     key: str
     """The entry of a kubeconfig's Secret, if it names one."""
     is_secret: bool
@@ -54,7 +54,7 @@ class Data:
 
 
 def references_of(rendered: RenderedObject) -> Iterator[Reference]:
-    """In the order in which the operator obeys them. Raises FluxdiffError for one that is malformed."""
+    """Yield the references in the order in which the operator obeys them. A malformed one raises FluxdiffError."""
     keys = {CONFIG_MAP: (COPY_FROM, CONVERT_KUBECONFIG_FROM), SECRET: (COPY_FROM,)}.get(rendered.id.type, ())
     paths: list[FieldPath] = [("metadata", "annotations", key) for key in keys]
     paths += [path for path, _ in leaves(rendered.content) if path[-3:] == ("metadata", "annotations", CHECKSUM_FROM)]

@@ -20,7 +20,10 @@ from kubectl_fluxdiff.sanitizer.twins import hidden_values, shown_id
 
 @dataclass(frozen=True, repr=False)
 class Gathered:
-    """Two that are equal give the same rendering. It holds secrets, so it has no `repr` of its fields."""
+    """All that a ResourceSet has read.
+
+    Equal ones give the same rendering. It holds secrets, so its `repr` shows no fields.
+    """
 
     resource_set: ResourceSet
     providers: tuple[Provider, ...]
@@ -80,7 +83,7 @@ def _flagged(rendered: RenderedObject) -> RenderedObject:
 
 @dataclass
 class _Annotations:
-    """Edits `objects`, and adds to `problems` and `secrets`."""
+    """Obeys the annotations that take data from elsewhere. It edits `objects`, and adds to the other fields."""
 
     objects: dict[ObjectId, RenderedObject]
     data: dict[ObjectId, Data]

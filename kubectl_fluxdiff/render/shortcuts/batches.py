@@ -30,7 +30,7 @@ def can_share_a_process(job: Job) -> bool:
 
 
 def batches(jobs: Iterable[Job], most_jobs: int) -> Iterator[list[Job]]:
-    """Each batch comes as soon as it is full. Jobs that seem to make the same object are kept apart."""
+    """Yield each batch as soon as it is full. Jobs that seem to make the same object are kept apart."""
     waiting: list[_Batch] = []
     for job in jobs:
         ids = set(_likely_objects(job))
@@ -47,7 +47,7 @@ def batches(jobs: Iterable[Job], most_jobs: int) -> Iterator[list[Job]]:
 
 
 def build_together(jobs: Sequence[Job], build: Callable[[Job], list[str]]) -> dict[bytes, list[str]]:
-    """The objects of each job that no other has affected, by its key. An error of `build` passes through."""
+    """Return the objects of each job that no other job has affected, by its key. Errors of `build` are not caught."""
     outputs: list[list[str]] = [[]]
     for text in build(_combined(jobs)):
         if text.startswith(_BOUNDARY):
@@ -61,7 +61,11 @@ def build_together(jobs: Sequence[Job], build: Callable[[Job], list[str]]) -> di
 
 
 def _combined(jobs: Sequence[Job]) -> Job:
-    """Each job has a copy of its own, and an object between two jobs shows where the output of the first ends."""
+    """Combine the jobs into one.
+
+    Each gets its own copy of its files, and a boundary object between two jobs shows where the output of the first
+    ends.
+    """
     files: dict[str, bytes] = {}
     kustomizations: dict[str, Json] = {}
     resources = []
@@ -77,7 +81,7 @@ def _combined(jobs: Sequence[Job]) -> Job:
 
 
 def _likely_objects(job: Job) -> Iterator[Identity]:
-    """A guess from the raw text. If it misses a clash, the batch fails and its jobs are built one by one."""
+    """Guess the job's objects from its raw text. If a clash is missed, the jobs are built one by one."""
     documents = (job.top, *job.kustomizations.values())
     target = next(filter(None, (text_at(document, "namespace") for document in documents)), "")
     for path, content in job.files.items():

@@ -43,7 +43,7 @@ class Identity(NamedTuple):
     kind: str
     namespace: str
     name: str
-    """Without the hash of a generated object."""
+    """The name lacks the hash that kustomize appends to a generated object."""
 
 
 class _Object(NamedTuple):
@@ -54,7 +54,7 @@ class _Object(NamedTuple):
 
 
 def identity(kind: str, namespace: str, name: str) -> Identity:
-    """Objects that kustomize takes for the same one have the same identity. So have a few others."""
+    """Objects that kustomize takes for the same one get the same identity. A few others do too, which is safe."""
     place = _ANY_NAMESPACE if _is_namespaced().get(kind) is False else namespace or "default"
     return Identity(kind, place, HASH_SUFFIX.sub("", name) if kind in _GENERATED_KINDS else name)
 
@@ -112,6 +112,9 @@ def _namespace_references(objects: list[_Object]) -> Iterator[tuple[int, int]]:
 
 @cache
 def _is_namespaced() -> dict[str, bool]:
-    """For each built-in kind's name. Kustomize matches most references by that name alone, whatever the group."""
+    """Map the name of each built-in kind to whether it is namespaced.
+
+    Kustomize matches most references by that name alone, whatever the group.
+    """
     kinds = {kind.name: all(entry.namespaced for entry in entries) for kind, entries in builtin_kinds().items()}
     return kinds | dict.fromkeys(("APIService", "CustomResourceDefinition", "PodSecurityPolicy"), False)

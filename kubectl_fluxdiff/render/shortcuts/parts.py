@@ -15,7 +15,7 @@ from kubectl_fluxdiff.render.shortcuts.crossings import crossings
 from kubectl_fluxdiff.render.shortcuts.job import PER_OBJECT_FIELDS, Job, resolve, weight_of
 
 PART_WEIGHT = 160
-"""Smaller parts gain less on the cost that grows with the square than they lose on starting processes."""
+"""With parts smaller than this, starting more processes costs more time than dividing the build saves."""
 
 _DOCUMENT_START = re.compile(rb"(?<=\n)(?=---\n)")
 _SEPARATOR_TWICE = re.compile(rb"^---.*\n---", re.MULTILINE)
@@ -35,7 +35,7 @@ class _Piece:
 
 
 def build_in_parts(job: Job, build: Callable[[Job], list[str]], part_weight: float = PART_WEIGHT) -> list[str] | None:
-    """The text of each object, or None if the job cannot be divided. An error of `build` passes through."""
+    """Return the text of each object, or None if the job cannot be divided. Errors of `build` are not caught."""
     if job.weight < 2 * part_weight or not job.is_transparent:
         return None
     divider = _Divider(job, part_weight)
@@ -59,14 +59,14 @@ class _Divider:
         self._uses = Counter(itertools.chain.from_iterable(self._targets.values()))
 
     def pieces_of(self, kustomization: str, route: tuple[tuple[str, str], ...]) -> Iterator[_Piece]:
-        """Nothing, if that kustomization file needs to see its objects together."""
+        """Divide what a kustomization file lists into pieces. Yield none if it needs to see its objects together."""
         job = self._job
         for entry in list_at(job.kustomizations[kustomization], "resources") if self._divides(kustomization) else ():
             path, way = self._target(kustomization, entry), (*route, (kustomization, entry))
             paths = self._reachable(path)
             weight = sum(weight_of(job.files[file]) for file in paths if file not in job.kustomizations)
             inner: list[_Piece] = []
-            # Something that is read twice cannot be cut down for the sake of one reader.
+            # A file or folder that is listed twice stays whole, since cutting it down would affect both uses.
             if weight > self._part_weight and self._uses[path] == 1:
                 if path in job.kustomizations:
                     inner = list(self.pieces_of(path, way))
@@ -120,14 +120,20 @@ class _Divider:
 
 
 def _documents(content: bytes) -> list[bytes]:
-    """Nothing, unless each is plainly one object: kustomize moves the items of a List to the end of their file."""
+    """Split a file into its documents, or return none unless each is plainly one object.
+
+    Kustomize moves the items of a List to the end of their file, so splitting such a file would change the order.
+    """
     texts = _DOCUMENT_START.split(content)
     plain = all(b"\n---" not in text and (_ONE_OBJECT.search(text) or not _CONTENT.search(text)) for text in texts)
     return texts if plain and not _SEPARATOR_TWICE.search(content) else []
 
 
 def _runs(pieces: list[_Piece], part_weight: float) -> Iterator[list[_Piece]]:
-    """A piece's own name decides whether a part ends with it, so that a new piece does not shift all later parts."""
+    """Group the pieces into parts.
+
+    A hash of each piece decides whether a part ends with it, so that a new piece does not shift all later parts.
+    """
     run: list[_Piece] = []
     weight = 0.0
     for piece in pieces:

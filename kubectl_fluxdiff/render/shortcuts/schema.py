@@ -30,7 +30,7 @@ _SCHEMA_COMMENT = regex(rb'#[ \t]*\{[^\n#]*(?:"\$ref"|\\u)')
 
 
 def without_built_in_schema(job: Job) -> Job | None:
-    """None if the build names a schema of its own, or refers to a definition."""
+    """Give the job the tiny schema. Return None if it names a schema of its own, or refers to a definition."""
     path = posixpath.join(job.folder, _FILE)
     if path in job.files or any("openapi" in document for document in job.kustomizations.values()):
         return None
