@@ -111,7 +111,7 @@ class _Executor:
                 spans.append((part, Secrecy.SECRET))
                 position = part.stop
             self._output.pieces.extend(
-                Piece(text[span.start : span.stop], secrecy, origin + span.start * is_literal, is_literal)
+                Piece(text[span.start : span.stop], secrecy, origin + span.start if is_literal else origin, is_literal)
                 for span, secrecy in spans
                 if span or secrecy is Secrecy.SECRET
             )
@@ -168,7 +168,7 @@ class _Executor:
         return [binding for binding in self._scope.bindings if binding.name in node.effects.assigned]
 
     def _conceal_assigned(self, node: Branch) -> None:
-        """That a branch was not taken tells as much of a secret as that it was."""
+        """Mark as secret all that the branch could assign. Not taking a branch reveals as much as taking it."""
         for binding in self._assigned(node):
             binding.value = conceal(binding.value)
 
@@ -263,5 +263,6 @@ def _entries(collection: Any, variables: int) -> Iterator[tuple[Any, Any]]:
     if isinstance(collection, list) or collection is None:
         return enumerate(collection or [])
     if not is_integer(collection) or variables > 1:
-        raise TemplateError(f"`range` cannot loop over {type_of(collection)}{' with two variables' * (variables > 1)}")
+        how = " with two variables" if variables > 1 else ""
+        raise TemplateError(f"`range` cannot loop over {type_of(collection)}{how}")
     return ((None, type(collection)(number)) for number in range(collection))

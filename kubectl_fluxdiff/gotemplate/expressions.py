@@ -188,9 +188,9 @@ def _check_count(function: Identifier, given: int) -> None:
 def _as_parameter(operand: Operand, value: Any, parameter: str) -> Any:
     """A constant takes the type that the function asks for, if it can. A null field is not taken for an empty map."""
     if isinstance(operand, Constant) and type(value) in (int, float):
-        return (
-            float(value) if parameter == "float64" else int(value) if parameter == "int" and value % 1 == 0 else value
-        )
+        if parameter == "float64":
+            return float(value)
+        return int(value) if parameter == "int" and value % 1 == 0 else value
     if isinstance(operand, Fields) and value is None and parameter == "map":
         raise TemplateError('the key "{name}" holds null, where a map is needed', operand.start, name=operand.names[-1])
     return value

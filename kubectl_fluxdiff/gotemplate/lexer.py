@@ -43,7 +43,9 @@ def tokens(source: str) -> Iterator[Token]:
         literal = source[position : opening.start() if opening else None]
         start = position + (len(literal) - len(literal.lstrip(_SPACE)) if trim else 0)
         literal = literal[start - position :]
-        if literal := literal.rstrip(_SPACE) if opening and opening[1] else literal:
+        if opening and opening[1]:
+            literal = literal.rstrip(_SPACE)
+        if literal:
             yield Token("literal", literal, start)
         if not opening:
             yield Token("end", "", len(source))

@@ -78,12 +78,21 @@ def _events(value: Any) -> Iterator[yaml.Event]:
     elif isinstance(value, str):
         if _UNREADABLE.search(value):
             raise Refusal("cannot write a control character that JSON leaves as it is")
-        style = "|" if "\n" in value else None if _reads_back_as_text(value) else '"'
-        yield yaml.ScalarEvent(None, None, (True, True), _NOT_UTF8.sub("\ufffd", value), style=style)
+        yield yaml.ScalarEvent(None, None, (True, True), _NOT_UTF8.sub("\ufffd", value), style=_style(value))
     else:
         text = to_json(value)
         is_float = isinstance(value, float) and not (value.is_integer() and -(2**63) <= value < 2**64)
-        yield yaml.ScalarEvent(None, None, (True, True), show(value) if is_float else "0" if text == "-0" else text)
+        if is_float:
+            text = show(value)
+        elif text == "-0":
+            text = "0"
+        yield yaml.ScalarEvent(None, None, (True, True), text)
+
+
+def _style(text: str) -> str | None:
+    if "\n" in text:
+        return "|"
+    return None if _reads_back_as_text(text) else '"'
 
 
 def _reads_back_as_text(text: str) -> bool:

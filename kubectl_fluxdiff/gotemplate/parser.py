@@ -120,7 +120,7 @@ class _Parser:
         declared = len(self._variables)
         is_loop = keyword.text == "range"
         with self._nested(keyword):
-            condition = self._pipeline(most_variables=1 + is_loop)
+            condition = self._pipeline(most_variables=2 if is_loop else 1)
             self._loops += is_loop
             body, stop = self._nodes()
             self._loops -= is_loop
@@ -193,7 +193,8 @@ class _Parser:
             spaced = self._tokens[self._position].kind == "space"
             following = self._peek()
             if following.kind in ("|", ")", "close"):
-                self._position += following.kind == "|"
+                if following.kind == "|":
+                    self._position += 1
                 return tuple(operands)
             if not spaced:
                 raise TemplateError("a space is missing between two arguments", following.start)

@@ -39,7 +39,11 @@ class _Format:
         return "0" in self.flags and "-" not in self.flags
 
     def sign(self, negative: bool) -> str:
-        return "-" if negative else "+" if "+" in self.flags else " " if " " in self.flags else ""
+        if negative:
+            return "-"
+        if "+" in self.flags:
+            return "+"
+        return " " if " " in self.flags else ""
 
 
 def sprintf(template: str, arguments: Sequence[Any]) -> str:
@@ -104,7 +108,9 @@ class _Printer:
             pairs = (f"{self._value(key, form)}:{self._value(value[key], form, nested=True)}" for key in keys)
             return f"map[{' '.join(pairs)}]"
         if value is None:
-            return "<nil>" if nested else form.pad("<nil>") if form.verb == "v" else f"%!{form.verb}(<nil>)"
+            if nested:
+                return "<nil>"
+            return form.pad("<nil>") if form.verb == "v" else f"%!{form.verb}(<nil>)"
         if (text := _scalar(value, form)) is None:
             plain = _scalar(value, _Format(form.flags, form.width, form.precision, "v"))
             text = f"%!{form.verb}({type_of(value)}={plain})"
@@ -144,10 +150,11 @@ def _integer(number: int, form: _Format) -> str | None:
         return form.pad("U+" + f"{number % 2**64:04X}".zfill(form.precision or 0), zeros=False)
     if form.verb not in _BASES:
         return None
-    if form.precision == 0 == number:
+    if form.precision == 0 and number == 0:
         return " " * form.width
     sign = form.sign(number < 0)
-    fewest = form.precision if form.precision is not None else form.width - len(sign) if form.fills_with_zeros else 0
+    padded = form.width - len(sign) if form.fills_with_zeros else 0
+    fewest = padded if form.precision is None else form.precision
     digits = format(abs(number), _BASES[form.verb]).zfill(fewest)
     if "#" in form.flags and not (form.verb in "oO" and digits[0] == "0"):
         digits = _PREFIXES.get(_BASES[form.verb], "") + digits

@@ -38,8 +38,10 @@ def joined(values: Sequence[Any]) -> str:
 
 def shortest(number: float, plain: range = range(-4, 6)) -> str:
     """The fewest digits that read back as `number`. It is written without an exponent if that lies in `plain`."""
-    if not math.isfinite(number):
-        return "NaN" if math.isnan(number) else "+Inf" if number > 0 else "-Inf"
+    if math.isnan(number):
+        return "NaN"
+    if math.isinf(number):
+        return "+Inf" if number > 0 else "-Inf"
     decimal = Decimal(repr(number)).normalize()
     if decimal.adjusted() in plain:
         return f"{decimal:f}"

@@ -62,7 +62,8 @@ class Builder:
         def run() -> list[str]:
             _enforce_limits(plan, files)
             private = [path for path, content in files.items() if content != plan.files.get(path)]
-            private += [job.by_folder[job.folder]] * has_secret_spec
+            if has_secret_spec:
+                private.append(job.by_folder[job.folder])
             # A shortcut moves text between files, and what is decrypted or secret must stay in its pipe.
             if private or not _allows_shortcuts(plan):
                 return self._run(job, run_plugins=plan.runs_plugins, piped=private)
@@ -89,7 +90,9 @@ class Builder:
                     continue
                 if (cached := self._cached(job, may_cache)) is not None:
                     self._outputs.get(job.key, cached.copy)
-                elif _is_within_limits(plan) and can_share_a_process(job) and (give := self._outputs.promise(job.key)):
+                    continue
+                fits_in_batch = _is_within_limits(plan) and can_share_a_process(job)
+                if fits_in_batch and (give := self._outputs.promise(job.key)):
                     promised[job.key] = _Promise(job, may_cache, give)
                     yield job
                 elif count <= CORES:
@@ -97,13 +100,13 @@ class Builder:
 
         try:
             for jobs in batches(unbuilt(), math.ceil(count / CORES)):
-                self._background.submit(self._keep, [promised.pop(job.key) for job in jobs])
+                self._background.submit(self._build_promised, [promised.pop(job.key) for job in jobs])
         finally:
             # If planning stops short, whoever waits for a promised job must still get it.
             for left in promised.values():
-                self._background.submit(self._keep, [left])
+                self._background.submit(self._build_promised, [left])
 
-    def _keep(self, promises: list[_Promise]) -> None:
+    def _build_promised(self, promises: list[_Promise]) -> None:
         """Build the promised jobs in one process, and hand each its output."""
         built: dict[bytes, list[str]] = {}
         try:
@@ -184,15 +187,16 @@ def _faults(content: bytes, file: str) -> Iterator[Problem]:
         yield merge_conflict(content, file) or Problem.of(error)
         return
     for document in documents:
-        kind = text_at(document.value, "kind")
-        lacking = "kind" if not kind else None if kind.endswith("List") else _lacking_name(document.value)
-        if lacking:
+        if lacking := _lacking_field(document.value):
             message = f"not a Kubernetes object: it has no {lacking}. If Flux should skip it, add it to .sourceignore"
             yield Problem.error(message, file, document.line)
 
 
-def _lacking_name(manifest: object) -> str | None:
-    return None if text_at(manifest, "metadata", "name") else "metadata.name"
+def _lacking_field(manifest: object) -> str | None:
+    kind = text_at(manifest, "kind")
+    if not kind:
+        return "kind"
+    return None if kind.endswith("List") or text_at(manifest, "metadata", "name") else "metadata.name"
 
 
 def _plain_secrets(plan: Plan, files: Mapping[str, bytes]) -> Iterator[str]:

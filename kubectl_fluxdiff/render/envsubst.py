@@ -74,7 +74,8 @@ class _Parser:
         start = self.position
         self.position += len("${")
         head = self._take(_HEAD)
-        name, operator = head["measured"] or head["name"], _LENGTH if head["measured"] else head["operator"]
+        name = head["measured"] or head["name"]
+        operator = _LENGTH if head["measured"] else head["operator"]
         arguments = self._arguments(operator, depth)
         if not self._at("}"):
             raise self._malformed()

@@ -26,7 +26,8 @@ def adopt_names(rendering: Rendering, applied: Collection[ObjectId]) -> Renderin
             known = isinstance(value, str) and value in anywhere
             return names.get((rendered.id.namespace, value), anywhere[value]) if known else value
 
-        if (rendered.provisional_name and (rendered.id.namespace, rendered.id.name) not in names) or not anywhere:
+        has_no_match = rendered.provisional_name and (rendered.id.namespace, rendered.id.name) not in names
+        if has_no_match or not anywhere:
             return rendered
         return replace(rendered, content=map_leaves(rendered.content, leaf), masked=map_leaves(rendered.masked, leaf))
 

@@ -144,13 +144,13 @@ def inline_patches(spec: Json) -> list[Json]:
 
 
 def _scan(tree: Tree, folder: str, is_ignored: IsIgnored) -> Iterator[str]:
+    """Yield each manifest, and each folder that has a kustomization file. Other folders are searched in turn."""
     for name, entry in sorted(tree.entries(folder).items()):
         path = posixpath.join(folder, name)
+        is_manifest = entry is Entry.FILE and name.endswith(_MANIFEST_SUFFIXES)
         if entry is Entry.FOLDER and not find_in(tree, path):
             yield from _scan(tree, path, is_ignored)
-        elif (entry is Entry.FOLDER or (entry is Entry.FILE and name.endswith(_MANIFEST_SUFFIXES))) and not is_ignored(
-            path
-        ):
+        elif (entry is Entry.FOLDER or is_manifest) and not is_ignored(path):
             yield path
 
 
@@ -175,7 +175,8 @@ def _merged_images(own: list[Json], overrides: list[Json]) -> list[Json]:
     for override in overrides:
         image = next((image for image in images if image.get("name") == override.get("name")), None)
         if image is None:
-            images.append(image := {"name": text_at(override, "name")})
+            image = {"name": text_at(override, "name")}
+            images.append(image)
         if override.get("newName"):
             image["newName"] = override["newName"]
         if override.get("newTag") or override.get("digest"):

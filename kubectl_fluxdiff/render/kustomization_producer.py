@@ -151,12 +151,13 @@ class KustomizationProducer(Producer):
         unmerged = None
         if lag := inputs.sources.unmerged(owner.source):
             at_fork = self._at_fork(owner, inputs, lag.fork, variables)
-            if applied.inventory and not (_has_folder(target) or (at_fork and _has_folder(at_fork.target))):
+            if applied.inventory and not _has_folder(target) and not (at_fork and _has_folder(at_fork.target)):
                 raise NotLocalError(f"its folder is newer than this branch, and {lag.why}")
             unmerged = (lag.why, at_fork)
         if inputs.sources.checkout.fetcher:
             warm_up(lambda: self._plan_ahead(target))
-        obstacles, suspended = tuple(_obstacles(owner, inputs)), inputs.sources.suspended(owner.source)
+        obstacles = tuple(_obstacles(owner, inputs))
+        suspended = inputs.sources.suspended(owner.source)
         return KustomizationRecipe(self._renderer, target, variables, obstacles, unmerged, suspended)
 
     def _plan_ahead(self, target: Target) -> None:
@@ -186,19 +187,17 @@ class KustomizationProducer(Producer):
         self, live: Owner, applied: Applied, now: tuple[Recipe, Rendering] | None, inputs_at: Callable[[str], Inputs]
     ) -> Past:
         assert isinstance(live, Kustomization)
-        commits = {live.applied_revision: live.applied_commit} if live.applied_revision else {}
-        commits.setdefault(live.attempted_revision, commit_of(live.attempted_revision))
-        # An OCI artifact that is fetched is found by its digest, and not by the commit that it was pushed from.
-        if any(map(digest_of, commits)) and inputs_at("").sources.is_fetched(live.source):
-            commits = {revision: digest_of(revision) for revision in commits}
+        commits = _commits_to_render(live, inputs_at)
         renderings: dict[str, Rendering] = {}
-        public, doubt = live.is_settled and not inherited_secrets(live), ""
-        public &= not self._renderer.kustomize.plugins.alpha_plugins
+        doubt = ""
+        # The objects count as public until something shows that a secret may have reached them.
+        public = live.is_settled and not inherited_secrets(live) and not self._renderer.kustomize.plugins.alpha_plugins
         for revision, commit in commits.items():
             try:
                 inputs = inputs_at(commit or "")
                 variables = variables_of(live, inputs, self._given)
-                public &= not (variables.secret or variables.unknown or variables.unread)
+                if variables.secret or variables.unknown or variables.unread:
+                    public = False
                 if not commit:
                     raise NotLocalError("its revision is no commit")
                 then = KustomizationRecipe(self._keyless, inputs.sources.target(live), variables)
@@ -206,12 +205,25 @@ class KustomizationProducer(Producer):
                 raise
             except FluxdiffError as error:
                 doubt = _LACKS_REVISION if isinstance(error, NotLocalError) else ""
-                public &= not (live.decrypts or live.secret_sources)
+                if live.decrypts or live.secret_sources:
+                    public = False
                 continue
-            public &= not live.decrypts or (then.plan is not None and earlier_builds.encrypts_only_secrets(then.plan))
+            if live.decrypts and (then.plan is None or not earlier_builds.encrypts_only_secrets(then.plan)):
+                public = False
             rendering = _known_already(then, now, public=public) or then.adopt(then.render(), applied)
-            renderings |= {} if rendering.failed else {revision: rendering}
+            if not rendering.failed:
+                renderings[revision] = rendering
         return Past(renderings, public, doubt=doubt)
+
+
+def _commits_to_render(live: Kustomization, inputs_at: Callable[[str], Inputs]) -> Mapping[str, str | None]:
+    """Map the applied and the last attempted revision to the commit, or the digest, that holds its files."""
+    commits = {live.applied_revision: live.applied_commit} if live.applied_revision else {}
+    commits.setdefault(live.attempted_revision, commit_of(live.attempted_revision))
+    # An OCI artifact that is fetched is found by its digest, and not by the commit that it was pushed from.
+    if any(map(digest_of, commits)) and inputs_at("").sources.is_fetched(live.source):
+        return {revision: digest_of(revision) for revision in commits}
+    return commits
 
 
 def _has_folder(target: Target) -> bool:
@@ -233,7 +245,10 @@ def _known_already(
     Return None if that is not possible. The result may lack the objects that were edited since, but only if `public`
     says that no secret can have reached them.
     """
-    if now is None or now[1].failed or not isinstance(recipe := now[0], KustomizationRecipe):
+    if now is None:
+        return None
+    recipe, rendering = now
+    if rendering.failed or not isinstance(recipe, KustomizationRecipe):
         return None
     old, new = then.target.kustomization, recipe.target.kustomization
     if not (old and new and then.plan and recipe.plan) or then.variables != recipe.variables:
@@ -241,8 +256,8 @@ def _known_already(
     if any(old.spec.get(field) != new.spec.get(field) for field in ("postBuild", "decryption", "commonMetadata")):
         return None
     if then.plan.fingerprint == recipe.plan.fingerprint and inherited_secrets(old) <= inherited_secrets(new):
-        return now[1]
-    return earlier_builds.unedited_part(now[1], then.plan, recipe.plan) if public else None
+        return rendering
+    return earlier_builds.unedited_part(rendering, then.plan, recipe.plan) if public else None
 
 
 def _obstacles(kustomization: Kustomization, inputs: Inputs) -> Iterator[Problem]:

@@ -58,6 +58,11 @@ BUILT_IN_PLUGIN = {
 }
 
 
+def _spelled_as_in(schema: dict[str, Any], key: str) -> str:
+    """Return the schema's own spelling of the key, or "" if it has no such field."""
+    return key if key in schema else next((own for own in schema if own.casefold() == key.casefold()), "")
+
+
 def conform(value: Any, schema: Any, dropped: list[FieldPath] | None = None, path: FieldPath = ()) -> Any:
     """Spell each known key as the schema does.
 
@@ -67,7 +72,7 @@ def conform(value: Any, schema: Any, dropped: list[FieldPath] | None = None, pat
     if isinstance(schema, dict) and isinstance(value, dict):
         result = {}
         for key, child in sorted(value.items()):
-            if name := key if key in schema else next((own for own in schema if own.casefold() == key.casefold()), ""):
+            if name := _spelled_as_in(schema, key):
                 result[name] = conform(child, schema[name], dropped, (*path, name))
             elif dropped is None:
                 result[key] = child

@@ -19,9 +19,10 @@ def unnested(said: str, plan: Plan) -> Problem:
     """`said` must hold no secret any more. Its paths are relative to the plan's tree."""
     folders = [plan.folder, *("" if folder == "." else folder for folder in _ENTERED.findall(said))]
     cause = _WRAPPING.sub("", _ENTERED.sub("", _TRIED_AS_FILE.sub("", said)))
-    cause = cause.removesuffix('"') if 'accumulateDirectory: "' in said else cause
+    if 'accumulateDirectory: "' in said:
+        cause = cause.removesuffix('"')
     files = {posixpath.dirname(path): path for path in plan.kustomizations if plan.tree.kind(path)}
     chain = " → ".join(plan.tree.origin(folder) for folder in folders)
     file = files.get(folders[-1])
-    reached = f" (reached through {chain})" * (len(folders) > 1)
+    reached = f" (reached through {chain})" if len(folders) > 1 else ""
     return Problem.error(f"kustomize build failed: {cause}{reached}", file and plan.tree.origin(file))

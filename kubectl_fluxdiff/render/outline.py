@@ -32,7 +32,9 @@ class Outline:
 
     def may_hold_kind(self, kind: Kind) -> bool:
         # A generator spells its kind as in `configMapGenerator`.
-        spellings = [kind.name.lower(), *[f"{kind.group}/v"] * bool(kind.group)]
+        spellings = [kind.name.lower()]
+        if kind.group:
+            spellings.append(f"{kind.group}/v")
         return self.unbounded or b"kind: enc[" in self._text or all(to_bytes(s) in self._text for s in spellings)
 
     def may_hold(self, ids: Iterable[ObjectId]) -> bool:
@@ -92,7 +94,8 @@ def _computed_in(document: object) -> set[str]:
     In a manifest only the metadata counts. A kustomization file names objects in many places, and a patch may hold a
     name anywhere in its text.
     """
-    if is_manifest := dig(document, "metadata", "name") is not None and dig(document, "items") is None:
+    is_manifest = dig(document, "metadata", "name") is not None and dig(document, "items") is None
+    if is_manifest:
         document = dig(document, "metadata")
     computed = [path for path, leaf in leaves(document) if path and any(sign in str(leaf) for sign in _COMPUTED)]
     if not is_manifest and any(path[-1] in ("patch", "value") for path in computed):

@@ -86,12 +86,10 @@ class Plan:
         for path, use in self.uses.items():
             if use.role is Role.RESOURCE and to_bytes(id.name) in self.inputs[path]:
                 with contextlib.suppress(yamlio.YamlError):
-                    found = (
-                        (ObjectId.of(document.value), document.line) for document in yamlio.parse(self.inputs[path])
-                    )
-                    places += [
-                        (self.tree.origin(path), n) for own, n in found if (own.kind, own.name) == (id.kind, id.name)
-                    ]
+                    for document in yamlio.parse(self.inputs[path]):
+                        own = ObjectId.of(document.value)
+                        if (own.kind, own.name) == (id.kind, id.name):
+                            places.append((self.tree.origin(path), document.line))
         return places[0] if len(places) == 1 else (None, None)
 
 
@@ -201,8 +199,9 @@ class _Planner:
         for reference in references(document):
             self._follow(reference, (*parents, path), decrypted=decrypted)
         for field in PLUGIN_FIELDS:
-            for reference in self._plugins.resolve(Listing(path, field)) if document.get(field) else ():
-                self._follow(reference, (*parents, path), decrypted=False)
+            if document.get(field):
+                for reference in self._plugins.resolve(Listing(path, field)):
+                    self._follow(reference, (*parents, path), decrypted=False)
 
     def _with_fetched_bases(self, path: str, document: Json) -> Json:
         """Replace each remote base with the folder that it is fetched to."""
@@ -226,13 +225,14 @@ class _Planner:
         return document | {field: [local(target) for target in document[field]] for field in listed}
 
     def _follow(self, reference: Reference, parents: tuple[str, ...], *, decrypted: bool) -> None:
+        """Add what a reference names to the plan. `parents` are the kustomization files that lead to it."""
         tree, target, listing = self._tree, reference.target, parents[-1]
         address = self._fetched.get((listing, target))
 
         def refuse(why: str) -> FluxdiffError:
             return FluxdiffError(f"{reference.field} lists {address or target}, but {why}", file=tree.origin(listing))
 
-        path = posixpath.normpath(posixpath.join(posixpath.dirname(parents[-1]), target))
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(listing), target))
         leaves_repository = self._bases and not address and self._bases.root_of(path) != self._bases.root_of(listing)
         if posixpath.isabs(path) or is_within(path, "..") or leaves_repository:
             raise refuse("a build may read nothing outside its source")
@@ -250,15 +250,12 @@ class _Planner:
         if is_remote(target) and kind is not Entry.FILE:
             self._remote = True
         elif kind is Entry.FILE:
-            self._inputs[path] = tree.read(path)
-            if self._uses.get(path, reference).role is Role.OTHER or path not in self._uses:
-                kept = decrypted or reference.role is Role.RESOURCE
-                self._uses[path] = reference if kept else replace(reference, role=Role.OTHER)
+            self._add_file(path, reference, decrypted=decrypted)
         elif kind is Entry.FOLDER and reference.field in _FOLDER_FIELDS:
             inner = kustomization_file.find_in(tree, path)
             if inner is None:
                 hidden = tree.why_absent(posixpath.join(path, kustomization_file.NAMES[0])) or tree.gap_at(path)
-                raise refuse(f"that folder has no kustomization file{f': {hidden}' if hidden else ''}")
+                raise refuse("that folder has no kustomization file" + (f": {hidden}" if hidden else ""))
             if inner in parents:
                 raise refuse("that leads back here: the folders form a cycle")
             if inner not in self._kustomizations:
@@ -268,6 +265,13 @@ class _Planner:
             raise refuse(
                 tree.why_absent(path) or tree.gap_at(path) or ("it is not a file" if kind else "it does not exist")
             )
+
+    def _add_file(self, path: str, reference: Reference, *, decrypted: bool) -> None:
+        """A file that is listed several times keeps the first of its roles that matters for decryption."""
+        self._inputs[path] = self._tree.read(path)
+        if path not in self._uses or self._uses[path].role is Role.OTHER:
+            keeps_role = decrypted or reference.role is Role.RESOURCE
+            self._uses[path] = reference if keeps_role else replace(reference, role=Role.OTHER)
 
     def _add_all(self) -> None:
         """Add every file of the source, since a plugin may read any of them."""

@@ -97,7 +97,8 @@ class PluginResolver:
         entries = []
         for index, entry in enumerate(map(str, list_at(self._kustomizations[listing.path], listing.field))):
             if _is_inline(entry):
-                files[posixpath.join(folder, name := f".inline-{index}.yaml")] = entry.encode()
+                name = f".inline-{index}.yaml"
+                files[posixpath.join(folder, name)] = entry.encode()
                 entry = name
             entries.append(entry)
         # Without the annotation, configurations marked as local would be left out of the answer.
@@ -120,7 +121,7 @@ class PluginResolver:
         executable = dig(yamlio.load(function), "exec")
         needs_exec = executable is not None
         if not flags.alpha_plugins or (needs_exec and not flags.exec):
-            needed = "--enable-alpha-plugins" + " --enable-exec" * needs_exec
+            needed = "--enable-alpha-plugins --enable-exec" if needs_exec else "--enable-alpha-plugins"
             message = f"it lists the plugin {kind} ({api_version}). Flux runs no plugins; to run it here, pass {needed}"
             raise FluxdiffError(message, file=file)
         if needs_exec:

@@ -66,11 +66,11 @@ class PostBuild:
         self._decrypts = decrypts
         self._decryptor = decryptor
         self._strict = strict
-        always = (
-            kustomization is not None and text_at(kustomization.spec, "postBuild", "substituteStrategy") == "Always"
-        )
-        self._substitution = Substitution(variables) if variables or always else None
-        self._problems = [*plan.warnings, *([] if decrypts or not kustomization else undecrypted_inputs(plan))]
+        strategy = text_at(kustomization.spec, "postBuild", "substituteStrategy") if kustomization else ""
+        self._substitution = Substitution(variables) if variables or strategy == "Always" else None
+        self._problems = list(plan.warnings)
+        if kustomization and not decrypts:
+            self._problems += undecrypted_inputs(plan)
         self._gap = plan.gap
         self._failed = False
 
@@ -130,15 +130,17 @@ class PostBuild:
                 f"Flux will apply the ciphertext of {', '.join(map(dotted, paths))} as it is, since the file's rule "
                 "does not cover that after the build, which also discards comments; use a rule such as encrypted_regex"
             )
-            self._problems.append(replace(self._about(rendered, message), severity="warning"))
+            self._warn(rendered, message)
 
     def _values_in_any_field(self, objects: list[RenderedObject]) -> set[str]:
         """Return the secret values that the build may have copied into any field of any object."""
         values = inherited_secrets(self._kustomization)
         if self._plan.copies_values:
             values |= self._inputs.plaintexts
-            for rendered in objects if self._plan.runs_plugins else ():
-                values |= set(secret_values(rendered.content).values()) if is_secret(rendered.content) else set()
+            if self._plan.runs_plugins:
+                for rendered in objects:
+                    if is_secret(rendered.content):
+                        values.update(secret_values(rendered.content).values())
         return values
 
     def _finish(self, rendered: RenderedObject, text: str | None, hide_copies: Hider) -> list[RenderedObject]:
@@ -161,7 +163,9 @@ class PostBuild:
             return []
 
     def _hide_known(self, rendered: RenderedObject, hide_copies: Hider) -> RenderedObject:
-        twin = hide_copies(start := rendered.masked or rendered.content)
+        start = rendered.masked or rendered.content
+        twin = hide_copies(start)
+        # A plugin may have decrypted the Secret, so every value in it is hidden.
         if self._plan.runs_plugins and is_secret(twin):
             twin = twin | {
                 field: dict.fromkeys(twin[field], HIDDEN) for field in ("data", "stringData") if mapping_at(twin, field)
@@ -171,7 +175,7 @@ class PostBuild:
     def _leave_encrypted(self, rendered: RenderedObject) -> RenderedObject:
         rendered, warning = left_encrypted(rendered)
         if warning and self._kustomization:
-            self._problems.append(replace(self._about(rendered, warning), severity="warning"))
+            self._warn(rendered, warning)
         return rendered
 
     @cached_property
@@ -185,8 +189,7 @@ class PostBuild:
     def _label(self, rendered: RenderedObject) -> RenderedObject:
         additions, twin = self._common_metadata
         for field in labels.mistyped_fields(rendered.content, additions):
-            message = f"one of its {field} is not text, so Flux discards them all; quote the value"
-            self._problems.append(replace(self._about(rendered, message), severity="warning"))
+            self._warn(rendered, f"one of its {field} is not text, so Flux discards them all; quote the value")
         self._problems += failure_policy.not_in_crd(rendered.masked or rendered.content)
         return labels.with_metadata(rendered, additions, twin)
 
@@ -216,6 +219,9 @@ class PostBuild:
         file, line = self._plan.locate(ciphertext) if ciphertext else self._plan.locate_object(rendered.id)
         subject = "an object" if any(map(looks_encrypted, rendered.id)) else shown_id(rendered)
         return Problem.error(f"{subject}: {message}", file, line)
+
+    def _warn(self, rendered: RenderedObject, message: str) -> None:
+        self._problems.append(replace(self._about(rendered, message), severity="warning"))
 
     def _fail(self, problem: Problem) -> None:
         self._failed = True

@@ -44,16 +44,14 @@ def parse(target: str) -> RemoteBase | None:
         host = "https://github.com/"
     elif "://" not in host:
         host = f"{host[:-1]}:"
-    if host.lower().startswith("http") and (
-        _DOWNLOAD.search(path) or not (marked or revision or host == "https://github.com/")
-    ):
+    looks_like_git = marked or revision or host == "https://github.com/"
+    if host.lower().startswith("http") and (_DOWNLOAD.search(path) or not looks_like_git):
         return None
     if not (split := marked or re.fullmatch("([^/]+/[^/]+)(.*)", path)):
         return None
     ref = GitRef("commit" if re.fullmatch("[0-9a-f]{40}", revision or "") else "revision", revision or "HEAD")
-    return RemoteBase(
-        host + split[1], ref, options.get("submodules", "").lower() not in ("0", "f", "false"), split[2].strip("/")
-    )
+    submodules = options.get("submodules", "").lower() not in ("0", "f", "false")
+    return RemoteBase(host + split[1], ref, submodules, split[2].strip("/"))
 
 
 class WithRemoteBases(Tree):

@@ -42,8 +42,11 @@ def _faults(value: Any, schema: Any, path: FieldPath) -> Iterator[tuple[FieldPat
     if value is None or isinstance(value, Unknown):
         return
     if isinstance(schema, tuple):
-        yield from [] if value in schema else [(path, " or ".join(schema))]
-    elif not isinstance(value, expected := schema if isinstance(schema, type) else type(schema)):
+        if value not in schema:
+            yield path, " or ".join(schema)
+        return
+    expected = schema if isinstance(schema, type) else type(schema)
+    if not isinstance(value, expected):
         yield path, _TYPE_NAMES[expected]
     elif isinstance(value, list):
         for index, item in enumerate(value):

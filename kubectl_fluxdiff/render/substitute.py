@@ -22,7 +22,8 @@ _NAME = regex(r"[_A-Za-z][_A-Za-z0-9]*")
 _MAY_CHANGE = regex(r"\$[${]|[0-9]{16}")
 # An integer past 2**53 takes this many digits even in hexadecimal, unless it has an exponent.
 _MAY_BE_HUGE = regex(r"[0-9a-fA-F_.]{14}|[0-9._][eE]")
-_GAP = regex(r"fluxdiffgap([0-9]+)x")
+# An expression whose value is unknown passes through YAML as this numbered word, and is put back afterwards.
+_PLACEHOLDER = regex(r"fluxdiffgap([0-9]+)x")
 
 
 @record
@@ -92,9 +93,11 @@ class Substitution:
         for expression in (part for part in parts if isinstance(part, Expression)):
             needed = _needed(expression, variables)
             for inner in expression.walk():
-                name = inner.name if f"{{{inner.name}" in public_text or f"#{inner.name}" in public_text else HIDDEN
+                is_public = f"{{{inner.name}" in public_text or f"#{inner.name}" in public_text
+                name = inner.name if is_public else HIDDEN
                 if reason := variables.why_unknown(inner.name):
-                    self.unknown |= {name: reason} if inner in needed else {}
+                    if inner in needed:
+                        self.unknown[name] = reason
                 elif not inner.has_default and inner.name not in variables.values:
                     self.unset.add(name)
                 names.add(name)
@@ -105,12 +108,13 @@ class Substitution:
 
     def _expand(self, parts: list[str | Expression], *, hide: bool) -> tuple[Json, bool]:
         """Return the substituted object, and whether it has unknown values. With `hide`, make its twin instead."""
-        gaps: list[str] = []
+        unknowns: list[str] = []
         pieces = []
         size = 0
         for part in parts:
-            pieces.append(part if isinstance(part, str) else self._evaluate(part, gaps, hide=hide))
-            if (size := size + len(pieces[-1])) > limits.SUBSTITUTED_BYTES:
+            pieces.append(part if isinstance(part, str) else self._evaluate(part, unknowns, hide=hide))
+            size += len(pieces[-1])
+            if size > limits.SUBSTITUTED_BYTES:
                 raise envsubst.too_large()
         text = "".join(pieces)
         try:
@@ -119,14 +123,17 @@ class Substitution:
             raise SubstitutionError(f"the result is {error.message}; quote the value inside the variable") from None
         if not isinstance(content, dict):
             raise SubstitutionError("the result is not an object")
-        content = map_leaves(content, _rounded) if _MAY_BE_HUGE.search(text) else content
-        return _restore_gaps(content, gaps, ()) if gaps else content, bool(gaps)
+        if _MAY_BE_HUGE.search(text):
+            content = map_leaves(content, _rounded)
+        if unknowns:
+            content = _restore_unknowns(content, unknowns, ())
+        return content, bool(unknowns)
 
-    def _evaluate(self, expression: Expression, gaps: list[str], *, hide: bool) -> str:
+    def _evaluate(self, expression: Expression, unknowns: list[str], *, hide: bool) -> str:
         variables = self._variables
         if any(variables.why_unknown(inner.name) for inner in _needed(expression, variables)):
-            gaps.append(re.sub(r"\s*\n\s*", " ", expression.source))
-            return f"fluxdiffgap{len(gaps) - 1}x"
+            unknowns.append(re.sub(r"\s*\n\s*", " ", expression.source))
+            return f"fluxdiffgap{len(unknowns) - 1}x"
         if hide and self._is_secret(expression):
             return STAND_IN
         result = expression.evaluate(lambda name: variables.values.get(name, ""))
@@ -145,16 +152,16 @@ def _rounded(_: FieldPath, leaf: Any) -> Any:
     return int(Decimal(repr(float(leaf)))) if isinstance(leaf, int) and abs(leaf) > 2**53 else leaf
 
 
-def _restore_gaps(value: Any, gaps: list[str], path: FieldPath) -> Any:
+def _restore_unknowns(value: Any, unknowns: list[str], path: FieldPath) -> Any:
     def written(text: str) -> str:
-        return _GAP.sub(lambda gap: gaps[int(gap[1])] if int(gap[1]) < len(gaps) else gap[0], text)
+        return _PLACEHOLDER.sub(lambda word: unknowns[int(word[1])] if int(word[1]) < len(unknowns) else word[0], text)
 
     if isinstance(value, dict):
-        return {written(key): _restore_gaps(child, gaps, (*path, key)) for key, child in value.items()}
+        return {written(key): _restore_unknowns(child, unknowns, (*path, key)) for key, child in value.items()}
     if isinstance(value, list):
-        return [_restore_gaps(item, gaps, (*path, index)) for index, item in enumerate(value)]
-    if not isinstance(value, str) or not _GAP.search(value):
+        return [_restore_unknowns(item, unknowns, (*path, index)) for index, item in enumerate(value)]
+    if not isinstance(value, str) or not _PLACEHOLDER.search(value):
         return value
     if path in IDENTITY_PATHS:
         return written(value)
-    return Unknown(Cause.VARIABLE, written(value), literals=tuple(_GAP.split(value)[::2]))
+    return Unknown(Cause.VARIABLE, written(value), literals=tuple(_PLACEHOLDER.split(value)[::2]))

@@ -14,7 +14,7 @@ _INLINE = ("spec", "postBuild", "substitute")
 
 
 def variables_of(
-    kustomization: Kustomization, catalog: Inputs, given: Mapping[str, str], defaults: Mapping[str, str] | None = None
+    kustomization: Kustomization, inputs: Inputs, given: Mapping[str, str], defaults: Mapping[str, str] | None = None
 ) -> Variables:
     """Later sources beat earlier ones, inline values beat those, and what the user has `given` beats all."""
     if not isinstance(kustomization.spec.get("postBuild"), dict):
@@ -23,13 +23,13 @@ def variables_of(
     unread = None
     for id, optional in kustomization.variable_sources:
         try:
-            data = catalog.data(id)
+            data = inputs.data(id)
         except ApiError as error:
             if error.status != 403:
                 raise FluxdiffError(f"cannot read the variables in {id}: {error.message}") from None
             unread = f"you may not read {id}"
             continue
-        if data is None and catalog.cluster is None:
+        if data is None and inputs.cluster is None:
             unread = f"{id} is not in the checkout"
         elif data is None and not optional:
             raise FluxdiffError(
@@ -38,8 +38,9 @@ def variables_of(
         entries |= data or {}
     entries |= {name: _inline(kustomization, name) for name in mapping_at(kustomization.manifest, *_INLINE)}
     for name, text in given.items():
-        # The cluster still holds what the secret made, in the same fields.
-        entries[name] = Value(text, catalog.cluster is not None and name in entries and entries[name].secret)
+        # The live objects still hold the secret's value, so the fields that use this variable stay hidden.
+        replaces_secret = inputs.cluster is not None and name in entries and entries[name].secret
+        entries[name] = Value(text, replaces_secret)
     return Variables(
         values={name: entry.text.replace("\n", "") for name, entry in entries.items() if entry.text is not None},
         secret=frozenset(name for name, entry in entries.items() if entry.secret and entry.text is not None),

@@ -131,7 +131,9 @@ class _Knowledge:
         else:
             self.secret_places.add(place)
             real_lines, twin_lines = leaf_text(real).split("\n"), leaf_text(twin).split("\n")
-            for text, shown in zip(real_lines, twin_lines, strict=True) if len(real_lines) == len(twin_lines) else ():
+            if len(real_lines) != len(twin_lines):
+                return
+            for text, shown in zip(real_lines, twin_lines, strict=True):
                 if text == shown:
                     self.public.add((place, text))
                 else:
@@ -150,7 +152,8 @@ class _Side:
 
     def mask(self, document: Json) -> Json:
         always: set[Place] = {("metadata", "annotations", key) for key in _COPIES_OF_MANIFEST}
-        always |= {(field,) for field in document if field not in _PUBLIC_FIELDS_OF_A_SECRET and is_secret(document)}
+        if is_secret(document):
+            always |= {(field,) for field in document if field not in _PUBLIC_FIELDS_OF_A_SECRET}
         masked: Json = self._walk(document, (), always)
         return masked
 

@@ -20,7 +20,8 @@ def learn_from(rendering: Rendering, secrets: KnownSecrets) -> None:
             secrets.learn_name(real, shown)
         if rendered.encrypted:
             secrets.learn(hidden_values(rendered.content, rendered.masked, whole=False))
-            secrets.learn(secret_values(rendered.content).values() if is_secret(rendered.content) else ())
+            if is_secret(rendered.content):
+                secrets.learn(secret_values(rendered.content).values())
 
 
 class Gate:

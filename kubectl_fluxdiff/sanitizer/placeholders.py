@@ -50,7 +50,8 @@ def _with_placeholders(secret: Json, visible: Json) -> Json:
     for field, placeholder in (("data", to_base64(text)), ("stringData", text)):
         for key, shown in mapping_at(visible, field).items():
             real = mapping_at(secret, field).get(key)
-            if "sops" in secret or _is_ciphertext(real) or (shown == HIDDEN != real):
+            is_hidden = shown == HIDDEN and real != HIDDEN
+            if "sops" in secret or _is_ciphertext(real) or is_hidden:
                 result[field] = result[field] | {key: placeholder}
     return result
 

@@ -62,7 +62,10 @@ class KnownSecrets:
         """Hide known values in a field of unknown origin, whether whole, in part or inside base64."""
         if not self._values or len(text) < _DISTINCTIVE:
             return text
-        if self._is_fragment(text) or ((decoded := from_base64(text)) and self.hide_within(decoded) != decoded):
+        if self._is_fragment(text):
+            return HIDDEN
+        decoded = from_base64(text)
+        if decoded and self.hide_within(decoded) != decoded:
             return HIDDEN
         return self.hide_within(text)
 

@@ -74,8 +74,10 @@ def hidden_values(real: Any, twin: Any, *, whole: bool = True) -> Iterator[str]:
             yield from hidden_values(*pair, whole=whole)
     elif isinstance(real, str | int | float) and not same(real, twin):
         text = leaf_text(real)
+        # The twin's public text becomes a pattern that captures what stands at each of its first hidden parts.
         parts = re.fullmatch("(.*?)".join(map(re.escape, leaf_text(twin).split(HIDDEN)[:9])), text, re.DOTALL)
-        yield from parts.groups() if parts else ()
+        if parts:
+            yield from parts.groups()
         if whole or not parts:
             yield text
 
@@ -96,7 +98,9 @@ def shown_id(rendered: RenderedObject) -> ObjectId:
 
 
 def leaf_text(leaf: Any) -> str:
-    return leaf if isinstance(leaf, str) else leaf.text if isinstance(leaf, Unknown) else json.dumps(as_written(leaf))
+    if isinstance(leaf, str):
+        return leaf
+    return leaf.text if isinstance(leaf, Unknown) else json.dumps(as_written(leaf))
 
 
 def _aligned_line(real: str, twin: str) -> str:

@@ -59,5 +59,7 @@ def _rule(metadata: Json) -> str:
 
 def _entries(value: Any) -> Iterator[Json]:
     """dotenv and INI files flatten a list into a mapping by position."""
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    if isinstance(value, dict):
+        value = list(value.values())
+    items = value if isinstance(value, list) else ()
     return (item for item in items if isinstance(item, dict))

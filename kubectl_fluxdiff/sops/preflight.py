@@ -70,12 +70,10 @@ def _check(
     if any(document.metadata and not document.metadata.get("version") for document in documents):
         return [*problems, Problem.error("the sops block has no version, which the sops program needs", file)]
     if decryptor:
-        manifests = format is Format.YAML
-        opened = (
-            decryptor.open_manifests(content, format, file)
-            if manifests
-            else [decryptor.open_file(content, format, file)]
-        )
+        if format is Format.YAML:
+            opened = decryptor.open_manifests(content, format, file)
+        else:
+            opened = [decryptor.open_file(content, format, file)]
         problems += [result.problem for result in opened if result.problem]
     return problems
 

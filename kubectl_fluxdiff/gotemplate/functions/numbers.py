@@ -143,6 +143,7 @@ def _duration(value: Any) -> str:
 @TABLE.define("durationRound", "top")
 def _rounded_duration(value: Any) -> str:
     length = abs(value) if isinstance(value, Int64) else 0
-    if isinstance(value, str) and _DURATION_PART.sub("", value) == value[:1] * value.startswith(("-", "+")):
+    sign = value[0] if isinstance(value, str) and value.startswith(("-", "+")) else ""
+    if isinstance(value, str) and _DURATION_PART.sub("", value) == sign:
         length = sum(round(float(number) * _UNITS[unit]) for number, unit in _DURATION_PART.findall(value))
     return next((f"{length // size}{unit}" for unit, size in _ROUND_UNITS.items() if size < length <= _HIGHEST), "0s")

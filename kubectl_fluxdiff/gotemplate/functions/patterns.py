@@ -33,10 +33,13 @@ def _translated(part: str, multiline: bool) -> str:
     if part.startswith("["):
         return re.sub(r"\\(.)", lambda escape: _ASCII_CLASSES.get(escape[1], escape[0]), part)
     if part[0] == "\\" and part[1:].lower() in _ASCII_CLASSES:
-        return f"[{'^' * part.isupper()}{_ASCII_CLASSES[part[1].lower()]}]"
+        negation = "^" if part.isupper() else ""
+        return f"[{negation}{_ASCII_CLASSES[part[1].lower()]}]"
     if part in (r"\b", r"\B"):
         return f"(?a:{part})"
-    return r"\{" if part == "{" else r"\Z" if part == "$" and not multiline else part
+    if part == "{":
+        return r"\{"
+    return r"\Z" if part == "$" and not multiline else part
 
 
 @lru_cache(maxsize=256)
@@ -85,7 +88,8 @@ def _replaced(pattern: str, text: str, replacement: Callable[[Any], str]) -> str
     for match in _matches(pattern, text):
         pieces += [text[position : match.start()], replacement(match)]
         position = match.end()
-        check_size(size := size + len(pieces[-1]))
+        size += len(pieces[-1])
+        check_size(size)
     return "".join(pieces) + text[position:]
 
 

@@ -19,6 +19,7 @@ from kubectl_fluxdiff.sops.checks import check_file
 from kubectl_fluxdiff.sops.decryptor import Decryptor, Opened
 from kubectl_fluxdiff.sops.files import (
     Format,
+    SopsDocument,
     fits_format,
     format_by_marker,
     format_of,
@@ -130,7 +131,8 @@ def format_fault(content: bytes, format: Format, key: str) -> str | None:
 def _replace_by_stub(inputs: OpenedInputs, path: str, use: Reference, file: str) -> None:
     stub, certain = stub_for(inputs.files[path], use, file)
     inputs.files[path] = stub or b""
-    inputs.buildable &= stub is not None
+    if stub is None:
+        inputs.buildable = False
     if not certain:
         inputs.gap = f"{file} cannot be read, and may define it"
 
@@ -143,33 +145,49 @@ def _open_in_place(inputs: OpenedInputs, path: str, use: Reference, file: str, p
     content, format = inputs.files[path], _format(path, use)
     documents = read_documents(content, format)
     if use.role is Role.PATCH:
-        if plaintext is None:
-            if not use.has_selector and any(looks_encrypted(dig(d.tree, "metadata", "name")) for d in documents):
-                raise FluxdiffError("even the name of this patch's object is encrypted; pass --decrypt", file=file)
-            inputs.files[path] = (
-                json.dumps(documents[0].tree).encode() if format is Format.JSON else _SOPS_BLOCK.sub(b"", content)
-            )
-        trees = [document.value for document in yamlio.parse(plaintext or inputs.files[path], file)]
-        for document, tree in zip(documents, trees, strict=False):
-            paths = [path for path, value in leaves(document.tree) if looks_encrypted(value)]
-            values = {(keys_of(path), leaf_text(dig(tree, *path))) for path in paths}
-            inputs.patched |= values
-            inputs.plaintexts |= {text for _, text in values if plaintext}
+        _open_patch(inputs, path, use, file, documents, plaintext)
     elif use.role is Role.SECRET_ENV:
-        if plaintext is None and format is not Format.DOTENV:
-            raise FluxdiffError(
-                f"an env file in {format} format cannot be read without its key; pass --decrypt", file=file
-            )
-        lines = to_text(plaintext or content).splitlines()
-        kept = [line for line in lines if not line.startswith("sops_")]
-        inputs.files[path] = to_bytes("\n".join(kept) + "\n")
-        secret_keys = {key for key, value in documents[0].tree.items() if looks_encrypted(value)}
-        values_by_key = (line.partition("=")[::2] for line in kept)
-        secrets = {value for key, value in values_by_key if key in secret_keys or format is not Format.DOTENV}
-        inputs.generated |= set(map(to_base64, secrets))
-        inputs.plaintexts |= secrets if plaintext else set()
+        _open_env_file(inputs, path, format, file, documents, plaintext)
     else:
         inputs.generated.add(to_base64(to_text(content if plaintext is None else plaintext)))
-        inputs.plaintexts |= {to_text(plaintext)} if plaintext else set()
+        if plaintext:
+            inputs.plaintexts.add(to_text(plaintext))
     if plaintext is not None:
         inputs.files[path] = plaintext
+
+
+def _open_patch(
+    inputs: OpenedInputs, path: str, use: Reference, file: str, documents: list[SopsDocument], plaintext: bytes | None
+) -> None:
+    """Record the values that the patch sets. With no key, also drop its sops block, which is no part of the patch."""
+    if plaintext is None:
+        if not use.has_selector and any(looks_encrypted(dig(d.tree, "metadata", "name")) for d in documents):
+            raise FluxdiffError("even the name of this patch's object is encrypted; pass --decrypt", file=file)
+        if _format(path, use) is Format.JSON:
+            inputs.files[path] = json.dumps(documents[0].tree).encode()
+        else:
+            inputs.files[path] = _SOPS_BLOCK.sub(b"", inputs.files[path])
+    trees = [document.value for document in yamlio.parse(plaintext or inputs.files[path], file)]
+    for document, tree in zip(documents, trees, strict=False):
+        encrypted = [place for place, value in leaves(document.tree) if looks_encrypted(value)]
+        values = {(keys_of(place), leaf_text(dig(tree, *place))) for place in encrypted}
+        inputs.patched |= values
+        if plaintext:
+            inputs.plaintexts.update(text for _, text in values)
+
+
+def _open_env_file(
+    inputs: OpenedInputs, path: str, format: Format, file: str, documents: list[SopsDocument], plaintext: bytes | None
+) -> None:
+    """Record the values that the file gives to its Secret, and drop the lines that belong to sops."""
+    if plaintext is None and format is not Format.DOTENV:
+        raise FluxdiffError(f"an env file in {format} format cannot be read without its key; pass --decrypt", file=file)
+    lines = to_text(plaintext or inputs.files[path]).splitlines()
+    kept = [line for line in lines if not line.startswith("sops_")]
+    inputs.files[path] = to_bytes("\n".join(kept) + "\n")
+    secret_keys = {key for key, value in documents[0].tree.items() if looks_encrypted(value)}
+    assignments = (line.partition("=") for line in kept)
+    secrets = {value for key, _, value in assignments if key in secret_keys or format is not Format.DOTENV}
+    inputs.generated.update(map(to_base64, secrets))
+    if plaintext:
+        inputs.plaintexts |= secrets

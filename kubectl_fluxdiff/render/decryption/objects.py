@@ -151,7 +151,8 @@ def seal(rendered: RenderedObject, inputs: OpenedInputs, *, substituted: bool) -
         if generated or (path[0] == "data" and path[-1] in files):
             sealed_paths.append(path)
             # A file that is decrypted only after the build gives its Secret's name a hash of the ciphertext.
-            generated_paths.extend([path] * generated)
+            if generated:
+                generated_paths.append(path)
             return _generated_value(leaf, str(path[-1]))
         covered = whole and is_decrypted_after_build(manifest["sops"], path)
         if looks_encrypted(leaf) and (covered or (keys_of(path), leaf) in inputs.patched):

@@ -23,24 +23,23 @@ def stub_for(content: bytes, use: Reference, file: str) -> tuple[bytes | None, b
         return f"{_MARK}={file}".encode(), True
     # A file with merge conflicts is read once for each side. If neither side parses, only its identity is read.
     ours, theirs = (_CONFLICT.sub(side, to_text(content)) for side in (r"\1", r"\2"))
-    readings = [_manifests(text) for text in (ours, theirs, "".join(_IDENTITY_BLOCK.findall(ours)))]
-    manifests = next(filter(None, readings), [])
+    our_manifests, their_manifests = _manifests(ours), _manifests(theirs)
+    manifests = our_manifests or their_manifests or _manifests("".join(_IDENTITY_BLOCK.findall(ours)))
     if use.role is Role.PATCH and not manifests:
         return None, False
-    certain = (
-        _is_whole(ours) and _is_whole(theirs) and [*map(ObjectId.of, readings[0])] == [*map(ObjectId.of, readings[1])]
-    )
+    sides_agree = [*map(ObjectId.of, our_manifests)] == [*map(ObjectId.of, their_manifests)]
+    certain = _is_whole(ours) and _is_whole(theirs) and sides_agree and bool(our_manifests)
     stubs = [_stub(manifest, file, with_shape=use.role is Role.RESOURCE) for manifest in manifests]
-    return "---\n".join(map(yamlio.dump, stubs)).encode() or b"# nothing\n", certain and bool(readings[0])
+    return "---\n".join(map(yamlio.dump, stubs)).encode() or b"# nothing\n", certain
 
 
 def stubbed_file(manifest: Json) -> str | None:
     """The unusable file that an object, or a part of it, comes from."""
     if file := text_at(manifest, _MARK):
         return file
-    values = (
-        (from_base64(value) or "" for value in mapping_at(manifest, "data").values()) if is_secret(manifest) else ()
-    )
+    if not is_secret(manifest):
+        return None
+    values = (from_base64(value) or "" for value in mapping_at(manifest, "data").values())
     return next((value.removeprefix(f"{_MARK}=") for value in values if value.startswith(f"{_MARK}=")), None)
 
 

@@ -78,12 +78,14 @@ def decide(
         return _install(release, ReleaseAction.REINSTALL, reason)
     latest = max(deployed.revision, deployed.latest_revision)
     edited = bool(chart.files) and _differs_from_deployed(chart.files, deployed, live)
+    if inputs.unread:
+        values_change: _Finding | None = _Finding("some of its values cannot be read", certain=False)
+    else:
+        values_change = _change("its values", inputs.values, deployed.values)
     findings = [
         _ownership(live, deployed, latest),
         _chart_change(chart, ChartId(deployed.chart_name, deployed.chart_version), inputs.chart, edited),
-        _Finding("some of its values cannot be read", certain=False)
-        if inputs.unread
-        else _change("its values", inputs.values, deployed.values),
+        values_change,
         *(_spec_changes(release, live) if live else ()),
     ]
     rebuilt = inputs.chart.rebuilt or live is None or _chart_spec(live) != _chart_spec(release)
@@ -112,7 +114,7 @@ def decide_from_base(
     if base is None:
         return _install(release)
     rebuilt = inputs.chart.helm_chart_spec != base.chart.helm_chart_spec
-    generation = base.chart.generation + rebuilt
+    generation = base.chart.generation + 1 if rebuilt else base.chart.generation
     if inputs.chart == base.chart and not isinstance(base.chart.origin, LocalChart):
         new = old = ChartId("", "")
     else:

@@ -34,7 +34,8 @@ def public_values(live: HelmRelease, inputs: Inputs) -> Json:
     for id, reference in live.values_from:
         with contextlib.suppress(ApiError):
             value = (inputs.data(id) or {}).get(values_key(reference)) if id.type == CONFIG_MAP else None
-            entries += [ValuesEntry(reference, value.text, value.secret)] if value and value.text else []
+            if value and value.text:
+                entries.append(ValuesEntry(reference, value.text, value.secret))
     try:
         return compose(live, entries)
     except FluxdiffError:
@@ -57,7 +58,8 @@ def _chart(release: HelmRelease, inputs: Inputs) -> Chart:
         return Chart(_oci_artifact(_spec(source, inputs)))
     tree = inputs.sources.merged_tree(source)
     folders = [name for name, entry in tree.entries("").items() if entry is Entry.FOLDER]
-    return Chart(LocalChart(tree, folders[0] if len(folders) == 1 and not tree.kind("Chart.yaml") else ""))
+    is_in_subfolder = len(folders) == 1 and not tree.kind("Chart.yaml")
+    return Chart(LocalChart(tree, folders[0] if is_in_subfolder else ""))
 
 
 def _chart_in(spec: Json, source: ObjectId, inputs: Inputs) -> Chart:
@@ -95,7 +97,8 @@ def _with_generation(chart: Chart, id: ObjectId, inputs: Inputs) -> Chart:
     if (live := inputs.live(id)) is None:
         return chart
     rebuilt = comparable(mapping_at(live, "spec")) != chart.helm_chart_spec
-    return replace(chart, generation=live["metadata"]["generation"] + rebuilt, rebuilt=rebuilt)
+    generation = live["metadata"]["generation"]
+    return replace(chart, generation=generation + 1 if rebuilt else generation, rebuilt=rebuilt)
 
 
 def _oci_artifact(spec: Json) -> OciArtifact:

@@ -22,8 +22,7 @@ def twin_of(secret: Json) -> Json:
     Its annotations are replaced too, since kubectl and other tools keep a copy of the whole object in one.
     """
     annotations = [key for key in mapping_at(secret, "metadata", "annotations") if not key.startswith("meta.helm.sh/")]
-    twin = merge_maps(
-        secret, {"metadata": {"annotations": dict.fromkeys(annotations, STAND_IN)}} if annotations else {}
-    )
+    hidden = {"metadata": {"annotations": dict.fromkeys(annotations, STAND_IN)}} if annotations else {}
+    twin = merge_maps(secret, hidden)
     data = {key: to_base64(STAND_IN) for key, value in mapping_at(secret, "data").items() if value}
     return merge_maps(twin, {"data": data} if data else {})

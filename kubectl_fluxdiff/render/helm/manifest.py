@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
@@ -17,6 +17,13 @@ from kubectl_fluxdiff.render.kustomization_file import inline_patches
 _CRD_FILE = re.compile(r"crds/.*\.(?:ya?ml|json)")
 _SOURCE_LINE = re.compile(r"^---\n# Source: (.*)\n", re.MULTILINE)
 _IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"))
+
+
+class _Batch(NamedTuple):
+    """Objects that pass through the post-renderers together, with the text that the chart wrote for them."""
+
+    manifests: dict[object, Json]
+    texts: list[str]
 
 
 def read_manifest(text: str | bytes) -> list[Json]:
@@ -41,8 +48,7 @@ def release_objects(output: str, release: HelmRelease, kustomize: Kustomize) -> 
     Flux labels every release with kustomize's libraries, so their rules hold even without `postRenderers`.
     """
     strategy = release.post_render_strategy
-    groups: tuple[dict[object, Json], dict[object, Json]] = ({}, {})
-    texts: tuple[list[str], list[str]] = ([], [])
+    main, separate_hooks = _Batch({}, []), _Batch({}, [])
     untouched = []
     parts = _SOURCE_LINE.split(output)
     for template, text in zip(parts[1::2], parts[2::2], strict=True):
@@ -51,15 +57,15 @@ def release_objects(output: str, release: HelmRelease, kustomize: Kustomize) -> 
         if strategy == "nohooks" and is_hook:
             untouched += [_named(manifest, template) for manifest in manifests]
         elif manifests:
-            apart = strategy == "separate" and is_hook
-            texts[apart].append(text)
+            batch = separate_hooks if strategy == "separate" and is_hook else main
+            batch.texts.append(text)
             for manifest in manifests:
-                _add(groups[apart], manifest, template)
+                _add(batch.manifests, manifest, template)
     spec = as_written(release.spec)
-    batches = (
-        post_render([*g.values()], spec, kustomize, "\n---\n".join(t)) for g, t in zip(groups, texts, strict=True)
-    )
-    return [manifest for batch in batches for manifest in batch] + untouched
+    rendered = []
+    for batch in (main, separate_hooks):
+        rendered += post_render(list(batch.manifests.values()), spec, kustomize, "\n---\n".join(batch.texts))
+    return rendered + untouched
 
 
 def _objects_of(template: str, text: str, strategy: str) -> list[Json]:
@@ -67,8 +73,11 @@ def _objects_of(template: str, text: str, strategy: str) -> list[Json]:
         return [item for found in yamlio.parse(to_bytes(text), unique_keys=unique_keys) for item in _items(found.value)]
 
     try:
-        if strategy == "nohooks" and HOOK in text and all(map(hook_events, hooks := parse(unique_keys=False))):
-            return hooks
+        # Hooks that kustomize never sees may repeat a key.
+        if strategy == "nohooks" and HOOK in text:
+            manifests = parse(unique_keys=False)
+            if all(map(hook_events, manifests)):
+                return manifests
         return parse(unique_keys=True)
     except yamlio.YamlError as error:
         raise FluxdiffError(f"{template} renders {error.message}, which Flux refuses") from None
@@ -112,8 +121,10 @@ def post_render(manifests: list[Json], spec: Json, kustomize: Kustomize, text: s
     `text` is the manifests as the chart wrote them. That matters because a patch drops a key with no value, but keeps
     an explicit null.
     """
+    if not manifests:
+        return manifests
     output = to_bytes(text or "---\n".join(map(yamlio.dump, manifests)))
-    for renderer in mappings_at(spec, "postRenderers") if manifests else ():
+    for renderer in mappings_at(spec, "postRenderers"):
         patches = inline_patches(mapping_at(renderer, "kustomize"))
         for patch in patches:
             yamlio.enforce_limits(text_at(patch, "patch").encode(), "spec.postRenderers")

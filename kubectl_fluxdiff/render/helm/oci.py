@@ -51,7 +51,12 @@ class Resolved(NamedTuple):
 
 
 def resolve(artifact: OciArtifact, helm: Helm) -> Resolved:
-    tag = "" if artifact.digest else _newest_tag(artifact, helm) if artifact.semver else artifact.tag or "latest"
+    if artifact.digest:
+        tag = ""
+    elif artifact.semver:
+        tag = _newest_tag(artifact, helm)
+    else:
+        tag = artifact.tag or "latest"
     digest = artifact.digest or helm.digest(artifact.url, tag, plain_http=artifact.plain_http)
     return Resolved(tag, digest, RemoteChart(f"{artifact.url.rstrip('/')}@{digest}", plain_http=artifact.plain_http))
 
@@ -68,7 +73,6 @@ def _newest_tag(artifact: OciArtifact, helm: Helm) -> str:
             f"ref.semver or ref.semverFilter is invalid: {error.message.rpartition('>: ')[2]}"
         ) from None
     if not (tag := text_at(yamlio.load(output), "tag")):
-        raise FluxdiffError(
-            f"no tag of {artifact.url} matches ref.semver{' and its filter' * bool(artifact.semver_filter)}"
-        )
+        criteria = "ref.semver and its filter" if artifact.semver_filter else "ref.semver"
+        raise FluxdiffError(f"no tag of {artifact.url} matches {criteria}")
     return tag

@@ -33,7 +33,8 @@ def preamble(revision: int, is_upgrade: bool, integers: Iterable[FieldPath]) -> 
     # Each subchart has its own copy of the global values.
     in_each_chart: list[str] = []
     for path in integers:
-        (in_each_chart if path[0] == "global" else settings).append(_converted(".Values", path))
+        expressions = in_each_chart if path[0] == "global" else settings
+        expressions.append(_converted(".Values", path))
     before, between, after = re.split("GLOBALS|SETTINGS", _TEMPLATE)
     return "".join([before, _actions(in_each_chart), between, _actions(settings), after]).encode()
 

@@ -81,6 +81,7 @@ class ReleaseRecipe(Recipe):
     def fingerprint(self) -> Hashable:
         chart = self.inputs.chart
         origin = frozenset(self._local_files.items()) if isinstance(chart.origin, LocalChart) else chart.origin
+        # An annotation can force an upgrade.
         forced = self.inputs.release.manifest["metadata"].get("annotations")
         return (
             repr((self.inputs.release.spec, forced, self.inputs.values, self.inputs.unread)),
@@ -109,27 +110,37 @@ class ReleaseRecipe(Recipe):
         rendering = self.renderer.render(self.inputs, decision, self.apis)
         reinstalls = decision.reason if decision.action is ReleaseAction.REINSTALL else ""
         if rendering.failed:
+            if not reinstalls:
+                return rendering
             loss = Problem.warning(f"{release.id}: {reinstalls}. The install will fail, so its objects will be gone")
-            return replace(rendering, problems=(*rendering.problems, *[loss] * bool(reinstalls)))
+            return replace(rendering, problems=(*rendering.problems, loss))
         skipped = [r for r in rendering.objects if r.skip_reason]
         problems = [Problem.warning(f"{release.id}: a {r.id.kind} is left out, since {r.skip_reason}") for r in skipped]
         skips_crds = release.crd_policy(upgrade=decision.upgrades) == "Skip"
-        # A version that ends in the next commit would differ from the deployed one in every run.
-        versions = old_version, with_commit_of(chart.version, old_version)
-        operation = Operation(True, decision.upgrades, decision.server_side, reinstalls, chart.name, *versions)
+        operation = Operation(
+            acts=True,
+            upgrades=decision.upgrades,
+            server_side=decision.server_side,
+            reinstalls=reinstalls,
+            chart=chart.name,
+            old_version=old_version,
+            # A version that ends in the next commit would differ from the deployed one in every run.
+            new_version=with_commit_of(chart.version, old_version),
+            certain=decision.certain,
+        )
         return replace(
             rendering,
             objects=tuple(_skipped(r) if skips_crds and r.part is Part.CRD else r for r in rendering.objects),
             problems=(*self._advice(decision), *rendering.problems, *problems),
-            operation=replace(operation, certain=decision.certain),
+            operation=operation,
         )
 
-    def _left_alone(self, decision: Decision, before: Rendering, pending: Decision) -> Rendering:
-        """`pending` is what Flux would do if the release were not suspended."""
+    def _left_alone(self, decision: Decision, before: Rendering) -> Rendering:
+        """Keep the objects as they were `before`. `decision` is what Flux would do if nothing were suspended."""
         problems = list(self._advice(decision))
-        if pending.action is not ReleaseAction.NOTHING and pending.certain:
+        if decision.action is not ReleaseAction.NOTHING and decision.certain:
             waits = f"{self.inputs.release.id} is suspended: Flux applies none of this until it is resumed"
-            problems.append(Problem.warning(f"{waits} ({pending.reason})"))
+            problems.append(Problem.warning(f"{waits} ({decision.reason})"))
         operation = Operation(False, decision.upgrades, decision.server_side, stalled=decision.stalled)
         return replace(before, problems=tuple(problems), operation=operation, seeks_crds=False)
 
@@ -150,7 +161,7 @@ class ReleaseRecipe(Recipe):
         server_side = self.inputs.release.applies_server_side(upgrade=False)
         decision = Decision(ReleaseAction.INSTALL, "it is not installed", server_side=server_side)
         if for_diff and self.inputs.release.is_suspended:
-            return self._left_alone(decision, Rendering(), decision)
+            return self._left_alone(decision, Rendering())
         return self._rendered(decision, self.renderer.identify(self.inputs.chart))
 
 
@@ -189,7 +200,7 @@ class AfterBase(ReleaseRecipe):
         assert before.operation is not None
         decision = decide_from_base(self._resumed, self.base.inputs, self.renderer.identify)
         if decision.action is ReleaseAction.NOTHING or self.inputs.release.is_suspended:
-            return self._left_alone(decision, before, decision)
+            return self._left_alone(decision, before)
         chart = replace(self.inputs.chart, generation=decision.generation or self.inputs.chart.generation)
         return self._rendered(decision, self.renderer.identify(chart), before.operation.new_version)
 
@@ -209,7 +220,7 @@ class AfterDeployed(ReleaseRecipe):
         decision = decide(self._resumed, self.live, self.deployed, chart, explanation.secrets.keys())
         if self.for_diff and (decision.action is ReleaseAction.NOTHING or self.inputs.release.is_suspended):
             manifest = tuple(rendered for rendered in self.stored.objects if rendered.part is Part.MANIFEST)
-            return self._left_alone(decision, explanation.masked(Rendering(manifest)), decision)
+            return self._left_alone(decision, explanation.masked(Rendering(manifest)))
         return self._rendered(decision, chart, self.deployed.chart_version)
 
 

@@ -73,10 +73,12 @@ class ReleaseRenderer:
         `api_versions` are added to the capabilities, and `version` replaces the chart's.
         Hooks come only with a decision, unless `hooks` says otherwise.
         """
-        hooks = decision is not None if hooks is None else hooks
-        decision = decision or (
-            Decision(ReleaseAction.UPGRADE, revision=BASE_REVISION) if upgrade else Decision(ReleaseAction.INSTALL)
-        )
+        if hooks is None:
+            hooks = decision is not None
+        if decision is None and upgrade:
+            decision = Decision(ReleaseAction.UPGRADE, revision=BASE_REVISION)
+        elif decision is None:
+            decision = Decision(ReleaseAction.INSTALL)
         release = inputs.release
         files, values = files_and_values(inputs, decision, self.files)
         chart = replace(inputs.chart, generation=decision.generation or inputs.chart.generation)
@@ -121,15 +123,20 @@ def _marked_objects(
     Each further render is run only if its result can differ from the real one.
     """
     real = runs.first()
-    hidden, copied = secret_texts(values) | runs.secrets.values, _hidden_in_spec(inputs.release)
+    hidden = secret_texts(values) | runs.secrets.values
+    copied = _hidden_in_spec(inputs.release)
     known = KnownSecrets(hidden | copied)
     causes = {leaf.cause for _, leaf in leaves(unmarked(values)) if isinstance(leaf, Unknown)}
     twins = runs.again(hide=True) if hidden or runs.secrets.found else real
     if isinstance(real, FluxdiffError):
         message = known.hide_in_message(elide_quoted_input(public_words(real, twins)))
-        doubts = [*inputs.unread, *["some of its values are encrypted or use unknown variables"] * bool(causes)]
+        doubts = list(inputs.unread)
+        if causes:
+            doubts.append("some of its values are encrypted or use unknown variables")
+        if doubts:
+            message += f" (perhaps because {'; '.join(doubts)})"
         file, line = place_in_checkout(real, inputs.chart)
-        error = ReleaseError(message + f" (perhaps because {'; '.join(doubts)})" * bool(doubts), file=file, line=line)
+        error = ReleaseError(message, file=file, line=line)
         error.secret_inputs = frozenset(hidden | copied)
         raise error
     repeats = runs.again(later=True) if runs.is_volatile else real
@@ -196,7 +203,9 @@ def _commit_warning(release: HelmRelease, objects: list[RenderedObject], others:
             isinstance(leaf, Unknown) or same(dig(other, *path), leaf) for path, leaf in leaves(rendered.content)
         )
     ]
-    listed = ", ".join([*names[:_OBJECTS_NAMED], *["…"] * (len(names) > _OBJECTS_NAMED)])
+    listed = ", ".join(names[:_OBJECTS_NAMED])
+    if len(names) > _OBJECTS_NAMED:
+        listed += ", …"
     message = (
         f"{release.id}: its chart's version ends in the revision of its source, which is not known before the merge. "
         f"Each new revision also changes text in {counted(len(names), 'object')}, which is not shown: {listed}"

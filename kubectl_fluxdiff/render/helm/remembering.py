@@ -32,10 +32,13 @@ class RememberingRenderer:
         relevant = sorted(api for api in apis if api.partition("/")[0] in groups)
         key = (inputs, decision, relevant)
         done = self._done.setdefault(inputs.release.id, [])
-        if (rendering := next((found for other, found in done if other == key), None)) is None:
-            asked = {group for group in _ASKED_GROUP.findall(text) if not _PLATFORM_GROUP.fullmatch(group)}
-            rendering = self._attempt(inputs, decision, relevant)
-            done.append((key, rendering := replace(rendering, seeks_crds=not asked <= set(map(to_bytes, groups)))))
+        for earlier_key, rendering in done:
+            if earlier_key == key:
+                return rendering
+        asked = {group for group in _ASKED_GROUP.findall(text) if not _PLATFORM_GROUP.fullmatch(group)}
+        seeks_crds = not asked <= set(map(to_bytes, groups))
+        rendering = replace(self._attempt(inputs, decision, relevant), seeks_crds=seeks_crds)
+        done.append((key, rendering))
         return rendering
 
     def _attempt(self, inputs: ReleaseInputs, decision: Decision, apis: list[str]) -> Rendering:

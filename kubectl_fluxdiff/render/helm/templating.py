@@ -82,7 +82,7 @@ class Templating:
         """
         values = resolved(self._values, hide=hide, vary=vary)
         files = volatile.pinned(with_version(self._files, version) if version else self._files, later=later)
-        revision = self._revision + next_revision
+        revision = self._revision + 1 if next_revision else self._revision
         is_upgrade = revision > 1 and self._may_upgrade
         files[preamble.PATH] = preamble.preamble(revision, is_upgrade, integer_paths(self._values))
         try:

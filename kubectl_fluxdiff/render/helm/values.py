@@ -27,7 +27,8 @@ from kubectl_fluxdiff.sanitizer.twins import STAND_IN, leaf_text
 
 _STEP = re.compile(r"\[(\d{1,4})\]|\.?((?:\\.|[^.\[\\])+)")
 _SET_VALUE = re.compile(r"\{((?:\\.|[^}\\])*)\}|((?:\\.|[^,\\])*)", re.DOTALL)
-_GAP = re.compile(r"fluxdiffvariable(\d+)x")
+# An unknown variable passes through YAML as this numbered word, and is put back afterwards.
+_PLACEHOLDER = re.compile(r"fluxdiffvariable(\d+)x")
 _WORDS = {"true": True, "false": False, "null": None}
 
 
@@ -79,21 +80,22 @@ def partly_known(file: Unknown) -> Json | None:
     variables = []
     position = len(file.literals[0])
     for literal in file.literals[1:]:
-        variables.append(variable := _variable_at(file.text, position))
+        variable = _variable_at(file.text, position)
+        variables.append(variable)
         position += len(variable) + len(literal)
     text = file.literals[0] + "".join(f"fluxdiffvariable{n}x{literal}" for n, literal in enumerate(file.literals[1:]))
     try:
         values = yamlio.load(text)
     except yamlio.YamlError:
         return None
-    if not isinstance(values, dict) or any(_GAP.search(dotted(path)) for path, _ in leaves(values)):
+    if not isinstance(values, dict) or any(_PLACEHOLDER.search(dotted(path)) for path, _ in leaves(values)):
         return None
 
     def restore(_: FieldPath, leaf: Any) -> Any:
-        if not (isinstance(leaf, str) and _GAP.search(leaf)):
+        if not (isinstance(leaf, str) and _PLACEHOLDER.search(leaf)):
             return leaf
-        written = _GAP.sub(lambda gap: dig(variables, int(gap[1])) or gap[0], leaf)
-        return Unknown(Cause.VARIABLE, written, literals=tuple(_GAP.split(leaf)[::2]))
+        written = _PLACEHOLDER.sub(lambda word: dig(variables, int(word[1])) or word[0], leaf)
+        return Unknown(Cause.VARIABLE, written, literals=tuple(_PLACEHOLDER.split(leaf)[::2]))
 
     known: Json = map_leaves(values, restore)
     return known
@@ -156,11 +158,14 @@ def _other_than(value: Any) -> Any:
 def _stand_in(unknown: Unknown, vary: bool) -> Any:
     """Derive a value from the unknown's text, so that only the same ciphertext renders the same."""
     if unknown.cause is Cause.VARIABLE:
-        return unknown.text + "x" * vary
+        return f"{unknown.text}x" if vary else unknown.text
     digest = hashlib.sha256(to_bytes(unknown.text)).hexdigest()
     if unknown.text.endswith(("type:int]", "type:float]")):
-        return 1024 + int(digest[:4], 16) // 2 + vary
-    return not vary if unknown.text.endswith("type:bool]") else f"{'b' if vary else 'a'}{digest[:15]}"
+        number = 1024 + int(digest[:4], 16) // 2
+        return number + 1 if vary else number
+    if unknown.text.endswith("type:bool]"):
+        return not vary
+    return ("b" if vary else "a") + digest[:15]
 
 
 def _marked(value: Any, secret: bool) -> Any:
@@ -184,10 +189,7 @@ def _read(text: str, reference: Json) -> Json:
 def _assign(values: Json, path: str, entry: ValuesEntry) -> None:
     """Assign the entry at `path`, as `helm --set` would."""
     text = entry.content
-    if isinstance(text, Unknown):
-        _put(values, path, _marked(text, entry.secret))
-        return
-    if entry.reference.get("literal"):
+    if isinstance(text, Unknown) or entry.reference.get("literal"):
         _put(values, path, _marked(text, entry.secret))
         return
     quoted = text[:1] in ("'", '"') and text.endswith(text[0])

@@ -72,7 +72,7 @@ def _after_keys(action: bytes, pipe: bytes) -> bytes:
             ends, calls[-1] = calls[-1], False
             if text == b")" and len(calls) > 1:
                 calls.pop()
-            return pipe * ends + text
+            return pipe + text if ends else text
         return text
 
     return _TOKEN.sub(rewrite, action)

@@ -21,13 +21,12 @@ def data_of(rendered: RenderedObject) -> Data:
     written = mapping_at(content, "data")
     is_secret = rendered.id.type == SECRET
     if is_secret:
-        written = {key: from_base64(value) or value for key, value in written.items()} | mapping_at(
-            content, "stringData"
-        )
+        decoded = {key: from_base64(value) or value for key, value in written.items()}
+        written = decoded | mapping_at(content, "stringData")
     entries = {key: value if isinstance(value, Unknown) else str(value or "") for key, value in written.items()}
     binary = mapping_at(content, "binaryData")
-    is_secret |= not all(same(content.get(name), shown.get(name)) for name in fields)
-    return Data(entries, binary, frozenset(entries | binary if is_secret else ()))
+    hides_some = not all(same(content.get(name), shown.get(name)) for name in fields)
+    return Data(entries, binary, frozenset(entries | binary if is_secret or hides_some else ()))
 
 
 def with_checksum(

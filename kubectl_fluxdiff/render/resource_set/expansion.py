@@ -67,7 +67,7 @@ class _Expander:
         self._set = resource_set
         self._budget = Budget()
         self._unknowns = Unknowns()
-        self._runs = 0
+        self._objects_made = 0
         self.result = Expansion(secrets=set(hidden_values(resource_set.manifest, resource_set.shown, whole=False)))
 
     def run(self, providers: Sequence[Provider]) -> None:
@@ -85,7 +85,9 @@ class _Expander:
         takes_inputs = self._set.spec.get("inputs") or self._set.spec.get("inputsFrom")
         input_sets: Sequence[InputSet | None] = combine(self._set, providers) if takes_inputs else [None]
         runs = [(input_set, self._context(input_set)) for input_set in input_sets]
-        for step in self._set.steps if runs or self.result.gap else ():
+        if not runs and not self.result.gap:
+            return
+        for step in self._set.steps:
             made: set[ObjectId] = set()
             for path in step.templates:
                 template = Template.at(self._set, path, self._unknowns)
@@ -122,8 +124,8 @@ class _Expander:
                 self._keep(found, template, origin, made)
 
     def _count(self) -> None:
-        self._runs += 1
-        if self._runs > limits.RESOURCE_SET_OBJECTS:
+        self._objects_made += 1
+        if self._objects_made > limits.RESOURCE_SET_OBJECTS:
             raise FluxdiffError(f"the templates make more objects than the limit of {limits.RESOURCE_SET_OBJECTS:,}")
 
     def _keep(self, found: Found, template: Template, origin: Origin, made: set[ObjectId]) -> None:
@@ -166,7 +168,8 @@ class _Expander:
     def _fail(self, template: Template, error: TemplateError) -> None:
         offset = error.offset or 0
         text = template.source.text
-        is_secret = template.source.is_secret(offset, text.find(">>", offset) % (len(text) + 1))
+        end = text.find(">>", offset)
+        is_secret = template.source.is_secret(offset, end if end >= 0 else len(text))
         problem = _located(template, offset, error.naming(HIDDEN) if is_secret else error.message)
         self.result.problems.append(replace(problem, severity="error"))
 
@@ -204,7 +207,9 @@ def _check(spec: Json) -> None:
     """Check what the CRD demands. With no cluster, a slip here would look like the removal of every object."""
     if "steps" in spec and spec.keys() & {"resources", "resourcesTemplate"}:
         raise FluxdiffError("spec.steps cannot stand beside spec.resources or spec.resourcesTemplate")
-    for holder in (list_at(spec, "steps") or [{}]) if "steps" in spec else [spec]:
+    holders = (list_at(spec, "steps") or [{}]) if "steps" in spec else [spec]
+    for holder in holders:
         resources = dig(holder, "resources")
-        if not isinstance(resources, list) and (resources is not None or dig(holder, "resourcesTemplate") is None):
+        has_only_template = resources is None and dig(holder, "resourcesTemplate") is not None
+        if not (isinstance(resources, list) or has_only_template):
             raise FluxdiffError("the spec, or each of its steps, needs a list of resources or a resourcesTemplate")

@@ -42,9 +42,10 @@ def read_objects(output: Output, unknowns: Unknowns, *, is_item: bool) -> Iterat
         output = replace(output, pieces=[*output.pieces, Piece("\n", Secrecy.PUBLIC, output.pieces[-1].origin)])
     for span in _documents(output):
         for found in _read(output, span, unknowns):
-            yield from [found] if is_item else _unpacked(found)
             if is_item:
+                yield found
                 return
+            yield from _unpacked(found)
 
 
 def _documents(output: Output) -> Iterator[range]:
@@ -75,7 +76,8 @@ def _read(output: Output, span: range, unknowns: Unknowns) -> Iterator[Found]:
         yield Found(origin(error.line), None, False)
         return
     if not documents:
-        yield from (Found(output.origin_of(hole), None, False) for hole in holes[:1])
+        if holes:
+            yield Found(output.origin_of(holes[0]), None, False)
         return
     start, value = origin(documents[0].line), documents[0].value
     has_unknown_keys = holds_unknown(text) and any(holds_unknown(step) for path, _ in leaves(value) for step in path)

@@ -106,8 +106,11 @@ def _secret_fields(text: str, node: Any, value: Any, twin: Any) -> list[range]:
     elif not same(value, twin):
         if not isinstance(node, yaml.ScalarNode):
             return [span]
-        start = text.index("\n", span.start) + 1 if node.style == "|" else span.start + bool(node.style)
-        end = span.stop - (node.style in ("'", '"'))
+        # The header line of a block, and the quotes around a text, are not part of the value.
+        opening = 1 if node.style else 0
+        closing = 1 if node.style in ("'", '"') else 0
+        start = text.index("\n", span.start) + 1 if node.style == "|" else span.start + opening
+        end = span.stop - closing
         parts = _secret_lines(text[start:end], twin, start)
     return parts
 

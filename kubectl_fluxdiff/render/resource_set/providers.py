@@ -73,7 +73,7 @@ def _inline(resource_set: ResourceSet) -> Provider:
     written = resource_set.spec.get("inputs") or []
     if isinstance(written, Unknown) or any(isinstance(item, Unknown) for item in list_at(written)):
         return _unknown("spec.inputs", "a whole input set is a value that is unknown")
-    if len(mappings_at(written)) != (len(written) if isinstance(written, list) else -1):
+    if not isinstance(written, list) or len(mappings_at(written)) != len(written):
         raise FluxdiffError("spec.inputs must be a list of maps")
     pairs = [(item, dig(resource_set.shown, "spec", "inputs", index)) for index, item in enumerate(written)]
     return _provider(resource_set.id, ObjectId.of(resource_set.shown), pairs)
@@ -134,7 +134,8 @@ def _read(id: ObjectId, inputs: Inputs, is_public: bool) -> Provider:
     """A provider that a secret refers to is hidden whole, since its inputs tell which one it is."""
     declared = inputs.declared(id)
     shown_id = ObjectId.of(declared.masked) if declared and declared.masked else id
-    shown_id = shown_id if is_public else id._replace(name=HIDDEN)
+    if not is_public:
+        shown_id = id._replace(name=HIDDEN)
     try:
         live = inputs.live(id) if declared else _live(id, inputs)
     except ApiError:

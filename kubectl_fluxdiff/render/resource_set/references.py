@@ -64,7 +64,9 @@ def references_of(rendered: RenderedObject) -> Iterator[Reference]:
         if isinstance(value, Unknown):
             yield Reference(path, None, "", is_secret)
         elif isinstance(value, str) and value:
-            value, _, key = value.partition(":") if path[-1] == CONVERT_KUBECONFIG_FROM else (value, "", "")
+            key = ""
+            if path[-1] == CONVERT_KUBECONFIG_FROM:
+                value, _, key = value.partition(":")
             if targets := tuple(_targets(rendered, str(path[-1]), value)):
                 yield Reference(path, targets, key, is_secret)
 
@@ -105,7 +107,7 @@ def read_data(id: ObjectId, inputs: Inputs) -> Data:
 def _entry(key: str, value: Value) -> str | Unknown:
     if value.text is not None:
         return value.text
-    # What is known of its size may be that of its base64, so only its identity is kept.
-    return (
-        Unknown(value.written.cause, value.written.text) if value.written else Unknown(Cause.VARIABLE, f"<< {key} >>")
-    )
+    if value.written:
+        # What is known of its size may be that of its base64, so only its identity is kept.
+        return Unknown(value.written.cause, value.written.text)
+    return Unknown(Cause.VARIABLE, f"<< {key} >>")

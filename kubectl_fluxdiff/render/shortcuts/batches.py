@@ -36,7 +36,8 @@ def batches(jobs: Iterable[Job], most_jobs: int) -> Iterator[list[Job]]:
         ids = set(_likely_objects(job))
         batch = next((batch for batch in waiting if batch.ids.isdisjoint(ids)), None)
         if batch is None:
-            waiting.append(batch := _Batch())
+            batch = _Batch()
+            waiting.append(batch)
         batch.jobs.append(job)
         batch.ids |= ids
         batch.weight += job.weight
@@ -85,10 +86,14 @@ def _likely_objects(job: Job) -> Iterator[Identity]:
     documents = (job.top, *job.kustomizations.values())
     target = next(filter(None, (text_at(document, "namespace") for document in documents)), "")
     for path, content in job.files.items():
-        for text in SEPARATOR.split(to_text(content)) if path not in job.kustomizations else ():
+        if path in job.kustomizations:
+            continue
+        for text in SEPARATOR.split(to_text(content)):
             kind, namespace, name = header(text)
             if kind and name:
-                yield identity(kind, target or namespace, (kind == "Namespace" and target) or name.strip("\"'"))
+                # Kustomize's `namespace` field also renames a Namespace.
+                built_name = target if kind == "Namespace" and target else name.strip("\"'")
+                yield identity(kind, target or namespace, built_name)
     for document in job.kustomizations.values():
         for generators, kind in _GENERATORS.items():
             for generator in mappings_at(document, generators):

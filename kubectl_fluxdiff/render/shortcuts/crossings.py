@@ -88,12 +88,14 @@ def _namesakes(objects: list[_Object]) -> Iterator[tuple[int, int]]:
 
 def _hashed_references(objects: list[_Object]) -> Iterator[tuple[int, int]]:
     hashed = {each.id.name for each in objects if each.is_hashed}
+    if not hashed:
+        return
     holders: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
     for each in objects:
         if each.id.kind in _GENERATED_KINDS and each.id.name in hashed:
             holders[each.id.namespace, each.id.name].add(each.group)
             holders[_ANY_NAMESPACE, each.id.name].add(each.group)
-    for each in objects if hashed else ():
+    for each in objects:
         if each.id.kind in _is_namespaced() and each.id.kind not in _NEVER_REFER:
             # A custom kind with the name of a cluster-scoped one is under _ANY_NAMESPACE too, which errs safely.
             names = {HASH_SUFFIX.sub("", word) for word in set(_WORD.findall(each.text))} & hashed

@@ -61,7 +61,9 @@ class _Divider:
     def pieces_of(self, kustomization: str, route: tuple[tuple[str, str], ...]) -> Iterator[_Piece]:
         """Divide what a kustomization file lists into pieces. Yield none if it needs to see its objects together."""
         job = self._job
-        for entry in list_at(job.kustomizations[kustomization], "resources") if self._divides(kustomization) else ():
+        if not self._divides(kustomization):
+            return
+        for entry in list_at(job.kustomizations[kustomization], "resources"):
             path, way = self._target(kustomization, entry), (*route, (kustomization, entry))
             paths = self._reachable(path)
             weight = sum(weight_of(job.files[file]) for file in paths if file not in job.kustomizations)
