@@ -1,4 +1,4 @@
-"""Running kustomize on a plan, and saying why it failed."""
+"""Running kustomize on a plan, by the cheapest way that gives the same output."""
 
 import contextlib
 import functools
@@ -12,23 +12,19 @@ from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.build_cache import BuildCache
 from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
 from kubectl_fluxdiff.concurrency import CORES, Once
-from kubectl_fluxdiff.documents import leaves, list_at, mappings_at, text_at, to_bytes, to_text
+from kubectl_fluxdiff.documents import to_bytes, to_text
 from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.render.cache_policy import output_may_be_cached
-from kubectl_fluxdiff.render.kustomize_errors import unnested
+from kubectl_fluxdiff.render.kustomize_errors import explain
 from kubectl_fluxdiff.render.plan import Plan
-from kubectl_fluxdiff.render.plugins import plugin_failure
-from kubectl_fluxdiff.render.references import Role
 from kubectl_fluxdiff.render.shortcuts.batches import batches, build_together, can_share_a_process
 from kubectl_fluxdiff.render.shortcuts.crossings import SEPARATOR
 from kubectl_fluxdiff.render.shortcuts.job import Job
 from kubectl_fluxdiff.render.shortcuts.parts import PART_WEIGHT, build_in_parts
 from kubectl_fluxdiff.render.shortcuts.schema import without_built_in_schema
-from kubectl_fluxdiff.sanitizer.placeholders import SECRET_FIELDS, is_secret
-from kubectl_fluxdiff.sanitizer.text import hide_in_failure
-from kubectl_fluxdiff.sanitizer.twins import leaf_text
-from kubectl_fluxdiff.sops.checks import merge_conflict
+
+# `explain` is a released name of this module.
+__all__ = ["Builder", "explain"]
 
 
 class _Promise(NamedTuple):
@@ -167,51 +163,3 @@ def _is_within_limits(plan: Plan) -> bool:
     except FluxdiffError:
         return False
     return True
-
-
-def explain(error: BuildError, plan: Plan, files: Mapping[str, bytes], secrets: set[str]) -> list[Problem]:
-    """Report each faulty manifest with its line. If there is none, report kustomize's error without secrets."""
-    manifests = {path: files[path] for path, use in plan.uses.items() if use.role is Role.RESOURCE}
-    if faults := [fault for path, content in manifests.items() for fault in _faults(content, plan.tree.origin(path))]:
-        return faults
-    if plan.runs_plugins:
-        return [Problem.error(plugin_failure(error.message))]
-    said = hide_in_failure(error.message, [*secrets, *_plain_secrets(plan, files)])
-    return [unnested(said, plan)]
-
-
-def _faults(content: bytes, file: str) -> Iterator[Problem]:
-    try:
-        documents = yamlio.parse(content, file, typed=False)
-    except yamlio.YamlError as error:
-        yield merge_conflict(content, file) or Problem.of(error)
-        return
-    for document in documents:
-        if lacking := _lacking_field(document.value):
-            message = f"not a Kubernetes object: it has no {lacking}. If Flux should skip it, add it to .sourceignore"
-            yield Problem.error(message, file, document.line)
-
-
-def _lacking_field(manifest: object) -> str | None:
-    kind = text_at(manifest, "kind")
-    if not kind:
-        return "kind"
-    return None if kind.endswith("List") or text_at(manifest, "metadata", "name") else "metadata.name"
-
-
-def _plain_secrets(plan: Plan, files: Mapping[str, bytes]) -> Iterator[str]:
-    """Yield the unencrypted secret values in a build's files, which kustomize's error may quote."""
-    for document in plan.kustomizations.values():
-        for generator in mappings_at(document, "secretGenerator"):
-            yield from (str(literal).partition("=")[2] or str(literal) for literal in list_at(generator, "literals"))
-    for path, use in plan.uses.items():
-        if use.field == "secretGenerator":
-            lines = to_text(files[path]).splitlines()
-            yield from (*lines, *(line.partition("=")[2] for line in lines))
-        elif b"Secret" in files[path]:
-            try:
-                manifests = [document.value for document in yamlio.parse(files[path], typed=False, unique_keys=False)]
-            except yamlio.YamlError:
-                continue
-            for secret in filter(is_secret, manifests):
-                yield from (leaf_text(value) for field in SECRET_FIELDS for _, value in leaves(secret.get(field, {})))

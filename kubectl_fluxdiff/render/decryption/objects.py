@@ -150,7 +150,7 @@ def seal(rendered: RenderedObject, inputs: OpenedInputs, *, substituted: bool) -
         generated = _unwrapped(leaf) in inputs.generated
         if generated or (path[0] == "data" and path[-1] in files):
             sealed_paths.append(path)
-            # A file that is decrypted only after the build gives its Secret's name a hash of the ciphertext.
+            # A file that is decrypted only after the build is hashed as ciphertext, so its Secret's name is known.
             if generated:
                 generated_paths.append(path)
             return _generated_value(leaf, str(path[-1]))
