@@ -1,5 +1,6 @@
 """Server-side apply, worked out here, for when the server cannot be asked. It knows no schema and no admission."""
 
+from collections.abc import Hashable
 from typing import Any
 
 from kubectl_fluxdiff.adapters.cluster import FIELD_MANAGER
@@ -40,21 +41,39 @@ def _merge(desired: Any, live: Any, tree: Json | None, field: str, rules: Equiva
 
 
 def _merge_items(desired: list[Any], live: list[Any], tree: Json, field: str, rules: Equivalence) -> list[Any]:
-    remaining = list(live)
+    steps = managed_fields.ItemSteps(tree)
+    by_step: dict[str, list[int]] = {}
+    by_name: dict[str | None, list[int]] = {}
+    for position, old in enumerate(live):
+        for step in steps.selecting(old):
+            by_step.setdefault(step, []).append(position)
+        if (name := item_name(old)) is not None:
+            by_name.setdefault(name, []).append(position)
+
+    remaining = dict(enumerate(live))
     merged = []
     for item in desired:
-        step = next((step for step in tree if managed_fields.selects(step, item)), None)
-        found = next((old for old in remaining if _is_same_item(step, old, item)), None)
-        if found is not None:
-            remaining.remove(found)
-        merged.append(item if found is None else _merge(item, found, managed_fields.subtree(tree, found), field, rules))
-    # Items of other managers keep their places.
-    for item in remaining:
-        merged.insert(live.index(item), item)
+        # An item that no manager owns has no step in the tree, so only its name can find its live counterpart.
+        own_steps = steps.selecting(item)
+        positions = by_step.get(own_steps[0], []) if own_steps else by_name.get(item_name(item), [])
+        found = next((position for position in positions if remaining.get(position) is not None), None)
+        if found is None:
+            merged.append(item)
+        else:
+            old = remaining.pop(found)
+            merged.append(_merge(item, old, steps.subtree(old), field, rules))
+
+    # Items of other managers keep their places, and equal ones stand together at the place of the first.
+    if remaining:
+        places: dict[Hashable, int] = {}
+        for position, old in enumerate(live):
+            place = places.setdefault(_hashable(old), position)
+            if position in remaining:
+                merged.insert(place, old)
     return merged
 
 
-def _is_same_item(step: str | None, old: Any, new: Any) -> bool:
-    if step:
-        return managed_fields.selects(step, old)
-    return item_name(old) is not None and item_name(old) == item_name(new)
+def _hashable(value: Any) -> Hashable:
+    if isinstance(value, dict):
+        return frozenset((key, _hashable(child)) for key, child in value.items())
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
