@@ -73,5 +73,5 @@ class FieldTrace:
     steps: tuple[FieldStep, ...] = ()
     commit: Commit | None = None
     live: LiveField | None = None
-    """None where the cluster has `value`."""
+    """This is set only if the cluster holds something other than `value`."""
     notes: tuple[str, ...] = ()

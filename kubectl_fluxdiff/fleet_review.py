@@ -27,8 +27,8 @@ def review_clusters(
     reviews = [found for _, result in results for found in result]
     snapshots = [side for _, *sides in reviews for side in sides]
     query, members = runs[0].query, [member for snapshot in snapshots for member in snapshot.members.values()]
-    for name in set(query.names) - {member.id.name for snapshot in snapshots for member in snapshot.selected}:
-        raise FluxdiffError(absent(name, query, members))
+    if missing := set(query.names) - {member.id.name for snapshot in snapshots for member in snapshot.selected}:
+        raise FluxdiffError(absent(next(iter(missing)), query, members))
     gaps = gaps_since(runs[0].setting, commit, snapshots, whole=whole and query.is_whole and not failures)
     report = DiffReport.joined([report for report, _, _ in reviews])
     sections = tuple(replace(s, untouched=s.untouched and s.id not in gaps.suspects) for s in report.kustomizations)

@@ -46,9 +46,11 @@ class Listing:
             yield from (self._owner(member) for member in self._members if member.id.type == kind)
 
     def images(self) -> Iterator[tuple[str, ObjectId]]:
-        """Each with an object that names it."""
+        """Each image, with an object that names it."""
         for rendered in (rendered for member in self._members for rendered in member.objects):
-            for _, image in () if rendered.id.type in (SECRET, CONFIG_MAP, CRD) else images_in(twin_pair(rendered)[1]):
+            if rendered.id.type in (SECRET, CONFIG_MAP, CRD):
+                continue
+            for _, image in images_in(twin_pair(rendered)[1]):
                 yield self._gate.text(image), self._gate.name(shown_id(rendered))
 
     def _owner(self, member: Evaluation) -> Row:
@@ -56,19 +58,10 @@ class Listing:
         cells: Json = {}
         if isinstance(member.owner, Kustomization):
             cells = {"source": _reference(Kustomization(shown).source), "path": member.shown_path}
-        cells |= {"objects": len(member.objects) if member.rendering and not member.failed else None}
-        state = (
-            "failed"
-            if member.failed
-            else "skipped"
-            if member.skip_reason
-            else "suspended"
-            if member.owner.is_suspended
-            else "rendered"
-        )
-        cells |= {"status": state} | (
-            {"ready": ready_condition(member.before.manifest).get("status")} if member.before else {}
-        )
+        cells["objects"] = len(member.objects) if member.rendering and not member.failed else None
+        cells["status"] = _status(member)
+        if member.before:
+            cells["ready"] = ready_condition(member.before.manifest).get("status")
         parent = next(
             (link for link in self._snapshot.ancestors(member) if not link.producer.reported_with_parent), None
         )
@@ -102,6 +95,14 @@ class Listing:
         )
 
 
+def _status(member: Evaluation) -> str:
+    if member.failed:
+        return "failed"
+    if member.skip_reason:
+        return "skipped"
+    return "suspended" if member.owner.is_suspended else "rendered"
+
+
 def _reference(id: ObjectId) -> str:
     return f"{id.kind}/{id.name}"
 
@@ -110,10 +111,10 @@ def rows_of(listings: list[Listing], what: str | Kind, namespace: str | None, *,
     """`what` is `clusters`, `images` or a kind. A tree has the owners of every kind."""
     if what == "images":
         users: dict[str, dict[str, None]] = {}
-        for image, id in (
-            pair for listing in listings for pair in listing.images() if namespace in (None, pair[1].namespace)
-        ):
-            users.setdefault(image, {})[str(id)] = None
+        for listing in listings:
+            for image, id in listing.images():
+                if namespace in (None, id.namespace):
+                    users.setdefault(image, {})[str(id)] = None
         return [Row(image, {"name": image, "usedBy": list(users[image])}) for image in sorted(users)]
     if what == "clusters" and not tree:
         return [listing.summary() for listing in listings]
@@ -124,7 +125,10 @@ def rows_of(listings: list[Listing], what: str | Kind, namespace: str | None, *,
 
 def named(rows: list[Row], names: list[str], *, with_descendants: bool) -> list[Row]:
     found = [row for row in rows if row.cells["name"] in names]
-    for parent in found if with_descendants else ():
+    if not with_descendants:
+        return found
+    # The list grows during the loop, so the children of each child are visited too.
+    for parent in found:
         place = (parent.id, parent.cells["cluster"])
         found += [row for row in rows if (row.parent, row.cells["cluster"]) == place and row not in found]
     return found

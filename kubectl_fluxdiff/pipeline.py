@@ -49,7 +49,7 @@ def against_cluster(
     warm_up(objects[None].prefetch)
     warm_up(lambda: open_revisions(setting, expected))
     merge = evaluate(setting, scope, live)
-    # What seems to be lacking may be new in an owner that a named run has not looked at.
+    # A run for named owners sees only part of the checkout. If something seems missing, another owner may provide it.
     if not scope.is_whole and find_stalls(merge, provision.InCluster(merge, objects[None]), setting.external).problems:
         scope.widen()
         merge = evaluate(setting, scope, live)
@@ -83,7 +83,10 @@ def report(setting: Setting, merge: Snapshot, state: State, cluster: str = "") -
 def review(
     setting: Setting, query: Query, local_sources: LocalSources, commit: str, cluster: str, *, exhaustive: bool
 ) -> Iterator[tuple[DiffReport, Snapshot, Snapshot]]:
-    """The report, the base and the merge of a cluster, and then of each remote one to whose own Flux it sends work."""
+    """Yield the report, the base and the merge of a cluster.
+
+    If it sends Flux objects to remote clusters, which run their own Flux, the same then follows for each of those.
+    """
     merge, state = against_base(setting, query, local_sources, commit, exhaustive=exhaustive)
     merge, outcomes = _forecast(setting, merge, state)
     sent = replace(merge, selected=tuple(member for member in merge.selected if member.id.type != DELIVERY))
@@ -95,8 +98,9 @@ def review(
         old, new = (_delivery(side, name, outcomes) for side in (state.base, merge))
         if any(rendered.id.type in setting.producers for side in (old, new) for rendered in side.rendering.objects):
             roots = Query(recursive=True, root={commit: old, None: new}.get)
-            for found, *sides in review(remotely, roots, {}, commit, remote_name(cluster, name), exhaustive=exhaustive):
-                yield replace(found, clusters=()), sides[0], sides[1]
+            remote = remote_name(cluster, name)
+            for found, remote_base, remote_merge in review(remotely, roots, {}, commit, remote, exhaustive=exhaustive):
+                yield replace(found, clusters=()), remote_base, remote_merge
 
 
 def _forecast(setting: Setting, merge: Snapshot, state: State) -> tuple[Snapshot, Outcomes]:
@@ -131,7 +135,7 @@ def _delivery(snapshot: Snapshot, remote: str, outcomes: Outcomes) -> Delivery:
 
 
 def _gaps(setting: Setting, merge: Snapshot) -> Gaps:
-    """Among the files that changed since the first applied commit that git has."""
+    """Find the changed files that no rendering reads. Changes count from the first applied commit that git has."""
     checkout = setting.checkout
     commits = dict.fromkeys(member.before.applied_commit for member in merge.selected if member.before)
     commit = next((commit for commit in filter(None, commits) if checkout.files_at(commit, checkout.root)), None)

@@ -98,7 +98,7 @@ class ObjectReport:
     held_up: bool = False
     """Flux will not get to this change until what its message names is dealt with."""
     risks: tuple[tuple[Risk, str], ...] = ()
-    """Each with its reason."""
+    """Each risk comes with its reason."""
     cause: ChangeCause | None = None
     drifted_by: str = ""
     """Who changed it in the cluster, and when."""
@@ -143,13 +143,13 @@ class DiffReport:
     """The user named the first Kustomization."""
     charts: tuple[ChartChange, ...] = ()
     clusters: tuple[str, ...] = ()
-    """Those that were compared, apart from remote ones."""
+    """The clusters that were compared, apart from remote ones."""
     unjudged: tuple[str, ...] = ()
     """Changed files that no rendering reads, although Flux may."""
     unaffected: int = 0
-    """The owners that are not listed, since the change does not alter them."""
+    """How many owners are not listed, since the change does not alter them."""
     left_out: int = 0
-    """The changes that --cause leaves out."""
+    """How many changes --cause leaves out."""
 
     @classmethod
     def joined(cls, reports: "Sequence[DiffReport]") -> "DiffReport":
@@ -227,10 +227,10 @@ class Link:
 class Trace:
     subject: Link
     managed: bool | None
-    """None where an owner that could not be read might be managed."""
+    """This is None if an owner could not be read, since Flux might manage that owner."""
     chain: tuple[Link, ...] = ()
     blockers: tuple[Link, ...] = ()
-    """What a waiting `dependsOn` leads to, in order. The last is the cause."""
+    """The chain of `dependsOn` that the object's owner waits on. The last link is the cause."""
     field: "FieldTrace | None" = None
 
 

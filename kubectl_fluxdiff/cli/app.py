@@ -55,4 +55,4 @@ def dispatch(arguments: list[str]) -> int:
         command = getattr(getattr(error, "ctx", None), "command_path", PROGRAM)
         raise FluxdiffError(f"{message}\nSee '{command} --help' for usage.") from None
     except SystemExit:
-        return 0  # How typer ends when the reader of its help has closed the pipe.
+        return 0  # Typer exits this way when whatever reads its help has closed the pipe.

@@ -1,4 +1,4 @@
-"""Go's spellings of a command line, as kubectl and flux take them."""
+"""Rewrites a command line for typer, so that the spellings that kubectl and flux accept work here too."""
 
 import csv
 import re
@@ -20,13 +20,19 @@ def every_option(root: Any) -> dict[str, Any]:
 
 
 def normalised(arguments: list[str], root: Any) -> list[str]:
-    """The command first, wherever it stood, and each flag as typer spells it."""
+    """Move the command to the front, and spell each flag as typer expects."""
     words, flags = separated(arguments, every_option(root))
     if words[:1] == ["help"]:
         return [*words[1:2], "--help"]
     if not words:
-        return ["version"] if "--version" in flags else ["--help"] if {"-h", "--help"} & {*flags} or not flags else []
-    return [words[0], *flags, *["--"] * any(word.startswith("-") for word in words[1:]), *words[1:]]
+        if "--version" in flags:
+            return ["version"]
+        wants_help = not flags or "-h" in flags or "--help" in flags
+        return ["--help"] if wants_help else []
+    command, *rest = words
+    # Without `--`, typer would take a word that begins with a dash for a flag.
+    separator = ["--"] if any(word.startswith("-") for word in rest) else []
+    return [command, *flags, *separator, *rest]
 
 
 def separated(arguments: list[str], options: dict[str, Any]) -> tuple[list[str], list[str]]:
@@ -46,8 +52,11 @@ def separated(arguments: list[str], options: dict[str, Any]) -> tuple[list[str],
         elif len(name) > 2 and name[:2] in options:
             pending[:0] = _unbundled(argument, options)
         elif name in ("-v", "--v"):
-            level = value if equals else pending.pop(0) if following.isdecimal() else "1"
-            flags += ["-v"] * (level not in ("0", "false"))
+            # kubectl takes a log level here. We have only one, so any level but 0 turns logging on.
+            if not equals:
+                value = pending.pop(0) if following.isdecimal() else "1"
+            if value not in ("0", "false"):
+                flags.append("-v")
         elif name == "--color" and not equals and following not in _COLOUR_MODES:
             flags += [name, "always"]
         elif name not in options:
@@ -74,7 +83,7 @@ def _switch(name: str, value: str, option: Any) -> list[str]:
 
 
 def colour_mode(arguments: list[str]) -> str:
-    """For an error, which may be that the rest of the command line cannot be read."""
+    """Find `--color` without parsing, since the error to print may be that the command line cannot be parsed."""
     modes = re.findall(rf"--color\b(?:[= ]({'|'.join(_COLOUR_MODES)})\b)?", " ".join(arguments))
     return (modes[-1] or "always") if modes else "auto"
 

@@ -46,10 +46,11 @@ def build(
         wiring = Wiring(session, scope, rendering, kind)
         (run,) = wiring.runs(names, None if dry_run or wiring.is_overlay(names) else session.cluster, one=True)
         snapshot = wiring.evaluate(run)
-        for name in set(names) - {member.id.name for member in snapshot.selected}:
-            raise FluxdiffError(absent(name, run.query, snapshot.members.values()))
-        # Its parent's deletions are no part of a build, and a FluxInstance's objects are not rendered whole.
+        if missing := set(names) - {member.id.name for member in snapshot.selected}:
+            raise FluxdiffError(absent(next(iter(missing)), run.query, snapshot.members.values()))
+        # A child that the named owner removes is no part of that owner's build.
         asked = [m for m in snapshot.selected if not m.removed or scope.recursive or not names or m.id.name in names]
+        # A FluxInstance is left out, because its objects are rendered only in part.
         members = (member for member in in_flux_order(asked) if not member.owner.rendered_in_part)
         results = [rendering_of(member, snapshot) for member in members]
         return [

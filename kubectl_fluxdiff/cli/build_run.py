@@ -9,7 +9,7 @@ from kubectl_fluxdiff.model.rendering import Rendering
 
 
 def in_flux_order(members: list[Evaluation]) -> list[Evaluation]:
-    """A parent, then each child with its descendants, in the order that it lists them. Releases go last."""
+    """Put each parent before its descendants, in the order in which it lists them. HelmReleases go last."""
     remaining = {member.id: member for member in members}
     ordered = []
 

@@ -16,6 +16,7 @@ from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION, NAMESPACE
 from kubectl_fluxdiff.printers.terminal import Line
 
+# The last line of an answer is one of Cobra's directives, which tells the shell whether to offer files too.
 _FILES, _NO_FILES = ":0", ":4"
 _PATIENCE = "3s"
 
@@ -38,7 +39,8 @@ def complete(root: Any, arguments: list[str]) -> int:
 
 
 def _candidates(root: Any, typed: list[str], partial: str) -> list[str] | None:
-    """None where the shell should offer files."""
+    """The words that may come next, or None if the shell should offer files."""
+    # `pending` is the flag whose value is being typed.
     pending = every_option(root).get(typed[-1]) if typed else None
     if pending and pending.is_flag:
         pending = None
@@ -64,9 +66,9 @@ def _candidates(root: Any, typed: list[str], partial: str) -> list[str] | None:
         return list(TYPES)
     if name in ("diff", "build", "get", "split") and (not words or words[0] in KIND_WORDS):
         kind = KIND_WORDS[words[0]] if words else KUSTOMIZATION
-        kinds = (
-            [] if words else ["kustomization"] if name == "split" else ["kustomization", "helmrelease", "resourceset"]
-        )
+        kinds = []
+        if not words:
+            kinds = ["kustomization"] if name == "split" else ["kustomization", "helmrelease", "resourceset"]
         names = _ask(values, lambda session: _names(session, session.cluster.resource(kind)))
         return [*kinds, *(name for name in names if name not in words)]
     return None if name == "check" else []
@@ -83,9 +85,9 @@ def _ask(values: dict[str, Any], question: Callable[[Session], list[str]]) -> li
 
 def _names(session: Session, resource: Resource | None) -> list[str]:
     cluster = session.cluster
-    return (
-        [id.name for space in session.namespaces(cluster) for id in cluster.select(resource, space)] if resource else []
-    )
+    if not resource:
+        return []
+    return [id.name for namespace in session.namespaces(cluster) for id in cluster.select(resource, namespace)]
 
 
 def _traceable(session: Session, words: list[str], partial: str) -> list[str]:
@@ -95,7 +97,8 @@ def _traceable(session: Session, words: list[str], partial: str) -> list[str]:
     if not slash and (not words or "/" in words[0]):
         return [f"{r.plural}.{r.kind.group}".rstrip(".") for r in session.cluster.resources()[0]]
     ((resource, _), *_) = requested(session.cluster, [typed if slash else words[0], "any"], None, None)
-    return [f"{typed}/" * bool(slash) + name for name in _names(session, resource) if name not in words[1:]]
+    prefix = f"{typed}/" if slash else ""
+    return [prefix + name for name in _names(session, resource) if name not in words[1:]]
 
 
 _VALUES: dict[str, Callable[[Session], list[str]]] = {

@@ -27,7 +27,7 @@ class Console:
         colorama.just_fix_windows_console()
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
-                # This flushes, and so meets again the failure that this console may be here to report.
+                # Reconfiguring flushes the stream, which fails again if we are about to report a failed write.
                 with contextlib.suppress(OSError):
                     stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
@@ -48,14 +48,14 @@ class Console:
             self._write(sys.stderr, render(lines, colour=self._is_coloured(sys.stderr)))
 
     def progress(self, text: str) -> None:
-        """Replaces the last; any other output erases it."""
+        """Replace the progress line. Any other output erases it."""
         with self._lock, contextlib.suppress(OSError):
             if self._shows_progress:
                 self._write(sys.stderr, text)
                 self._progress_on_screen = bool(text)
 
     def end_progress(self) -> None:
-        """For good: threads that outlive an interrupted run would go on reporting."""
+        """Turn progress off for good, because threads that outlive an interrupted run would go on reporting."""
         with self._lock:
             self.progress("")
             self._shows_progress = False

@@ -88,10 +88,13 @@ def diff(
         return report, diff_run.printed(report, output, session)
 
     report, parts = session.supervise(work)
+    # `-o github` prints the problems itself, as annotations.
     session.console.problems([] if output == "github" else problems_of(report))
     for part in parts:
         session.console.result(part)
-    return 2 if report.has_errors else 1 if failing & {*report.summary(), *report.risks()} else 0
+    if report.has_errors:
+        return 2
+    return 1 if failing & {*report.summary(), *report.risks()} else 0
 
 
 def _failing(names: list[str] | None) -> frozenset[str]:

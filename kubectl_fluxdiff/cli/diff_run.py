@@ -35,7 +35,7 @@ def review(session: Session, wiring: Wiring, names: tuple[str, ...], *, whole: b
 
 
 def _load_schema_checks(building: threading.Event) -> None:
-    """The validator is slow to load, and the interpreter is idle while kustomize builds."""
+    """Load the slow validator while kustomize builds, since the interpreter is idle then."""
     building.wait()
     from kubectl_fluxdiff.forecast import schemas
 
@@ -48,7 +48,7 @@ def against_cluster(
     (run,) = wiring.runs(names, session.cluster, for_diff=True)
     setting = replace(run.setting, remote=remotes.get)
     wiring.prefetch(setting, run.query)
-    # This loads while the first build runs.
+    # The import comes after the prefetch, so that it loads while the first build runs.
     from kubectl_fluxdiff import pipeline
 
     merge, state = pipeline.against_cluster(setting, run.query, wiring.local_sources, exhaustive=exhaustive)

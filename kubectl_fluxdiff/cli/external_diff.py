@@ -16,14 +16,14 @@ _LONGEST_FILE_NAME = 200
 
 
 def run_external_diff(command: str, report: DiffReport, runtime: Runtime) -> str:
-    """What the program printed. On a terminal it prints there itself, so that its colours and keys work."""
+    """Return what the program printed. On a terminal it prints directly, so that its colours and keys work."""
     try:
         program = shlex.split(command) or ["diff", "-u"]
     except ValueError as error:
         raise FluxdiffError(f"cannot read KUBECTL_EXTERNAL_DIFF: {str(error).lower()}") from None
     sides = (report.baseline, "merged")
     files = {
-        f"{side}/{_file_name(entry, section.cluster * report.spans_clusters)}": _text(manifest)
+        f"{side}/{_file_name(entry, section.cluster if report.spans_clusters else '')}": _text(manifest)
         for section in report.kustomizations
         for entry in section.objects
         if entry.after

@@ -72,7 +72,9 @@ def get(
         scope = ScopeOptions(all_namespaces=True, cluster_path=cluster_path, local_sources=local_sources)
         wiring = Wiring(session, scope, rendering)
         runs = wiring.runs((), None if dry_run or what == "clusters" else session.cluster)
-        runs = [run for run in runs if what != "clusters" or not names or run.name in names]
+        if what == "clusters" and names:
+            runs = [run for run in runs if run.name in names]
+        # The names of the clusters are known without rendering anything.
         if not runs or (what, output) == ("clusters", "name"):
             return [Row(run.name, {"name": run.name}) for run in runs], []
         results, problems = for_each(runs, wiring.evaluate)
@@ -85,9 +87,8 @@ def get(
                 for m, p in errors
             )
         listings = [Listing(run.name, found, gate) for run, found in results]
-        return rows_of(listings, KIND_WORDS.get(what, what), namespace, tree=output == "tree"), list(
-            map(gate.problem, problems)
-        )
+        rows = rows_of(listings, KIND_WORDS.get(what, what), namespace, tree=output == "tree")
+        return rows, list(map(gate.problem, problems))
 
     rows, problems = session.supervise(work)
     rows = [row for row in rows if labels.matches(row.labels)]
@@ -102,5 +103,5 @@ def get(
         session.console.result(map(Line, dict.fromkeys(row.name for row in rows)))
     else:
         session.console.result((tree_lines if output == "tree" else table_lines)(rows))
-        session.console.remark([Line("No resources found")] * (not rows and not problems))
+        session.console.remark([] if rows or problems else [Line("No resources found")])
     return 2 if problems else 0

@@ -1,4 +1,4 @@
-"""The parts that only --helm needs, and so only it loads."""
+"""The wiring for Helm. It is a module of its own, so that runs without Helm do not load it."""
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.helm import Capabilities, Helm

@@ -46,7 +46,7 @@ def _report(error: Exception, arguments: list[str]) -> None:
 
 
 def _interrupt(number: int, _: object) -> NoReturn:
-    """For while there is nothing to clean up. A session takes over for as long as there is."""
+    """Exit at once. While there is something to clean up, `Session.supervise` installs its own handler instead."""
     try:
         os.write(2, f"error: interrupted by {signal.Signals(number).name}\n".encode())
     finally:
@@ -54,7 +54,7 @@ def _interrupt(number: int, _: object) -> NoReturn:
 
 
 def _describe_crash(error: Exception) -> str:
-    """Its kind and place, but not its text, which may hold a secret."""
+    """Name the exception's type and where it was raised, but not its text, which may hold a secret."""
     import traceback
 
     if isinstance(error, OSError) and error.strerror:

@@ -107,9 +107,9 @@ class GeneralOptions:
         str, flag("--request-timeout", "Give up on one request after this long.", "DURATION")
     ] = "0"
     disable_compression: Annotated[bool, flag("--disable-compression", "Ask for uncompressed answers.")] = False
-    # We always follow the context's namespace.
+    # This flag of flux is accepted and ignored, because we always follow the context's namespace.
     ns_follows_kube_context: Annotated[bool, flag("--ns-follows-kube-context", "", hidden=True)] = False
-    # Tuning for Go's client, which command lines written for flux may carry.
+    # These tune Go's client. They are accepted and ignored, so that command lines written for flux still work.
     go_client_tuning: Annotated[
         list[str] | None, flag("--cache-dir --kube-api-burst --kube-api-qps", "", hidden=True)
     ] = None

@@ -1,4 +1,7 @@
-"""`--remote-context`: the user's own way into a cluster that `spec.kubeConfig` names. Its Secret is never read."""
+"""`--remote-context` reaches the cluster that `spec.kubeConfig` names through a context of the user's kubeconfig.
+
+The Secret that `spec.kubeConfig` refers to is never read.
+"""
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.cli.arguments import comma_list

@@ -1,4 +1,4 @@
-"""One run of a command: its console, its cluster, and its end, however that comes."""
+"""One run of a command. It holds the console and the cluster, and cleans up however the run ends."""
 
 import logging
 import os
@@ -27,18 +27,18 @@ from kubectl_fluxdiff.sources.checkout import Checkout
 T = TypeVar("T")
 
 _GRACE_SECONDS = 1.0
-"""For the work to report its own time-out, which names the cause."""
+"""The work gets this much extra time to report its own time-out, because that message names the cause."""
 _NO_TIMEOUT = 7 * 24 * 3600.0
 _ENDING_SIGNALS = [signal.SIGINT, signal.SIGTERM]
 if sys.platform != "win32":
     _ENDING_SIGNALS.append(signal.SIGQUIT)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As nohup leaves it.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Under nohup it is ignored, and must stay so.
         _ENDING_SIGNALS.append(signal.SIGHUP)
 
 
 class Session:
     def __init__(self, options: GeneralOptions, *, base: str | None = None, merges: bool = False) -> None:
-        """`base` and `merges` are a diff's, and are described by `Checkout`."""
+        """Only `diff` sets `base` and `merges`, which `Checkout` describes."""
         self.options = options
         self._base = base
         self._merges = merges
@@ -75,17 +75,17 @@ class Session:
         return Checkout(self.runtime, Path.cwd(), base=self._base, merges=self._merges)
 
     def allow_fetching(self) -> None:
-        """What --fetch does. Call it before any source is resolved."""
+        """Turn on --fetch. Call this before any source is resolved."""
         from kubectl_fluxdiff.sources.fetcher import Fetcher
 
         self.checkout.fetcher = self.checkout.fetcher or Fetcher(self.runtime, self.console.progress)
 
     def source_warnings(self) -> list[Problem]:
-        """What must be said about where the files came from. Ask once everything has been evaluated."""
+        """The warnings about where the files came from. They are complete only after everything is evaluated."""
         return list(map(Gate(self.secrets).problem, self.checkout.warnings))
 
     def namespaces(self, cluster: Cluster | None) -> tuple[str, ...]:
-        """Where to seek a name, in order."""
+        """The namespaces in which to look for a name, in order."""
         if self.options.namespace:
             return (self.options.namespace,)
         flux = os.environ.get("FLUX_SYSTEM_NAMESPACE") or "flux-system"

@@ -16,11 +16,13 @@ def subjects_in(words: list[str] | None) -> tuple[Kind, tuple[str, ...]]:
     words = words or []
     first = KIND_WORDS.get(words[0].lower()) if words else None
     kinds, names = {first} if first else set(), []
-    for word in words[bool(first) :]:
+    rest = words[1:] if first else words
+    for word in rest:
         prefix, slash, name = word.rpartition("/")
         if slash and prefix.lower() not in KIND_WORDS:
             raise FluxdiffError(f"{word!r} is not a name; give a namespace with -n, and a folder with --path")
-        kinds |= {KIND_WORDS[prefix.lower()]} if slash else set()
+        if slash:
+            kinds.add(KIND_WORDS[prefix.lower()])
         names.append(name)
     if len(kinds) > 1 or (len(names) > 1 and not kinds):
         raise FluxdiffError(

@@ -89,4 +89,6 @@ def trace(
     report = session.supervise(work)
     session.console.result(trace_lines(report) if output == "text" else serialise(trace_document(report), output))
     session.console.problems(report.problems)
-    return 2 if report.problems else 0 if all(trace.managed for trace in report.traces) else 1
+    if report.problems:
+        return 2
+    return 0 if all(trace.managed for trace in report.traces) else 1

@@ -130,11 +130,12 @@ class Wiring:
     def query(self, names: tuple[str, ...], cluster: Cluster | None) -> Query:
         scope, options = self._scope, self._session.options
         is_overlay = self.is_overlay(names) and cluster is None
-        if (len(names) != 1 or self._kind != KUSTOMIZATION) and (
-            scope.kustomization_file or (scope.path and not is_overlay)
-        ):
+        names_one_kustomization = len(names) == 1 and self._kind == KUSTOMIZATION
+        needs_name = scope.kustomization_file or (scope.path and not is_overlay)
+        if needs_name and not names_one_kustomization:
             flag = "--kustomization-file" if scope.kustomization_file else "--path"
-            raise FluxdiffError(f"{flag} needs the Kustomization's NAME" + ", and just one" * (len(names) > 1))
+            just_one = ", and just one" if len(names) > 1 else ""
+            raise FluxdiffError(f"{flag} needs the Kustomization's NAME{just_one}")
         if cluster and scope.cluster_path:
             raise FluxdiffError("--cluster-path is for runs with no cluster: diff --base, or build --dry-run")
         return Query(
@@ -153,7 +154,7 @@ class Wiring:
 
     @property
     def cluster_folders(self) -> list[Path]:
-        """Those that the user names. The first release's `ScopeOptions` took just one, as text."""
+        """The folders of --cluster-path. Callers of the first release pass a single string instead of a list."""
         given = self._scope.cluster_path or []
         return list(
             dict.fromkeys(folder_of("--cluster-path", p) for p in ([given] if isinstance(given, str) else given))
@@ -165,7 +166,7 @@ class Wiring:
     def runs(
         self, names: tuple[str, ...], cluster: Cluster | None, *, for_diff: bool = False, one: bool = False
     ) -> list[ClusterRun]:
-        """The live cluster, or else each cluster folder. With `one`, there must be no choice."""
+        """One run for the live cluster, or else one for each cluster folder. With `one`, several are an error."""
         checkout, query = self._session.checkout, self.query(names, cluster)
         setting = self.setting(cluster, for_diff=for_diff)
         if cluster:
@@ -200,14 +201,14 @@ class Wiring:
         connect_early(setting, query)
 
     def evaluate(self, run: ClusterRun) -> Snapshot:
-        """The merge alone, for the commands that compare nothing."""
+        """Evaluate only the merge, for the commands that compare nothing."""
         setting = run.setting
         self.prefetch(setting, run.query)
         live = InCluster(setting.cluster, setting.producers, setting.secrets) if setting.cluster else None
         return evaluate(setting, QueryScope(setting, run.query, self.local_sources, live), live or Before())
 
     def advice(self) -> list[Problem]:
-        """Said only where it would matter."""
+        """Suggest installing kustomize, but only if that would have saved noticeable time in this run."""
         saving = self.kustomize.builds * _EXTRA_SECONDS_PER_KUBECTL_START / CORES
         if saving < _SECONDS_WORTH_SAVING or self.kustomize.command[0] != "kubectl":
             return []

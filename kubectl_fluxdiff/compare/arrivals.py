@@ -1,4 +1,8 @@
-"""What the change itself brings, which the server does not know of when it judges a dry-run."""
+"""The objects that arrive with the change.
+
+The server judges each dry-run alone, so it may refuse an object whose Namespace, CRD or rights are part of the same
+change. Flux would not meet that refusal.
+"""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -62,13 +66,12 @@ class Arrivals:
         return any(_grant(cluster.get(rendered.id)) != _grant(rendered.content) for rendered in in_time)
 
     def excuse(self, manifest: Json, error: ApiError, cluster: Cluster) -> str | None:
-        """What arrives in the same change and would have made the server answer otherwise."""
+        """Name the part of the same change that would have made the server accept `manifest`, if there is one."""
         id = ObjectId.of(manifest)
         if missing := _NOT_FOUND.search(error.message):
             resource, name = (missing[1] or missing[3]).lower(), missing[2] or missing[4]
-            for other in (
-                rendered.id for rendered in self._by_name.get(name, ()) if self._precedes(rendered, manifest)
-            ):
+            earlier = (rendered.id for rendered in self._by_name.get(name, ()) if self._precedes(rendered, manifest))
+            for other in earlier:
                 if other.namespace in ("", id.namespace) and resource.startswith(other.kind.lower()):
                     return f"its {other.kind} arrives in the same change"
         if error.status in (400, 422, 500) and (definition := self._definitions.get(id.type)):
@@ -78,7 +81,10 @@ class Arrivals:
         return None
 
     def _precedes(self, other: RenderedObject, manifest: Json) -> bool:
-        """Flux tries again until another owner has applied it, but never applies it from the stage that fails."""
+        """Whether `other` will exist by the time that Flux applies `manifest`.
+
+        If another owner applies it, Flux retries until it is there. Within one owner, it must be in an earlier stage.
+        """
         id, owners = ObjectId.of(manifest), labelled_owners(manifest)
         # Helm has no stages, and goes on with its other objects when one is refused.
         if not owners or owners != labelled_owners(other.content) or owners[0].type == HELM_RELEASE:
@@ -90,8 +96,8 @@ class Arrivals:
 def _live_bindings(cluster: Cluster) -> Iterator[Json]:
     for kind in ("RoleBinding", "ClusterRoleBinding"):
         with contextlib.suppress(ApiError):
-            resource = cluster.resource(Kind(_RBAC, kind))
-            yield from cluster.select(resource).values() if resource else ()
+            if resource := cluster.resource(Kind(_RBAC, kind)):
+                yield from cluster.select(resource).values()
 
 
 def _grant(manifest: Json | None) -> object:

@@ -105,7 +105,7 @@ class BaseState:
         return problems
 
     def _held(self, member: Evaluation, id: ObjectId) -> tuple[ObjectId | None, RenderedObject | None]:
-        """Who rendered an object at the base, and how: `member` itself if it did."""
+        """The owner that rendered an object at the base, and its rendering. Among several, `member` is preferred."""
         own = self._objects.get(((member.before or member.owner).cluster, id), {})
         holders = {member.id: own[member.id]} if member.id in own else self._objects.get((member.owner.cluster, id), {})
         return next(iter(holders.items()), (None, None))

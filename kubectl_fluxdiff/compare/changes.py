@@ -9,7 +9,7 @@ from kubectl_fluxdiff.report import FieldChange
 
 
 def field_changes(old: Any, new: Any, path: FieldPath = ()) -> Iterator[FieldChange]:
-    """In the order of a JSON patch: each list position counts on the changes before it."""
+    """The changes come in the order of a JSON patch, so each list position assumes that earlier ones were made."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key in sorted(old.keys() | new.keys()):
             if key not in new:
@@ -30,7 +30,7 @@ def _list_changes(old: list[Any], new: list[Any], path: FieldPath) -> Iterator[F
         paired = min(old_end - old_start, end - start)
         for offset in range(paired):
             yield from field_changes(old[old_start + offset], new[start + offset], (*path, start + offset))
-        yield from (
-            FieldChange("remove", (*path, start + paired), old=item) for item in old[old_start + paired : old_end]
-        )
-        yield from (FieldChange("add", (*path, index), new=new[index]) for index in range(start + paired, end))
+        for item in old[old_start + paired : old_end]:
+            yield FieldChange("remove", (*path, start + paired), old=item)
+        for index in range(start + paired, end):
+            yield FieldChange("add", (*path, index), new=new[index])

@@ -50,7 +50,7 @@ def _may_be(one: ObjectId, other: ObjectId) -> bool:
 
 
 def _may_equal(left: str, right: str) -> bool:
-    """Each is known up to its first variable and after its last."""
+    """Compare only the text before the first variable and after the last, since the rest could be anything."""
     parts = [_EXPRESSION.split(text) for text in (left, right)]
     if len(parts[0]) == len(parts[1]) == 1:
         return left == right

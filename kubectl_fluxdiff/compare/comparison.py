@@ -16,11 +16,11 @@ from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, Kind, ObjectId, defin
 from kubectl_fluxdiff.report import Action
 
 Outcomes = dict[ObjectId, list[Outcome]]
-"""For each selected owner."""
+"""The outcomes of each selected owner's objects, by the id of the owner."""
 
 
 def compare(merge: Snapshot, state: State, stalled: Mapping[ObjectId, str] | None = None) -> Outcomes:
-    """Renders nothing: it reads the snapshot, and asks the state."""
+    """Predict what happens to each object. This renders nothing: it reads the snapshot, and asks the state."""
     claims = Claims(merge, state.identify)
     moves = Moves(merge, state, claims)
     outcomes = _apply_and_prune(merge, state, moves, StaleObjects(state, claims, moves))
@@ -29,7 +29,8 @@ def compare(merge: Snapshot, state: State, stalled: Mapping[ObjectId, str] | Non
     for member in merge.selected:
         outcomes[member.id] = list(_after_failed_moves(member, outcomes[member.id], hold_ups.stopped, claims, moves))
     for member in merge.selected:
-        outcomes[member.id][:0] = filter(None, [_own_outcome(member, merge, state, moves, claims)])
+        if own := _own_outcome(member, merge, state, moves, claims):
+            outcomes[member.id].insert(0, own)
     for owners in by_cluster(merge.selected).values():
         outcomes |= _take_along({member.id: outcomes[member.id] for member in owners})
     return outcomes
@@ -56,13 +57,15 @@ def _apply_and_prune(merge: Snapshot, state: State, moves: Moves, stale: StaleOb
     results += parallel_map(lambda task: stale.judge(*task), pruned, state.concurrency)
     outcomes: Outcomes = {member.id: [] for member in merge.selected}
     for member, outcome in zip([task[0] for task in applied] + [task[0] for task in pruned], results, strict=True):
-        outcomes[member.id] += [outcome] if outcome else []
+        if outcome:
+            outcomes[member.id].append(outcome)
     return {member.id: with_helms_order(member, outcomes[member.id]) for member in merge.selected}
 
 
 def _after_failed_moves(
     member: Evaluation, outcomes: list[Outcome], stopped: set[ObjectId], claims: Claims, moves: Moves
 ) -> Iterator[Outcome]:
+    """If `member` does not get to apply an object that moves to it, the old owner may still prune that object."""
     for outcome in outcomes:
         old, rendered = outcome.owner, outcome.rendered
         untouched = outcome.held_up or outcome.action in (Action.SKIPPED, Action.FAILED)
@@ -76,6 +79,7 @@ def _after_failed_moves(
 
 
 def _take_along(outcomes: Outcomes) -> Outcomes:
+    """Deleting a Namespace or a CRD also deletes the objects in it, or of its kind."""
     deleted = [o for own in outcomes.values() for o in own if o.action is Action.DELETED and not o.held_up]
     namespaces = {outcome.id.name: outcome.id for outcome in deleted if outcome.id.type == NAMESPACE}
     kinds: Mapping[Kind, ObjectId] = {defined_kind(o.current): o.id for o in deleted if o.id.type == CRD}

@@ -36,7 +36,7 @@ def held_up(outcomes: list[Outcome], stage: int, until: str) -> list[Outcome]:
 
 
 def pruned_on_the_way(outcome: Outcome, old: str, new: str, *, comes_back: bool) -> Outcome:
-    """For an object that `old` prunes because `new`, to which it moves, does not put its own labels on it."""
+    """The object moves from the owner `old` to `new`, but `new` does not relabel it, so `old` prunes it."""
     if outcome.action is Action.FAILED:
         note = f"it has left {old}, so Flux will delete it and then fail to create it again"
         return replace(outcome, notes=(*outcome.notes, note))
@@ -54,11 +54,12 @@ def taken_along(outcome: Outcome, namespaces: Mapping[str, ObjectId], kinds: Map
     if holder is None or outcome.action in (Action.DELETED, Action.FAILED):
         return outcome
     still_applied = outcome.rendered is not None and outcome.action is not Action.SKIPPED
+    error = f"Flux will fail to apply it once its {holder.kind} is gone; remove it, or keep that"
     return replace(
         outcome,
         action=Action.FAILED if outcome.action is Action.CREATED else Action.DELETED,
         notes=(f"its {holder.kind} is deleted, and takes it along",),
-        errors=(f"Flux will fail to apply it once its {holder.kind} is gone; remove it, or keep that",) * still_applied,
+        errors=(error,) if still_applied else (),
         held_up=False,
         before=None,
         after=None,

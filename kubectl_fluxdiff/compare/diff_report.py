@@ -21,6 +21,9 @@ _FAILURE_STOPS_FLUX = Problem.warning("Flux stops at the stage in which an objec
 _NOT_EXPANDED = "its templates were not expanded, so its objects are not shown (-r shows them)"
 
 
+_Explained = list[tuple[Outcome, Origin]]
+
+
 def diff_report(
     merge: Snapshot, state: State, outcomes: Outcomes, secrets: KnownSecrets, cluster: str = ""
 ) -> DiffReport:
@@ -29,7 +32,7 @@ def diff_report(
         member.id: [(_annotated(o, merge, changed), _origin(o, member, state)) for o in outcomes[member.id]]
         for member in merge.selected
     }
-    # All secrets are registered before any word passes, so that the order of the objects decides nothing.
+    # All secrets are registered before any text passes the gate, so that the order of the objects does not matter.
     for outcome, origin in (pair for pairs in explained.values() for pair in pairs):
         secrets.learn(secrets_in(outcome, origin, secrets))
     gate = Gate(secrets, (member.rendering for member in merge.members.values() if member.rendering))
@@ -43,14 +46,7 @@ def diff_report(
         found: list[Problem] = []
         for member in members:
             found += map(merge.located, _problems(member, outcomes[member.id], state, changed))
-            release = member.owner.shown_id.key if member.id.type == HELM_RELEASE else None
-            for outcome, origin in explained[member.id]:
-                if release and outcome.id != member.id:
-                    outcome = with_chart_labels_folded(replace(outcome, helm_release=release), origin, secrets)
-                entry, said = object_report(outcome, origin, member.objects, gate)
-                if entry.action is Action.FAILED and outcome.rendered:
-                    found_at = merge.located(FieldProblem("error", "", subject=outcome.rendered.id), member)
-                    entry = replace(entry, file=found_at.file, line=found_at.line)
+            for entry, said in _object_reports(member, explained[member.id], merge, gate, secrets):
                 entries.append(entry)
                 found += (merge.located(problem, member) for problem in said)
         if affected or any(entry.action in CHANGES for entry in entries) or any(p.is_error for p in found):
@@ -74,6 +70,22 @@ def diff_report(
         unaffected=unaffected,
         unjudged=merge.unjudged,
     )
+
+
+def _object_reports(
+    member: Evaluation, explained: _Explained, merge: Snapshot, gate: Gate, secrets: KnownSecrets
+) -> Iterator[tuple[ObjectReport, list[Problem]]]:
+    """The entry of each of an owner's objects, with the problems that concern it."""
+    release = member.owner.shown_id.key if member.id.type == HELM_RELEASE else None
+    for outcome, origin in explained:
+        if release and outcome.id != member.id:
+            outcome = with_chart_labels_folded(replace(outcome, helm_release=release), origin, secrets)
+        entry, problems = object_report(outcome, origin, member.objects, gate)
+        if entry.action is Action.FAILED and outcome.rendered:
+            # Only a problem can be located, so an empty one stands for the object.
+            found_at = merge.located(FieldProblem("error", "", subject=outcome.rendered.id), member)
+            entry = replace(entry, file=found_at.file, line=found_at.line)
+        yield entry, problems
 
 
 def remote_name(cluster: str, remote: str | None) -> str:
@@ -119,9 +131,11 @@ def _problems(member: Evaluation, outcomes: list[Outcome], state: State, changed
     if not member.removed or (attached and member.skip_reason):
         yield from by_cause(problem for problem in member.problems if state.is_news(problem, member, changed))
     if member.rendering and not member.removed:
-        yield from member.recipe.obstacles if member.recipe else ()
+        if member.recipe:
+            yield from member.recipe.obstacles
         if state.is_suspended(member) and (not attached or any(outcome.held_up for outcome in outcomes)):
-            subject, where = member.id if attached else "it", "" if member.owner.is_suspended else " in the cluster"
+            subject = member.id if attached else "it"
+            where = "" if member.owner.is_suspended else " in the cluster"
             yield Problem.warning(f"{subject} is suspended{where}: Flux applies none of this until it is resumed")
     yield from state.problems(member)
     if any(outcome.stops_at and outcome.sent for outcome in outcomes):
@@ -129,7 +143,7 @@ def _problems(member: Evaluation, outcomes: list[Outcome], state: State, changed
 
 
 def _annotated(outcome: Outcome, merge: Snapshot, changed: set[ObjectId]) -> Outcome:
-    """Say so where an object makes others that this run did not render."""
+    """Add a note or a caveat to a HelmRelease or ResourceSet whose own objects this run did not render."""
     if outcome.id.type not in (RESOURCE_SET, HELM_RELEASE):
         return outcome
     if member := merge.members.get(outcome.id):
@@ -143,7 +157,7 @@ def _annotated(outcome: Outcome, merge: Snapshot, changed: set[ObjectId]) -> Out
 
 
 def _unread_variables(merge: Snapshot, state: State) -> Iterator[Problem]:
-    """Encrypted values fall back to their live ones, which misleads once they have been rotated."""
+    """Warn when encrypted variables change. Their readers were rendered with the live values, so show no change."""
     readers: dict[ObjectId, list[str]] = {}
     for member in merge.selected:
         for id in sorted(member.data_reads):

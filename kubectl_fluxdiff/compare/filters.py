@@ -18,12 +18,14 @@ def only_cause(report: DiffReport, cause: ChangeCause) -> DiffReport:
     )
     left_out = {entry.id for entry in report.objects()} - {entry.id for entry in kept.objects()}
     subjects = {f"{id}: " for id in left_out}
-    problems = (problem for problem in kept.problems if problem.is_error or problem.about not in subjects)
-    return replace(kept, problems=(*problems, *[Problem.warning(warning)] * bool(unknown)), left_out=len(left_out))
+    problems = [problem for problem in kept.problems if problem.is_error or problem.about not in subjects]
+    if unknown:
+        problems.append(Problem.warning(warning))
+    return replace(kept, problems=tuple(problems), left_out=len(left_out))
 
 
 def with_hidden(report: DiffReport, rules: Iterable[tuple[str, str]]) -> DiffReport:
-    """Each rule is a kind in lower case, and a JSON pointer or nothing."""
+    """Each rule is a kind in lower case and a JSON pointer. An empty pointer hides the whole diff."""
     pointers: dict[str, list[str]] = {}
     for kind, pointer in rules:
         pointers.setdefault(kind, []).append(pointer)
@@ -31,9 +33,9 @@ def with_hidden(report: DiffReport, rules: Iterable[tuple[str, str]]) -> DiffRep
     def folded(entry: ObjectReport) -> ObjectReport:
         if not (entry.after and (own := pointers.get(entry.id.kind.lower()))):
             return entry
-        before, after = (
-            None if "" in own else side and without_pointers(side, own) for side in (entry.before, entry.after)
-        )
+        before = after = None
+        if "" not in own:
+            before, after = (side and without_pointers(side, own) for side in (entry.before, entry.after))
         changes = tuple(field_changes(before, after)) if before and after else ()
         if (before, after) == (entry.before, entry.after) or (entry.before and changes == entry.changes):
             return entry

@@ -1,4 +1,4 @@
-"""Which owners Flux does not reconcile to the end, and so which changes it does not get to."""
+"""Finds the owners that Flux will not finish reconciling, and marks the changes that it will not reach as held up."""
 
 from collections.abc import Mapping
 
@@ -30,7 +30,7 @@ class HoldUps:
             self._visit(member, outcomes)
 
     def _visit(self, member: Evaluation, outcomes: dict[ObjectId, list[Outcome]]) -> None:
-        """Its parent and its dependencies come first, so that it can wait for them."""
+        """Visit the owner's parent and dependencies first, because it may have to wait for them."""
         if member.id in self._seen:
             return
         self._seen.add(member.id)
@@ -40,7 +40,8 @@ class HoldUps:
             self._visit(other, outcomes)
         own = outcomes.get(member.id, [])
         until = self._why_not_begun(member, needed)
-        if stage := Stage.DEFINITIONS if until else stopping_stage(own):
+        stage = Stage.DEFINITIONS if until else stopping_stage(own)
+        if stage:
             self.stopped.add(member.id)
             own = held_up(own, stage, until or f"the failure in its {member.id.kind} is mended")
         elif any(outcome.action in CHANGES for outcome in own) and (doubt := self._doubt(member, needed)):
@@ -56,6 +57,7 @@ class HoldUps:
         }
 
     def _why_not_begun(self, member: Evaluation, needed: list[ObjectId]) -> str | None:
+        """What must happen before Flux reconciles the owner at all, worded to follow "held up until"."""
         kind = member.id.kind
         if member.id in self._waiting:
             return f"the change to its {kind} goes ahead"
@@ -65,7 +67,7 @@ class HoldUps:
             return f"its suspended {kind} is resumed"
         if member.recipe and any(obstacle.is_error for obstacle in member.recipe.obstacles):
             return f"the failure in its {kind} is mended"
-        # A new spec is still applied, to the files that the source had, so then some changes do go ahead.
+        # A suspended source does not hold up a new spec, which Flux applies to the files that the source already has.
         keeps_spec = member.before is not None and member.id not in self._edited
         if member.recipe and (source := member.recipe.suspended_source) and keeps_spec:
             return f"the suspended {source} is resumed"
@@ -84,6 +86,6 @@ class HoldUps:
 
 
 def _shares_source(member: Evaluation, other: Evaluation) -> bool:
-    """Only then must a dependency have applied the same revision. Otherwise it need only be Ready."""
+    """A dependency with the same source must have applied the same revision. Any other need only be Ready."""
     own, others = member.owner, other.owner
     return isinstance(own, Kustomization) and isinstance(others, Kustomization) and own.source == others.source

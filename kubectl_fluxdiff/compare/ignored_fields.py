@@ -16,7 +16,7 @@ def pointers_ignored_by(rules: list[Json], manifest: Json) -> list[str]:
 
 
 def steps_of(pointer: str) -> list[str]:
-    """Nothing for text that is no JSON pointer, or that points at the whole object."""
+    """Split a JSON pointer. There are no steps if the text is not a pointer, or points at the whole object."""
     steps = pointer.split("/")[1:] if pointer.startswith("/") else []
     return [step.replace("~1", "/").replace("~0", "~") for step in steps]
 
@@ -37,7 +37,7 @@ def without_pointers(manifest: Json, pointers: list[str]) -> Json:
 
 
 def without_ignored_drift(before: Json, after: Json, pointers: list[str]) -> tuple[Json, Json]:
-    """Both sides of a diff. An ignored field that is the same on both stays, so that its map does too."""
+    """Drop the ignored fields that differ from both sides. Equal ones stay, or their map could vanish with them."""
     differing = [p for p in pointers if not same(value_at(before, steps_of(p)), value_at(after, steps_of(p)))]
     return without_pointers(before, differing), without_pointers(after, differing)
 
@@ -57,9 +57,11 @@ def _without(value: Any, steps: list[str]) -> Any:
 
 def _targets(target: Json, manifest: Json) -> bool:
     identity = ObjectId.of(manifest)._asdict() | {"version": version_of(manifest)}
+    for key, value in identity.items():
+        pattern = text_at(target, key)
+        if pattern and not patterns.fullmatch(pattern, value):
+            return False
     return all(
-        patterns.fullmatch(text_at(target, key), value) for key, value in identity.items() if text_at(target, key)
-    ) and all(
         Selector(text_at(target, f"{field}Selector")).matches(mapping_at(manifest, "metadata", f"{field}s"))
         for field in ("label", "annotation")
     )

@@ -24,7 +24,7 @@ class Moves:
         return key if owner.type == KUSTOMIZATION else f"{owner.kind} {key}"
 
     def attribute(self, outcome: Outcome, member: Evaluation) -> Outcome | None:
-        """The outcome with its change of owner, if any; None where another claimant lists the object."""
+        """Add any change of owner to the outcome. Return None if the object is reported under another owner."""
         claimants = self._claims.on(outcome.id, member.owner.cluster)
         if outcome.rendered and outcome.rendered.part is not Part.MANIFEST:
             # Helm does not track these, so it neither takes them over nor competes for them.
@@ -46,21 +46,24 @@ class Moves:
         )
 
     def with_race(self, outcome: Outcome, source: ObjectId, destination: ObjectId) -> Outcome:
+        """Warn if the old owner may prune a moving object before the new one has taken it over."""
         if not self.is_pruned_by(source, outcome.id):
             return outcome
         old, new = self.name(source), self.name(destination)
         owner = self._members[source].owner
         risk = f"is deleted and recreated if {old} reconciles first"
-        risk += f", and deleted until {new} next applies it if not" * owner.deletes_from_others
+        if owner.deletes_from_others:
+            risk += f", and deleted until {new} next applies it if not"
         advice = f"To avoid that, first merge the annotation {owner.protection}"
         return _warned(replace(outcome, may_be_recreated=True), f"it moves from {old} to {new}, and {risk}. {advice}")
 
     def is_pruned_by(self, owner: ObjectId, id: ObjectId) -> bool:
         """Whether an object that has left `owner` is deleted, unless another owner takes it over first."""
         member = self._members.get(owner)
-        if member is None or id not in map(
-            self._state.identify, filter(lambda i: i.name == id.name, member.applied.inventory)
-        ):
+        if member is None:
+            return False
+        namesakes = (applied for applied in member.applied.inventory if applied.name == id.name)
+        if id not in map(self._state.identify, namesakes):
             return False
         try:
             current = self._state.current(member, id)
@@ -69,7 +72,10 @@ class Moves:
         return current is not None and not member.reason_to_keep(current)
 
     def _lister(self, claimants: list[ObjectId], owner: ObjectId | None) -> ObjectId:
-        """One that the change leaves alone is not reported, and would take the object out of the report with it."""
+        """Choose the claimant under which to report the object.
+
+        An owner that the change does not affect is left out of the report, so an affected one is preferred.
+        """
         reported = [
             id for id in claimants if id in self._claims.selected and self._state.is_affected(self._members[id])
         ]

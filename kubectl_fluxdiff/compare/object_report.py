@@ -26,8 +26,9 @@ def secrets_in(outcome: Outcome, origin: Origin, known: KnownSecrets) -> Iterato
     """The secret values that other text about this object may repeat: its own annotations, or the server's refusal."""
     sides = (*outcome.sent, outcome.current) if outcome.said_by_server else (outcome.before, outcome.after)
     manifests = list(filter(None, sides))
-    for manifest in manifests if outcome.id.type == SECRET else ():
-        yield from secret_values(manifest).values()
+    if outcome.id.type == SECRET:
+        for manifest in manifests:
+            yield from secret_values(manifest).values()
     if outcome.said_by_server:
         evidence = _evidence(outcome, origin, known)
         yield from (value for twin in evidence.twins for value in hidden_values(*twin))
@@ -100,7 +101,7 @@ def _evidence(outcome: Outcome, origin: Origin, known: KnownSecrets) -> Evidence
 
 
 def _unknown_places(earlier: RenderedObject) -> set[Place]:
-    """Where the cluster holds a value that we could not render, and so cannot vouch for."""
+    """The places where the cluster holds a value that we could not render, and so cannot prove public."""
     found = leaves(earlier.content) if earlier.has_unknowns else ()
     return {place_of(earlier.content, path) for path, leaf in found if isinstance(leaf, Unknown)}
 
@@ -113,4 +114,5 @@ def _key_changes(before: Json, after: Json, reencrypted: frozenset[str]) -> list
         "removed": old.keys() - new.keys(),
     }
     parts = [f"{', '.join(sorted(keys))} {verb}" for verb, keys in groups.items() if keys]
-    return [f"{', '.join(parts)}, value{'s' * (sum(map(len, groups.values())) > 1)} hidden"] if parts else []
+    values = "values" if sum(map(len, groups.values())) > 1 else "value"
+    return [f"{', '.join(parts)}, {values} hidden"] if parts else []

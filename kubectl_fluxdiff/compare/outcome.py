@@ -26,7 +26,7 @@ class Outcome:
     after: Json | None = None
     rendered: RenderedObject | None = None
     earlier: RenderedObject | None = None
-    """Only for callers of the first release. The engine asks `State.origin`."""
+    """This is kept for callers of the first release. The engine asks `State.origin` instead."""
     secret_places: frozenset[Place] = frozenset()
     reencrypted_keys: frozenset[str] = frozenset()
     caveats: frozenset[Caveat] = frozenset()
@@ -35,7 +35,7 @@ class Outcome:
     helm_release: str | None = None
     chart_labels: str = ""
     sent: tuple[Json | None, ...] = ()
-    """What the server saw of it, and may echo."""
+    """The manifests that the server saw, whose values its error messages may repeat."""
     errors: tuple[str, ...] = ()
     stops_at: int | None = None
     """The stage at which this failure stops Flux."""

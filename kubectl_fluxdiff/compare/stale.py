@@ -1,4 +1,4 @@
-"""What becomes of the objects that an owner has applied and no longer renders, or renders no more at all."""
+"""What becomes of the objects that an owner has applied, once it no longer renders them or is itself removed."""
 
 from dataclasses import replace
 
@@ -26,7 +26,7 @@ class StaleObjects:
         self._moves = moves
 
     def of(self, member: Evaluation) -> dict[ObjectId, str]:
-        """Each with its version. One that a selected owner claims is reported there."""
+        """The stale objects with their versions, except those that a selected owner now claims and so reports."""
         if not (member.removed or (member.rendering and not member.failed)):
             return {}
         applied = {self._state.identify(id): v for id, v in member.applied.inventory.items() if id not in member.placed}
@@ -46,9 +46,9 @@ class StaleObjects:
         outcome = replace(outcome, current=current)
         if claimants := self._claims.on(id, member.owner.cluster):
             moved = replace(outcome, action=Action.MOVED, notes=(f"to {self._moves.name(claimants[0])}",))
-            return (
-                self._moves.with_race(moved, member.id, claimants[0]) if member.id in labelled_owners(current) else None
-            )
+            if member.id not in labelled_owners(current):
+                return None
+            return self._moves.with_race(moved, member.id, claimants[0])
         if reason := member.reason_to_keep(current):
             return replace(outcome, action=Action.SKIPPED, notes=(reason,))
         if self._claims.may_be_renamed(id, member.owner.cluster):

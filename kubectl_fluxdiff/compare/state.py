@@ -20,7 +20,7 @@ class Origin:
     renderings: tuple[RenderedObject, ...] = ()
     proven: frozenset[Line] = frozenset()
     unproven: frozenset[Line] = frozenset()
-    """A controller wrote them, and they are hidden unless a rendering shows them to be public."""
+    """The lines that a controller wrote. They are hidden unless a rendering shows them to be public."""
     doubt: str = ""
     """Why there is no proof."""
 
@@ -30,10 +30,10 @@ class State(Protocol):
     concurrency: int
 
     def identify(self, id: ObjectId) -> ObjectId:
-        """Without the namespace that kustomize puts on cluster-scoped custom resources."""
+        """Drop the namespace that kustomize puts on cluster-scoped custom resources."""
 
     def current(self, member: Evaluation, id: ObjectId) -> Json | None:
-        """An object that `member` has applied. Raises ApiError where it cannot be told."""
+        """An object that `member` has applied. Raises ApiError if it cannot be read."""
 
     def predict(self, member: Evaluation, id: ObjectId, rendered: RenderedObject) -> Outcome:
         """What applying one object does to it."""
@@ -42,7 +42,7 @@ class State(Protocol):
         """What the server says, if it will not let an owner delete an object."""
 
     def is_suspended(self, member: Evaluation) -> bool:
-        """Whether it is so after the merge."""
+        """Whether the owner will be suspended after the merge."""
 
     def is_not_ready(self, id: ObjectId) -> bool:
         """Whether a Flux object fails now."""
@@ -51,11 +51,13 @@ class State(Protocol):
         """Whether a warning about an owner bears on the change."""
 
     def is_untouched(self, member: Evaluation) -> bool:
-        """Whether nothing suggests that the change bears on an owner that is skipped."""
+        """Whether the change seems to leave a skipped owner alone."""
 
     def is_affected(self, member: Evaluation) -> bool:
         """Whether to list an owner even if nothing in it changes."""
 
-    def origin(self, outcome: Outcome, member: Evaluation) -> Origin: ...
+    def origin(self, outcome: Outcome, member: Evaluation) -> Origin:
+        """Where the old side of a diff comes from, which decides how much of it may be shown."""
 
-    def problems(self, member: Evaluation) -> list[Problem]: ...
+    def problems(self, member: Evaluation) -> list[Problem]:
+        """The warnings about how an owner was compared."""

@@ -36,7 +36,7 @@ class Filled:
 
     manifest: Json
     changed: list[FieldPath] = field(default_factory=list)
-    """Where the unknown value cannot be the current one, although `manifest` holds that."""
+    """The paths whose real value must differ from the current one, although `manifest` holds a stand-in."""
     reencrypted: list[FieldPath] = field(default_factory=list)
     placeholders: set[str] = field(default_factory=set)
     """Each placeholder's text, and the name of its field."""
@@ -52,7 +52,7 @@ class Filled:
                 dig(result, *found[:-1])[found[-1]] = _SOME_OTHER_VALUE
 
     def may_have_caused(self, refusal: str) -> bool:
-        """Whether the server's refusal may be of a placeholder, and not of the object."""
+        """Whether the server may have refused one of our placeholders rather than the object itself."""
         return "immutable" not in refusal and any(mark in refusal for mark in self.placeholders)
 
     def note(self, revision: str) -> tuple[str, ...]:
@@ -90,6 +90,10 @@ def fill(
 def _choose(
     unknown: Unknown, value: Any, path: FieldPath, past: set[tuple[FieldPath, str]] | None, filled: Filled
 ) -> Any:
+    """Pick the value to send in place of an unknown, and record in `filled` what that leaves uncertain.
+
+    `value` is what the field holds now, and `past` is the ciphertext of the rendering that it came from.
+    """
     manifest = filled.manifest
     if isinstance(value, Unknown) and value.text == unknown.text:
         return value.text
@@ -100,10 +104,13 @@ def _choose(
         value is None or (filled.from_git and unknown.cause is Cause.VARIABLE) or _rules_out(unknown, value, manifest)
     )
     if differs and (value is None or secret or unknown.cause is Cause.VARIABLE):
-        filled.placeholders |= set() if secret and path[0] == "data" else {SOPS, unknown.text, keys_of(path)[-1]}
+        is_secret_data = secret and path[0] == "data"
+        if not is_secret_data:
+            filled.placeholders |= {SOPS, unknown.text, keys_of(path)[-1]}
         if unknown.cause is Cause.VARIABLE:
-            return to_base64(unknown.text) if secret and path[0] == "data" else unknown.text
-        filled.changed += [] if value is None else [path]
+            return to_base64(unknown.text) if is_secret_data else unknown.text
+        if value is not None:
+            filled.changed.append(path)
         return acceptable_value(manifest, path, unknown.text)
     if differs:
         filled.changed.append(path)
@@ -139,7 +146,7 @@ def _ciphertexts(rendered: RenderedObject) -> set[tuple[FieldPath, str]]:
 def _adopt_unaligned_lists(
     value: Any, current: Any, past: set[tuple[FieldPath, str]] | None, filled: Filled, path: FieldPath = ()
 ) -> None:
-    """A patch merges list items by name. Where it encrypts the names, only the key can tell what the list becomes."""
+    """Keep the current list wherever item names are encrypted, since items cannot be matched without their names."""
     children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     for step, child in list(children):
         here = (*path, step)

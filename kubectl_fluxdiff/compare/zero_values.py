@@ -6,7 +6,7 @@ from kubectl_fluxdiff.compare.normalise import is_typed
 from kubectl_fluxdiff.documents import Json, clone, dig
 from kubectl_fluxdiff.model.objects import SECRET, ObjectId
 
-# For a field and its parent's name: the zero value that Flux sends when git has none, and the server's default.
+# This maps (parent, field) to the zero value that Flux sends when git has none, and the server's default for it.
 _DEFAULTS: dict[tuple[str, str], tuple[Any, Any]] = {
     ("grpc", "service"): (None, ""),
     ("roleRef", "apiGroup"): ("", "rbac.authorization.k8s.io"),

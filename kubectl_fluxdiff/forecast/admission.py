@@ -1,4 +1,4 @@
-"""With no cluster: what its API server would refuse, as far as the change is to blame."""
+"""Predicts without a cluster what the API server would refuse. Faults that the base has too are not reported."""
 
 import re
 from collections import Counter
@@ -35,7 +35,7 @@ class AdmittingBase(BaseState):
         return replace(outcome.noted("the server will refuse it"), faults=faults, stops_at=stage, held_up=True)
 
     def _with_immutable(self, outcome: Outcome, member: Evaluation, rendered: RenderedObject) -> Outcome:
-        # These load only once something has changed.
+        # The checks are imported here, so that a review without changes does not load them.
         from kubectl_fluxdiff.forecast.immutable import immutable_changes
 
         old, new = outcome.current, rendered.content

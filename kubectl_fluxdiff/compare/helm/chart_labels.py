@@ -20,7 +20,7 @@ def with_chart_labels_folded(outcome: Outcome, origin: Origin, known: KnownSecre
     twins = [twin_pair(rendered) for rendered in (outcome.rendered, *origin.renderings) if rendered]
 
     def is_public(path: FieldPath, old: str) -> bool:
-        """The folded line does not pass the sanitizer."""
+        """A folded label is not masked as a diff is, so only one that is known to be public may be folded."""
         secret = place_of(before, path) in outcome.secret_places or known.hide_copy(old) != old
         return not secret and all(same(dig(real, *path), dig(twin, *path)) for real, twin in twins)
 

@@ -60,7 +60,7 @@ def _without_entries(rendered: RenderedObject, field: str, keys: set[str]) -> Re
 
 
 def replaced_whole(cluster: Cluster, sent: Outcome, rendered: RenderedObject, live: Json) -> Outcome | None:
-    """What comes of putting the manifest in place of the live object. None where the user may not try that."""
+    """Predict replacing the live object with the manifest. Return None if the user may not dry-run that."""
     filled = fill(rendered, live, None)
     manifest, resource = filled.manifest, cluster.resource_of(filled.manifest)
     fields = {f"/{key}": manifest.get(key) for key in without(live | manifest, *_NOT_CONTENT)}

@@ -1,7 +1,7 @@
 """A release's object against the cluster.
 
-Where Helm applies on the server side, a dry-run tells the result. Elsewhere Helm's record shows what changes, and the
-dry-run only whether the object has drifted or will be refused.
+Where Helm applies on the server side, a dry-run tells the result. Otherwise the change is read from Helm's record of
+the deployed release, and the dry-run tells only whether the object has drifted or will be refused.
 """
 
 from dataclasses import replace
@@ -60,7 +60,7 @@ class DeployedObjects:
             return self._drift(subject, rendered) or Outcome.of(rendered, subject.id, Action.UNCHANGED)
         if live and holder != self._release.id and (refusal := self._refusal_to_adopt(live)):
             return replace(Outcome.of(rendered, subject.id, Action.FAILED, refusal), stops_at=Stage.PRUNING)
-        if live and stored and not (self._operation.server_side or self._operation.reinstalls or self._is_forced):
+        if live and stored and self._patches:
             rendered, stored = without_null_data(rendered), without_null_data(stored, except_in=live)
             subject = replace(subject, rendered=rendered)
         sent = self._sent(subject, self._as_helm_sends(rendered))
@@ -70,7 +70,9 @@ class DeployedObjects:
             return replace(sent, rendered=rendered)
         if holder != self._release.id:
             return self._against_record(subject, stored, holder)
-        return (self._reinstalled if self._operation.reinstalls else self._upgraded)(subject, stored, sent)
+        if self._operation.reinstalls:
+            return self._reinstalled(subject, stored, sent)
+        return self._upgraded(subject, stored, sent)
 
     def _reinstalled(self, subject: Application, stored: RenderedObject, sent: Outcome) -> Outcome:
         """An object loses all its drift, unless the uninstall keeps it."""
@@ -79,11 +81,9 @@ class DeployedObjects:
             found = sent if self._is_exact(sent, subject.live) else None
         else:
             found = replaced_whole(self._cluster, sent, self._as_helm_sends(subject.rendered), subject.live)
-        return (
-            found
-            if found and found.action is not Action.FAILED
-            else self._against_record(subject, stored, self._release.id)
-        )
+        if found and found.action is not Action.FAILED:
+            return found
+        return self._against_record(subject, stored, self._release.id)
 
     def _upgraded(self, subject: Application, stored: RenderedObject, sent: Outcome) -> Outcome:
         """`sent` is what a server-side apply would do."""
@@ -128,7 +128,7 @@ class DeployedObjects:
             masked = rendered.masked and merge_maps(rendered.masked, place)
             rendered = replace(rendered, content=merge_maps(rendered.content, place), masked=masked)
         outcome = self._server.predict(replace(subject, rendered=rendered, earlier={}))
-        # Helm deletes nothing once an object is refused. What else it leaves undone is for `with_helms_order` to say.
+        # Helm deletes nothing once an object is refused. `with_helms_order` works out what else it leaves undone.
         return replace(outcome, stops_at=outcome.stops_at and Stage.PRUNING, warnings=())
 
     def _as_helm_sends(self, rendered: RenderedObject) -> RenderedObject:
@@ -165,12 +165,20 @@ class DeployedObjects:
         return None if "" in pointers or same(before, after) else replace(outcome, before=before, after=after)
 
     @property
+    def _patches(self) -> bool:
+        """Whether Helm updates an existing object with a patch that it computes itself."""
+        return not (self._operation.server_side or self._operation.reinstalls or self._is_forced)
+
+    @property
     def _is_forced(self) -> bool:
         """Flux ignores `upgrade.force` under server-side apply."""
         return bool(self._release.options(upgrade=True).get("force")) and not self._operation.server_side
 
     def _is_applied(self, live: Json) -> bool:
-        """Whether Helm applies on the server side, and did so before. A dry-run keeps what it set in another way."""
+        """Whether Helm applies on the server side, and did so before.
+
+        If it did not, a dry-run keeps the fields that Helm set with a patch, even those that the chart has dropped.
+        """
         entries = managed_fields.entries(live)
         manager = self._release.field_manager
         return self._operation.server_side and any(managed_fields.is_applied_by(entry, manager) for entry in entries)

@@ -20,6 +20,6 @@ def untouched_followers(base: Snapshot, merge: Snapshot) -> tuple[Problem, ...]:
         and member.recipe.outline.paths
         and not (member.owner.is_suspended or differs(base.members.get(member.id), member))
     ]
-    listed = ", ".join([*names[:_NAMED], *["…"] * (len(names) > _NAMED)])
+    listed = ", ".join(names[:_NAMED]) + (", …" if len(names) > _NAMED else "")
     subject = f"{counted(len(names), 'untouched HelmRelease')} with reconcileStrategy: Revision"
     return (Problem.warning(f"any new commit upgrades {subject}, which is not shown: {listed}"),) if names else ()

@@ -16,7 +16,7 @@ Compare = Callable[[RenderedObject], Outcome]
 
 
 def as_helm_applies(member: Evaluation, rendered: RenderedObject, compare: Compare) -> Outcome:
-    """`compare` tells how an object differs from what is there, which is all there is to say of any other owner's."""
+    """Adjust the result of `compare` for Helm's CRDs, hooks and reinstalls. Other owners' objects pass unchanged."""
     release, operation = member.owner, member.rendering and member.rendering.operation
     if not (operation and isinstance(release, HelmRelease)):
         return compare(rendered)
@@ -50,14 +50,17 @@ def _crd(release: HelmRelease, operation: Operation, outcome: Outcome) -> Outcom
 
 
 def is_from_crds_folder(live: Json) -> bool:
-    """No value reaches such a file. Helm annotates what it renders from a template, and Flux only labels these."""
+    """Whether a CRD came from a chart's `crds/` folder, whose files are not templates and so hold no secret value.
+
+    Helm annotates whatever it renders from a template, whereas these CRDs get only Flux's labels.
+    """
     annotations = mapping_at(live, "metadata", "annotations")
     is_rendered = HOOK in annotations or "meta.helm.sh/release-name" in annotations
     return ObjectId.of(live).type == CRD and bool(labelled_owner(live, HELM_RELEASE)) and not is_rendered
 
 
 def with_generated_as_text(old: RenderedObject | None, new: RenderedObject, compare: Callable[..., Outcome]) -> Outcome:
-    """Two renders mark what is generated in the same words, so the text around it compares as any other."""
+    """Both renderings use the same placeholder for a generated value, so comparing them as text shows other edits."""
     uncertain = (side for side in (old, new) if side and side.has_unknowns)
     if old is new or not any(_is_generated(leaf) for side in uncertain for _, leaf in leaves(side.content)):
         return compare(old, new)

@@ -28,7 +28,9 @@ def with_helms_order(member: Evaluation, outcomes: list[Outcome]) -> list[Outcom
 
 def _uninstall_hooks(member: Evaluation, release: HelmRelease) -> Iterator[Outcome]:
     """Only their names are shown, since the merge does not change their text."""
-    for hook in member.applied.rendering.delete_hooks if member.applied.rendering else ():
+    if not member.applied.rendering:
+        return
+    for hook in member.applied.rendering.delete_hooks:
         if release.runs_hook(as_written(hook.content), "uninstall"):
             id = (member.before or release).place(shown_id(hook))
             yield Outcome(id, hook.content["apiVersion"], Action.CREATED, ("it is a hook of the uninstall",))
@@ -45,13 +47,12 @@ def _after_refusals(release: HelmRelease, operation: Operation, outcomes: list[O
     updates = operation.upgrades or any(o.current and o.rendered and o.rendered.part is Part.MANIFEST for o in outcomes)
     undone = operation.upgrades and release.rolls_back
     cleans_up = operation.upgrades and release.options(upgrade=True).get("cleanupOnFail")
+    first_hook = "pre-upgrade" if operation.upgrades else "pre-install"
     aborted = False
     for outcome in outcomes:
         rendered, stops = outcome.rendered, False
         if rendered and rendered.part is Part.HOOK:
-            stops = not starts or f"pre-{'upgrade' if operation.upgrades else 'install'}" not in hook_names(
-                rendered.content
-            )
+            stops = not starts or first_hook not in hook_names(rendered.content)
         elif rendered and rendered.part is Part.MANIFEST:
             stops = not starts or aborted or undone or bool(cleans_up and outcome.action is Action.CREATED)
         if outcome in refused:

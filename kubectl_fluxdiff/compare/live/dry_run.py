@@ -26,7 +26,7 @@ class Unvalidated:
 
 
 def is_immutable_error(error: ApiError) -> bool:
-    """As Flux sees it: any invalid object counts."""
+    """Like Flux, this takes any conflict or invalid object for a change to an immutable field."""
     return error.status in (409, 422) or "is immutable" in error.message or "immutable field" in error.message
 
 
@@ -50,14 +50,14 @@ class DryRunner:
                 partial(self._cluster.dry_run_apply, resource, manifest, manager=kustomization.field_manager),
             )
         except ApiError as error:
-            if excuse := self._excuse(error, kustomization, manifest) or self._arrivals.excuse(
-                manifest, error, self._cluster
-            ):
+            excuse = self._excuse(error, kustomization, manifest)
+            excuse = excuse or self._arrivals.excuse(manifest, error, self._cluster)
+            if excuse:
                 return Unvalidated(excuse)
             raise
 
     def refusal_to_delete(self, resource: Resource, id: ObjectId, owner: Owner) -> ApiError | None:
-        """None also where the user may not ask."""
+        """The error that the controller will get when it deletes the object. None also if the user may not try it."""
         try:
             self._as_controller(owner, partial(self._cluster.dry_run_delete, resource, id))
         except ApiError as error:
@@ -76,7 +76,7 @@ class DryRunner:
         return request(None)
 
     def _excuse(self, error: ApiError, owner: Owner, manifest: Json | None) -> str | None:
-        """Why a refusal says nothing of the answer that the controller will get."""
+        """The reason why the controller will not get the refusal that we got, if there is one."""
         if error.status == 403 and _LACKS_RIGHT.search(error.message):
             account = self.service_account(owner)
             if account is None:
@@ -86,7 +86,7 @@ class DryRunner:
         return "an admission webhook refuses dry-runs" if "does not support dry run" in error.message else None
 
     def refusal_to_create(self, resource: Resource, manifest: Json) -> ApiError | None:
-        """The server validates a new object before it finds the name taken."""
+        """This works for an object that exists, because the server validates before it finds the name taken."""
         try:
             self._cluster.dry_run_create(resource, manifest)
         except ApiError as error:

@@ -13,7 +13,7 @@ _FACTORS = {suffix: Decimal(1000) ** power for power, suffix in enumerate(("n", 
 _FACTORS |= {f"{suffix}i": Decimal(1024) ** power for power, suffix in enumerate("KMGTPE", 1)}
 _QUANTITY_MAPS = frozenset({"requests", "limits", "hard", "capacity", "default", "defaultRequest", "max", "min"})
 _QUANTITIES = _QUANTITY_MAPS | {"sizeLimit", "averageValue", "divisor"}
-# What the server adds inside lists and maps that are otherwise replaced whole.
+# The server adds these defaults inside lists and maps that are otherwise replaced whole.
 _DEFAULTS: dict[str, Any] = {
     "apiGroup": "rbac.authorization.k8s.io",
     "apiVersion": "v1",
@@ -36,7 +36,9 @@ class Equivalence:
 
     def holds(self, desired: Any, live: Any, field: str) -> bool:
         if isinstance(desired, dict) and isinstance(live, dict):
-            return all(self._is_default(field, key, live[key]) for key in live.keys() - desired.keys()) and all(
+            if not all(self._is_default(field, key, live[key]) for key in live.keys() - desired.keys()):
+                return False
+            return all(
                 self.holds(value, live[key], context_of(field, key))
                 if key in live
                 else self.is_dropped(key, value, was_sent=self._is_crd or self._any_default)
@@ -51,7 +53,7 @@ class Equivalence:
         )
 
     def is_dropped(self, key: str, value: Any, *, was_sent: bool) -> bool:
-        """Whether the server would not store this. `was_sent` says that it has been applied before, in vain."""
+        """Whether the server drops this empty value. `was_sent` says that it was applied before and not stored."""
         if value or not self._built_in:
             return False
         if value == {}:
@@ -71,7 +73,7 @@ class Equivalence:
 
 
 def context_of(field: str, key: str) -> str:
-    """The name that says what a value is: in a map of quantities, the map's own."""
+    """The field name by which to judge a value. For an entry such as `limits.cpu`, that is the name of its map."""
     return field if field in _QUANTITY_MAPS and key not in _QUANTITY_MAPS else key
 
 

@@ -56,7 +56,7 @@ class ItemSteps:
                 index.setdefault(_identity(argument(step), keys), []).append((position, step))
 
     def selecting(self, item: Any) -> list[str]:
-        """Those for which `selects` holds, in the order of the tree."""
+        """The steps that select this item, in the order of the tree."""
         found = (pair for keys, index in self._by_keys.items() for pair in index.get(_identity(item, keys), ()))
         return [step for _, step in sorted(found) if selects(step, item)]
 
@@ -65,7 +65,7 @@ class ItemSteps:
 
 
 def _identity(item: Any, keys: tuple[str, ...] | None) -> Hashable:
-    """Equal for a step's argument and the items that it selects. `selects` has the last word on lists and maps."""
+    """An index key that a step shares with the items that it selects. It omits lists and maps, so it can collide."""
     values = [item.get(key) for key in keys] if keys is not None and isinstance(item, dict) else [item]
     return tuple(value if isinstance(value, str | int | float) else None for value in values)
 

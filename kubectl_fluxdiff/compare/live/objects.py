@@ -18,7 +18,7 @@ _NAMES_IN_A_SELECTOR = 25
 
 class LiveObjects:
     def __init__(self, cluster: Cluster, owners: list[Owner]) -> None:
-        """`owners` are those whose objects will be asked for. Kustomizations have the most, and those are listed."""
+        """The objects of `owners` will be asked for. Only Kustomizations have enough of them to be worth a LIST."""
         owners = [owner for owner in owners if owner.id.type == KUSTOMIZATION]
         self.cluster = cluster
         self._inventory = {id: version for owner in owners for id, version in owner.inventory.items()}
@@ -44,11 +44,14 @@ class LiveObjects:
         parallel_map(fetch, [*listed.values(), *single], self.cluster.concurrency)
 
     def find(self, id: ObjectId) -> Json | None:
-        """At whatever version is at hand."""
+        """Get an object in any API version, preferring one that has been read already."""
         return self.get(id, self._inventory[id]) if id in self._inventory else self.cluster.listed_or_get(id)
 
     def get(self, id: ObjectId, version: str) -> Json | None:
-        for namespace in dict.fromkeys(("", id.namespace)) if id in self._inventory else ():
+        if id not in self._inventory:
+            return self.cluster.get(id, version)
+        # A user who may not list all namespaces may still be allowed to list this one.
+        for namespace in dict.fromkeys(("", id.namespace)):
             listing = self._listings.get((id.type, version, namespace), partial(self._list, id, version, namespace))
             if listing is not None:
                 # An object that lost its labels is not in the listing, yet exists.

@@ -31,12 +31,13 @@ def origin_of(outcome: Outcome, member: Evaluation, releases: Iterable[ObjectId]
         return Origin(earlier)
     written = _written_by(live, _CONTROLLERS)
     if provenance.vouches_for(live):
-        # What `helm install` wrote stays when another owner takes over, and no label tells of it.
+        # Fields that `helm install` wrote stay when another owner takes over, and that owner cannot vouch for them.
         is_release = labelled_owner(live, HELM_RELEASE) is not None
         proven = written if is_release else _written_by(live, tuple(name for name in _CONTROLLERS if name != "helm"))
         return Origin(earlier, frozenset(proven), frozenset(written - proven))
-    written -= _written_by(live, ("helm",)) if is_from_crds_folder(live) else set()
-    # What its own controller will write again is explained by the new rendering, or is a default of the server's.
+    if is_from_crds_folder(live):
+        written -= _written_by(live, ("helm",))
+    # A line that the owner's controller will write again needs no proof: the new rendering has it, or it is a default.
     own = member.owner.field_manager
     others = [entry for entry in managed_fields.entries(live) if entry.get("manager") != own]
     rewritten = outcome.after and without_pointers(outcome.after, pointers_ignored_by(member.owner.ignore_rules, live))

@@ -34,7 +34,7 @@ class Application:
     live: Json | None
     owner: Owner
     earlier: Mapping[str, RenderedObject]
-    """As it was rendered at each revision that the live object may come from."""
+    """The object as it was rendered at each revision that the live object may come from."""
 
 
 class ServerSideApply:
@@ -134,16 +134,16 @@ class ServerSideApply:
                 return outcome.noted(
                     f"the namespace {subject.id.namespace} does not exist, and nothing in this run creates it"
                 )
+            how = "the server could not validate it"
             if result.reason == READ_ONLY or live:
                 outcome = replace(outcome, caveats=outcome.caveats | {Caveat.CLIENT_SIDE})
-            how = "compared client-side" if live or result.reason == READ_ONLY else "the server could not validate it"
+                how = "compared client-side"
             outcome = outcome.noted(f"{how}, since {result.reason}")
         if live is None:
             return replace(outcome, action=Action.CREATED, after=created_view(subject.rendered))
         merged = _merged_locally(subject, manifest, live) if isinstance(result, Unvalidated) else result
-        cleaned = takeover.needs_clean_up(live, manifest, subject.owner.take_over) and subject.owner.cleans_up(
-            manifest, live
-        )
+        needs_clean_up = takeover.needs_clean_up(live, manifest, subject.owner.take_over)
+        cleaned = needs_clean_up and subject.owner.cleans_up(manifest, live)
         if cleaned:
             merged = self._cleaned_up(subject, resource, merged, manifest)
             outcome = outcome.noted(takeover.description(live, subject.owner.take_over))
@@ -166,7 +166,7 @@ class ServerSideApply:
     def _sent_again(
         self, outcome: Outcome, subject: Application, resource: Resource, filled: Filled, *, cleaned: bool
     ) -> Outcome:
-        """The controller does not dry-run what it makes of the ignored fields, but we must, to know the result."""
+        """Dry-run the manifest again with the live values of its ignored fields, since the controller applies that."""
         assert subject.live is not None
         try:
             result = self.dry_runner.apply(resource, filled.manifest, subject.owner)
@@ -204,7 +204,10 @@ class ServerSideApply:
 
 
 def _filled(subject: Application) -> tuple[str, Filled]:
-    """The live object may come from any of the earlier revisions, so one that has other ciphertext decides."""
+    """Fill in the unknown values, and name the revision that their ciphertext was compared with.
+
+    The live object may come from any earlier revision, so the one whose ciphertext differs most is taken.
+    """
     rendered, live = subject.rendered, subject.live
     earlier = subject.earlier if live and rendered.has_unknowns and rendered.encrypted else {}
     fillings = [(revision, fill(rendered, live, old)) for revision, old in earlier.items()]
@@ -213,7 +216,8 @@ def _filled(subject: Application) -> tuple[str, Filled]:
 
 def _marked(merged: Json, filled: Filled) -> Json:
     if filled.changed or filled.reencrypted:
-        filled.mark_changes(merged := clone(merged))
+        merged = clone(merged)
+        filled.mark_changes(merged)
     return merged
 
 

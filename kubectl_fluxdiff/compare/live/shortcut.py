@@ -14,7 +14,7 @@ _MERGED_STRUCTS = frozenset({"metadata", "spec", "strategy", "updateStrategy", "
 
 
 def is_already_applied(desired: Json, live: Json, manager: str = FIELD_MANAGER) -> bool:
-    """Strict: in any doubt this is False, and the server decides."""
+    """Whether applying would change nothing. In any doubt this says no, and a dry-run decides."""
     own = [entry for entry in managed_fields.entries(live) if managed_fields.is_applied_by(entry, manager)]
     if len(own) != 1 or not own[0].get("apiVersion") == desired["apiVersion"] == live["apiVersion"]:
         return False

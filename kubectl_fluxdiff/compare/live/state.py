@@ -31,7 +31,7 @@ class LiveState:
     def __init__(
         self, provenance: Provenance, objects: LiveObjects, *, exhaustive: bool, remote: str | None = None
     ) -> None:
-        """With `remote`, `objects` are those of the cluster that `spec.kubeConfig` names so."""
+        """`remote` is set when `objects` are in another cluster, and is the name that `spec.kubeConfig` gives."""
         self.provenance = provenance
         self._merge = provenance.merge
         self._cluster = objects.cluster
@@ -40,11 +40,13 @@ class LiveState:
         members = [member for member in self._merge.members.values() if member.owner.cluster == remote]
         self._arrivals = Arrivals((r for m in members for r in m.objects) if remote else self._merge.declared.values())
         self._server = ServerSideApply(self._cluster, self._arrivals, exhaustive=exhaustive)
-        # Helm goes by its record, so an object is a release's whatever its labels say.
+        # Helm goes by its record, so a recorded object belongs to that release whatever its labels say.
         self._recorded_by: dict[ObjectId, list[ObjectId]] = {}
-        # A new HelmRelease may take over the record of one that exists, and the objects are that one's until then.
+        # A new HelmRelease may take over the record of an existing one, which keeps the objects until that happens.
         for member in sorted(members, key=lambda member: member.before is None):
-            for id in map(self.identify, member.applied.inventory if member.applied.rendering else ()):
+            if not member.applied.rendering:
+                continue
+            for id in map(self.identify, member.applied.inventory):
                 if member.before or id not in self._recorded_by:
                     self._recorded_by.setdefault(id, []).append(member.id)
 

@@ -83,7 +83,9 @@ def _missing(struct_value: Json, struct: str, path: FieldPath) -> Iterator[Refus
         for depth, step in enumerate(steps, 1):
             if not isinstance(value, dict) or any(map(has_variable, value)):
                 break
-            if (value := value.get(step)) in (None, "", [], 0) and value is not False:
+            value = value.get(step)
+            # In Python, False equals 0, but a field that is false is not missing.
+            if value in (None, "", [], 0) and value is not False:
                 yield required((*path, *steps[:depth]))
 
 

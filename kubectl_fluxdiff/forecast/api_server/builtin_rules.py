@@ -12,7 +12,7 @@ def _words(table: dict[str, str]) -> dict[str, list[str]]:
 
 
 WORKLOADS = tuple(f"apps/v1.{kind}Spec" for kind in ("DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"))
-# A zero value does not count, unless the field is a pointer. A path leads through structs that may be absent.
+# A field that holds its zero value counts as missing. A dotted path requires each struct on the way too.
 REQUIRED = _words(
     {
         **dict.fromkeys(WORKLOADS, "selector template.spec.containers"),
