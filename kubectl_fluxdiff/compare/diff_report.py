@@ -21,9 +21,6 @@ _FAILURE_STOPS_FLUX = Problem.warning("Flux stops at the stage in which an objec
 _NOT_EXPANDED = "its templates were not expanded, so its objects are not shown (-r shows them)"
 
 
-_Explained = list[tuple[Outcome, Origin]]
-
-
 def diff_report(
     merge: Snapshot, state: State, outcomes: Outcomes, secrets: KnownSecrets, cluster: str = ""
 ) -> DiffReport:
@@ -73,7 +70,7 @@ def diff_report(
 
 
 def _object_reports(
-    member: Evaluation, explained: _Explained, merge: Snapshot, gate: Gate, secrets: KnownSecrets
+    member: Evaluation, explained: list[tuple[Outcome, Origin]], merge: Snapshot, gate: Gate, secrets: KnownSecrets
 ) -> Iterator[tuple[ObjectReport, list[Problem]]]:
     """The entry of each of an owner's objects, with the problems that concern it."""
     release = member.owner.shown_id.key if member.id.type == HELM_RELEASE else None

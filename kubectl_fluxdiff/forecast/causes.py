@@ -29,15 +29,16 @@ def with_causes(outcomes: Outcomes, provenance: Provenance, is_checkout: Callabl
         has_drifted_input = not changed.isdisjoint((member.id, *member.reads))
         if cause is not ChangeCause.DRIFT and commit and has_drifted_input and is_checkout(commit):
             cause = ChangeCause.DRIFT
-        by = (f"{text_at(e, 'manager')}{' at ' * ('time' in e)}{text_at(e, 'time')}" for e in editors)
         is_gone = outcome.action is Action.CREATED and outcome.id in member.applied.inventory
-        return replace(
-            outcome,
-            cause=cause,
-            drifted_by="deleted in the cluster" if is_gone else ", ".join(f"changed by {b}" for b in by),
-        )
+        drifted_by = "deleted in the cluster" if is_gone else ", ".join(map(_changed_by, editors))
+        return replace(outcome, cause=cause, drifted_by=drifted_by)
 
     return {id: [explained(outcome, members[id]) for outcome in own] for id, own in outcomes.items()}
+
+
+def _changed_by(entry: Json) -> str:
+    when = f" at {text_at(entry, 'time')}" if "time" in entry else ""
+    return f"changed by {text_at(entry, 'manager')}{when}"
 
 
 def _cause(outcome: Outcome, member: Evaluation, provenance: Provenance, is_edited: bool) -> ChangeCause | None:
@@ -53,15 +54,17 @@ def _cause(outcome: Outcome, member: Evaluation, provenance: Provenance, is_edit
         # An earlier rendering may leave out an object, but only one whose files were edited.
         earlier = [rendering.find(outcome.id) for rendering in past.renderings.values()]
         unedited = all(old and same(as_written(old.content), as_written(outcome.rendered.content)) for old in earlier)
-    return ChangeCause.DRIFT if unedited else ChangeCause.BOTH if drifted else ChangeCause.CHECKOUT
+    if unedited:
+        return ChangeCause.DRIFT
+    return ChangeCause.BOTH if drifted else ChangeCause.CHECKOUT
 
 
 def _editors(outcome: Outcome, member: Evaluation) -> Iterator[Json]:
-    """The entries of `managedFields` of others than the controller that hold a field which Flux will change."""
+    """The `managedFields` entries in which someone other than the controller holds a field that Flux will change."""
     live, before, after = outcome.current, outcome.before, outcome.after
     if not (live and before and after) or outcome.id not in member.applied.inventory:
         return
-    # Compared the other way round, the positions in each list are those of the live object.
+    # The sides are swapped, so that the positions in each list are those of the live object.
     changes = [change for change in field_changes(after, before) if change.op != "remove"]
     paths = [list(map(str, path)) for change in changes for path, _ in leaves(change.new, change.path)]
     for entry in managed_fields.entries(live):

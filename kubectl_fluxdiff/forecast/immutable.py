@@ -60,7 +60,7 @@ def _of_field(schema: Json, name: str) -> Json:
 
 
 def _comparable(value: Any, schema: Json) -> Any:
-    """`value` without the differences that CEL's equality may not see."""
+    """Erase the differences that CEL's equality may not see, such as the order of a keyed list."""
     if isinstance(value, dict):
         return {name: _comparable(child, _of_field(schema, name)) for name, child in value.items()}
     if isinstance(value, list):

@@ -8,21 +8,17 @@ from kubectl_fluxdiff.model.objects import CONFIG_MAP, NAMESPACE, SECRET, SERVIC
 from kubectl_fluxdiff.model.problems import listed
 from kubectl_fluxdiff.report import Action, Risk
 
+_USED_KINDS = (CONFIG_MAP, SECRET, VOLUME_CLAIM, SERVICE, SERVICE_ACCOUNT)
+
 
 def with_in_use(outcome: Outcome, users: Users) -> Outcome:
     id = outcome.id
-    if outcome.action is not Action.DELETED or id.type not in (
-        CONFIG_MAP,
-        SECRET,
-        VOLUME_CLAIM,
-        SERVICE,
-        SERVICE_ACCOUNT,
-    ):
+    if outcome.action is not Action.DELETED or id.type not in _USED_KINDS:
         return outcome
     namespace = users.outcomes.get(NAMESPACE.id("", id.namespace))
-    comes_back = (id.type, id.name) == (SERVICE_ACCOUNT, "default") or any(
-        is_made_by(r, id) for r in users.staying.values()
-    )
+    # Kubernetes makes the default ServiceAccount again, and an operator does so for what it makes.
+    is_default_account = (id.type, id.name) == (SERVICE_ACCOUNT, "default")
+    comes_back = is_default_account or any(is_made_by(maker, id) for maker in users.staying.values())
     if comes_back or (namespace and namespace.action is Action.DELETED):
         return outcome
     names = [f"{user.id.kind}/{user.id.name}" for user in (*users.declared(id), *users.live(id)) if _needs_it(user)]
@@ -32,6 +28,7 @@ def with_in_use(outcome: Outcome, users: Users) -> Outcome:
 
 def _needs_it(user: User) -> bool:
     annotations = mapping_at(user.manifest, "metadata", "annotations")
+    # cert-manager issues the TLS Secret of an annotated Ingress again.
     is_issued = user.reference.path[:2] == ("spec", "tls") and any(
         key.startswith("cert-manager.io/") for key in annotations
     )

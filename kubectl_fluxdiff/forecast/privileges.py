@@ -41,8 +41,10 @@ def _new_rights(before: Json, after: Json) -> Iterator[str]:
     selectors = [list_at(side, "aggregationRule", "clusterRoleSelectors") for side in (before, after)]
     if any(selector not in selectors[0] for selector in selectors[1]):
         yield "the rules of more roles, by aggregation"
-    for key, value in mapping_at(after, "metadata", "labels").items() if before and after.get("rules") else ():
-        if "/aggregate-to-" in key and value == "true" != dig(before, "metadata", "labels", key):
+    if not (before and after.get("rules")):
+        return
+    for key, value in mapping_at(after, "metadata", "labels").items():
+        if "/aggregate-to-" in key and value == "true" and dig(before, "metadata", "labels", key) != "true":
             yield f"its rules to the role {key.rpartition('-to-')[2]}"
 
 
@@ -76,15 +78,16 @@ def _subject(subject: Json, namespace: str) -> str:
 
 
 def _containers(workload: Json, id: ObjectId) -> Iterator[tuple[str, Json]]:
-    """Each by its name, with the pod's security context under its own."""
-    path = pod_spec_path(id.type)
-    for _, container in containers_of(workload, path) if path else ():
+    """Each container with its name. Its security context is merged over that of the pod."""
+    if not (path := pod_spec_path(id.type)):
+        return
+    for _, container in containers_of(workload, path):
         context = mapping_at(workload, *path, "securityContext") | mapping_at(container, "securityContext")
         yield text_at(container, "name"), container | {"securityContext": context}
 
 
 def _host_access(workload: Json, id: ObjectId) -> Iterator[tuple[str, str]]:
-    """Each with its container, or with no name if the whole pod has it."""
+    """Each kind of access to the host, with the name of its container. The name is empty if the whole pod has it."""
     pod = mapping_at(workload, *path) if (path := pod_spec_path(id.type)) else {}
     yield from (("", field) for field in ("hostNetwork", "hostPID", "hostIPC") if pod.get(field) is True)
     yield from (
@@ -93,7 +96,8 @@ def _host_access(workload: Json, id: ObjectId) -> Iterator[tuple[str, str]]:
     for name, container in _containers(workload, id):
         context = container["securityContext"]
         gains = [field for field in ("privileged", "allowPrivilegeEscalation") if context.get(field) is True]
-        gains += ["the right to run as root"] * (context.get("runAsUser") == 0)
+        if context.get("runAsUser") == 0:
+            gains.append("the right to run as root")
         gains += (f"the capability {added}" for added in list_at(context, "capabilities", "add"))
         gains += (f"hostPort {port['hostPort']}" for port in mappings_at(container, "ports") if port.get("hostPort"))
         yield from ((name, gain) for gain in gains)

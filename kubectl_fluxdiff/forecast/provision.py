@@ -52,7 +52,7 @@ def is_made_by(maker: RenderedObject, id: ObjectId) -> bool:
 
 
 def _may_install(release: HelmRelease, id: ObjectId) -> bool:
-    """Charts name their objects after the release or from its values. One in git may hold anything."""
+    """Guess whether a chart makes an object. Names come from the release or its values, unless the chart is in git."""
     is_related = release.id.name in id.name or id.name in repr(release.spec.get("values"))
     return release.release_namespace in ("", id.namespace) and (
         is_related or release.chart_source.kind == "GitRepository"
@@ -60,7 +60,7 @@ def _may_install(release: HelmRelease, id: ObjectId) -> bool:
 
 
 class Provision(ABC):
-    """It is asked only about objects that the checkout does not declare after the merge."""
+    """Answers questions about objects that the checkout does not declare after the merge, but that may exist anyway."""
 
     def __init__(self, merge: Snapshot) -> None:
         self._merge = merge
@@ -77,25 +77,19 @@ class Provision(ABC):
     def is_made_elsewhere(self, id: ObjectId) -> bool: ...
 
     def doubt(self, id: ObjectId, reader: ObjectId) -> str | None:
-        """What might provide it after all."""
+        """Name what might provide the object although we do not see it. That turns an error into a warning."""
         for member in self._merge.members.values():
-            unseen = (member.skip_reason and self._may_bring_more(member)) or (
-                member.rendering and member.rendering.gap
-            )
+            has_gap = member.rendering and member.rendering.gap
+            unseen = (member.skip_reason and self._may_bring_more(member)) or has_gap
             confined = text_at(member.owner.spec, "targetNamespace") not in ("", id.namespace)
-            if (
-                unseen
-                and not (member.id == reader or member.removed or confined or member.owner.cluster)
-                and not self._lacks_source(member)
-            ):
+            is_ruled_out = member.id == reader or member.removed or confined or member.owner.cluster
+            if unseen and not is_ruled_out and not self._lacks_source(member):
                 return f"{member.owner.shown_id}, which was not rendered in full, may provide it"
-        for other in self._merge.declared.keys() - self._merge.members.keys() if id.type in _MAKERS else ():
-            if (
-                other.type == HELM_RELEASE
-                and other != reader
-                and _may_install(HelmRelease(self._merge.declared[other].content), id)
-            ):
-                return f"the chart of {other}, which only --helm renders, may provide it"
+        if id.type in _MAKERS:
+            for other in self._merge.declared.keys() - self._merge.members.keys():
+                is_other_release = other.type == HELM_RELEASE and other != reader
+                if is_other_release and _may_install(HelmRelease(self._merge.declared[other].content), id):
+                    return f"the chart of {other}, which only --helm renders, may provide it"
         if any(other.type == id.type and rendered.has_unknown_name for other, rendered in self._merge.declared.items()):
             return "an object whose name depends on an unknown variable may be that one"
         return None
@@ -128,6 +122,7 @@ class AtBase(Provision):
         return self._pruning(id, self.before(id) or {}, self._base.members)
 
     def is_made_elsewhere(self, id: ObjectId) -> bool:
+        """The base refers to it without declaring it, so something outside the checkout must provide it."""
         return id in self._lacking_at_base
 
     def doubt(self, id: ObjectId, reader: ObjectId) -> str | None:
@@ -160,7 +155,7 @@ class InCluster(Provision):
         try:
             return self._objects.cluster.metadata_of(id) if id.type == SECRET else self._objects.find(id)
         except ApiError:
-            return {}  # Forbidden is not absent.
+            return {}  # An object that we may not read must not be taken for absent.
 
     def pruner(self, id: ObjectId) -> Evaluation | None:
         current = self.before(id) or {}

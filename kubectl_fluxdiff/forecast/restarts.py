@@ -23,11 +23,10 @@ def with_restart(outcome: Outcome, users: Users) -> Outcome:
     names = {
         f"{user.id.kind}/{user.id.name}": user for user in users.declared(outcome.id) if _keeps_running(user, users)
     }
-    return (
-        outcome.noted(f"{listed(names)} {'uses it and does' if len(names) == 1 else 'use it and do'} not restart")
-        if names
-        else outcome
-    )
+    if not names:
+        return outcome
+    verbs = "uses it and does" if len(names) == 1 else "use it and do"
+    return outcome.noted(f"{listed(names)} {verbs} not restart")
 
 
 def _why_pods_roll(outcome: Outcome) -> str | None:
@@ -50,9 +49,8 @@ def _template(workload: Json) -> Json:
 
 
 def _keeps_running(user: User, users: Users) -> bool:
-    annotations = mapping_at(user.manifest, "metadata", "annotations") | mapping_at(
-        user.manifest, *_TEMPLATE, "metadata", "annotations"
-    )
+    of_pods = mapping_at(user.manifest, *_TEMPLATE, "metadata", "annotations")
+    annotations = mapping_at(user.manifest, "metadata", "annotations") | of_pods
     own = users.outcomes.get(user.id)
     starts = own is not None and (own.action is Action.CREATED or _why_pods_roll(own) is not None)
     # Reloader and Wave restart the workloads that ask them to.

@@ -40,7 +40,7 @@ _OUTSIDE_THE_TABLE = (
 
 
 def why_not_served(manifest: Json, kube_version: str | None, crd: Json | None = None) -> str | None:
-    """None if the version is served, or if nothing given says otherwise."""
+    """Return None if the version is served, or if neither `kube_version` nor `crd` shows that it is not."""
     id, api_version = ObjectId.of(manifest), text_at(manifest, "apiVersion")
     if has_variable(api_version):
         return None

@@ -1,4 +1,4 @@
-"""What the change brings in that keeps a Flux object from reconciling. A fault that was there before is left alone."""
+"""Finds what will keep a Flux object from reconciling. Only faults that the change brings in are reported."""
 
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, field, replace
@@ -105,9 +105,10 @@ class _Finder:
     def _is_new(self, id: ObjectId, reference: Reference) -> bool:
         member = self._merge.members.get(id)
         before: Json | None = member.before.manifest if member and member.before else self._provision.before(id)
-        return before is None or (
-            bool(before) and all(r.target != reference.target for r in flux_references(before, id))
-        )
+        if before is None:
+            return True
+        # An empty object stands for one that we may not read, whose references are not known to be new.
+        return bool(before) and all(r.target != reference.target for r in flux_references(before, id))
 
     def _dependencies(self, id: ObjectId) -> Iterator[ObjectId]:
         if (references := self._references.get(id)) is None:
@@ -140,10 +141,12 @@ class _Finder:
         hint: str = "",
     ) -> None:
         waiting = [other.key for other in self._waiting_behind(stalled)]
-        behind = f"; {listed(waiting)} {'waits' if len(waiting) == 1 else 'wait'} behind it" * bool(waiting)
+        verb = "waits" if len(waiting) == 1 else "wait"
+        behind = f"; {listed(waiting)} {verb} behind it" if waiting else ""
         maker: Evaluation | None = self._makers.get(id)
         head = self._merge.head_of(self._merge.members.get(id) or self._makers[id])
-        message = f"{id}: " * (head.id != id) + f"{dotted(reference.path)} {complaint}{behind}{hint}"
+        subject = f"{id}: " if head.id != id else ""
+        message = f"{subject}{dotted(reference.path)} {complaint}{behind}{hint}"
         problem = FieldProblem(severity, message, subject=id, path=reference.path)
         self._stalls.problems.append(
             replace(self._merge.located(problem, maker), kustomization=head.owner.shown_id.key, owner_kind=head.id.kind)

@@ -26,7 +26,7 @@ class User(NamedTuple):
 
 
 class Users:
-    """For the owners that send their objects to one cluster."""
+    """Finds users within one cluster. `members` are the owners that send their objects there."""
 
     def __init__(
         self, members: list[Evaluation], outcomes: Mapping[ObjectId, Outcome], cluster: Cluster | None
@@ -39,15 +39,15 @@ class Users:
         return self._by_target.get(id, [])
 
     def live(self, id: ObjectId) -> Iterator[User]:
-        """Those that the run does not render, and that nothing in the change is about to update."""
-        for kind in _LISTED_KINDS if self._cluster else ():
+        """The live users that the run does not render, and that nothing in the change is about to update."""
+        if not self._cluster:
+            return
+        for kind in _LISTED_KINDS:
             for own, manifest in self._listing(kind, id.namespace).items():
                 settled = not any(map(self._changes, (own, *labelled_owners(manifest))))
-                is_made = dig(manifest, "metadata", "ownerReferences") or dig(manifest, "status", "phase") in (
-                    "Succeeded",
-                    "Failed",
-                )
-                if settled and not is_made and own not in self.staying:
+                has_owner = dig(manifest, "metadata", "ownerReferences")
+                has_ended = dig(manifest, "status", "phase") in ("Succeeded", "Failed")
+                if settled and not (has_owner or has_ended) and own not in self.staying:
                     yield from (
                         User(own, manifest, reference) for reference in uses(manifest, own) if reference.target == id
                     )

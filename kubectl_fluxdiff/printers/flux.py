@@ -19,12 +19,14 @@ _WORDS = {
 
 def flux_lines(report: DiffReport) -> Iterator[Line]:
     for position, kustomization in enumerate(report.kustomizations):
-        if (position or not report.named or report.spans_clusters) and any(
-            entry.action in CHANGES for entry in kustomization.objects
-        ):
+        # The user knows which Kustomization they named, so that one gets no heading.
+        needs_heading = position > 0 or not report.named or report.spans_clusters
+        if needs_heading and any(entry.action in CHANGES for entry in kustomization.objects):
             yield Line(f"📁 {kustomization.id} changed{where([kustomization.cluster], report)}")
         for entry in kustomization.objects:
             if entry.action in _WORDS:
                 yield Line(f"► {entry.id} {_WORDS[entry.action]}")
-                yield from [Line(f"  {entry.message}")] if entry.message else []
-                yield from hunks(entry) if entry.before and has_diff(entry) else ()
+                if entry.message:
+                    yield Line(f"  {entry.message}")
+                if entry.before and has_diff(entry):
+                    yield from hunks(entry)

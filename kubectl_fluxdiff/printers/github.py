@@ -29,4 +29,5 @@ def annotation(problem: Problem) -> Line:
 
 def _command(level: str, message: str, **properties: object) -> Line:
     given = ",".join(f"{name}={str(value).translate(_IN_PROPERTY)}" for name, value in properties.items() if value)
-    return Line(f"::{level}{' ' * bool(given)}{given}::{message.translate(_IN_MESSAGE)}")
+    head = f"{level} {given}" if given else level
+    return Line(f"::{head}::{message.translate(_IN_MESSAGE)}")

@@ -9,12 +9,12 @@ _WORD = regex(r"[^,\s]{1,64}[,\s]?|[,\s]")
 
 
 def shortened(text: str) -> str:
-    """A line that has not changed."""
+    """Cut the middle out of an unchanged line, if it is long."""
     return _ends_of(text) if len(text) > _LONG else text
 
 
 def around_changes(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
-    """Lines that replace each other. The first long line of one side is compared with that of the other, and so on."""
+    """Shorten long lines to the text around their changes. The long lines of the two sides are paired in order."""
     old, new = list(old), list(new)
     long_old, long_new = ([at for at, text in enumerate(side) if len(text) > _LONG] for side in (old, new))
     for old_at, new_at in zip(long_old, long_new, strict=False):

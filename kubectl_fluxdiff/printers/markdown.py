@@ -52,7 +52,8 @@ def markdown(report: DiffReport) -> str:
             if _size(item) <= room:
                 shown.append(item)
                 room -= _size(item)
-        text += f"\n{section.head}{''.join(shown)}" if shown else ""
+        if shown:
+            text += f"\n{section.head}{''.join(shown)}"
         if len(shown) < len(section.items):
             cuts.append(counted(len(section.items) - len(shown), section.noun))
     if cuts:
@@ -61,7 +62,7 @@ def markdown(report: DiffReport) -> str:
 
 
 def _counts(report: DiffReport) -> dict[Action, int]:
-    """The destructive first."""
+    """The count of each action except `unchanged`, with the destructive ones first."""
     counts = report.summary()
     return {a: counts[a] for a in (*_DESTRUCTIVE, *Action) if a in counts and a is not Action.UNCHANGED}
 
@@ -69,14 +70,22 @@ def _counts(report: DiffReport) -> dict[Action, int]:
 def _verdict(report: DiffReport) -> str:
     counts = _counts(report)
     changes = ", ".join(f"{count} {action}" for action, count in counts.items())
-    changes += f" in {len(report.clusters)} clusters" * (bool(changes) and len(report.clusters) > 1)
+    if changes and len(report.clusters) > 1:
+        changes += f" in {len(report.clusters)} clusters"
     if report.has_errors:
         lead = "This diff is incomplete: see the errors."
     elif report.is_all_skipped:
         lead = "Nothing was compared."
+    elif CHANGES & counts.keys():
+        lead = ""
     else:
-        lead = "" if CHANGES & counts.keys() else "Some changes were not judged." if report.unjudged else "No changes."
-    verdict = f"**{lead}**" + f" {changes}." * bool(changes) if lead else f"**{changes}.**"
+        lead = "Some changes were not judged." if report.unjudged else "No changes."
+    if not lead:
+        verdict = f"**{changes}.**"
+    elif changes:
+        verdict = f"**{lead}** {changes}."
+    else:
+        verdict = f"**{lead}**"
     return " ".join([verdict, *(f"{limit}." for limit in limits_of(report, code))])
 
 
@@ -126,15 +135,16 @@ def _table(report: DiffReport) -> _Section:
     for section in report.kustomizations:
         counts = [sum(entry.action is action for entry in section.objects) for action in actions]
         if any(counts):
-            name = f"{section.id.kind} " * (section.id.kind != "Kustomization") + section.id.key
+            name = section.id.key if section.id.kind == "Kustomization" else f"{section.id.kind} {section.id.key}"
             clusters.setdefault((name, " | ".join(str(count or "") for count in counts)), []).append(section.cluster)
-    several = report.spans_clusters
-    rows = [
-        f"| {cell(name)} | " + f"{cell(where(own, report).removeprefix(' in '))} | " * several + f"{counts} |\n"
-        for (name, counts), own in clusters.items()
-    ]
-    titles = ["Kustomization", *["In each of"] * several, *(action.capitalize() for action in actions)]
-    return _Section(f"| {' | '.join(titles)} |\n|{'---|' * (1 + several)}{'--:|' * len(actions)}\n", rows, "table row")
+    rows = []
+    for (name, numbers), own in clusters.items():
+        place = f"{cell(where(own, report).removeprefix(' in '))} | " if report.spans_clusters else ""
+        rows.append(f"| {cell(name)} | {place}{numbers} |\n")
+    text_columns = ["Kustomization", "In each of"] if report.spans_clusters else ["Kustomization"]
+    titles = [*text_columns, *(action.capitalize() for action in actions)]
+    rule = "---|" * len(text_columns) + "--:|" * len(actions)
+    return _Section(f"| {' | '.join(titles)} |\n|{rule}\n", rows, "table row")
 
 
 def _bullet(entry: ObjectReport, place: str) -> str:
@@ -144,7 +154,7 @@ def _bullet(entry: ObjectReport, place: str) -> str:
 
 
 def _skipped(names: list[str], reason: str) -> str:
-    more = f" and {len(names) - _NAMES_IN_A_LINE} more" * (len(names) > _NAMES_IN_A_LINE)
+    more = f" and {len(names) - _NAMES_IN_A_LINE} more" if len(names) > _NAMES_IN_A_LINE else ""
     listed = ", ".join(map(code, names[:_NAMES_IN_A_LINE]))
     return f"- **skipped** {counted(len(names), 'Kustomization')}, {listed}{more}: {code(reason)}\n"
 
@@ -153,7 +163,8 @@ def _folded_diffs(changes: list[Change], report: DiffReport) -> Iterator[str]:
     """A diff that several objects share comes once, under the first of them."""
     shown: set[Part] = set()
     for change in changes:
-        yield from [] if change.parts else [f"<p>{_title(change, report)}</p>\n\n"]
+        if not change.parts:
+            yield f"<p>{_title(change, report)}</p>\n\n"
         for part in (part for part in change.parts if part not in shown):
             shown.add(part)
             yield _folded_diff(part, report)
@@ -175,9 +186,12 @@ def _folded_diff(part: Part, report: DiffReport) -> str:
         diff = f"{diff[:end]}# cut: {rest}\n"
     fence = backticks(diff, 3)
     first, *others = part.changes
-    title = _title(first, report) + f", and the same in {counted(len(others), 'more object')}" * bool(others)
+    title = _title(first, report)
+    if others:
+        title += f", and the same in {counted(len(others), 'more object')}"
     sharers = "".join(f"<li>{_title(other, report)}</li>\n" for other in others[:_SHARERS])
-    sharers += f"<li>and {len(others) - _SHARERS} more</li>\n" * (len(others) > _SHARERS)
+    if len(others) > _SHARERS:
+        sharers += f"<li>and {len(others) - _SHARERS} more</li>\n"
     sharers = sharers and f"<ul>\n{sharers}</ul>\n\n"
     return f"<details><summary>{title}</summary>\n\n{fence}diff\n{diff}{fence}\n\n{sharers}</details>\n\n"
 
@@ -201,5 +215,5 @@ def _image_rows(entry: ObjectReport) -> Iterator[str]:
 
 
 def _size(text: str) -> int:
-    """In bytes, which are never fewer than the characters that a forge counts."""
+    """Count bytes, to be safe however a forge counts characters."""
     return len(text.encode())

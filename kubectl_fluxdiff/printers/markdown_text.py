@@ -1,4 +1,4 @@
-"""Text from a manifest in Markdown. It stands in code, where Markdown and HTML mean nothing."""
+"""Quoting text from a manifest. It always goes into a code span, where Markdown and HTML have no effect."""
 
 import html
 import re

@@ -11,11 +11,8 @@ from kubectl_fluxdiff.report import Action, CheckReport, DiffReport
 
 def describe(problem: Problem) -> str:
     place = problem.file and (f"{problem.file}:{problem.line}" if problem.line else problem.file)
-    owner = " in ".join(
-        filter(
-            None, (problem.kustomization and f"{problem.owner_kind.lower()} {problem.kustomization}", problem.cluster)
-        )
-    )
+    name = problem.kustomization and f"{problem.owner_kind.lower()} {problem.kustomization}"
+    owner = " in ".join(filter(None, (name, problem.cluster)))
     return ": ".join(filter(None, (owner, place, problem.message)))
 
 
@@ -26,7 +23,10 @@ def problem_lines(problems: Iterable[Problem]) -> Iterator[Line]:
 
 
 def problems_of(report: DiffReport) -> list[Problem]:
-    """Each cause once, with all that it concerns; and the objects that failed, which some formats have no place for."""
+    """The report's problems, with those that share a cause merged into one.
+
+    Each failed object becomes an error too, because some formats have no other place for it.
+    """
     failures = [
         Problem(
             "error",

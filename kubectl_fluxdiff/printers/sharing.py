@@ -20,7 +20,7 @@ class Change:
 
 @dataclass(eq=False)
 class Part:
-    """The hunks that just these changes have. The lines around them are those of the first."""
+    """The hunks that exactly these changes share. Their context lines are taken from the first change."""
 
     changes: list[Change]
     lines: list[Line]
@@ -34,7 +34,8 @@ def changes_of(report: DiffReport) -> list[Change]:
         for entry in (entry for entry in section.objects if entry.action is not Action.UNCHANGED):
             summary = replace(entry, before=None, after=None if entry.before else entry.after)
             change = merged.setdefault((section.id, repr(summary)), Change(section, entry, []))
-            change.clusters += [section.cluster] * report.spans_clusters
+            if report.spans_clusters:
+                change.clusters.append(section.cluster)
             if change not in own_hunks:
                 own_hunks[change] = _split(hunks(entry)) if has_diff(entry) else []
     _share(own_hunks)
@@ -52,12 +53,17 @@ def _share(own_hunks: dict[Change, list[list[Line]]]) -> None:
         for hunk in found:
             group = groups[_essence(change, hunk)]
             part = parts.get(group) or parts.setdefault(group, Part(list(group), []))
-            part.lines += hunk if group[0] is change else []
-            change.parts += [] if part in change.parts else [part]
+            if group[0] is change:
+                part.lines += hunk
+            if part not in change.parts:
+                change.parts.append(part)
 
 
 def _essence(change: Change, hunk: list[Line]) -> object:
-    """The field and the lines that change, without their numbers and their neighbours. A new object is its own."""
+    """What makes two hunks the same: the field and the changed lines, but not line numbers or context.
+
+    The hunk of a new object is shared only with objects that have the same id.
+    """
     entry, changed = change.entry, tuple(line.text for line in hunk[1:] if line.style)
     subject = entry.id.type if entry.before else entry.id
     return subject, entry.action, entry.cause, hunk[0].text.partition(" @@")[2], changed
@@ -77,7 +83,7 @@ def clusters_of(changes: Iterable[Change]) -> list[str]:
 
 
 def where(clusters: Iterable[str], report: DiffReport) -> str:
-    """Words to append, which are none if the report has just one cluster."""
+    """A suffix such as " in prod, staging". It is empty if the report has just one cluster."""
     names = list(dict.fromkeys(clusters))
     if len(names) > 3 and set(names) == set(report.clusters):
         return f" in all {len(names)} clusters"

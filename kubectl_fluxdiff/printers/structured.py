@@ -108,10 +108,12 @@ def _object(entry: ObjectReport) -> Json:
 
 def _change(change: FieldChange) -> Json:
     pointer = "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in change.path)
-    values = ({} if change.op == "add" else {"from": change.old}) | (
-        {} if change.op == "remove" else {"to": change.new}
-    )
-    return {"op": change.op, "path": pointer, **values}
+    document: Json = {"op": change.op, "path": pointer}
+    if change.op != "add":
+        document["from"] = change.old
+    if change.op != "remove":
+        document["to"] = change.new
+    return document
 
 
 def _link(link: Link) -> Json:

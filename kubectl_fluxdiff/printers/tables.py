@@ -39,9 +39,11 @@ def _branches(rows: list[Row], children: dict[ObjectId | None, list[Row]], inden
         facts = [row.cells.get(c) for c in ("path", "chart", "version")]
         facts += [count is not None and counted(count, "object"), status != "rendered" and status]
         said = ", ".join(filter(None, facts))
-        yield Line(f"{indent}{'└── ' if last else '├── '}{row.id}" + f" ({said})" * bool(said))
+        yield Line(f"{indent}{'└── ' if last else '├── '}{row.id}" + (f" ({said})" if said else ""))
         yield from _branches(children.pop(row.id, []), children, indent + ("    " if last else "│   "))
 
 
 def _text(cell: object) -> str:
-    return printable(listed(cell, 3) if isinstance(cell, list) else "<none>" if cell in (None, "") else str(cell))
+    if isinstance(cell, list):
+        return printable(listed(cell, 3))
+    return printable("<none>" if cell in (None, "") else str(cell))

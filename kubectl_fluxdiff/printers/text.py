@@ -7,6 +7,7 @@ from dataclasses import replace
 from kubectl_fluxdiff.model.problems import counted, listed
 from kubectl_fluxdiff.printers.sharing import Change, changes_of, clusters_of, where
 from kubectl_fluxdiff.printers.terminal import BOLD, CYAN, GREEN, RED, YELLOW, Line, paragraph
+from kubectl_fluxdiff.printers.unified import header
 from kubectl_fluxdiff.report import Action, ChangeCause, DiffReport, KustomizationReport, ObjectReport, Risk
 
 _STYLES = {Action.CREATED: GREEN, Action.DELETED: RED, Action.FAILED: RED, Action.REPLACED: RED, Action.SKIPPED: ""}
@@ -32,7 +33,7 @@ def text_lines(report: DiffReport, *, diffs: bool = True) -> Iterator[Line]:
 
 
 def _title(section: KustomizationReport) -> str:
-    return f"{section.id.kind.lower()} {section.id.key}" + f" ({section.path})" * bool(section.path)
+    return f"{section.id.kind.lower()} {section.id.key}" + (f" ({section.path})" if section.path else "")
 
 
 def _failed(report: DiffReport) -> dict[str, list[str]]:
@@ -53,24 +54,22 @@ def _sections(changes: list[Change], report: DiffReport, diffs: bool) -> Iterato
         yield Line(_title(replace(first, path="") if len(paths) > 1 else first) + where(own[0].clusters, report), BOLD)
         for change in (change for change in own if not change.entry.is_folded):
             yield from paragraph(headline(change.entry), _STYLES.get(change.entry.action, YELLOW))
-            yield from _diff(change, report, shown) if diffs else ()
+            if diffs:
+                yield from _diff(change, report, shown)
         yield from (Line(line, YELLOW) for line in folded_labels(change.entry for change in own))
         yield Line("")
 
 
 def _diff(change: Change, report: DiffReport, shown: set[object]) -> Iterator[Line]:
     """A hunk that several objects share is shown with the first of them."""
-    id = change.entry.id
     if fresh := [part for part in change.parts if part not in shown]:
-        name = "/".join(filter(None, (id.namespace, id.kubectl_name)))
-        yield from (Line(f"--- {report.baseline}/{name}", BOLD), Line(f"+++ merged/{name}", BOLD))
+        yield from header(change.entry, report.baseline)
     for part in change.parts:
         others = [other for other in part.changes if other is not change]
         if part in fresh:
             yield from part.lines
-            yield from (
-                [Line(f"# the same in {names_of(others)}{where(clusters_of(others), report)}", CYAN)] if others else []
-            )
+            if others:
+                yield Line(f"# the same in {names_of(others)}{where(clusters_of(others), report)}", CYAN)
         else:
             what = "the same diff" if len(change.parts) == 1 else "and the same hunk"
             yield Line(f"# {what} as {names_of(others[:1])} above", CYAN)
@@ -93,12 +92,10 @@ def risks_of(changes: Iterable[Change]) -> dict[tuple[Risk, str], list[Change]]:
 def skipped_by_reason(report: DiffReport) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for section in report.kustomizations:
-        if (
-            section.skip_reason
-            and not section.untouched
-            and section.id.key not in groups.setdefault(section.skip_reason, [])
-        ):
-            groups[section.skip_reason].append(section.id.key)
+        if section.skip_reason and not section.untouched:
+            names = groups.setdefault(section.skip_reason, [])
+            if section.id.key not in names:
+                names.append(section.id.key)
     return groups
 
 
@@ -108,7 +105,10 @@ def headline(entry: ObjectReport) -> str:
         entry.helm_release and f"HelmRelease {entry.helm_release}",
     ]
     place, said = ", ".join(filter(None, places)), message_of(entry)
-    return f"{entry.id.kubectl_name} {entry.action}" + f" ({place})" * bool(place) + f": {said}" * bool(said)
+    line = f"{entry.id.kubectl_name} {entry.action}"
+    if place:
+        line += f" ({place})"
+    return f"{line}: {said}" if said else line
 
 
 def message_of(entry: ObjectReport) -> str:
@@ -125,8 +125,9 @@ def folded_labels(entries: Iterable[ObjectReport]) -> list[str]:
 def summary(report: DiffReport) -> str:
     counts = ", ".join(f"{count} {action}" for action, count in report.summary().items())
     verdict = counts or _without_counts(report)
-    across = f" in {len(report.clusters)} clusters" * (len(report.clusters) > 1)
-    return "; ".join([*[verdict + across] * bool(verdict), *limits_of(report)])
+    across = f" in {len(report.clusters)} clusters" if len(report.clusters) > 1 else ""
+    limits = limits_of(report)
+    return "; ".join([verdict + across, *limits] if verdict else limits)
 
 
 def _without_counts(report: DiffReport) -> str:
@@ -141,15 +142,16 @@ def limits_of(report: DiffReport, quote: Callable[[str], str] = str) -> list[str
     """What the counts leave out. `quote` is for text that comes from the checkout."""
     failed = sum(kustomization.failed for kustomization in report.kustomizations)
     skipped = sum(bool(kustomization.skip_reason) for kustomization in report.kustomizations)
-    were = "was" if len(report.unjudged) == 1 else "were"
-    unjudged = f"{counted(len(report.unjudged), 'changed file')} {were} not judged"
-    return [
-        *[f"{unjudged} ({quote(listed(report.unjudged, 3))})"] * bool(report.unjudged),
-        *(
-            f"{counted(count, 'Kustomization')} {verb}"
-            for count, verb in ((failed, "failed"), (skipped, "skipped"))
-            if count
-        ),
-        *(caveat.sentence(count) for caveat, count in report.caveats().items()),
-        *[f"--cause leaves out {counted(report.left_out, 'change')}"] * bool(report.left_out),
-    ]
+    limits = []
+    if report.unjudged:
+        were = "was" if len(report.unjudged) == 1 else "were"
+        files = counted(len(report.unjudged), "changed file")
+        limits.append(f"{files} {were} not judged ({quote(listed(report.unjudged, 3))})")
+    if failed:
+        limits.append(f"{counted(failed, 'Kustomization')} failed")
+    if skipped:
+        limits.append(f"{counted(skipped, 'Kustomization')} skipped")
+    limits += (caveat.sentence(count) for caveat, count in report.caveats().items())
+    if report.left_out:
+        limits.append(f"--cause leaves out {counted(report.left_out, 'change')}")
+    return limits

@@ -18,7 +18,8 @@ _MOST_PARTS = 4
 
 def trace_lines(report: TraceReport) -> Iterator[Line]:
     for position, trace in enumerate(report.traces):
-        yield from [Line("---")] if position else []
+        if position:
+            yield Line("---")
         yield Line("")
         yield from _block("Object", f"{trace.subject.id.kind}/{trace.subject.id.name}", trace.subject)
         if trace.field:
@@ -53,7 +54,9 @@ def _step_document(step: FieldStep) -> Json:
 
 
 def _value_entry(value: object) -> Json:
-    return {} if value is NoValue.UNKNOWN else {"unset": True} if value is NoValue.UNSET else {"value": value}
+    if value is NoValue.UNKNOWN:
+        return {}
+    return {"unset": True} if value is NoValue.UNSET else {"value": value}
 
 
 def _filled(fields: Json) -> Json:
@@ -77,7 +80,8 @@ def _field_block(trace: FieldTrace, subject: ObjectId) -> Iterator[Line]:
         yield from _field("Live", _brief(trace.live.value), YELLOW)
         for manager in trace.live.managers:
             how = " of ".join(filter(None, (manager.operation, manager.subresource)))
-            yield from _field("Manager", f"{manager.name} ({how}{f' at {manager.time}' * bool(manager.time)})", YELLOW)
+            when = f" at {manager.time}" if manager.time else ""
+            yield from _field("Manager", f"{manager.name} ({how}{when})", YELLOW)
         if not trace.live.managers and trace.live.value is not NoValue.UNSET:
             yield from _field("Manager", "none, so the API server or a webhook filled it in", YELLOW)
     for note in trace.notes:
@@ -93,9 +97,12 @@ def _inner_steps(step: FieldStep, indent: int) -> Iterator[Line]:
 
 
 def _step_text(step: FieldStep, before: object = None) -> str:
-    place = f"{step.file}{f':{step.line}' * bool(step.line)}: " if step.file else ""
-    if isinstance(step.value, NoValue):
-        return place + step.description + " removes it" * (step.value is NoValue.UNSET)
+    line = f":{step.line}" if step.line else ""
+    place = f"{step.file}{line}: " if step.file else ""
+    if step.value is NoValue.UNSET:
+        return f"{place}{step.description} removes it"
+    if step.value is NoValue.UNKNOWN:
+        return place + step.description
     verb = "is" if step.kind in (StepKind.VARIABLE, StepKind.INPUT, StepKind.HELM_VALUE) else "sets"
     changes = _changes(before, step.value) if step.kind is not StepKind.CONTROLLER else ""
     return f"{place}{step.description} {changes or f'{verb} {_brief(step.value)}'}"
@@ -109,7 +116,7 @@ def _changes(before: object, after: object) -> str:
     parts = [f"sets {dotted(path)} to {_brief(leaf)}" for path, leaf in new.items() if old.get(path, old) != leaf]
     parts += [f"removes {dotted(path)}" for path in old if path not in new]
     rest = len(parts) - _MOST_PARTS
-    return ", ".join(parts[:_MOST_PARTS]) + f" and makes {rest} more changes" * (rest > 0)
+    return ", ".join(parts[:_MOST_PARTS]) + (f" and makes {rest} more changes" if rest > 0 else "")
 
 
 def _value_lines(value: object) -> list[str]:
@@ -134,8 +141,10 @@ def _spelled(value: object) -> str:
 def _block(title: str, name: str, link: Link) -> Iterator[Line]:
     yield from _field(title, name, BOLD)
     for field, value in (("Namespace", link.id.namespace), *link.fields):
-        yield from _field(field, value) if value else ()
-    yield from _field("Status", link.unreadable, RED) if link.unreadable else ()
+        if value:
+            yield from _field(field, value)
+    if link.unreadable:
+        yield from _field("Status", link.unreadable, RED)
     for warning in link.warnings:
         yield from _field("Warning", warning, YELLOW)
 

@@ -20,10 +20,12 @@ def has_diff(entry: ObjectReport) -> bool:
 
 
 def unified_diff(entry: ObjectReport, baseline: str) -> list[Line]:
-    if not has_diff(entry):
-        return []
+    return [*header(entry, baseline), *hunks(entry)] if has_diff(entry) else []
+
+
+def header(entry: ObjectReport, baseline: str) -> list[Line]:
     name = "/".join(filter(None, (entry.id.namespace, entry.id.kubectl_name)))
-    return [Line(f"--- {baseline}/{name}", BOLD), Line(f"+++ merged/{name}", BOLD), *hunks(entry)]
+    return [Line(f"--- {baseline}/{name}", BOLD), Line(f"+++ merged/{name}", BOLD)]
 
 
 def hunks(entry: ObjectReport) -> Iterator[Line]:

@@ -30,7 +30,8 @@ def yaml_lines(value: Any, field: str = "", indent: str = "") -> Iterator[tuple[
 def _entry(lead: str, value: Any, parent: str, field: str, indent: str) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict | list) and value:
         yield f"{indent}{lead}", parent
-        yield from yaml_lines(value, field, indent + "  " * isinstance(value, dict))
+        # As in kubectl's output, a list is not indented below its key.
+        yield from yaml_lines(value, field, indent + "  " if isinstance(value, dict) else indent)
     elif isinstance(value, str) and "\n" in value:
         yield f"{indent}{lead} |{'' if value.endswith(chr(10)) else '-'}", parent
         yield from ((f"{indent}  {line}", field) for line in value.removesuffix("\n").split("\n"))

@@ -51,11 +51,15 @@ def applications_in(plan: Plan) -> list[Application]:
     if len(tops) < 2:
         raise FluxdiffError(f"there is nothing to split: {plan.tree.origin(plan.folder)} lists fewer than two folders")
     names = _names(tops, taken=[SHARED] if loose else [])
-    return [*[Application(SHARED, plan.folder, tuple(loose))] * bool(loose), *map(Application, names, tops)]
+    shared = [Application(SHARED, plan.folder, tuple(loose))] if loose else []
+    return [*shared, *map(Application, names, tops)]
 
 
 def _names(folders: list[str], taken: list[str]) -> list[str]:
-    """The shortest ends of the paths that tell the folders apart, without a last part that all have, such as `prod`."""
+    """Name each folder after the last part of its path, or the last three where that would be ambiguous.
+
+    An ending that all paths share, such as `prod`, is dropped first.
+    """
     parts = [folder.split("/") for folder in folders]
     while all(len(own) > 1 and own[-1] == parts[0][-1] for own in parts):
         parts = [own[:-1] for own in parts]

@@ -24,13 +24,13 @@ _HARMLESS = (
 
 
 def prove(old: Rendering, parts: Mapping[str, Rendering], top: Json, file: str) -> None:
-    """`parts` are by the names of the new Kustomizations. `top` is the old kustomization file, at `file`."""
+    """Raise unless `parts`, keyed by their new names, make what `old` does. `top` is the kustomization at `file`."""
     if differences := list(_differences(old, parts)):
         spanning = [field for field, value in top.items() if value and field not in _HARMLESS]
         cause = f"its {', '.join(spanning)} span the applications" if spanning else "the applications affect each other"
-        lines = "".join(f"\n  {line}" for line in differences[:10]) + f"\n  and {len(differences) - 10} more" * (
-            len(differences) > 10
-        )
+        lines = "".join(f"\n  {line}" for line in differences[:10])
+        if len(differences) > 10:
+            lines += f"\n  and {len(differences) - 10} more"
         raise FluxdiffError(f"a split would change objects, since {cause}:{lines}", file=file)
 
 

@@ -105,7 +105,7 @@ def resource_set_of(old: Kustomization, manifests: list[Json]) -> Json:
 
 
 def escaped(manifest: Json) -> Json:
-    """For a parent that substitutes variables, and would otherwise expand those meant for the applications."""
+    """Escape `${…}`, so that a parent which substitutes variables leaves those of the applications alone."""
 
     def escape(_: object, leaf: Any) -> Any:
         return re.sub(r"\$(?=[${])|(?<=\$)\$", "$$", leaf) if isinstance(leaf, str) else leaf
@@ -124,7 +124,7 @@ def _object(api_version: str, kind: str, name: str, like: Json, spec: Json) -> J
 
 
 def _patches(top: Json, plan: Plan, file: str) -> Iterator[Json]:
-    """Each gets a target, since a patch without one fails in every application that lacks its object."""
+    """Each patch gets a target, since a patch without one fails in every application that lacks its object."""
     for entry in mappings_at(top, "patches"):
         path = clamp(posixpath.join(posixpath.dirname(file), text_at(entry, "path")))
         text = to_text(plan.inputs[path]) if entry.get("path") else text_at(entry, "patch")

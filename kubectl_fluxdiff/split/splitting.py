@@ -34,6 +34,45 @@ class Split:
 
 
 def split(member: Evaluation, snapshot: Snapshot, setting: Setting, *, as_resource_set: bool) -> Split:
+    old, recipe = _splittable(member, snapshot, setting)
+    # With no key, ciphertext is compared as it is, and a file that is damaged today does not stand in the way.
+    renderer = recipe.renderer.without_key()
+    plan, whole = renderer.plan(recipe.target), renderer.render(recipe.target, recipe.variables)
+    if whole.gap:
+        raise FluxdiffError(f"{old.id.key} could not be rendered in full: {_first_error(whole)}")
+    applications = applications_in(plan)
+    manifests = {specs.name_of(old, app): specs.kustomization_of(app, old, plan) for app in applications}
+    _check_names(manifests, applications, old, snapshot)
+
+    def render_part(pair: tuple[Application, Json]) -> Rendering:
+        application, manifest = pair
+        new = Kustomization(manifest)
+        tree = Artifact(plan.tree, spec_ignore=specs.only(application.files)) if application.files else plan.tree
+        return renderer.render(Target(tree, new.folder, new), recipe.variables)
+
+    renderings = parallel_map(render_part, zip(applications, manifests.values(), strict=True))
+    parts = dict(zip(manifests, renderings, strict=True))
+    file, top = top_of(plan)
+    proof.prove(whole, parts, top, plan.tree.origin(file if plan.tree.kind(file) else plan.folder))
+    shared = [specs.name_of(old, app) for app in applications if app.files]
+    needs = {name: sorted({*own, *shared} - {name}) for name, own in proof.dependencies(parts).items()}
+    _check_order(needs)
+    result = [_finished(manifest, old, parts[name], needs[name], whole) for name, manifest in manifests.items()]
+    inputs = RecordedInputs(World(setting.cluster, setting.secrets), Reads())
+    if shared:
+        result.insert(0, specs.shared_source(applications[0], old, _source_to_copy(old, snapshot, inputs)))
+    if as_resource_set:
+        result = [_proven_resource_set(old, result, inputs)]
+    parent = snapshot.members.get(member.parent) if member.parent else None
+    substitutes = parent and isinstance(parent.recipe, KustomizationRecipe) and parent.recipe.variables
+    printed = as_written(list(map(specs.escaped, result)) if substitutes else result)
+    return Split(
+        printed, _steps(old, len(parts), len(whole.objects), snapshot), _warnings(applications[0], needs, shared)
+    )
+
+
+def _splittable(member: Evaluation, snapshot: Snapshot, setting: Setting) -> tuple[Kustomization, KustomizationRecipe]:
+    """The Kustomization and its recipe. Raises FluxdiffError if it cannot be split at all."""
     old, recipe = member.owner, member.recipe
     if setting.cluster and member.id not in snapshot.declared:
         old = Provenance(snapshot, InCluster(setting.cluster, setting.producers, setting.secrets), {}).with_twin(old)
@@ -46,54 +85,24 @@ def split(member: Evaluation, snapshot: Snapshot, setting: Setting, *, as_resour
         raise FluxdiffError(f"the spec of {old.shown_id.key} holds secret values, which cannot be printed; {advice}")
     if any(link.parent == member.id for link in (member, *snapshot.ancestors(member))):
         raise FluxdiffError(f"{old.id.key} applies itself, so nothing would be left to apply its replacements")
-    # With no key, ciphertext is compared as it is, and a file that is damaged today does not stand in the way.
-    renderer = recipe.renderer.without_key()
-    plan, whole = renderer.plan(recipe.target), renderer.render(recipe.target, recipe.variables)
-    if whole.gap:
-        raise FluxdiffError(f"{old.id.key} could not be rendered in full: {_first_error(whole)}")
-    applications = applications_in(plan)
-    manifests = {specs.name_of(old, app): specs.kustomization_of(app, old, plan) for app in applications}
-    _check_names(manifests, applications, old, snapshot)
+    return old, recipe
 
-    def render_part(pair: tuple[Application, Json]) -> Rendering:
-        application, new = pair[0], Kustomization(pair[1])
-        tree = Artifact(plan.tree, spec_ignore=specs.only(application.files)) if application.files else plan.tree
-        return renderer.render(Target(tree, new.folder, new), recipe.variables)
 
-    parts = dict(
-        zip(manifests, parallel_map(render_part, zip(applications, manifests.values(), strict=True)), strict=True)
-    )
-    file, top = top_of(plan)
-    proof.prove(whole, parts, top, plan.tree.origin(file if plan.tree.kind(file) else plan.folder))
-    shared = [specs.name_of(old, app) for app in applications if app.files]
-    needs = {name: sorted({*own, *shared} - {name}) for name, own in proof.dependencies(parts).items()}
-    _check_order(needs)
-    result = [_finished(manifest, old, parts[name], needs[name], whole) for name, manifest in manifests.items()]
-    inputs = RecordedInputs(World(setting.cluster, setting.secrets), Reads())
-    if shared:
-        declared = snapshot.declared.get(old.source)
-        if declared and not same(*twin_pair(declared)):
-            raise FluxdiffError(
-                f"{old.source} holds secret values, so it cannot be copied; move the loose manifests into a folder"
-            )
-        result.insert(
-            0, specs.shared_source(applications[0], old, declared.content if declared else inputs.live(old.source))
+def _source_to_copy(old: Kustomization, snapshot: Snapshot, inputs: RecordedInputs) -> Json | None:
+    declared = snapshot.declared.get(old.source)
+    if declared and not same(*twin_pair(declared)):
+        raise FluxdiffError(
+            f"{old.source} holds secret values, so it cannot be copied; move the loose manifests into a folder"
         )
-    if as_resource_set:
-        result = [_proven_resource_set(old, result, inputs)]
-    parent = snapshot.members.get(member.parent) if member.parent else None
-    substitutes = parent and isinstance(parent.recipe, KustomizationRecipe) and parent.recipe.variables
-    printed = as_written(list(map(specs.escaped, result)) if substitutes else result)
-    return Split(
-        printed, _steps(old, len(parts), len(whole.objects), snapshot), _warnings(applications[0], needs, shared)
-    )
+    return declared.content if declared else inputs.live(old.source)
 
 
 def _finished(manifest: Json, old: Kustomization, own: Rendering, needs: list[str], whole: Rendering) -> Json:
     def holds(rendering: Rendering, check: Json) -> bool:
         return any((r.id.kind, r.id.name) == (check.get("kind"), check.get("name")) for r in rendering.objects)
 
-    # A check of something that the Kustomization does not make, such as a chart's Deployment, goes by its name.
+    # A health check goes to the part that makes its object. If none does, as for a chart's Deployment, it goes to
+    # the part that has an object of the same name.
     checks = [
         c
         for c in mappings_at(old.spec, "healthChecks")
@@ -130,10 +139,8 @@ def _proven_resource_set(old: Kustomization, manifests: list[Json], inputs: Reco
     resource_set = specs.resource_set_of(old, manifests)
     made = render(gather(ResourceSet(resource_set), inputs))
     wanted = {ObjectId.of(manifest): manifest["spec"] for manifest in manifests}
-    if not same(
-        as_written({str(k): v for k, v in wanted.items()}),
-        {str(r.id): as_written(r.content["spec"]) for r in made.objects},
-    ):
+    expected = as_written({str(id): spec for id, spec in wanted.items()})
+    if not same(expected, {str(rendered.id): as_written(rendered.content["spec"]) for rendered in made.objects}):
         raise FluxdiffError(
             "its spec holds `<<`, which a ResourceSet would take for a template; split it without --resourceset"
         )
@@ -157,7 +164,9 @@ def _steps(old: Kustomization, parts: int, objects: int, snapshot: Snapshot) -> 
 
 def _warnings(first: Application, needs: dict[str, list[str]], shared: list[str]) -> list[Problem]:
     advice = "to avoid that, move it into a folder of its own"
-    warnings = [f"a second source serves {listed(first.files)}, which is in no application; {advice}"] * bool(shared)
+    warnings = []
+    if shared:
+        warnings.append(f"a second source serves {listed(first.files)}, which is in no application; {advice}")
     if holders := sorted({name for own in needs.values() for name in own} - set(shared)):
         warnings.append(
             f"others depend on {listed(holders)} for a Namespace or a CRD, so a failure there holds them up too"

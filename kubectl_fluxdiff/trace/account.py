@@ -13,12 +13,13 @@ from kubectl_fluxdiff.trace.field_path import Selector
 
 @dataclass
 class Account:
-    """Its steps hide what their own owner knows to be secret. They still have to pass the gate."""
+    """How a field got its value. The steps hide the secrets that their owner knows of, but must still pass the gate."""
 
     steps: list[FieldStep] = field(default_factory=list)
     value: Any = NoValue.UNKNOWN
     """What the owner applies. It may be secret."""
     shown: Any = NoValue.UNKNOWN
+    """The same value with its secret parts hidden."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -33,7 +34,7 @@ class Question:
     """The live object."""
     selector: Selector
     line: int | None = None
-    """Where the field is a text, such as a patch or a file of values: the one line of it that matters."""
+    """If the field holds text, such as a patch or a file of values, this is the line of it that we ask about."""
     notes: list[str] = field(default_factory=list)
     ask: "Callable[[Json, FieldPath, int | None], Account]" = lambda *_: Account()
 
@@ -42,7 +43,7 @@ class Question:
         return ObjectId.of(self.manifest)
 
     def follow(self, step: FieldStep, holder: Json, path: FieldPath, line: int | None = None) -> FieldStep:
-        """Complete a step that is a field of another live object with the file and the steps which set that."""
+        """The step comes from the field `path` of the live object `holder`. Add the file and steps behind that."""
         account = self.ask(holder, path, line)
         self.notes.extend(account.notes)
         winner = account.winner or step

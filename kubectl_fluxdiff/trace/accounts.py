@@ -27,12 +27,12 @@ _ACCOUNTANTS: dict[object, Accountant] = {
 
 
 def account_of(manifest: Json, selector: Selector, workspace: Workspace) -> Account:
-    """What cannot be found out is a note of the account."""
+    """Find who set a field. Whatever cannot be found out becomes a note, not an error."""
     return _answer(Question(manifest, selector), workspace, frozenset())
 
 
 def template_of(manifest: Json, workspace: Workspace) -> Account:
-    """For an object that a ResourceSet made."""
+    """Find the template and the inputs from which a ResourceSet made an object."""
     return _answer(Question(manifest, ()), workspace, frozenset(), resource_set_origin)
 
 
@@ -49,7 +49,7 @@ def _answer(question: Question, workspace: Workspace, asked: _Asked, accountant:
         if account.value is not NoValue.UNKNOWN and not holds(value_at(live, selector), account.value):
             field = f"{spelled(path)} of {ObjectId.of(holder)}"
             account.notes.append(f"{field} differs between the checkout and the cluster; the cluster's was used")
-        # The values of these steps are of another field, and a whole patch or file would bury the answer.
+        # These steps may hold a whole patch or file as their value. That would bury the answer, so it is left out.
         is_part = line is not None or isinstance(value_at(live, selector), dict | list)
         return replace(account, steps=[replace(s, value=NoValue.UNKNOWN) if is_part else s for s in account.steps])
 

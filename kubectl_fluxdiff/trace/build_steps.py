@@ -53,7 +53,7 @@ def build_steps(history: History, selector: Selector) -> list[BuildStep]:
 
 
 def changes(count: int, suspects: Set[int], value_after: Callable[[int], Any]) -> Iterator[tuple[int, bool]]:
-    """The `suspects`, and each other one of `count` operations that changes the value, with whether it does.
+    """Bisect `count` operations. Yield the index of each that changes the value or is a suspect, and whether it does.
 
     Each value costs a build, so a run of operations with the same value at both ends is passed over. The value
     before the first operation is `value_after(-1)`.
@@ -62,7 +62,8 @@ def changes(count: int, suspects: Set[int], value_after: Callable[[int], Any]) -
     def search(low: int, high: int) -> Iterator[tuple[int, bool]]:
         changed = not same(value_after(low), value_after(high))
         if high == low + 1:
-            yield from [(high, changed)] if changed or high in suspects else []
+            if changed or high in suspects:
+                yield high, changed
         elif changed or high in suspects:
             middle = high - 1 if high in suspects else (low + high) // 2
             yield from search(low, middle)

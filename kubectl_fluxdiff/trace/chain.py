@@ -35,7 +35,7 @@ class Step:
 @dataclass
 class Chain:
     owners: list[Step] = field(default_factory=list)
-    """By ownerReferences, nearest first."""
+    """The objects that its ownerReferences lead to, nearest first."""
     links: list[Step] = field(default_factory=list)
     """Flux's objects, from the one that applied it up to the root."""
     applied: tuple[ObjectId, Kustomization] | None = None
@@ -77,7 +77,7 @@ class Tracer:
         return self.read(id) if id else None
 
     def _managed_ancestor(self, manifest: Json, chain: Chain) -> Json | None:
-        """Controllers copy labels to what they make, so one that its manager lists beats one that is only labelled."""
+        """Find the nearest object that Flux applied. Labels get copied, so an entry in an inventory beats a label."""
         labelled = None
         pending, seen = [manifest], {ObjectId.of(manifest)}
         for current in pending:
@@ -90,11 +90,12 @@ class Tracer:
                 if owner.id not in seen:
                     seen.add(owner.id)
                     chain.owners.append(owner)
-                    pending += [owner.manifest] if owner.manifest else []
+                    if owner.manifest:
+                        pending.append(owner.manifest)
         return labelled
 
     def _manager_id(self, manifest: Json) -> ObjectId | None:
-        """Of several, one that lists it. One that manages itself, as the root does, may have another manager too."""
+        """Among the labelled managers, prefer one whose inventory lists the object, and then one other than itself."""
         managers = [manager for kind in OWNER_LABEL_PREFIXES if (manager := labelled_owner(manifest, kind))]
         own_id = ObjectId.of(manifest)
         return min(managers, key=lambda manager: (self._disowns(manager, manifest), manager == own_id), default=None)

@@ -70,7 +70,7 @@ def anchored(selector: Selector, document: Any) -> Selector:
 
 
 def descend(document: Any, selector: Selector) -> FieldPath:
-    """As much of the way as the document has."""
+    """Follow the selector as far as the document allows, and return the path so far."""
     path: list[str | int] = []
     for step in selector:
         if (key := _key(document, step)) is None:
@@ -101,7 +101,9 @@ def _key(holder: Any, step: str | int) -> str | int | None:
     field, _, wanted = text.partition("=") if "=" in text else ("name", "", text)
     names = {index: leaf_text(item[field]) for index, item in enumerate(holder) if dig(item, field) is not None}
     exact = next((index for index, name in names.items() if name == wanted), None)
-    return next((index for index, name in names.items() if _may_become(name, wanted)), None) if exact is None else exact
+    if exact is not None:
+        return exact
+    return next((index for index, name in names.items() if _may_become(name, wanted)), None)
 
 
 def _may_become(written: str, text: str) -> bool:

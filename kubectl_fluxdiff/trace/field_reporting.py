@@ -33,7 +33,7 @@ def trace_field(subject: Json, typed: Selector, chain: Chain, workspace: Workspa
     if (path := resolve(as_stored(subject), own)) and (manifest is None or chain.is_doubtful):
         note = f"{ObjectId.of(chain.managed or subject)} does not hold this field, so a controller set it"
         note = "an owner could not be read, so the origin of this field is unknown" if chain.is_doubtful else note
-        # Nothing tells what that controller made the value from.
+        # That controller may have made the value from a secret, so it is hidden.
         live = LiveField(HIDDEN, managers_of(subject, path))
         report = FieldTrace(ObjectId.of(subject), spelled(own, subject), NoValue.UNKNOWN, live=live, notes=(note,))
         return _sanitized(report, Gate(workspace.secrets))
@@ -43,9 +43,9 @@ def trace_field(subject: Json, typed: Selector, chain: Chain, workspace: Workspa
         missing = selector[: len(descend(stored, selector)) + 1]
         raise FluxdiffError(f"{id} has no field {spelled(missing, stored)}")
     is_in_both = manifest is not subject and resolve(subject, own) is not None
-    if is_in_both and not isinstance(value := value_at(subject, own), dict | list):
-        differs = not same(value, value_at(stored, selector))
-        account.notes += [f"{ObjectId.of(subject)} has another value than {id} has now"] * differs
+    value = value_at(subject, own)
+    if is_in_both and not isinstance(value, dict | list) and not same(value, value_at(stored, selector)):
+        account.notes.append(f"{ObjectId.of(subject)} has another value than {id} has now")
     commit = _commit(account, workspace)
     live_value = live_field(manifest, selector, account, workspace)
     if account.value is NoValue.UNKNOWN and account.shown is not NoValue.UNKNOWN:
@@ -70,7 +70,9 @@ def _in_managed_object(subject: Json, selector: Selector, managed: Json) -> tupl
     if managed is subject:
         return subject, selector
     is_own = resolve(as_stored(subject), selector) is not None
-    for prefix in _TEMPLATES.get(subject["kind"], []) if is_own else [()]:
+    # A field that the subject lacks is looked for in the workload itself.
+    prefixes = _TEMPLATES.get(subject["kind"], []) if is_own else [()]
+    for prefix in prefixes:
         if resolve(managed, path := anchored((*prefix, *selector), managed)) is not None:
             return managed, path
     return None, selector

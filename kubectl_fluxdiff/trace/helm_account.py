@@ -92,7 +92,7 @@ def _stored(
 def _layers(
     question: Question, release: HelmRelease, deployed: DeployedRelease | None, workspace: Workspace
 ) -> Iterator[_Layer]:
-    """Each beats those before it."""
+    """The sources of the release's values, in the order in which they are merged. A later one wins."""
     if deployed:
         # preserveValues mixes earlier values, which may be secret, into the chart's defaults.
         twin = {} if release.preserves_values else deployed.default_values
@@ -103,7 +103,8 @@ def _layers(
         holder, key = workspace.readable(id), values_key(reference)
         entry = (workspace.proven_inputs.data(id) or {}).get(key) if holder else None
         if holder is None or entry is None or entry.text is None:
-            question.notes.extend([] if reference.get("optional") else [f"the values in {id} could not be read"])
+            if not reference.get("optional"):
+                question.notes.append(f"the values in {id} could not be read")
             continue
         text = Written.in_object(as_stored(holder)).at("data", key)
         if text_at(reference, "targetPath"):
@@ -143,7 +144,7 @@ def _value_steps(
 
 
 def _post_renderer_steps(question: Question, release: HelmRelease, state: Json) -> Iterator[FieldStep]:
-    """Helm's record holds only their result, so they show only where that is the value which they write."""
+    """Helm's record holds only the final result, so a post-renderer is named only if it writes that very value."""
     selector = question.selector
     for renderer in Written.in_object(release.manifest).at("spec", "postRenderers").items():
         writes = [
@@ -169,7 +170,7 @@ def _may_select(target: Any, patch: Any, id: ObjectId) -> bool:
 
 
 def _metadata_steps(question: Question, release: HelmRelease) -> Iterator[FieldStep]:
-    """One label or annotation that is added to what the chart renders."""
+    """The steps for a label or annotation that Flux or Helm adds to what the chart renders."""
     selector = question.selector
     if len(selector) != 3 or selector[0] != "metadata":
         return

@@ -24,7 +24,8 @@ def likely_values(values: Json, selector: Selector, field: Any, name: str, templ
     keys = keys_of(selector)
     # An environment variable is better known by its name than as `value`.
     own_words = _words(keys[-2:] if keys[-1] == "value" else keys[-1:])
-    own_words |= _PARTS_OF_AN_IMAGE if keys[-1] == "image" else set()
+    if keys[-1] == "image":
+        own_words |= _PARTS_OF_AN_IMAGE
     context = _words((*keys, name))
     lines = [line for template in templates for line in template.split("\n") if f"{keys[-1]}:" in line]
     by_text: dict[str, list[tuple[tuple[bool, int, int], FieldPath]]] = {}

@@ -148,7 +148,7 @@ class History:
 
     @cached_property
     def operations(self) -> list[Operation]:
-        """From the one that brings it into the build, without the patches and generators that pass it by."""
+        """The operations from the one that defines the object on, except patches and generators of other objects."""
         every = operations_of(self.build.plan, lambda file: mark(file) in self.marks)
         met = [operation for operation in every if self._meets(operation)]
         return met[next((index for index, operation in enumerate(met) if self.is_defined_by(operation)), 0) :]
@@ -179,7 +179,7 @@ class History:
         return self.in_build_of(stopped_after(self.build.marked_plan, operation))
 
     def in_build_of(self, plan: Plan) -> Json | None:
-        """The same object in another build, where it may have another name but has no mark that it lacks here."""
+        """Find the same object in a partial build. Its name may differ there, so it is recognised by its marks."""
         name = text_at(self.marked, "metadata", "name")
 
         def likeness(manifest: Json) -> tuple[int, bool, int]:
@@ -197,7 +197,7 @@ class History:
         return not is_generator or mark(operation.file, operation.field, operation.index) in self.marks
 
     def _place_by_origin(self) -> Place:
-        """For what we could not mark. Kustomize's own tracking names no line, and slows a build down badly."""
+        """Fall back on kustomize's own tracking for an object that we could not mark. It is slow and gives no line."""
         plan = self.build.marked_plan
         top = top_file(plan)
         tracking = plan.kustomizations[top] | {"buildMetadata": ["originAnnotations"]}

@@ -91,7 +91,9 @@ class _Accountant:
             return
         # Flux substitutes in the text of the manifest, so a variable inside base64 stays as it is.
         is_data = is_secret(built) and self._selector[0] == "data"
-        selectors = [self._selector, *[("stringData", *self._selector[1:])] * is_data]
+        selectors = [self._selector]
+        if is_data:
+            selectors.append(("stringData", *self._selector[1:]))
         texts = [leaf for at in selectors for _, leaf in leaves(value_at(built, at)) if isinstance(leaf, str)]
         if line := self._question.line:
             texts = [row for text in texts for row in text.split("\n")[line - 1 : line]]

@@ -15,7 +15,7 @@ _FLUX_MANAGERS = ("kustomize-controller", "helm-controller", "helm", "flux-opera
 
 
 def live_field(manifest: Json, selector: Selector, account: Account, workspace: Workspace) -> LiveField | None:
-    """None if the cluster has the value of the `account`."""
+    """The field as the cluster has it, or None if that is the value which the `account` arrives at."""
     live = as_stored(manifest)
     if account.value is not NoValue.UNKNOWN and holds(value_at(live, selector), account.value, str(selector[-1])):
         return None

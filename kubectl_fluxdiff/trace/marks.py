@@ -92,7 +92,8 @@ def _marked_file(plan: Plan, file: str, kind: str) -> Json:
                 )
                 if patch is not None
             ]
-    if generators := list_at(document, field := GENERATOR_FIELDS.get(kind, "")):
+    field = GENERATOR_FIELDS.get(kind, "")
+    if generators := list_at(document, field):
         document[field] = [
             merge_maps(mapping_at(entry), {"options": {"annotations": {mark(file, field, index): "x"}}})
             for index, entry in enumerate(generators)
@@ -108,7 +109,7 @@ def _marked_file(plan: Plan, file: str, kind: str) -> Json:
 
 
 def _markers(documents: list[Written], entry: Written, kind: str, *place: object) -> Iterator[Any]:
-    """Patches that select what this one selects. Each is of the same type, so it has no side effect of its own."""
+    """Patches that mark whatever this one selects. Each is of the same type, so that it has no other side effect."""
     target = mapping_at(entry.value, "target")
     if not patterns.fullmatch(text_at(target, "kind") or ".*", kind):
         return

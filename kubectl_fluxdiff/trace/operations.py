@@ -44,7 +44,7 @@ def resources_of(document: Json) -> list[object]:
 
 
 def operations_of(plan: Plan, holds_object: Callable[[str], bool]) -> list[Operation]:
-    """Those of each kustomization file that the object passes through, from the innermost base outwards."""
+    """The operations of each kustomization file that the object passes through, from the innermost base outwards."""
 
     def passed(file: str, entry: object) -> str | None:
         paths = (posixpath.normpath(posixpath.join(listed_path(file, entry), name)) for name in NAMES)

@@ -26,7 +26,7 @@ class Origin:
 
 
 class OriginFinder:
-    """For one Kustomization, with the spec that the cluster has. Raises FluxdiffError with why it cannot tell."""
+    """Finds origins in one Kustomization, built with its live spec. If it cannot, a FluxdiffError says why."""
 
     def __init__(self, fleet: HasWorkspace, kustomization: Kustomization) -> None:
         self._workspace = fleet.workspace

@@ -13,14 +13,14 @@ from kubectl_fluxdiff.records import record
 class Place:
     file: str | None = None
     line: int | None = None
-    """Of the file or, in a `field`, of its text."""
+    """The line in the file or, if `field` is set, in that field's text."""
     text_line: int | None = None
     """The line where the value's text starts, if its lines can be counted from there."""
     field: FieldPath = ()
     """In place of a file: a field of a live object, such as an item of a Kustomization's `spec.patches`."""
 
     def within(self, line: int | None, text_line: int | None = None) -> "Place":
-        """A line of the text that is written here."""
+        """The place of one line inside the text that is written here."""
         if not (line and self.text_line):
             return replace(self, text_line=None)
         before = self.text_line - 1

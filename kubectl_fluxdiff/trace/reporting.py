@@ -62,8 +62,9 @@ class _Reporter:
             keys = ", ".join(sorted(secret_values(manifest))) or "none"
             fields += [("Type", text_at(manifest, "type")), ("Keys", keys)]
         field_trace = trace_field(manifest, field, chain, self._workspace) if field else None
-        # The steps of a field name its patches, at a lower cost.
-        fields += self._origin_fields(with_patches=field is None) if managed else []
+        if managed:
+            # Finding the patches costs a build each, and the steps of a field name them anyway.
+            fields += self._origin_fields(with_patches=field is None)
         fields = _with_one_note([*fields, *self._template_fields(chain.managed)])
         warnings = concerns(manifest) if "fluxcd." in self._id.group else []
         links = tuple(
@@ -105,13 +106,16 @@ class _Reporter:
         wait = next(filter(None, (wait_of(step, self._tracer) for step in (own, *self._chain.links))), None)
         if wait is None:
             return ()
-        # Each has its own secrets, and its own parents that may have given it theirs.
+        # A blocker's status may repeat its own secrets, or those that its parents put into its spec.
         parents = [link for step in wait.steps for link in self._tracer.follow(step.manifest or {}).links]
         secrets = StatusSecrets(self._manifest, Chain(links=[*wait.steps, *parents]), self._cluster, self._workspace)
         blockers = []
         for waiter, step in list(pairwise(wait.steps)) or [(wait.steps[0],) * 2]:
-            fields = [("Holds Up", secrets.hide_in_field(str(waiter.id)))] * (waiter is not step)
-            fields += [("Cause", secrets.hide_in_field(wait.cause))] * (step is wait.steps[-1])
+            fields: list[Field] = []
+            if waiter is not step:
+                fields.append(("Holds Up", secrets.hide_in_field(str(waiter.id))))
+            if step is wait.steps[-1]:
+                fields.append(("Cause", secrets.hide_in_field(wait.cause)))
             blockers.append(_link(step, secrets, fields))
         return tuple(blockers)
 
@@ -125,10 +129,11 @@ def _why_not_applied(chain: Chain) -> str:
 
 
 def _with_one_note(fields: Iterable[Field]) -> list[Field]:
-    """In JSON a block has one `note`."""
+    """Join the notes into one field, because a block has only one `note` in JSON."""
     every = list(fields)
     notes = dict.fromkeys(value for name, value in every if name == "Note")
-    return [*(field for field in every if field[0] != "Note"), *[("Note", "\n".join(notes))] * bool(notes)]
+    others = [field for field in every if field[0] != "Note"]
+    return [*others, ("Note", "\n".join(notes))] if notes else others
 
 
 def _link(step: Step, secrets: StatusSecrets, added: list[Field]) -> Link:

@@ -81,7 +81,8 @@ class _Made:
         if rendered is None or origin is None:
             problem = max(rendering.problems, key=lambda problem: problem.is_error, default=None)
             said = problem.message if problem else f"{ObjectId.of(live)} no longer makes it"
-            # These are kept out of the run's registry. A spec that nothing proves public would blank every name in it.
+            # These secrets are hidden only in this message. In the run's registry, a spec that nothing proves public
+            # would hide each of its names throughout the output.
             raise FluxdiffError(hide_in_failure(said, rendering.secret_inputs))
         return cls(question, workspace, gathered, origin, rendered)
 
@@ -125,11 +126,10 @@ class _Made:
                 yield from (_Source(input_set, index, prefix) for prefix, part in parts if part is input_set.values)
 
     def input_step(self, source: _Source, key: FieldPath, *, hide: bool = False) -> FieldStep:
-        """With no `key`, for the whole input set."""
+        """The step for the input at `key`, or for the whole input set if `key` is empty."""
         values, owner = as_written(source.input_set.values), self.resource_set
-        shown = shown_at(
-            values, key, {} if hide else without(as_written(source.input_set.shown), *["provider"] * (not key))
-        )
+        left_out = () if key else ("provider",)
+        shown = shown_at(values, key, {} if hide else without(as_written(source.input_set.shown), *left_out))
         title = f"the input {spelled(key)} from " if key else ""
         holder: Json | None = owner.manifest
         path: FieldPath = ("spec", "inputs", source.index)
@@ -161,6 +161,7 @@ class _Made:
         every = combine(owner, self.gathered.providers) if self.origin.input is not None else []
         # Two input sets look the same if they differ only in a secret.
         alike = [input_set for input_set in every if same(as_written(input_set.shown), self.origin.input)]
+        # A ResourceSet without inputs runs its template once.
         for input_set in (*alike,) or (None,):
             inputs = marked(input_set.values, input_set.shown, unknowns) if input_set else {}
             output = execute(template.source, Context(inputs, Budget(), unknowns))

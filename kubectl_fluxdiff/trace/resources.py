@@ -26,7 +26,8 @@ def labelled(
                 return found
         except ApiError as error:
             refusal = refusal or error
-    where = f" in the namespace {' or '.join(namespaces)}" * any(resource.namespaced for resource in resources)
+    is_namespaced = any(resource.namespaced for resource in resources)
+    where = f" in the namespace {' or '.join(namespaces)}" if is_namespaced else ""
     raise refusal or FluxdiffError(f"no {' or '.join(r.plural for r in resources)} have the labels {labels}{where}")
 
 

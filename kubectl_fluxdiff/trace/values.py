@@ -17,7 +17,7 @@ _QUANTITY_KEYS = ("cpu", "memory", "storage", "sizeLimit", "hugepages", "gpu")
 
 
 def as_stored(manifest: Json) -> Json:
-    """With a Secret's values in one spelling: decoded, and under `data`."""
+    """Put all of a Secret's values under `data`, decoded, so that they have one spelling."""
     if not is_secret(manifest) or not manifest.keys() & {"data", "stringData"}:
         return manifest
     data = mapping_at(manifest, "data") | mapping_at(manifest, "stringData") | secret_values(manifest)

@@ -21,11 +21,11 @@ class Wait:
     """Each waits for the next."""
     cause: str
     is_broken: bool = True
-    """False where the wait should end by itself."""
+    """This is False if the wait should end by itself."""
 
 
 def wait_of(waiter: Step, tracer: Tracer) -> Wait | None:
-    """None unless it waits for a dependency. The first step is the `waiter` itself."""
+    """What `waiter` is waiting for, or None if it waits for no dependency. The first step is `waiter` itself."""
     return _Search(tracer).follow(waiter, ()) if why_not_ready(waiter.manifest or {}) == _WAITING else None
 
 
@@ -49,7 +49,7 @@ class _Search:
                 cycle = " -> ".join(map(str, (*ids[ids.index(other.id) :], other.id)))
                 return Wait(steps, f"they wait for each other: {cycle}")
             if other.id not in self._seen:
-                # The controller names only the first, but a later one that is broken is of more use than one at work.
+                # The controller names only the first dependency. A broken one explains more than one still at work.
                 if (wait := self.follow(other, steps)).is_broken:
                     return wait
                 passing = passing or wait
@@ -57,7 +57,7 @@ class _Search:
         return own if own.is_broken else passing or own
 
     def _awaited(self, manifest: Json) -> Iterator[Step]:
-        """What it needs, and is not ready."""
+        """The dependencies, sources and health-checked owners that this object needs and that are not ready."""
         id, reason = ObjectId.of(manifest), why_not_ready(manifest)
         if reason == _WAITING:
             for entry in mappings_at(manifest, "spec", "dependsOn"):
@@ -75,7 +75,8 @@ class _Search:
         yield from (step for step in sources if blames_source and _is_failing(step))
         if reason in _CHECKING_HEALTH:
             checked = [referenced(check, id.namespace) for check in mappings_at(manifest, "spec", "healthChecks")]
-            checked += inventory_of(manifest) if dig(manifest, "spec", "wait") else ()
+            if dig(manifest, "spec", "wait"):
+                checked += inventory_of(manifest)
             owners = (self._tracer.read(other) for other in checked if other.type in _OWNERS and other != id)
             yield from filter(_is_failing, owners)
 
@@ -85,7 +86,7 @@ def _is_failing(step: Step) -> bool:
 
 
 def _holds_up(dependency: Json, waiter: Json) -> bool:
-    """As kustomize-controller's checkDependencies. One of the same source must also have applied its revision."""
+    """This follows kustomize-controller's checkDependencies: one with the same source must be at the same revision."""
     if ObjectId.of(dependency).type not in _OWNERS:
         return why_not_ready(dependency) is not None
     is_current = dig(dependency, "status", "observedGeneration") == dig(dependency, "metadata", "generation")

@@ -54,7 +54,7 @@ def write_of(history: History, operation: Operation, selector: Selector, state: 
 
 
 def place_of(history: History, operation: Operation) -> Place:
-    """For an operation that changed a field without naming it."""
+    """The nearest place to show for an operation that changed a field without naming it."""
     entry, plan = history.build.entry(operation), history.build.plan
     if operation.field in PATCH_FIELDS:
         return history.patches_in(operation)[-1].place
@@ -62,7 +62,9 @@ def place_of(history: History, operation: Operation) -> Place:
         return _new_image(entry).place
     path = listed_path(operation.file, text_at(entry.value, "path") or entry.value)
     documents = Written.in_file(plan.inputs[path], plan.tree.origin(path)) if path in plan.inputs else []
-    return documents[0].place if len(documents) == 1 else Place(plan.tree.origin(path)) if documents else entry.place
+    if len(documents) == 1:
+        return documents[0].place
+    return Place(plan.tree.origin(path)) if documents else entry.place
 
 
 def field_in(manifest: Written, selector: Selector) -> Written | None:
@@ -106,17 +108,17 @@ def _holding(written: Written, value: Any) -> Write:
 
 def _spellings(manifest: Any, selector: Selector) -> list[Selector]:
     """The API server moves a Secret's `stringData` into its `data`."""
-    return (
-        [("stringData", *selector[1:]), selector] if selector[0] == "data" and "stringData" in manifest else [selector]
-    )
+    if selector[0] == "data" and "stringData" in manifest:
+        return [("stringData", *selector[1:]), selector]
+    return [selector]
 
 
 def _in_json_operation(operation: Written, selector: Selector, state: Json) -> Iterator[Write]:
     pointer = pointer_steps(text_at(operation.value, "path"))
     pointer = ("data", *pointer[1:]) if pointer[:1] == ("stringData",) else pointer
-    if text_at(operation.value, "op") == "test" or not _is_on_the_way(
-        pointer, descend(state, selector), selector, state
-    ):
+    if text_at(operation.value, "op") == "test":
+        return
+    if not _is_on_the_way(pointer, descend(state, selector), selector, state):
         return
     value, rest = operation.at("value"), selector[len(pointer) :]
     if "value" not in mapping_at(operation.value) or len(pointer) > len(selector):

@@ -51,7 +51,10 @@ def _service(it: Pair) -> Changes:
         return
     old_address, new_address = it.at("spec.clusterIP")
     # Without an address in the manifest, the Service has been given one, so it cannot become headless.
-    yield from (it.changed if new_address == "None" else it.replaced)("spec.clusterIP")
+    if new_address == "None":
+        yield from it.changed("spec.clusterIP")
+    else:
+        yield from it.replaced("spec.clusterIP")
     if old_address != "None" and not has_unknown(old_address):
         yield from it.replaced("spec.ipFamilies.0")
     if it.both("spec.type", "LoadBalancer"):
@@ -95,7 +98,8 @@ def _job(it: Pair) -> Changes:
     if it.both("spec.completionMode", "NonIndexed") or differ(completions, 1 if parallelism is None else parallelism):
         # The default of 1 stays in the Job when a parallelism arrives later.
         stays = completions is None and it.at("spec.completions")[0] == 1
-        yield from () if stays else it.changed("spec.completions")
+        if not stays:
+            yield from it.changed("spec.completions")
     suspended = bool(it.at("spec.suspend")[0])
     for path in it.within("spec.template.spec"):
         may_change = len(path) > 3 and (path[3] in _SCHEDULING or "resources" in path)
@@ -142,7 +146,7 @@ def _follows_image(it: Pair, path: FieldPath) -> bool:
 
 
 def _own_tolerations(tolerations: Any) -> Any:
-    """Without their times, which may change, and without those that admission adds."""
+    """Drop the tolerations that admission adds, and the `tolerationSeconds` of the rest, since those may change."""
     if not isinstance(tolerations, list):
         return tolerations
     own = (item for item in tolerations if dig(item, "key") not in _DEFAULT_TOLERATIONS)

@@ -10,7 +10,7 @@ from kubectl_fluxdiff.records import record
 
 
 def differences(old: Any, new: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
-    """An unknown value differs from nothing, not even from an absent one."""
+    """An unknown value never counts as a difference, even where the other side lacks the field."""
     if isinstance(old, Unknown) or isinstance(new, Unknown):
         return
     if isinstance(old, dict) and isinstance(new, dict):
@@ -49,11 +49,14 @@ class Pair:
         return (path_of(path) for path in paths if differ(*self.at(path)))
 
     def changed_once_set(self, *paths: str) -> Iterator[FieldPath]:
-        """For a field that may be set once, or that the cluster may have set to the very value that is now written."""
+        """Like `changed`, but only where the old side has the field.
+
+        Such a field may be set once, or the cluster may have given it the very value that is now written.
+        """
         return self.changed(*(path for path in paths if self.at(path)[0] is not None))
 
     def replaced(self, *paths: str) -> Iterator[FieldPath]:
-        """For a field that the server also keeps when the manifest drops it."""
+        """Like `changed`, but only where both sides have the field. The server keeps such a field if it is dropped."""
         return self.changed(*(path for path in paths if None not in self.at(path)))
 
     def within(self, path: str) -> Iterator[FieldPath]:

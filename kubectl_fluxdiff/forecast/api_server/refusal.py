@@ -45,7 +45,8 @@ def repeated(path: FieldPath, keys: Iterable[str]) -> Refusal:
 def one_of(choices: Iterable[Any]) -> str:
     words = [str(choice).lower() if isinstance(choice, bool) else str(choice) or '""' for choice in choices]
     rest = f" and {len(words) - _MOST_CHOICES} more" if len(words) > _MOST_CHOICES else ""
-    return f"be {'one of ' * (len(words) > 1)}{', '.join(words[:_MOST_CHOICES])}{rest}"
+    lead = "be one of" if len(words) > 1 else "be"
+    return f"{lead} {', '.join(words[:_MOST_CHOICES])}{rest}"
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:

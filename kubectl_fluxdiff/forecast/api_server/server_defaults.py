@@ -13,6 +13,7 @@ from kubectl_fluxdiff.model.round_trip import round_trip
 
 _SUFFIXES = {
     **{f"{letter}i": Decimal(1024) ** power for power, letter in enumerate("KMGTPE", 1)},
+    # The space holds the place of the power 0, which has no suffix.
     **{letter: Decimal(1000) ** power for power, letter in enumerate("num kMGTPE", -3)},
 }
 _FILE_MODE = {"defaultMode": 0o644}
@@ -64,7 +65,7 @@ _DEFAULTS: dict[str, Json] = {
 
 
 def as_stored(manifest: Json) -> Json | None:
-    """None if the kind has no Go type, or if a value does not fit its field."""
+    """Fill in the server's defaults. Return None if the kind has no Go type, or a value does not fit its field."""
     kind, typed = builtin_kind(manifest), round_trip(manifest | {"metadata": {}}).result
     if kind is None or typed is None:
         return None
@@ -141,8 +142,9 @@ def _pod(pod: Json) -> None:
         resources = mapping_at(container, "resources")
         if (limits := resources.get("limits")) and isinstance(requests := resources.get("requests", {}), dict):
             resources["requests"] = limits if isinstance(limits, Unknown) else limits | requests
-        for port in mappings_at(container, "ports") if spec.get("hostNetwork") else ():
-            port.setdefault("hostPort", port.get("containerPort"))
+        if spec.get("hostNetwork"):
+            for port in mappings_at(container, "ports"):
+                port.setdefault("hostPort", port.get("containerPort"))
 
 
 def _job_spec(spec: Json) -> None:
@@ -163,7 +165,8 @@ def _device_request(request: Json) -> None:
 
 def _first_of_list(one: str, many: str) -> Callable[[Json], None]:
     def complete(spec: Json) -> None:
-        if first := spec.get(many) if isinstance(spec.get(many), Unknown) else dig(spec, many, 0):
+        first = spec[many] if isinstance(spec.get(many), Unknown) else dig(spec, many, 0)
+        if first:
             spec.setdefault(one, first)
 
     return complete

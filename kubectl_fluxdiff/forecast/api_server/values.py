@@ -1,6 +1,7 @@
 """A custom resource's values against its schema: jsonschema, taught about nulls, unknown values and Go's formats.
 
-A keyword that cannot be decided passes. `not` and `oneOf` would turn that into a refusal, so they ask first.
+A keyword that cannot be decided passes. `not` and `oneOf` could turn such a pass into a refusal, so where anything
+below them is undecided, `not` is skipped and `oneOf` is treated as `anyOf`.
 """
 
 from collections.abc import Callable, Iterator
@@ -51,7 +52,7 @@ def value_faults(stored: Json, schema: Json) -> Iterator[tuple[Refusal, list[Any
 
 def of_type(expected: str, value: Any) -> str:
     needs_quotes = expected == TYPE_NAMES["string"] and isinstance(value, int | float)
-    return f"be {expected}{'; put it in quotes' * needs_quotes}"
+    return f"be {expected}; put it in quotes" if needs_quotes else f"be {expected}"
 
 
 def _expectation(error: Any) -> str:
