@@ -22,8 +22,8 @@ from kubectl_fluxdiff.discover.evaluate import evaluate, evaluate_review
 from kubectl_fluxdiff.discover.past import evaluate_past, open_revisions
 from kubectl_fluxdiff.discover.query import Query
 from kubectl_fluxdiff.discover.scope import QueryScope
+from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.discover.snapshot import Snapshot, by_cluster
-from kubectl_fluxdiff.discover.work_list import Setting
 from kubectl_fluxdiff.forecast import provision
 from kubectl_fluxdiff.forecast.admission import AdmittingBase
 from kubectl_fluxdiff.forecast.causes import with_causes

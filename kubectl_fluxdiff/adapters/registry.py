@@ -92,8 +92,9 @@ class OciRepository:
         url = f"{self._base}{self._name}/tags/list"
         while len(tags) < limits.FETCHED_ENTRIES:
             page = self._get(url, "the tags")
-            tags += map(str, list_at(_json(page.content), "tags"))
-            if "next" not in page.response.links:
+            listed = list_at(_json(page.content), "tags")
+            tags += map(str, listed)
+            if not listed or "next" not in page.response.links:
                 return tags
             url = urljoin(url, page.response.links["next"]["url"])
             if not url.startswith(self._base):

@@ -21,9 +21,9 @@ from kubectl_fluxdiff.discover.head_start import head_start
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.query import Query
 from kubectl_fluxdiff.discover.scope import QueryScope, connect_early
+from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.discover.snapshot import Snapshot
 from kubectl_fluxdiff.discover.survey import Survey
-from kubectl_fluxdiff.discover.work_list import Setting
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.label_selectors import Selector
 from kubectl_fluxdiff.model.builtin_kinds import KUBE_VERSION

@@ -10,7 +10,7 @@ from kubectl_fluxdiff.concurrency import CORES, parallel_map
 from kubectl_fluxdiff.discover.before import Before, InCluster
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.provenance import as_inherited
-from kubectl_fluxdiff.discover.setting import Setting as Setting
+from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.discover.snapshot import Evaluation, ancestors
 from kubectl_fluxdiff.documents import Json, merge_maps
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError

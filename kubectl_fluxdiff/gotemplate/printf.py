@@ -74,8 +74,8 @@ class _Printer:
             complaints += "%!(BADPREC)"
         if verb and (verb in "[pw0123456789" or ("#" in flags and verb in "vU")):
             raise Refusal("has a verb in its format that kubectl fluxdiff lacks")
-        self._reordered = bool(match["index"])
         if match["index"]:
+            self._reordered = True
             if not 0 < int(match["index"]) <= len(self._arguments):
                 return f"{complaints}%!{verb}(BADINDEX)"
             self._next = int(match["index"]) - 1

@@ -6,8 +6,9 @@ from dataclasses import field, replace
 
 from kubectl_fluxdiff.discover.before import Before, InCluster
 from kubectl_fluxdiff.discover.query import Query
+from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
-from kubectl_fluxdiff.discover.work_list import Setting, WorkList
+from kubectl_fluxdiff.discover.work_list import WorkList
 from kubectl_fluxdiff.documents import FieldPath, Json
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization

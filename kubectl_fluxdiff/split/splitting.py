@@ -6,8 +6,8 @@ from kubectl_fluxdiff.concurrency import parallel_map
 from kubectl_fluxdiff.discover.before import InCluster
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.provenance import Provenance
+from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
-from kubectl_fluxdiff.discover.work_list import Setting
 from kubectl_fluxdiff.documents import Json, list_at, mappings_at, same
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization

@@ -11,8 +11,9 @@ from kubectl_fluxdiff.discover.before import InCluster
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.past import evaluate_past
 from kubectl_fluxdiff.discover.provenance import Provenance
+from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.discover.snapshot import Snapshot
-from kubectl_fluxdiff.discover.work_list import RootsAlone, Setting, WorkList
+from kubectl_fluxdiff.discover.work_list import RootsAlone, WorkList
 from kubectl_fluxdiff.documents import FieldPath, Json, dig
 from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization

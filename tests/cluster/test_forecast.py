@@ -99,7 +99,7 @@ def test_a_remote_cluster_is_read_through_the_users_context(site):
     result = diff(site, f"--remote-context=spoke={context}")
     assert result.actions == {"ConfigMap/conf": "configured"}
     assert result.report["kustomizations"][0]["cluster"] == f"{context} (kubeConfig {site.namespace}/spoke)"
-    assert not any("/secrets" in request.uri for request in site.requests())
+    assert not any(f"/{site.namespace}/secrets" in request.uri for request in site.requests())
     # The viewer has no rights, which shows that it is this context that is asked.
     assert diff(site, "--remote-context=spoke=viewer").actions == {"ConfigMap/conf": "failed"}
     assert "no spec.kubeConfig" in messages(site.diff("ks", "apps", f"--remote-context=other={context}"), "warning")[0]

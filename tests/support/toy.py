@@ -6,8 +6,9 @@ from pathlib import Path
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.discover.before import AtBase, Before, BeforeBase
+from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.discover.snapshot import Snapshot
-from kubectl_fluxdiff.discover.work_list import Setting, WorkList
+from kubectl_fluxdiff.discover.work_list import WorkList
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import CONFIG_MAP, KUSTOMIZATION, owner_labels

@@ -32,6 +32,7 @@ WRITTEN = [
     ('<< index inputs "limits" "B" "deep" 0 >> << dig "B" "x" "no" inputs.limits >>', "x no"),
     ("<< typeOf inputs.count >> << typeOf 3 >> << fromJson `3` | typeOf >>", "int64 int float64"),
     ('<< printf "%05d|%-4s|%.2f|%x|%q" 42 "a" 1.005 "hi" "\\u00e9\\n" >>', '00042|a   |1.00|6869|"é\\n"'),
+    ('<< printf "%[1]s %s" "a" "b" "c" >>', "a b"),
     ('<< printf "%d %s" "a" >> << printf "" 1 >>', "%!d(string=a) %!s(MISSING) %!(EXTRA int=1)"),
     ('<< print 1 2 "a" 3 >>', "1 2a3"),
     ('<< len "é" >> << print (trunc 1 "é") (substr 1 2 "é") >> << upper "ß" >>', "2 é ß"),
