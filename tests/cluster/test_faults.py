@@ -270,7 +270,7 @@ def test_an_unusable_temporary_folder_is_not_replaced_by_another(changed):
 def test_a_signal_during_decryption_leaves_no_process_and_no_file(encrypted, ending, program):
     site = encrypted
     os.mkfifo(started := site.folder / "started")
-    site.wrap(program, f'"$REAL" "$@"; sleep 600 & echo > "{started}"; wait')
+    site.wrap(program, f'"$REAL" "$@"; [ "$1" = version ] && exit; sleep 600 & echo > "{started}"; wait')
     output = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
 
     with subprocess.Popen([*site.program, "diff", "--decrypt"], cwd=site.root, env=site.env, **output) as run:

@@ -1,6 +1,5 @@
 """Server-side apply, worked out here, for when the server cannot be asked. It knows no schema and no admission."""
 
-from collections.abc import Hashable
 from typing import Any
 
 from kubectl_fluxdiff.adapters.cluster import FIELD_MANAGER
@@ -63,17 +62,7 @@ def _merge_items(desired: list[Any], live: list[Any], tree: Json, field: str, ru
             old = remaining.pop(found)
             merged.append(_merge(item, old, steps.subtree(old), field, rules))
 
-    # Items of other managers keep their places, and equal ones stand together at the place of the first.
-    if remaining:
-        places: dict[Hashable, int] = {}
-        for position, old in enumerate(live):
-            place = places.setdefault(_hashable(old), position)
-            if position in remaining:
-                merged.insert(place, old)
+    # Items of other managers keep their places.
+    for position, old in remaining.items():
+        merged.insert(position, old)
     return merged
-
-
-def _hashable(value: Any) -> Hashable:
-    if isinstance(value, dict):
-        return frozenset((key, _hashable(child)) for key, child in value.items())
-    return tuple(map(_hashable, value)) if isinstance(value, list) else value
