@@ -32,10 +32,14 @@ OTHERS = [
     Output(("diff", "-o", "name")),
     Output(("build", *RENDER, "--dry-run", "--cluster-path", "cluster", "-o", "json")),
     Output(("diff", *RENDER, "--exhaustive", "-o", "json")),
+    Output(("get", "images", *RENDER, "-o", "json")),
+    Output(("diff", *RENDER, "-o", "github")),
+    Output(("get", "ks", *RENDER, "-o", "yaml")),
+    Output(("get", "hr", *RENDER, "--dry-run", "--cluster-path", "cluster", "-o", "json")),
 ]
 
 
-def outputs_of(seed, chance, count=3):
+def outputs_of(seed, chance, count=4):
     """Consecutive seeds go through all of them. The key, the log and the history vary by chance."""
 
     def varied(output):

@@ -8,7 +8,7 @@ import subprocess
 import psutil
 import pytest
 
-from scripts.testbed.manifests import config_map, manifest, secret
+from scripts.testbed.manifests import config_map, deployment, manifest, secret
 from tests.support.proxy import FaultProxy, answer, cut_body, gather, go_down, reset, stall, with_query
 
 CANARY = "Zx9-canary-41"
@@ -213,6 +213,36 @@ def test_a_broken_kustomize_deletes_nothing(changed, script, cause):
     assert_failed(result, cause)
     assert "deleted" not in result.stdout
     assert_no_process_is_left(changed)
+
+
+@pytest.fixture
+def splittable(site):
+    """Two applications, so that `get images` and `split` have something to print when nothing fails."""
+    workloads = {name: deployment(name, site.namespace) for name in ("web", "db")}
+    for name, workload in workloads.items():
+        site.write(f"apps/{name}/all.yaml", workload)
+    site.applied(*workloads.values())
+    return site
+
+
+@pytest.mark.parametrize("command", [("get", "images"), ("split", "ks", "apps")], ids=" ".join)
+def test_half_of_kustomizes_output_is_neither_listed_nor_split(splittable, command):
+    splittable.wrap("kustomize", '"$REAL" "$@" | sed "/^---/q"; kill -9 $$')
+
+    result = splittable.run(*command, "-n", splittable.namespace)
+
+    assert (result.code, result.stdout, "kustomize was killed" in result.stderr) == (2, "", True), result
+
+
+@pytest.mark.parametrize(
+    "command", [("get", "ks"), ("split", "ks", "apps"), ("trace", "deploy/web", "--field=spec.replicas")], ids=" ".join
+)
+def test_a_failing_server_is_an_error_in_the_other_commands_too(splittable, proxy, command):
+    proxy.on("GET", "/kustomizations", answer(500))
+
+    result = splittable.run(*command, "-n", splittable.namespace)
+
+    assert (result.code, result.stdout, "injected fault" in result.stderr) == (2, "", True), result
 
 
 @pytest.fixture

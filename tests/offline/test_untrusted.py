@@ -6,13 +6,16 @@ import pytest
 
 from kubectl_fluxdiff import limits
 from scripts.testbed import manifests
-from scripts.testbed.manifests import config_map, overlay
+from scripts.testbed.manifests import config_map, deployment, overlay, resource_set, secret
+from tests.canary.leaks import DiskWatch
+from tests.support.review import BASE, SOPS, branch_off
 
 GENERATOR = {"apiVersion": "builtin", "kind": "ConfigMapGenerator", "metadata": {"name": "c"}}
 BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"{c}: &{c} [{', '.join([f'*{p}'] * 9)}]\n" for p, c in zip("abcdefghij", "bcdefghijk", strict=True)
 )
 HEADER = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c}\n"
+SETTINGS = "apiVersion: fluxdiff/v1\nkind: Settings\n"
 
 
 def build(repo, **spec):
@@ -130,3 +133,54 @@ def test_odd_ignore_rules_neither_crash_nor_hang(repo):
     repo.write(".sourceignore", "[z-a]\n[[:alpha:]].yaml\n" + "*a" * 20 + "*b\n")
     result = build(repo)
     assert "ConfigMap/conf" in result.objects and not result.stderr
+
+
+def test_settings_whose_aliases_explode_are_refused(repo):
+    repo.write(".fluxdiff.yaml", SETTINGS + BOMB)
+    assert ".fluxdiff.yaml:9: YAML aliases expand past the limit" in build(repo).stderr
+
+
+def test_settings_that_are_a_link_are_not_read(repo):
+    (repo.root / ".fluxdiff.yaml").symlink_to(repo.write("../outside/settings.yaml", f"{SETTINGS}canary: 1\n"))
+    result = build(repo)
+    assert (result.code, "not a link" in result.stderr, result.shows("canary")) == (2, True, False)
+
+
+def test_a_template_that_writes_exploding_aliases_is_refused(repo):
+    repo.write("apps/set.yaml", resource_set("set", "shop", inputs=[{"a": "b"}], resourcesTemplate=HEADER + BOMB))
+    result = build(repo)
+    assert result.code == 2 and "aliases expand past the limit" in result.stderr and "apps/set.yaml" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("get", "images", "--dry-run"),
+        ("get", "ks", "--dry-run", "-o", "tree"),
+        ("split", "ks", "apps", "--dry-run"),
+        ("diff", *BASE, "-o", "github", "--markdown-file", "../comment.md"),
+    ],
+    ids=lambda command: " ".join(command[:2]),
+)
+def test_a_name_cannot_steer_the_terminal_or_forge_a_line(repo, command):
+    hostile = "x\x1b[2J\r\n::error::forged"
+    repo.write("apps/web/all.yaml", deployment("web", "shop", image=hostile))
+    repo.write(f"apps/{hostile}/all.yaml", config_map("conf", "shop"))
+    branch_off(repo, repo.kustomization(), repo.kustomization("other", path=f"./{hostile}"))
+    repo.write(f"{hostile}/broken.yaml", "kind: [\n")
+    comment = repo.write("../comment.md", "")
+    printed = repo.run(*command).output + comment.read_text()
+    assert "forged" in printed and "\x1b" not in printed and "\n::error::forged" not in printed, printed
+
+
+def test_split_shows_and_writes_no_secret_although_the_key_is_at_hand(repo):
+    for name in ("web", "db"):
+        repo.write(f"apps/{name}/all.yaml", deployment(name, "shop", env={"TOKEN": "${token}"}))
+        repo.encrypt(f"apps/{name}/secret.yaml", secret(name, "shop", {"token": "canary-sops"}))
+    repo.write("cluster/values.yaml", secret("values", repo.namespace, {"token": "canary-variable"}))
+    variables = {"substituteFrom": [{"kind": "Secret", "name": "values"}]}
+    branch_off(repo, repo.kustomization(decryption=SOPS, postBuild=variables))
+    repo.use_key()
+    watch = DiskWatch(repo)
+    result = repo.run("split", "ks", "apps", "--dry-run", "-v")
+    assert (len(result.documents), result.shows("canary"), "canary-sops" in watch.take()) == (2, False, False)
