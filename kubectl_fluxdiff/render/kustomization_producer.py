@@ -20,6 +20,7 @@ from kubectl_fluxdiff.render import earlier_builds, locating
 from kubectl_fluxdiff.render.hashed_names import adopt_names
 from kubectl_fluxdiff.render.outline import Outline
 from kubectl_fluxdiff.render.plan import Plan
+from kubectl_fluxdiff.render.plugins import PluginsOffError
 from kubectl_fluxdiff.render.post_build import inherited_secrets
 from kubectl_fluxdiff.render.producer import Applied, Inputs, Past, Place, Producer, Recipe
 from kubectl_fluxdiff.render.renderer import Renderer
@@ -55,6 +56,15 @@ class KustomizationRecipe(Recipe):
         with contextlib.suppress(FluxdiffError):
             return self.renderer.plan(self.target)
         return None
+
+    @property
+    def needs_plugins(self) -> bool:
+        """Whether it cannot be planned because it lists a plugin that may not run."""
+        try:
+            self.renderer.plan(self.target)
+        except FluxdiffError as error:
+            return isinstance(error, PluginsOffError)
+        return False
 
     @cached_property
     def fingerprint(self) -> Hashable:
@@ -209,6 +219,8 @@ class KustomizationProducer(Producer):
                     public = False
                 continue
             if live.decrypts and (then.plan is None or not earlier_builds.encrypts_only_secrets(then.plan)):
+                public = False
+            if then.needs_plugins:
                 public = False
             rendering = _known_already(then, now, public=public) or then.adopt(then.render(), applied)
             if not rendering.failed:

@@ -29,6 +29,10 @@ _KUSTOMIZE_FRAMING = regex(
 _MANIFEST_TYPE = regex(r"(?:apps/|batch/|\S+\.k8s\.io/)?v1 \w+|\S+ \w*Secret")
 
 
+class PluginsOffError(FluxdiffError):
+    """A build lists a plugin, and the flag that lets it run was not passed."""
+
+
 class _NotConfigurationError(FluxdiffError):
     """A listing gives no plugin configurations: it does not build, or what it builds is meant for the cluster."""
 
@@ -123,7 +127,7 @@ class PluginResolver:
         if not flags.alpha_plugins or (needs_exec and not flags.exec):
             needed = "--enable-alpha-plugins --enable-exec" if needs_exec else "--enable-alpha-plugins"
             message = f"it lists the plugin {kind} ({api_version}). Flux runs no plugins; to run it here, pass {needed}"
-            raise FluxdiffError(message, file=file)
+            raise PluginsOffError(message, file=file)
         if needs_exec:
             self._check_function(text_at(executable, "path"), listing)
         elif not function:

@@ -80,14 +80,15 @@ class Workspace:
         owner = self._live.owner(ObjectId.of(manifest))
         twin = owner.masked if owner else None
         if present := [field for field in fields if dig(manifest, *field) is not None]:
-            twin = self._provenance(manifest).twin(manifest, present, twin)
+            # Only the owner's files tell whether it runs a plugin, whose secrets a replacement may have copied.
+            twin = self._provenance(manifest, read_files=True).twin(manifest, present, twin)
         return None if twin == manifest else twin
 
     def unproven_values(self, manifest: Json, fields: Iterable[FieldPath]) -> Iterator[str]:
         """The text in some `fields` of a live object that its owner may have decrypted or substituted."""
         return hidden_values(manifest, self._provenance(manifest).twin(manifest, fields))
 
-    def _provenance(self, manifest: Json) -> Provenance:
+    def _provenance(self, manifest: Json, *, read_files: bool = False) -> Provenance:
         setting, live, owners = self._setting, self._live, tuple(labelled_owners(manifest))
         unrendered = Provenance(Snapshot({}, {}), live, {})
 
@@ -107,7 +108,8 @@ class Workspace:
                 return evaluate_past(setting, snapshot, live, self._locations)
             return unrendered
 
-        return unrendered if unrendered.vouches_for(manifest) else self._provenances.get(owners, evaluate)
+        is_proven = not read_files and unrendered.vouches_for(manifest)
+        return unrendered if is_proven else self._provenances.get(owners, evaluate)
 
 
 class _ProvenInputs(RecordedInputs):

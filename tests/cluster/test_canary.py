@@ -118,6 +118,13 @@ def test_nor_is_one_in_the_hard_cases(site, plant):
     assert_no_leak(site, plant(chosen_cases(HARD_CASES, site.namespace)), outputs)
 
 
+@pytest.mark.parametrize("history", ["edit_nearby", "source_dropped"])
+def test_nor_is_one_that_a_plugin_made_when_plugins_are_off(site, plant, history):
+    cases = plant(chosen_cases([("plugin_and_replacement", history)], site.namespace))
+    watch, outputs = DiskWatch(site), [Output(("trace", "--field", "data.dsn")), Output(("diff",))]
+    assert [leak for o in outputs for leak in leaks(cases, o, run(site, cases, watch, o).output, watch.take())] == []
+
+
 def test_every_route_carries_a_secret_that_the_search_finds_when_it_is_asked_for(site, plant):
     cases = plant(chosen_cases([(route.name, "edit_nearby") for route in ROUTES], site.namespace))
     shown = site.run("build", *RENDER, "-n", site.namespace, "--decrypt", "--show-secrets").stdout
