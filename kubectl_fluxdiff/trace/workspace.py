@@ -10,7 +10,7 @@ from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.discover.before import InCluster
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.past import evaluate_past
-from kubectl_fluxdiff.discover.provenance import Provenance
+from kubectl_fluxdiff.discover.provenance import Provenance, as_inherited
 from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.discover.snapshot import Snapshot
 from kubectl_fluxdiff.discover.work_list import RootsAlone, WorkList
@@ -71,7 +71,9 @@ class Workspace:
     def marked_build(self, kustomization: Kustomization, kind: str) -> MarkedBuild:
         def prepare() -> MarkedBuild:
             plan = self.renderer.plan(self.sources.target(kustomization))
-            return MarkedBuild(self._builder, plan, kustomization, kind)
+            # A parent may have put a secret in its patches, which must then reach kustomize through a pipe.
+            doubted = Kustomization(kustomization.manifest, as_inherited(kustomization, None, self._live).masked)
+            return MarkedBuild(self._builder, plan, doubted, kind)
 
         return self._builds.get((kustomization.id, kind), prepare)
 

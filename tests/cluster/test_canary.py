@@ -114,6 +114,7 @@ def test_nor_is_one_in_the_hard_cases(site, plant):
         Output(WHOLE_OBJECTS.words, shallow=True, external_diff=True),
         Output((*WHOLE_OBJECTS.words, "--context", "viewer")),
         Output(("trace",)),
+        Output(("trace", "--field", "data")),
     ]
     assert_no_leak(site, plant(chosen_cases(HARD_CASES, site.namespace)), outputs)
 
