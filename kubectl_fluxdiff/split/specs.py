@@ -29,12 +29,16 @@ from kubectl_fluxdiff.model.objects import (
     owner_labels,
 )
 from kubectl_fluxdiff.paths import clamp
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render.plan import Plan
+from kubectl_fluxdiff.sanitizer.text import hide_url_credentials
 from kubectl_fluxdiff.split.applications import Application, top_of
 
 # The fields of a kustomization file that a Flux Kustomization has too, each under its name there.
 CARRIED = {"namespace": "targetNamespace", "namePrefix": "namePrefix", "nameSuffix": "nameSuffix", "images": "images"}
 _LONGEST_NAME = 63
+_SECRET_KIND = regex(r"\bkind\W+Secret\b")
+_SECRET_FIELD = regex(r"\b(?:data|stringData)\b")
 _BOOKKEEPING = (LAST_APPLIED, "reconcile.fluxcd.io/requestedAt", "config.kubernetes.io/origin")
 
 
@@ -75,6 +79,8 @@ def shared_source(application: Application, old: Kustomization, source: Json | N
             f"{', '.join(application.files)} belongs to no application, and {old.source} cannot be copied to serve it "
             "alone; move it into a folder of its own"
         )
+    if hide_url_credentials(url := text_at(source, "spec", "url")) != url:
+        raise FluxdiffError(f"the URL of {old.source} holds a login, which cannot be printed; move it into a secretRef")
     spec = without(mapping_at(source, "spec"), "suspend") | {"ignore": only(application.files)}
     return _object(source["apiVersion"], old.source.kind, name_of(old, application), source, spec)
 
@@ -131,6 +137,11 @@ def _patches(top: Json, plan: Plan, file: str) -> Iterator[Json]:
         if "ENC[" in text:
             raise FluxdiffError(
                 "an encrypted patch cannot go into a spec; list it in its application", file=plan.tree.origin(path)
+            )
+        if _SECRET_KIND.search(f"{text}\nkind: {text_at(entry, 'target', 'kind')}") and _SECRET_FIELD.search(text):
+            raise FluxdiffError(
+                "a patch of a Secret's values cannot go into a spec; list it in its application",
+                file=plan.tree.origin(path if entry.get("path") else file),
             )
         if "target" in entry:
             yield {"patch": text, "target": entry["target"]}

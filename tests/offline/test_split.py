@@ -80,3 +80,19 @@ def test_a_parent_that_substitutes_gets_the_variables_escaped(repo):
     repo.edit("apps/billing/kustomization.yaml", "- all.yaml", "- all.yaml\n- conf.yaml")
     branch_off(repo, repo.kustomization("parent", postBuild={"substitute": {"other": "x"}}))
     assert "$${region}" in repo.run(*SPLIT).stdout
+
+
+def test_a_patch_of_a_plain_secret_is_not_copied_into_a_spec(repo):
+    repo.write("apps/plain/db.yaml", secret("db", "shop", {"token": "none"}))
+    repo.write("apps/patch.yaml", secret("db", "shop", {"token": "canary"}))
+    branch_off(repo, services(repo, "plain/db.yaml", patches=[{"path": "patch.yaml"}]))
+    result = repo.run(*SPLIT)
+    assert (result.code, result.shows("canary"), "apps/patch.yaml" in result.stderr) == (2, False, True)
+
+
+def test_a_source_with_a_login_in_its_url_is_not_printed(repo):
+    repo.source["spec"]["url"] = repo.url.replace("://", "://bot:canary@")
+    repo.write("apps/namespace.yaml", namespace("shop"))
+    branch_off(repo, services(repo, "namespace.yaml"))
+    result = repo.run(*SPLIT)
+    assert (result.code, result.shows("canary"), "holds a login" in result.stderr) == (2, False, True)
