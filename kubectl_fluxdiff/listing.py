@@ -18,6 +18,7 @@ from kubectl_fluxdiff.model.objects import (
     ObjectId,
 )
 from kubectl_fluxdiff.model.owner import ready_condition
+from kubectl_fluxdiff.model.problems import Problem, listed
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.report import Row
 from kubectl_fluxdiff.sanitizer.gate import Gate
@@ -101,6 +102,16 @@ def _status(member: Evaluation) -> str:
     if member.skip_reason:
         return "skipped"
     return "suspended" if member.owner.is_suspended else "rendered"
+
+
+def omissions(snapshot: Snapshot) -> list[Problem]:
+    """Warn of each owner that was not rendered in full, or a short list would pass for a complete one."""
+    owners: dict[str, list[str]] = {}
+    for member in snapshot.selected:
+        reason = member.skip_reason or (member.rendering and member.rendering.gap)
+        if reason and not (member.removed or member.failed):
+            owners.setdefault(reason, []).append(str(member.owner.shown_id))
+    return [Problem.warning(f"the list may lack objects of {listed(ids)}: {why}") for why, ids in owners.items()]
 
 
 def _reference(id: ObjectId) -> str:

@@ -53,7 +53,7 @@ def get(
     from kubectl_fluxdiff.cli.wiring import Wiring
     from kubectl_fluxdiff.discover.clusters import for_each
     from kubectl_fluxdiff.label_selectors import Selector
-    from kubectl_fluxdiff.listing import Listing, named, rows_of
+    from kubectl_fluxdiff.listing import Listing, named, omissions, rows_of
     from kubectl_fluxdiff.printers.structured import rows_document, serialise
     from kubectl_fluxdiff.printers.tables import table_lines, tree_lines
     from kubectl_fluxdiff.printers.terminal import Line
@@ -83,9 +83,11 @@ def get(
             errors = ((m, p) for m in found.selected for p in m.problems if p.is_error)
             place = run.name if len(runs) > 1 else None
             problems += (
-                replace(found.located(p), kustomization=found.head_of(m).owner.shown_id.key, cluster=place)
+                replace(found.located(p), kustomization=head.shown_id.key, owner_kind=head.id.kind, cluster=place)
                 for m, p in errors
+                for head in [found.head_of(m).owner]
             )
+            problems += (replace(warning, cluster=place) for warning in omissions(found))
         listings = [Listing(run.name, found, gate) for run, found in results]
         rows = rows_of(listings, KIND_WORDS.get(what, what), namespace, tree=output == "tree")
         return rows, list(map(gate.problem, problems))
@@ -104,4 +106,4 @@ def get(
     else:
         session.console.result((tree_lines if output == "tree" else table_lines)(rows))
         session.console.remark([] if rows or problems else [Line("No resources found")])
-    return 2 if problems else 0
+    return 2 if any(problem.is_error for problem in problems) else 0

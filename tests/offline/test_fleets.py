@@ -263,3 +263,9 @@ def test_a_tenants_branch_is_not_the_working_tree_where_bootstrap_declares_the_r
     )
     start(repo)
     assert repo.run("diff", *BASE).output == "no changes\n"
+
+
+def test_get_says_what_a_skipped_kustomization_leaves_out_of_the_list(repo):
+    repo.write("cluster/far.yaml", flux_kustomization("far", repo.namespace, "another-repository"))
+    result = repo.run("get", "images", "--dry-run", "--cluster-path", "cluster")
+    assert (result.code, "may lack objects of Kustomization/flux-system/far" in result.stderr) == (0, True), result
