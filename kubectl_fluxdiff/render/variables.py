@@ -26,7 +26,8 @@ def variables_of(
             data = inputs.data(id)
         except ApiError as error:
             if error.status != 403:
-                raise FluxdiffError(f"cannot read the variables in {id}: {error.message}") from None
+                message = f"cannot read the variables in {id}: {error.message}"
+                raise ApiError(error.status, error.reason, message) from None
             unread = f"you may not read {id}"
             continue
         if data is None and inputs.cluster is None:

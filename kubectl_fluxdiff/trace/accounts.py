@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from kubectl_fluxdiff.documents import FieldPath, Json
-from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
+from kubectl_fluxdiff.errors import ApiError, ClusterError, FluxdiffError, ProgramError
 from kubectl_fluxdiff.field_report import NoValue
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, ObjectId
 from kubectl_fluxdiff.trace.account import Account, Question
@@ -66,5 +66,12 @@ def _answer(question: Question, workspace: Workspace, asked: _Asked, accountant:
     except ClusterError:
         raise
     except FluxdiffError as error:
+        # The user asked for a field, and another try may find it, so this is a failure and not an answer.
+        if question.selector and _is_outage(error):
+            raise
         return Account(notes=[f"the origin of {id} is unknown: {error}"])
     return replace(account, notes=[*question.notes, *account.notes])
+
+
+def _is_outage(error: FluxdiffError) -> bool:
+    return isinstance(error, ProgramError) or (isinstance(error, ApiError) and error.status not in (403, 404))

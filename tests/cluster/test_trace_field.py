@@ -9,6 +9,7 @@ import pytest
 from scripts.testbed import flux_records
 from scripts.testbed.manifests import config_map, deployment, manifest, overlay, secret
 from tests.support.charts import helm_install, helm_release, settings, write_chart
+from tests.support.proxy import FaultProxy, answer
 from tests.support.sops import SOPS
 
 OPERATOR = "fluxcd.controlplane.io"
@@ -279,3 +280,20 @@ def test_an_unknown_file_has_a_reason(site):
 
     assert "--local-sources GitRepository/" in elsewhere
     assert by_hand.endswith("/web, which no Kustomization applies")
+
+
+def test_a_kustomize_that_is_killed_is_an_error(site):
+    site.deploy(config_map("conf", site.namespace))
+    site.wrap("kustomize", "kill -9 $$")
+    result = site.run("trace", "cm/conf", "--field", "data.colour")
+    assert (result.code, result.stdout, "kustomize was killed" in result.stderr) == (2, "", True), result
+
+
+def test_variables_that_the_server_fails_to_give_are_an_error(site):
+    reader = site.kustomization(postBuild={"substituteFrom": [{"kind": "ConfigMap", "name": "sizes"}]})
+    site.deploy(deployment("web", site.namespace), by=reader)
+    with FaultProxy(site.cluster) as proxy:
+        proxy.kubeconfig(site.kubeconfig, like=site.kubeconfig)
+        proxy.on("GET", "/configmaps", answer(500))
+        result = site.run("trace", "deploy/web", "--field", "spec.replicas")
+    assert (result.code, "cannot read the variables" in result.stderr) == (2, True), result
