@@ -84,7 +84,7 @@ def diff(
         report = diff_run.narrowed(replace(report, named=len(names) == 1, problems=problems), cause, hidden)
         session.console.problems(wiring.advice())
         if markdown_file:
-            diff_run.write_markdown(report, markdown_file)
+            diff_run.write_markdown(report, markdown_file, session.checkout.root)
         return report, diff_run.printed(report, output, session)
 
     report, parts = session.supervise(work)

@@ -69,9 +69,13 @@ def parsed_rule(text: str) -> tuple[str, str]:
     return rule
 
 
-def write_markdown(report: DiffReport, file: str) -> None:
+def write_markdown(report: DiffReport, file: str, checkout: Path) -> None:
     from kubectl_fluxdiff.printers.markdown import markdown
 
+    # A pull request could commit a link under that name, and so choose which file is overwritten.
+    path = Path(file).absolute()
+    if any(part.is_symlink() and part.parent.resolve().is_relative_to(checkout) for part in (path, *path.parents)):
+        raise FluxdiffError("--markdown-file leads through a symbolic link in the checkout; name another", file=file)
     try:
         Path(file).write_text(markdown(report), encoding="utf-8", errors="backslashreplace")
     except OSError as error:

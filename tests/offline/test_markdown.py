@@ -104,3 +104,11 @@ def test_kustomizations_skipped_for_one_reason_share_a_line():
 
     assert text.count("not here") == 1
     assert "`ns/k4` and 3 more" in text
+
+
+def test_a_link_in_the_checkout_cannot_choose_the_file_that_is_overwritten(repo):
+    repo.write("apps/conf.yaml", config_map("conf", "shop"))
+    branch_off(repo)
+    (repo.root / "comment.md").symlink_to(other := repo.write("../notes.txt", "kept\n"))
+    result = repo.run("diff", *BASE, "--markdown-file", "comment.md")
+    assert (result.code, "symbolic link" in result.stderr, other.read_text()) == (2, True, "kept\n")
