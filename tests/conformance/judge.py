@@ -185,7 +185,7 @@ def _allowed(entry, key, result, events):
     """The outcomes that an entry admits. Where controllers race, its words must name both."""
     action, message = entry["action"], entry.get("message", "")
     allowed = set(_OUTCOMES["unchanged" if entry.get("heldUp") else action])
-    if action == "moved" and f"{key[3]}: it moves from" in result.stderr:
+    if action == "moved" and any(f"/{key[3]}: it moves from" in problem["message"] for problem in result.problems):
         allowed.add("deleted" if entry.get("heldUp") else "replaced")
     if "delete it and then" in message:
         allowed.add("deleted")

@@ -6,7 +6,13 @@ from functools import partial
 
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
 from kubectl_fluxdiff.compare.arrivals import Arrivals
-from kubectl_fluxdiff.compare.ignored_fields import pointers_ignored_by, without_ignored_drift, without_pointers
+from kubectl_fluxdiff.compare.ignored_fields import (
+    pointers_ignored_by,
+    steps_of,
+    value_at,
+    without_ignored_drift,
+    without_pointers,
+)
 from kubectl_fluxdiff.compare.live import takeover
 from kubectl_fluxdiff.compare.live.client_side import apply_locally
 from kubectl_fluxdiff.compare.live.dry_run import READ_ONLY, DryRunner, Unvalidated, is_immutable_error
@@ -141,26 +147,28 @@ class ServerSideApply:
             outcome = outcome.noted(f"{how}, since {result.reason}")
         if live is None:
             return replace(outcome, action=Action.CREATED, after=created_view(subject.rendered))
-        merged = _merged_locally(subject, manifest, live) if isinstance(result, Unvalidated) else result
+        merged = dry_run = _merged_locally(subject, manifest, live) if isinstance(result, Unvalidated) else result
         needs_clean_up = takeover.needs_clean_up(live, manifest, subject.owner.take_over)
         cleaned = needs_clean_up and subject.owner.cleans_up(manifest, live)
         if cleaned:
             merged = self._cleaned_up(subject, resource, merged, manifest)
             outcome = outcome.noted(takeover.description(live, subject.owner.take_over))
-        pointers = pointers_ignored_by(subject.owner.ignore_rules, merged)
+        # The controller applies its ignore rules to the dry-run, which comes before the clean-up.
+        pointers = pointers_ignored_by(subject.owner.ignore_rules, dry_run)
         marked = _marked(merged, filled)
         if marked is live or not (cleaned or _differs(live, marked, pointers)):
             return replace(outcome, action=Action.UNCHANGED, notes=(), sent=())
         if pointers:
             try:
-                sent = with_live_values(manifest, live, merged, pointers)
+                sent = with_live_values(manifest, live, dry_run, pointers)
             except IgnoreRuleError as error:
                 if self._knows_ignore_rules(subject.owner):
                     return replace(outcome.noted(error.message), passes_dry_run=True)
             else:
                 if resource and not isinstance(result, Unvalidated) and not same(sent, manifest):
                     return self._sent_again(outcome, subject, resource, replace(filled, manifest=sent), cleaned=cleaned)
-        before, after = without_ignored_drift(drift_view(live), drift_view(marked), pointers)
+        kept = [pointer for pointer in pointers if not _is_changed_at(pointer, dry_run, merged)]
+        before, after = without_ignored_drift(drift_view(live), drift_view(marked), kept)
         return replace(outcome, action=Action.CONFIGURED, before=before, after=after)
 
     def _sent_again(
@@ -223,6 +231,11 @@ def _marked(merged: Json, filled: Filled) -> Json:
 
 def _differs(live: Json, merged: Json, pointers: list[str]) -> bool:
     return not same(*(without_pointers(drift_view(side), pointers) for side in (live, merged)))
+
+
+def _is_changed_at(pointer: str, old: Json, new: Json) -> bool:
+    steps = steps_of(pointer)
+    return bool(steps) and not same(value_at(old, steps), value_at(new, steps))
 
 
 def _merged_locally(subject: Application, manifest: Json, live: Json) -> Json:

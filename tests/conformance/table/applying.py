@@ -178,6 +178,13 @@ SCENARIOS = [
         fails=True,
     ),
     Scenario(
+        "an ignored field that only kubectl set is removed all the same",
+        {"apps/conf.yaml": conf()} | ignoring("/metadata/labels/tier"),
+        {},
+        {"ConfigMap/conf": "configured"},
+        drift=(ByHand("patch", config_map("conf", NS, labels={"tier": "by-hand"}), "kubectl-edit"),),
+    ),
+    Scenario(
         "an ignored field that is new in git is sent as null",
         {"apps/conf.yaml": config_map("conf", NS, {"size": "1"})} | ignoring("/data/colour"),
         {"apps/conf.yaml": config_map("conf", NS, {"size": "2", "colour": "red"})},
