@@ -11,7 +11,7 @@ from kubectl_fluxdiff.documents import text_at
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.flux_instance import FluxInstance
 from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import GIT_REPOSITORY, KUSTOMIZATION, ObjectId
+from kubectl_fluxdiff.model.objects import FLUX_INSTANCE, GIT_REPOSITORY, HELM_RELEASE, KUSTOMIZATION, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
 from kubectl_fluxdiff.paths import clamp
@@ -42,7 +42,8 @@ def cluster_roots(
     declared = [Kustomization(r.content, r.masked) for r in objects if r.id.type == KUSTOMIZATION]
     own = [k for k in declared if k.folder == path and (path or k.source.type == GIT_REPOSITORY)]
     own = [k for k in own if k.source.kind != "ExternalArtifact"]
-    instances = [FluxInstance.declared_by(as_written(rendered.content)) for rendered in objects]
+    holders = (rendered for rendered in objects if rendered.id.type in (FLUX_INSTANCE, HELM_RELEASE))
+    instances = [FluxInstance.declared_by(as_written(rendered.content)) for rendered in holders]
     if moved := _moved_root(objects, at_base, path):
         sources = {}
         if isinstance(moved[0], FluxInstance):
