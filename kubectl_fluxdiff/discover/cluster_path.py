@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from kubectl_fluxdiff.discover.before import Before
@@ -43,19 +44,20 @@ def cluster_roots(
     own = [k for k in declared if k.folder == path and (path or k.source.type == GIT_REPOSITORY)]
     own = [k for k in own if k.source.kind != "ExternalArtifact"]
     holders = (rendered for rendered in objects if rendered.id.type in (FLUX_INSTANCE, HELM_RELEASE))
-    instances = [FluxInstance.declared_by(as_written(rendered.content)) for rendered in holders]
-    if moved := _moved_root(objects, at_base, path):
+    instances = list(filter(None, (FluxInstance.declared_by(as_written(rendered.content)) for rendered in holders)))
+    if moved := _moved_root(objects, instances, at_base, path):
         sources = {}
         if isinstance(moved[0], FluxInstance):
             sources = _as_checkout(moved[0], checkout, checkout.root_of(place))
         return moved, replace(locations, sources={**sources, **locations.sources})
 
-    instance = next((found for found in instances if found and found.folder == path), None)
+    instance = next((found for found in instances if found.folder == path), None)
+    subfolder = ""
     if instance is None and not own:
-        instance = _instance_elsewhere(setting, place, path, commit)
+        instance, subfolder = _instance_elsewhere(setting, place, path, commit)
     if instance:
         root = Kustomization(instance.sync_objects()[-1])
-        sources = {**_as_checkout(instance, checkout, checkout.root_of(place)), **locations.sources}
+        sources = {**_as_checkout(instance, checkout, checkout.root_of(place) / subfolder), **locations.sources}
         return [instance, root], replace(located(root), sources=sources)
 
     if namesake := next((k for k in own if k.id == root.id), None):
@@ -65,13 +67,17 @@ def cluster_roots(
     return [root], located(root)
 
 
-def _moved_root(objects: list[RenderedObject], at_base: Sequence[Owner], path: str) -> list[Owner]:
+def _moved_root(
+    objects: list[RenderedObject], instances: list[FluxInstance], at_base: Sequence[Owner], path: str
+) -> list[Owner]:
     """Return the new roots if the change points a root of the base at another folder, since Flux follows it there."""
     declared = {root.id for root in at_base if root != _bootstrap_kustomization(f"./{path or '.'}")}
-    for rendered in objects:
-        instance = FluxInstance.declared_by(as_written(rendered.content))
-        if instance and instance.id in declared and instance.folder not in (None, path):
+    # An artifact that is pushed from a subfolder has another path for the same folder.
+    synced = {None, path, *(root.folder for root in at_base if isinstance(root, FluxInstance))}
+    for instance in instances:
+        if instance.id in declared and instance.folder not in synced:
             return [instance, Kustomization(instance.sync_objects()[-1])]
+    for rendered in objects:
         if rendered.id.type == KUSTOMIZATION and rendered.id in declared:
             root = Kustomization(rendered.content, rendered.masked)
             if root.folder != path and "${" not in root.folder:
@@ -99,25 +105,36 @@ def synced_sources(setting: Setting, instances: list[FluxInstance]) -> dict[Obje
     """Map the source of each live FluxInstance to the checkout, if the synced folder declares that instance."""
     found: dict[ObjectId, Path] = {}
     for live in instances:
-        if live.folder is not None and (source := _as_checkout(live, setting.checkout, setting.checkout.root)):
-            held = setting.survey(None).instances(live.folder)
-            if any((instance.folder, instance.source) == (live.folder, live.source) for instance in held):
-                found |= source
+        if live.folder is not None and not _is_remote(live, setting.checkout):
+            survey = setting.survey(None)
+            held = chain(((instance, "") for instance in survey.instances(live.folder)), survey.pushed_instances())
+            for instance, subfolder in held:
+                if (instance.folder, instance.source) == (live.folder, live.source):
+                    found[live.source] = setting.checkout.root / subfolder
+                    break
     return found
 
 
-def _instance_elsewhere(setting: Setting, place: Path, path: str, commit: str | None) -> FluxInstance | None:
-    """Search the whole checkout for the FluxInstance that syncs `path`. It is often kept among the applications."""
+def _instance_elsewhere(
+    setting: Setting, place: Path, path: str, commit: str | None
+) -> tuple[FluxInstance | None, str]:
+    """Search the whole checkout for the FluxInstance that syncs `path`. It is often kept among the applications.
+
+    Also return the subfolder of the checkout that its source holds.
+    """
     checkout = setting.checkout
     if checkout.root_of(place) != checkout.root:
-        return None
+        return None, ""
     for instance in setting.survey(commit).instances():
         is_other_git = (
             instance.source.type == GIT_REPOSITORY and checkout.remotes and not _is_remote(instance, checkout)
         )
         if instance.folder == path and not is_other_git:
-            return instance
-    return None
+            return instance, ""
+    for instance, subfolder in setting.survey(commit).pushed_instances(path):
+        if f"{subfolder}/{instance.folder}" == path:
+            return instance, subfolder
+    return None, ""
 
 
 def _as_checkout(instance: FluxInstance, checkout: Checkout, root: Path) -> dict[ObjectId, Path]:

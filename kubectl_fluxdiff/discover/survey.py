@@ -12,7 +12,7 @@ from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.documents import Json, leaves, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.flux_instance import FluxInstance
-from kubectl_fluxdiff.model.objects import FLUX_INSTANCE, KUSTOMIZATION, RESOURCE_SET, ObjectId
+from kubectl_fluxdiff.model.objects import FLUX_INSTANCE, GIT_REPOSITORY, KUSTOMIZATION, RESOURCE_SET, ObjectId
 from kubectl_fluxdiff.paths import clamp, is_within
 from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render.kustomization_file import NAMES
@@ -43,6 +43,7 @@ class Survey:
         if all_bootstrapped and not any(map(self._is_in_base, bootstrapped)) and not self.instances():
             return sorted(bootstrapped)
         synced = {instance.folder or "" for instance in self.instances() if instance.sync}
+        synced |= {f"{subfolder}/{instance.folder}" for instance, subfolder in self.pushed_instances()}
         synced = {folder for folder in synced | bootstrapped if self._is_folder(folder) and folder not in self._listers}
         tops = self._lifted({top for file in self._owner_files for top in self._tops(file)}, synced)
         certain = synced | {top for top in tops if self._applies_itself(top)}
@@ -63,8 +64,24 @@ class Survey:
         return sorted(f for f in chosen if f in certain or not any(is_within(f, other) for other in chosen - {f}))
 
     def instances(self, folder: str = "") -> list[FluxInstance]:
-        files = (path for path in self._manifests(folder) if _INSTANCE_SIGN.search(self._read(path)))
-        return list(filter(None, (FluxInstance.declared_by(m) for file in files for m in self._documents(file))))
+        return [instance for _, instance in self._instances_with_files(folder)]
+
+    def pushed_instances(self, folder: str = "") -> Iterator[tuple[FluxInstance, str]]:
+        """Yield each FluxInstance whose artifact is pushed from a subfolder of the checkout, with that subfolder.
+
+        Its own file shows this, because the file then lies in the synced path below that subfolder.
+        """
+        for file, instance in self._instances_with_files(folder):
+            if instance.folder and instance.source.type != GIT_REPOSITORY and not self._is_folder(instance.folder):
+                subfolder, found, _ = file.partition(f"/{instance.folder}/")
+                if found:
+                    yield instance, subfolder
+
+    def _instances_with_files(self, folder: str) -> Iterator[tuple[str, FluxInstance]]:
+        for file in self._manifests(folder):
+            if _INSTANCE_SIGN.search(self._read(file)):
+                for instance in filter(None, map(FluxInstance.declared_by, self._documents(file))):
+                    yield file, instance
 
     @cached_property
     def reached(self) -> set[str]:

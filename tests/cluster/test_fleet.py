@@ -224,6 +224,21 @@ def test_a_resource_sets_kustomizations_are_found_and_its_own_change_gets_a_note
     assert "not expanded" in site.diff("ks", "apps").entries["ResourceSet/set"]["message"]
 
 
+@pytest.mark.parametrize("subfolder", ["", "kubernetes/"])
+def test_the_artifact_of_a_live_flux_instance_is_the_checkout_that_declares_it(site, subfolder):
+    ns = site.namespace
+    sync = {"kind": "OCIRepository", "name": ns, "url": "oci://registry.example.test/fleet", "path": "./site"}
+    instance = manifest("fluxcd.controlplane.io/v1", "FluxInstance", "flux", ns, spec={"sync": sync})
+    site.cluster.apply(instance)
+    site.applied(by=site.kustomization(path="./apps", sourceRef={"kind": "OCIRepository", "name": ns}))
+    site.write(f"{subfolder}site/flux.yaml", instance)
+    site.write(f"{subfolder}apps/conf.yaml", config_map("conf", ns))
+    try:
+        assert site.diff("ks", "apps").actions == {"ConfigMap/conf": "created"}
+    finally:
+        site.cluster.delete(instance)
+
+
 def test_a_live_artifact_generator_is_followed(site):
     ns = site.namespace
     artifact = {"name": "shop", "copy": [{"from": "@repo/services/shop/**", "to": "@artifact/"}]}

@@ -114,6 +114,17 @@ def test_the_instance_is_found_in_its_charts_values(repo):
     assert repo.diff("--base", "main").actions == {"ConfigMap/conf": "configured"}
 
 
+def test_an_artifact_may_be_pushed_from_a_subfolder(repo):
+    source = {"kind": "OCIRepository", "name": "fleet"}
+    repo.write("kubernetes/site/flux.yaml", instance())
+    repo.write("kubernetes/site/apps.yaml", flux_kustomization("apps", "flux-system", "", sourceRef=source))
+    repo.write("kubernetes/apps/conf.yaml", config_map("conf", "shop"))
+    repo.commit()
+    repo.git("switch", "--quiet", "--create", "topic")
+    repo.edit("kubernetes/apps/conf.yaml", "blue", "red")
+    assert repo.diff("--base", "main").actions == {"ConfigMap/conf": "configured"}
+
+
 def test_the_instances_patches_reach_the_root(repo):
     synced(repo, {"site/flux.yaml": instance(), "site/conf.yaml": config_map("own", "shop", {"at": "${region}"})})
     patch = "- {op: add, path: /spec/postBuild, value: {substitute: {region: east}}}"
