@@ -140,17 +140,15 @@ def _without_counts(report: DiffReport) -> str:
 
 def limits_of(report: DiffReport, quote: Callable[[str], str] = str) -> list[str]:
     """What the counts leave out. `quote` is for text that comes from the checkout."""
-    failed = sum(kustomization.failed for kustomization in report.kustomizations)
-    skipped = sum(bool(kustomization.skip_reason) for kustomization in report.kustomizations)
+    failed = Counter(section.id.kind for section in report.kustomizations if section.failed)
+    skipped = Counter(section.id.kind for section in report.kustomizations if section.skip_reason)
     limits = []
     if report.unjudged:
         were = "was" if len(report.unjudged) == 1 else "were"
         files = counted(len(report.unjudged), "changed file")
         limits.append(f"{files} {were} not judged ({quote(listed(report.unjudged, 3))})")
-    if failed:
-        limits.append(f"{counted(failed, 'Kustomization')} failed")
-    if skipped:
-        limits.append(f"{counted(skipped, 'Kustomization')} skipped")
+    limits += (f"{counted(count, kind)} failed" for kind, count in failed.items())
+    limits += (f"{counted(count, kind)} skipped" for kind, count in skipped.items())
     limits += (caveat.sentence(count) for caveat, count in report.caveats().items())
     if report.left_out:
         limits.append(f"--cause leaves out {counted(report.left_out, 'change')}")

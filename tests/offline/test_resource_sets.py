@@ -31,6 +31,11 @@ def test_its_objects_are_descendants(fleet):
     assert (named.actions, named.report["kustomizations"][0]["kind"]) == (cascade, "ResourceSet")
 
 
+def test_the_summary_names_the_kind_that_failed(fleet):
+    fleet.edit("apps/set.yaml", "inputs.team", "inputs.taem")
+    assert "1 ResourceSet failed" in fleet.run("diff", *BASE).output
+
+
 def test_a_template_error_has_its_file_and_line(repo):
     text = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: << inputs.nmae >>\n"
     indented = "".join(f"    {line}\n" for line in text.splitlines())
