@@ -7,6 +7,7 @@ from kubectl_fluxdiff.sources.trees import read_file
 
 # As in a shell, a `#` begins a comment only after a space, and never inside quotes.
 _ASSIGNMENT = regex(r"""\s*(?:export\s+)?(\w+)\s*=(?:\s*"(.*?)"|\s*'(.*?)'|(.*?))(?:\s+#.*)?\s*""")
+_OPEN_QUOTE = regex(r"""\s*(?:"[^"]*|'[^']*)""")
 
 
 def given_variables(options: RenderingOptions) -> dict[str, str]:
@@ -16,6 +17,8 @@ def given_variables(options: RenderingOptions) -> dict[str, str]:
             if line.strip() and not line.lstrip().startswith("#"):
                 if not (match := _ASSIGNMENT.fullmatch(line)) or "\ufffd" in line:
                     raise FluxdiffError("this line is not NAME=VALUE in UTF-8", file=file, line=number)
+                if _OPEN_QUOTE.fullmatch(match[4] or ""):
+                    raise FluxdiffError("a quoted value must be closed on its own line", file=file, line=number)
                 variables[match[1]] = match[2] or match[3] or (match[4] or "").strip()
     for assignment in options.substitute or ():
         name, equals, value = assignment.partition("=")

@@ -56,6 +56,11 @@ def test_how_they_are_saved_changes_nothing(repo, savers):
     assert build(repo, *savers).objects["ConfigMap/red"]["data"] == {"note": "größe east, very small, dunkel grün"}
 
 
+def test_a_quoted_value_of_several_lines_is_refused_with_the_cause(repo):
+    result = build(repo, str.encode, lambda _: b'rules="allow\nmode=strict"\n')
+    assert (result.code, result.stderr) == (2, "error: vars.env:1: a quoted value must be closed on its own line\n")
+
+
 def test_variables_in_utf_16_are_refused_with_the_cause(repo):
     result = build(repo, str.encode, utf_16)
     assert (result.code, result.stderr) == (2, "error: vars.env:1: this line is not NAME=VALUE in UTF-8\n")
