@@ -3,15 +3,18 @@
 import contextlib
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 2
+_QUICK_SECONDS = 0.002
+_WATCH_SECONDS = 0.005
 
 
 class Once(Generic[R]):
@@ -53,28 +56,42 @@ class Once(Generic[R]):
 
 
 def parallel_map(function: Callable[[T], R], items: Iterable[T], workers: int = 2 * CORES) -> list[R]:
-    """Results in the order of `items`. The default suits work that waits for a program half of the time."""
+    """Results in the order of `items`. The default suits work that waits for a program half of the time.
+
+    Threads that only compute take twice as long together as one does alone, because they fight over the interpreter.
+    So a worker leaves after a quick item unless it is the last, and all come back when the queue stops moving.
+    """
     items = list(items)
     if len(items) <= 1 or workers == 1:
         return [function(item) for item in items]
     results: dict[int, R] = {}
     errors: dict[int, BaseException] = {}
     waiting = deque(range(len(items)))
+    at_work: set[int] = set()
 
     # Making a `Future` takes longer than most items do, so each worker takes one item after another from the queue.
-    def work() -> None:
+    def work(worker: int) -> None:
         with contextlib.suppress(IndexError):
             while not errors:
-                index = waiting.popleft()
+                index, start = waiting.popleft(), time.monotonic()
                 try:
                     results[index] = function(items[index])
                 except BaseException as error:
                     errors[index] = error
+                if len(at_work) > 1 and time.monotonic() - start < _QUICK_SECONDS:
+                    break
+        at_work.remove(worker)
 
     with ThreadPoolExecutor(workers) as pool:
-        for _ in range(workers):
-            if waiting:
-                pool.submit(work)
+        left, started = len(items), []
+        while waiting and not errors:
+            if not at_work or (left - len(waiting)) * _QUICK_SECONDS < _WATCH_SECONDS:
+                for worker in set(range(workers)) - at_work:
+                    if waiting:
+                        at_work.add(worker)
+                        started.append(pool.submit(work, worker))
+            left = len(waiting)
+            started = list(wait(started, _WATCH_SECONDS).not_done)
     if errors:
         raise errors[min(errors)]
     return [results[index] for index in range(len(items))]
