@@ -75,21 +75,21 @@ class Cluster:
         if version is None and kind in _WELL_KNOWN:
             return _WELL_KNOWN[kind]
         versions = [version] if version else self._groups().get(kind.group, [])
-        return next((found for v in versions if (found := self._served(kind.group, v).get(kind.name))), None)
+        return next((found for v in versions if (found := self.served(kind.group, v).get(kind.name))), None)
 
     def resources(self) -> tuple[list[Resource], list[ApiError]]:
         """Everything served, best versions first, and the error of each API that is down."""
         down = []
 
-        def served(group_version: tuple[str, str]) -> list[Resource]:
+        def listed(group_version: tuple[str, str]) -> list[Resource]:
             try:
-                return list(self._served(*group_version).values())
+                return list(self.served(*group_version).values())
             except ApiError as error:
                 down.append(error)
                 return []
 
         pairs = [(group, version) for group, versions in self._groups().items() for version in versions]
-        return [resource for found in parallel_map(served, pairs, self.concurrency) for resource in found], down
+        return [resource for found in parallel_map(listed, pairs, self.concurrency) for resource in found], down
 
     def resource_of(self, manifest: Json) -> Resource | None:
         return self.resource(ObjectId.of(manifest).type, version_of(manifest))
@@ -181,7 +181,7 @@ class Cluster:
             groups[group["name"]] = list(dict.fromkeys(text_at(version, "version") for version in versions if version))
         return groups
 
-    def _served(self, group: str, version: str) -> dict[str, Resource]:
+    def served(self, group: str, version: str) -> dict[str, Resource]:
         def discover() -> dict[str, Resource]:
             try:
                 rows = mappings_at(self._read(_prefix(group, version)), "resources")

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
@@ -19,12 +20,20 @@ from kubectl_fluxdiff.discover.spec_file import read_spec_file
 from kubectl_fluxdiff.discover.work_list import WorkList
 from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import FLUX_INSTANCE, KUSTOMIZATION, ObjectId, labelled_owners, version_of
+from kubectl_fluxdiff.model.objects import (
+    FLUX_INSTANCE,
+    KUSTOMIZATION,
+    ObjectId,
+    labelled_owners,
+    version_of,
+)
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.render.decryption.failure_policy import not_in_crd
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
+
+_COMMON_GROUPS = ("", "apps", "batch", "networking.k8s.io", "rbac.authorization.k8s.io", KUSTOMIZATION.group)
 
 
 def connect_early(setting: Setting, query: Query) -> None:
@@ -32,12 +41,17 @@ def connect_early(setting: Setting, query: Query) -> None:
     if setting.checkout.is_git:
         warm_up(lambda: setting.checkout.remotes and setting.cluster and setting.checkout.head)
     if cluster := setting.cluster:
+        # The client loads in this thread, so that the remaining imports run during the handshake instead of before it.
+        import_module("kubectl_fluxdiff.adapters.connection.transport")
         if query.kind == KUSTOMIZATION:
             for name in query.names:
                 warm_up(partial(live_owners.read_with_source, cluster, query.candidates(name)[0]))
         kinds = setting.producers if query.recursive or not query.names else [FLUX_INSTANCE]
         for kind in kinds:
             warm_up(partial(live_owners.list_kind, cluster, kind))
+        # Most diffs need these APIs, and asking for them opens connections that the later requests reuse.
+        for group in _COMMON_GROUPS if setting.for_diff else ():
+            warm_up(partial(cluster.served, group, "v1"))
 
 
 class QueryScope:
