@@ -35,6 +35,7 @@ class Kustomize:
         self.plugins = plugins
         self.builds = 0
         self.has_started = threading.Event()
+        self.has_started_again = threading.Event()
         self._version: Once[str] = Once()
 
     @cached_property
@@ -98,7 +99,7 @@ class Kustomize:
                 for path, content in files.items():
                     if content.startswith(_EXECUTABLE_STARTS):
                         (root / path).chmod(0o700)
-            done = self._runtime.run([*command, root / folder], env=environment, on_start=self.has_started.set)
+            done = self._runtime.run([*command, root / folder], env=environment, on_start=self._note_start)
         if done.code == 0:
             return done.stdout
         if any(sign in done.stderr for sign in _SIGNS_OF_AGE):
@@ -106,6 +107,9 @@ class Kustomize:
         said = done.stderr.replace(f"{root}/", "").replace(str(root), ".")
         lines = [line for line in said.partition("\ngoroutine ")[0].splitlines() if not line.startswith("# Warning")]
         raise BuildError("\n".join(lines).strip().removeprefix("Error: ") or f"exit status {done.code}")
+
+    def _note_start(self) -> None:
+        (self.has_started_again if self.has_started.is_set() else self.has_started).set()
 
     def _plugin_flags(self) -> list[str]:
         if self.plugins.exec and self.command[0] == "kubectl":

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from kubectl_fluxdiff.cli.remotes import Remotes
@@ -26,7 +27,7 @@ def merge_base(session: Session, base: str) -> str:
 def review(session: Session, wiring: Wiring, names: tuple[str, ...], *, whole: bool, exhaustive: bool) -> DiffReport:
     assert wiring.base is not None
     warm_up(partial(session.checkout.git.edited_since, wiring.base))
-    warm_up(partial(_load_schema_checks, wiring.kustomize.has_started))
+    warm_up(partial(_load_schema_checks, wiring.kustomize.has_started_again))
     from kubectl_fluxdiff.fleet_review import review_clusters
 
     session.console.progress("rendering")
@@ -35,11 +36,15 @@ def review(session: Session, wiring: Wiring, names: tuple[str, ...], *, whole: b
 
 
 def _load_schema_checks(building: threading.Event) -> None:
-    """Load the slow validator while kustomize builds, since the interpreter is idle then."""
+    """Load the slow libraries of the schema checks while kustomize builds, since the interpreter is idle then.
+
+    The first build is only that of the cluster folder, and is over too soon.
+    """
     building.wait()
     from kubectl_fluxdiff.forecast import schemas
 
     schemas.load_validator()
+    import_module("regex")
 
 
 def against_cluster(
