@@ -61,7 +61,9 @@ def clusters(folder: Path, runs: int) -> Iterator[Finding]:
     reviews = [plugin(checkout, ["diff", "--base=main"]) for checkout in checkouts]
     reviews[0].seconds()
     one, ten = in_turn(reviews, runs)
-    yield Finding(f"one cluster {one:.2f} s  ten clusters {ten:.2f} s  {ten / one:.1f} times as long")
+    yield Finding(
+        f"one cluster {one:.2f} s  ten clusters {ten:.2f} s  {ten / one:.1f} times as long (target 3)", ten <= 3 * one
+    )
 
 
 def _diffs(workload: Workload, runs: int, targets: tuple[float | None, float | None]) -> Iterator[Finding]:
