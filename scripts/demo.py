@@ -51,11 +51,12 @@ def install(release: Object, checkout: Checkout, cluster: LocalCluster) -> None:
     chart, kubeconfig = release["spec"]["chart"]["spec"]["chart"], cluster.harness_kubeconfig()
     where = ("--namespace", namespace, "--kubeconfig", kubeconfig)
     checkout.call("helm", "install", name, chart, "--values", values, *where)
-    # Under Flux, the field manager of these objects is the controller.
+    # Under Flux, the controller labels these objects, and is their field manager.
+    labels = {"helm.toolkit.fluxcd.io/name": name, "helm.toolkit.fluxcd.io/namespace": namespace}
     for obj in filter(None, yaml.safe_load_all(checkout.call("helm", "get", "manifest", name, *where))):
         obj["metadata"]["namespace"] = namespace
         entries = [entry | {"manager": "helm-controller"} for entry in cluster.get(obj)["metadata"]["managedFields"]]
-        cluster.patch(obj, {"metadata": {"managedFields": entries}})
+        cluster.patch(obj, {"metadata": {"labels": labels, "managedFields": entries}})
 
 
 def deploy_fleet(folder: Path, cluster: LocalCluster) -> Checkout:
