@@ -19,6 +19,16 @@ def write_secret_values(repo, text):
     repo.encrypt("apps/values.yaml", secret("values", repo.namespace, {"values.yaml": text}))
 
 
+def test_an_edit_that_breaks_a_chart_fails_although_its_version_stays(repo):
+    write_chart(repo, COLOUR)
+    repo.write("apps/web.yaml", helm_release(repo, values={"colour": "blue"}))
+    branch_off(repo)
+    write_chart(repo, '{{ fail "no such colour" }}')
+    result = helm_diff(repo)
+    assert (result.code, result.actions) == (2, {})
+    assert "no such colour" in messages(result, "error")[0] and "raise the version" in messages(result, "warning")[0]
+
+
 def test_a_failing_chart_fails_alone_and_without_helm_the_releases_are_counted(repo):
     def write_releases(colour):
         names = ("web", "broken")

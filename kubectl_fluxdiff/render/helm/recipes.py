@@ -200,9 +200,16 @@ class AfterBase(ReleaseRecipe):
         assert before.operation is not None
         decision = decide_from_base(self._resumed, self.base.inputs, self.renderer.identify)
         if decision.action is ReleaseAction.NOTHING or self.inputs.release.is_suspended:
-            return self._left_alone(decision, before)
-        chart = replace(self.inputs.chart, generation=decision.generation or self.inputs.chart.generation)
-        return self._rendered(decision, self.renderer.identify(chart), before.operation.new_version)
+            rendering = self._left_alone(decision, before)
+        else:
+            chart = replace(self.inputs.chart, generation=decision.generation or self.inputs.chart.generation)
+            rendering = self._rendered(decision, self.renderer.identify(chart), before.operation.new_version)
+        return self._unless_broken(rendering) if decision.ignores_edits else rendering
+
+    def _unless_broken(self, rendering: Rendering) -> Rendering:
+        """Fail a review whose edits break the chart, since the earlier package lasts only until it is built again."""
+        edited = self.renderer.render(self.inputs, Decision(ReleaseAction.UPGRADE, revision=BASE_REVISION), self.apis)
+        return replace(edited, problems=(*edited.problems, *rendering.problems)) if edited.failed else rendering
 
 
 @record
