@@ -22,6 +22,7 @@ _WORDS: dict[str, Any] = {
 }
 _INTEGER = regex(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]*)|[1-9][0-9]{0,19})")
 _FLOAT = regex(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
+_DOCUMENT_START = regex(rb"(?m)^(?=---(?:\s|$))")
 _NOT_FINITE = regex(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
 _STRING_TAGS = ("!", "tag:yaml.org,2002:str")
 # This finds an anchor, or sixteen levels of nesting in brackets or dashes.
@@ -131,6 +132,11 @@ def load(text: str | bytes, file: str | None = None) -> Any:
     """The first document, with a repeated key's last value, as Go programs read their configuration."""
     documents = parse(text, file, unique_keys=False)
     return documents[0].value if documents else None
+
+
+def document_texts(content: bytes) -> list[bytes]:
+    """Cut a file before each `---` line, without parsing it."""
+    return _DOCUMENT_START.split(content)
 
 
 def enforce_limits(content: bytes, file: str) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.documents import text_at, without
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.rendering import Rendering
 from kubectl_fluxdiff.render.decryption.inputs import encrypted_inputs
 from kubectl_fluxdiff.render.plan import Plan
@@ -34,24 +35,39 @@ def unedited_part(rendering: Rendering, old: Plan, new: Plan) -> Rendering | Non
     """
     if old.copies_values or _steps(old) != _steps(new):
         return None
-    edited: list[tuple[str, str]] = []
-    for plan, other in ((old, new), (new, old)):
-        encrypted = encrypted_inputs(plan)
-        for path, content in plan.inputs.items():
-            if content == other.inputs.get(path):
-                continue
-            if path in encrypted or path not in plan.uses or plan.uses[path].role is not Role.RESOURCE:
-                return None
-            try:
-                manifests = [document.value for document in yamlio.parse(content, typed=False)]
-            except yamlio.YamlError:
-                return None
-            edited += [(text_at(manifest, "kind"), text_at(manifest, "metadata", "name")) for manifest in manifests]
-    if any(not name or "${" in name or kind.endswith("List") for kind, name in edited):
+    removed, written = _edited_objects(old, new), _edited_objects(new, old)
+    if removed is None or written is None:
         return None
-    # The build may add a prefix or a suffix, so the written name is looked for inside the built one.
-    kept = (r for r in rendering.objects if not any(r.id.kind == kind and name in r.id.name for kind, name in edited))
+
+    def is_built_from(id: ObjectId, kind: str, name: str) -> bool:
+        return id.kind == kind and (name in id.name if new.adds_to_names else name == id.name)
+
+    # If a patch has renamed an edited object, only a build can tell which one it is.
+    if not all(any(is_built_from(r.id, *edited) for r in rendering.objects) for edited in written):
+        return None
+    kept = (r for r in rendering.objects if not any(is_built_from(r.id, *edited) for edited in (*removed, *written)))
     return replace(rendering, objects=tuple(kept))
+
+
+def _edited_objects(plan: Plan, other: Plan) -> set[tuple[str, str]] | None:
+    """The kind and name in each document that `other` lacks, or None if more than plain manifests differ."""
+    encrypted, edited = encrypted_inputs(plan), set()
+    for path, content in plan.inputs.items():
+        if content == other.inputs.get(path):
+            continue
+        if path in encrypted or path not in plan.uses or plan.uses[path].role is not Role.RESOURCE:
+            return None
+        texts = _documents(content) - _documents(other.inputs.get(path, b""))
+        try:
+            manifests = [document.value for text in texts for document in yamlio.parse(text, typed=False)]
+        except yamlio.YamlError:
+            return None
+        edited |= {(text_at(manifest, "kind"), text_at(manifest, "metadata", "name")) for manifest in manifests}
+    return None if any(not name or "${" in name or kind.endswith("List") for kind, name in edited) else edited
+
+
+def _documents(content: bytes) -> set[bytes]:
+    return {text.removeprefix(b"---\n") for text in yamlio.document_texts(content)}
 
 
 def _steps(plan: Plan) -> object:

@@ -77,12 +77,9 @@ class KustomizationRecipe(Recipe):
         plan = self.plan
         if plan is None:
             return Outline(tuple(self._manifests_in_folder()), unbounded=True)
-        renaming = any(
-            document.get(f) for document in plan.kustomizations.values() for f in ("namePrefix", "nameSuffix")
-        )
         return Outline(
             (*plan.files.values(), *map(to_bytes, self.variables.values.values())),
-            renames=renaming or plan.copies_values,
+            renames=plan.adds_to_names or plan.copies_values,
             unbounded=bool(plan.gap or plan.runs_plugins),
             remote=plan.has_remote_bases,
             paths=frozenset(map(plan.tree.origin, (*plan.inputs, *plan.kustomizations))),

@@ -64,6 +64,11 @@ class Plan:
         return fingerprint(self.folder, self.files)
 
     @property
+    def adds_to_names(self) -> bool:
+        fields = ("namePrefix", "nameSuffix")
+        return any(document.get(field) for document in self.kustomizations.values() for field in fields)
+
+    @property
     def copies_values(self) -> bool:
         """Whether the build may move a value from one object into another."""
         fields = ("replacements", "vars", "transformers")

@@ -1,7 +1,6 @@
 """Decryption with the user's sops: each file once, however many objects and Kustomizations hold its values."""
 
 import json
-import re
 from collections import defaultdict
 from typing import Any
 
@@ -11,12 +10,10 @@ from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.documents import FieldPath, Json, dig, keys_of, leaves, map_leaves, text_at
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sops.files import Format, SopsDocument, read_documents
 from kubectl_fluxdiff.sops.metadata import is_decrypted_after_build, recipients
 from kubectl_fluxdiff.sops.values import looks_encrypted
 
-_DOCUMENT_START = regex(rb"^(?=---(?:\s|$))", re.MULTILINE)
 _STALE_MAC = "its MAC is stale: it was edited without sops. Flux ignores that, but `sops decrypt` refuses the file"
 
 
@@ -46,7 +43,7 @@ class Decryptor:
         """
         groups: dict[str, list[tuple[bytes, SopsDocument, int]]] = defaultdict(list)
         line = 1
-        for text in _DOCUMENT_START.split(content):
+        for text in yamlio.document_texts(content):
             for document in read_documents(text, format):
                 if document.metadata:
                     groups[text_at(document.metadata, "mac")].append((text, document, line))

@@ -2,7 +2,7 @@
 
 import yaml
 
-from scripts.testbed.manifests import config_map, deployment, namespace, volume_claim
+from scripts.testbed.manifests import config_map, deployment, namespace, overlay, volume_claim
 from tests.support.review import messages
 
 
@@ -29,6 +29,26 @@ def test_each_change_has_its_cause(site):
     causes = {entry["name"]: entry["cause"] for entry in diff(site).entries.values()}
     assert causes == {"mine": "checkout", "edited": "drift", "both": "both", "gone": "drift"}
     assert diff(site, "--cause", "checkout").actions.keys() == {"ConfigMap/mine", "ConfigMap/both"}
+
+
+def test_an_edit_is_not_blamed_for_the_drift_of_a_neighbour_or_a_namesake(site):
+    objects = [config_map(name, site.namespace, {"colour": "blue"}) for name in ("web", "web-2", "other")]
+    site.write("apps/all.yaml", *objects)
+    site.applied(*objects)
+    for drifting in objects[1:]:
+        site.cluster.patch(drifting, {"data": {"colour": "green"}}, "night-shift")
+    site.write("apps/all.yaml", *objects[1:], config_map("web", site.namespace, {"colour": "red"}))
+    causes = {entry["name"]: entry["cause"] for entry in diff(site).entries.values()}
+    assert causes == {"web": "checkout", "web-2": "drift", "other": "drift"}
+
+
+def test_an_edit_to_an_object_that_a_patch_renames_is_not_drift(site):
+    rename = {"target": {"kind": "ConfigMap"}, "patch": "- {op: replace, path: /metadata/name, value: other}"}
+    site.write("apps/kustomization.yaml", overlay("conf.yaml", patches=[rename]))
+    site.write("apps/conf.yaml", config_map("web", site.namespace))
+    site.applied(config_map("other", site.namespace))
+    site.edit("apps/conf.yaml", "blue", "red")
+    assert diff(site).entries["ConfigMap/other"]["cause"] == "checkout"
 
 
 def test_drift_has_its_own_part_with_the_manager_and_the_time(site):
