@@ -181,6 +181,8 @@ class Survey:
                 found = [
                     sub for f in found for sub in self._subfolders(f) if fnmatchcase(posixpath.basename(sub), part)
                 ]
+                # No input or variable is likely to name the folder that holds every cluster.
+                found = [sub for sub in found if sub != _CLUSTERS]
             else:
                 found = [path for f in found if self._is_folder(path := posixpath.join(f, part))]
         return found

@@ -83,6 +83,14 @@ LAYOUTS = {
         },
         ["root"],
     ),
+    "a computed path of one part": (
+        {
+            "clusters/a/flux.yaml": instance("clusters/a"),
+            "clusters/a/set.yaml": resource_set("apps", "ns", resources=[applies("./<< inputs.stage >>")]),
+            "clusters/b/flux.yaml": instance("clusters/b"),
+        },
+        ["clusters/a", "clusters/b"],
+    ),
     "a broken file": ({"clusters/a/ks.yaml": "apiVersion: kustomize.toolkit.fluxcd.io/v1\n\tkind: ["}, ["clusters/a"]),
     "nothing": ({"README.md": "words"}, []),
 }
