@@ -21,6 +21,8 @@ _TRIED_AS_FILE = regex(
     r"accumulation err='accumulating resources from '[^']*': "
     r"(?:'[^']*' must resolve to a file|read [^']*: is a directory)': "
 )
+# It tries an address as a repository once it has failed to download it as a file.
+_TRIED_AS_REPOSITORY = regex(r"(?s)accumulation err='accumulating resources from \S+ (Get .*?)': failed to run .*")
 _ENTERED = regex(r"recursed accumulation of path '([^']*)': ")
 _WRAPPING = regex(r'accumulating (?:resources|components): |accumulateDirectory: "?')
 
@@ -83,6 +85,7 @@ def _unnested(said: str, plan: Plan) -> Problem:
     cause = _WRAPPING.sub("", _ENTERED.sub("", _TRIED_AS_FILE.sub("", said)))
     if 'accumulateDirectory: "' in said:
         cause = cause.removesuffix('"')
+    cause = _TRIED_AS_REPOSITORY.sub(r"\1", cause)
     files = {posixpath.dirname(path): path for path in plan.kustomizations if plan.tree.kind(path)}
     chain = " → ".join(plan.tree.origin(folder) for folder in folders)
     file = files.get(folders[-1])

@@ -1,5 +1,7 @@
 """Several clusters in one review, and a review that people can read."""
 
+import socket
+
 import pytest
 
 from scripts.testbed.manifests import (
@@ -150,6 +152,16 @@ def test_a_kustomization_that_was_broken_before_does_not_fail_the_branch(repo):
     branch_off(repo, repo.kustomization(), repo.kustomization("gone"))
     repo.edit("apps/conf.yaml", "blue", "red")
     assert repo.diff(*BASE).code == 1
+
+
+def test_a_remote_file_that_cannot_be_reached_is_said_once(repo):
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{refusing.getsockname()[1]}/team/charts/all.yaml"
+        repo.write("apps/kustomization.yaml", overlay(address))
+        said = repo.run("build", "--path", "apps").stderr
+    assert said.startswith(f'error: apps/kustomization.yaml: kustomize build failed: Get "{address}"'), said
+    assert said.endswith("connection refused\n")
 
 
 def test_kustomizes_nested_error_is_the_cause_its_file_and_the_chain(repo):
