@@ -94,12 +94,14 @@ class _Coverage:
     def forgotten(self) -> Iterator[Problem]:
         """Warn of each new manifest that lies below a built kustomization file, and that nothing lists."""
         built = _paths_of(self._selected) if self._unread else set()
+        # A Kustomization that fails, as when its path is stale, may be the one that should read a new folder.
+        has_failure = any(member.failed for member in self._selected)
         for path in self._unread:
             if self._then.kind(path) or not self._is_manifest(path):
                 continue
             file = self._nearest_kustomization_file(path, built)
-            if file and not self._setting.survey(None).is_listed(path):
-                what = "folder" if posixpath.basename(path) in NAMES else "manifest"
+            what = "folder" if posixpath.basename(path) in NAMES else "manifest"
+            if file and not self._setting.survey(None).is_listed(path) and not (has_failure and what == "folder"):
                 message = f"no kustomization file lists this new {what}, so Flux will not apply it; add it to {file}"
                 yield Problem.warning(message, path)
 

@@ -37,6 +37,10 @@ _FOLDER_FIELDS = (*_BASE_FIELDS, *PLUGIN_FIELDS)
 _UNSAFE_REMOTE = regex(r"(?i)file://|[?&](?:ref|version)=\s*-|(?://|@)-")
 
 
+class MissingFolderError(FluxdiffError):
+    """The source lacks the folder to build."""
+
+
 @record
 class Plan:
     """The files that one kustomize build reads. Every path is relative to `tree`."""
@@ -157,7 +161,7 @@ class _Planner:
         tree = self._tree
         if tree.kind(folder) is not Entry.FOLDER:
             why = tree.why_absent(folder) or tree.gap_at(folder) or "there is no such folder"
-            raise FluxdiffError(f"cannot build {tree.origin(folder)}: {why}")
+            raise MissingFolderError(f"cannot build {tree.origin(folder)}: {why}")
         path = kustomization_file.find_in(tree, folder)
         if path is None:
             document = kustomization_file.generate(tree, folder, is_ignored)

@@ -14,7 +14,7 @@ from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.problems import FieldProblem, Problem
 from kubectl_fluxdiff.model.rendering import Rendering, as_written
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.build import Builder, explain
@@ -23,7 +23,7 @@ from kubectl_fluxdiff.render.decryption import failure_policy
 from kubectl_fluxdiff.render.decryption.failure_policy import FailurePolicy
 from kubectl_fluxdiff.render.decryption.inputs import OpenedInputs, encrypted_inputs, open_inputs
 from kubectl_fluxdiff.render.kustomization_file import SPEC_FIELDS, has_secret_spec
-from kubectl_fluxdiff.render.plan import Plan, make_plan
+from kubectl_fluxdiff.render.plan import MissingFolderError, Plan, make_plan
 from kubectl_fluxdiff.render.post_build import PostBuild, inherited_secrets
 from kubectl_fluxdiff.render.references import Role
 from kubectl_fluxdiff.render.substitute import Variables
@@ -116,6 +116,10 @@ class Renderer:
         except FluxdiffError as error:
             # Callers of the first release print this message without passing it through the gate.
             message = KnownSecrets(inherited_secrets(kustomization)).hide_in_message(error.message)
+            if kustomization and isinstance(error, MissingFolderError):
+                return Rendering.failure(
+                    FieldProblem("error", message, subject=kustomization.id, path=("spec", "path"))
+                )
             return Rendering.failure(replace(Problem.of(error), message=message))
 
     def _render(self, plan: Plan, kustomization: Kustomization | None, variables: Variables) -> Rendering:
