@@ -19,8 +19,10 @@ from kubectl_fluxdiff.model.objects import (
     ObjectId,
     labelled_owners,
 )
+from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.references import flux_references
 from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
+from kubectl_fluxdiff.model.resource_set import ResourceSet
 from kubectl_fluxdiff.regexes import regex
 
 _MAKERS = {
@@ -59,6 +61,12 @@ def _may_install(release: HelmRelease, id: ObjectId) -> bool:
     )
 
 
+def _may_reach(owner: Owner, namespace: str) -> bool:
+    if isinstance(owner, ResourceSet):
+        return owner.may_reach(namespace)
+    return text_at(owner.spec, "targetNamespace") in ("", namespace)
+
+
 class Provision(ABC):
     """Answers questions about objects that the checkout does not declare after the merge, but that may exist anyway."""
 
@@ -81,7 +89,7 @@ class Provision(ABC):
         for member in self._merge.members.values():
             has_gap = member.rendering and member.rendering.gap
             unseen = (member.skip_reason and self._may_bring_more(member)) or has_gap
-            confined = text_at(member.owner.spec, "targetNamespace") not in ("", id.namespace)
+            confined = not _may_reach(member.owner, id.namespace)
             is_ruled_out = member.id == reader or member.removed or confined or member.owner.cluster
             if unseen and not is_ruled_out and not self._lacks_source(member):
                 return f"{member.owner.shown_id}, which was not rendered in full, may provide it"

@@ -1,15 +1,20 @@
 """Flux Operator's ResourceSet."""
 
+from fnmatch import fnmatchcase
+
 from kubectl_fluxdiff.documents import FieldPath, Json, dig, list_at, text_at
 from kubectl_fluxdiff.model.objects import OPERATOR_GROUP, Kind
 from kubectl_fluxdiff.model.operator import OperatorOwner
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.regexes import regex
 
 INPUT_PROVIDER = Kind(OPERATOR_GROUP, "ResourceSetInputProvider")
 COPY_FROM = f"{OPERATOR_GROUP}/copyFrom"
 CHECKSUM = f"{OPERATOR_GROUP}/checksum"
 CHECKSUM_FROM = f"{OPERATOR_GROUP}/checksumFrom"
 CONVERT_KUBECONFIG_FROM = f"{OPERATOR_GROUP}/convertKubeConfigFrom"
+_COMPUTED = regex(r"(?s)(?:<<|\$\{).*(?:>>|\})")
+_MAKES_OTHERS = regex(r"Kustomization|HelmRelease|ResourceSet|List$|<<")
 
 
 @record
@@ -43,6 +48,18 @@ class ResourceSet(OperatorOwner):
             Step(text_at(self.shown, "spec", "steps", index, "name"), self._templates("spec", "steps", index))
             for index in range(len(list_at(self.spec, "steps")))
         ]
+
+    def may_reach(self, namespace: str) -> bool:
+        """Whether some input could make it, or an owner that it makes, put an object in `namespace`."""
+        places = []
+        for path in (path for step in self.steps for path in step.templates):
+            item = dig(self.manifest, *path)
+            if not isinstance(item, dict):
+                return True
+            places.append(text_at(item, "metadata", "namespace"))
+            if _MAKES_OTHERS.search(text_at(item, "kind")):
+                places.append(text_at(item, "spec", "targetNamespace") or "*")
+        return any(fnmatchcase(namespace, _COMPUTED.sub("*", place)) for place in places)
 
     def _templates(self, *holder: str | int) -> tuple[FieldPath, ...]:
         count = len(list_at(self.manifest, *holder, "resources"))

@@ -2,7 +2,17 @@
 
 import pytest
 
-from scripts.testbed.manifests import config_map, custom_resource_definition, deployment, manifest, overlay, secret
+from scripts.testbed.manifests import (
+    config_map,
+    custom_resource_definition,
+    deployment,
+    flux_kustomization,
+    input_provider,
+    manifest,
+    overlay,
+    resource_set,
+    secret,
+)
 from tests.support.review import BASE, branch_off, messages
 
 
@@ -47,6 +57,31 @@ def test_external_names_what_is_made_elsewhere(fleet):
         {"apiVersion": "fluxdiff/v1", "kind": "Settings", "external": ["Kustomization/flux-system/crossplane"]},
     )
     assert fleet.diff(*BASE).problems == []
+
+
+@pytest.mark.parametrize(("target", "code"), [("pr-<< inputs.id >>", 2), ("<< inputs.id >>", 1), ("", 1)])
+def test_a_resource_set_with_unknown_inputs_excuses_only_the_namespaces_that_it_can_reach(fleet, target, code):
+    preview = flux_kustomization("preview", "pr-<< inputs.id >>", "fleet", targetNamespace=target)
+    inputs = [{"kind": "ResourceSetInputProvider", "name": "pulls"}]
+    provider = input_provider("pulls", fleet.namespace, "GitHubPullRequest", url="https://x.test/y")
+    fleet.write(
+        "cluster/set.yaml", provider, resource_set("set", fleet.namespace, inputsFrom=inputs, resources=[preview])
+    )
+    fleet.write("cluster/infra.yaml", fleet.kustomization("infra", dependsOn=[{"name": "nosuch"}]))
+    result = fleet.diff(*BASE)
+    assert result.code == code and "nosuch, which nothing provides" in result.stderr
+
+
+def test_a_stale_path_has_its_line_and_the_moved_folder_is_not_called_forgotten(repo):
+    repo.write("apps/kustomization.yaml", overlay("ks.yaml"))
+    repo.write("apps/ks.yaml", repo.kustomization("web", path="./apps/old"))
+    repo.write("apps/old/kustomization.yaml", overlay("conf.yaml"))
+    repo.write("apps/old/conf.yaml", config_map("conf", repo.namespace))
+    branch_off(repo)
+    repo.git("mv", "apps/old", "apps/new")
+    (problem,) = repo.diff(*BASE).problems
+    assert (problem["file"], problem["line"]) == ("apps/ks.yaml", line_of(repo, "apps/ks.yaml", "path:"))
+    assert problem["message"].startswith("cannot build apps/old")
 
 
 def test_it_is_a_warning_where_something_skipped_may_provide_it(fleet):
