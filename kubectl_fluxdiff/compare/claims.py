@@ -7,6 +7,7 @@ from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.model.rendering import Part
 from kubectl_fluxdiff.regexes import regex
+from kubectl_fluxdiff.render.hashed_names import unhashed
 
 _EXPRESSION = regex(r"\$\{.*\}")
 
@@ -18,6 +19,7 @@ class Claims:
         self._claims: dict[tuple[Hashable, ObjectId], list[ObjectId]] = defaultdict(list)
         self._by_name: dict[tuple[Hashable, Kind, str], list[ObjectId]] = defaultdict(list)
         self._new: dict[tuple[Hashable, Kind], list[ObjectId]] = defaultdict(list)
+        self._provisional: dict[tuple[Hashable, ObjectId], ObjectId] = {}
         for member in (*merge.selected, *(m for m in merge.members.values() if m.id not in self.selected)):
             cluster = member.owner.cluster
             for id in (id for id, rendered in member.placed.items() if rendered.part is Part.MANIFEST):
@@ -25,6 +27,8 @@ class Claims:
                 self._by_name[cluster, id.type, id.name].append(member.id)
                 if id not in member.applied.inventory:
                     self._new[cluster, id.type].append(id)
+                    if member.placed[id].provisional_name:
+                        self._provisional[cluster, unhashed(id)] = member.id
 
     def on(self, id: ObjectId, cluster: Hashable) -> list[ObjectId]:
         """The owners that render an object, the selected first."""
@@ -35,6 +39,10 @@ class Claims:
     def may_be_renamed(self, id: ObjectId, cluster: Hashable) -> bool:
         """Whether an object that seems new may be this one, since an unknown variable is in one of their names."""
         return any(_may_be(id, other) for other in self._new.get((cluster, id.type), ()))
+
+    def generator_of(self, id: ObjectId, cluster: Hashable) -> ObjectId | None:
+        """The owner that starts to generate a Secret which may be this one, since its hashed name is unknown."""
+        return self._provisional.get((cluster, unhashed(id))) if unhashed(id) != id else None
 
     def possible(self, id: ObjectId) -> Evaluation | None:
         """An owner that could not be rendered, and whose files name the object."""

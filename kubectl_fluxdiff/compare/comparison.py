@@ -1,9 +1,10 @@
 """Two states in, outcomes out: apply, prune, and what follows from those, once for every kind of owner."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 
 from kubectl_fluxdiff.compare.claims import Claims
-from kubectl_fluxdiff.compare.consequences import pruned_on_the_way, taken_along
+from kubectl_fluxdiff.compare.consequences import pruned_on_the_way, recreated_after_prune, taken_along
 from kubectl_fluxdiff.compare.helm.sequence import with_helms_order
 from kubectl_fluxdiff.compare.holding_up import HoldUps
 from kubectl_fluxdiff.compare.moves import Moves
@@ -24,6 +25,7 @@ def compare(merge: Snapshot, state: State, stalled: Mapping[ObjectId, str] | Non
     claims = Claims(merge, state.identify)
     moves = Moves(merge, state, claims)
     outcomes = _apply_and_prune(merge, state, moves, StaleObjects(state, claims, moves))
+    _free_by_pruning(outcomes, merge, claims, moves, partial(HoldUps, merge, state, stalled or {}))
     hold_ups = HoldUps(merge, state, stalled or {})
     hold_ups.mark(outcomes)
     for member in merge.selected:
@@ -60,6 +62,28 @@ def _apply_and_prune(merge: Snapshot, state: State, moves: Moves, stale: StaleOb
         if outcome:
             outcomes[member.id].append(outcome)
     return {member.id: with_helms_order(member, outcomes[member.id]) for member in merge.selected}
+
+
+def _free_by_pruning(
+    outcomes: Outcomes, merge: Snapshot, claims: Claims, moves: Moves, new_hold_ups: Callable[[], HoldUps]
+) -> None:
+    """A refused update stops no owner for good if the object moves to it, and the old owner gets as far as pruning."""
+    waiting = {
+        (member.id, index): old
+        for member in merge.selected
+        for index, outcome in enumerate(outcomes[member.id])
+        if outcome.once_pruned and (old := outcome.owner)
+        if old not in claims.on(outcome.id, member.owner.cluster) and moves.is_pruned_by(old, outcome.id)
+    }
+    while waiting:
+        trial = new_hold_ups()
+        trial.mark(dict(outcomes))
+        freed = [place for place, old in waiting.items() if old not in trial.stopped]
+        if not freed:
+            return
+        for new, index in freed:
+            names = moves.name(waiting.pop((new, index))), moves.name(new)
+            outcomes[new][index] = recreated_after_prune(outcomes[new][index], *names)
 
 
 def _after_failed_moves(

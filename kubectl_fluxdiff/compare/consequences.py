@@ -48,6 +48,13 @@ def pruned_on_the_way(outcome: Outcome, old: str, new: str, *, comes_back: bool)
     return replace(outcome, action=action, notes=(note, *reasons), warnings=(), held_up=False, before=None, after=None)
 
 
+def recreated_after_prune(outcome: Outcome, old: str, new: str) -> Outcome:
+    """The object moves from `old` to `new` with an edit that the server accepts only in a new object."""
+    assert outcome.once_pruned is not None
+    note = f"an immutable field changes, so {new} fails until {old} has pruned it, and creates it on its next try"
+    return replace(outcome.once_pruned.noted(note), owner=outcome.owner, current=outcome.current)
+
+
 def taken_along(outcome: Outcome, namespaces: Mapping[str, ObjectId], kinds: Mapping[Kind, ObjectId]) -> Outcome:
     """`namespaces` and `kinds` are those that the change deletes, each with its Namespace or CRD."""
     holder = namespaces.get(outcome.id.namespace) or kinds.get(outcome.id.type)

@@ -53,6 +53,12 @@ class StaleObjects:
             return replace(outcome, action=Action.SKIPPED, notes=(reason,))
         if self._claims.may_be_renamed(id, member.owner.cluster):
             return replace(outcome, action=Action.SKIPPED, notes=(_UNKNOWN_NAME,))
+        if (generator := self._claims.generator_of(id, member.owner.cluster)) and generator != member.id:
+            note = (
+                f"it moves to {self._moves.name(generator)} if its content stays, and is deleted if not; "
+                "only --decrypt shows its hashed name there"
+            )
+            return replace(outcome, action=Action.SKIPPED, notes=(note,))
         if (other := self._claims.possible(id)) and other.id != member.id:
             note = (
                 f"it left this {member.id.kind}, maybe for {self._moves.name(other.id)}, which could not be rendered: "

@@ -1,7 +1,8 @@
 """Comparing values that we lack: ciphertext, unknown variables, and what a chart generates."""
 
 import glob
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -68,9 +69,17 @@ def desired_state(rendered: RenderedObject) -> Json:
 
 
 def fill(
-    rendered: RenderedObject, current: Json | None, earlier: RenderedObject | None, *, from_git: bool = False
+    rendered: RenderedObject,
+    current: Json | None,
+    earlier: RenderedObject | None,
+    *,
+    from_git: bool = False,
+    is_overwritten: Callable[[FieldPath], bool] = lambda path: False,
 ) -> Filled:
-    """`earlier` is the rendering that `current` came from, if that is known. See `Filled` for `from_git`."""
+    """`earlier` is the rendering that `current` came from, if that is known. See `Filled` for `from_git`.
+
+    `is_overwritten` tells whether a field of `current` holds what someone other than Flux wrote.
+    """
     filled = Filled(desired_state(rendered), from_git=from_git)
     if not rendered.has_unknowns:
         return filled
@@ -82,7 +91,10 @@ def fill(
     counterparts = [_counterpart(manifest, path, current) for path, _ in unknowns]
     for (path, unknown), found in zip(unknowns, counterparts, strict=True):
         value = None if found is None else dig(current, *found)
-        dig(manifest, *path[:-1])[path[-1]] = _choose(unknown, value, path, past, filled)
+        # A variable can explain another length only in a value that Flux wrote.
+        is_free = unknown.may_expand and not (found and is_overwritten(found))
+        sized = replace(unknown, sizes=None) if is_free else unknown
+        dig(manifest, *path[:-1])[path[-1]] = _choose(sized, value, path, past, filled)
     filled.secret_places |= {place_of(manifest, path) for path, _ in unknowns}
     return filled
 
@@ -122,7 +134,7 @@ def _choose(
 def _rules_out(unknown: Unknown, value: Any, manifest: Json) -> bool:
     """Whether `value` cannot be what the unknown stands for."""
     if isinstance(value, Unknown):
-        return unknown.cause is Cause.VARIABLE or (None not in (unknown.sizes, value.sizes) and _apart(unknown, value))
+        return unknown.cause is Cause.VARIABLE or _apart(unknown, value)
     text = (from_base64(value) or "") if unknown.in_base64 else leaf_text(value)
     if unknown.literals:
         return not fnmatchcase(text, "*".join(map(glob.escape, unknown.literals)))
@@ -135,7 +147,9 @@ def _rules_out(unknown: Unknown, value: Any, manifest: Json) -> bool:
 
 
 def _apart(left: Unknown, right: Unknown) -> bool:
-    return left.in_base64 == right.in_base64 and not set(left.sizes or ()) & set(right.sizes or ())
+    if left.sizes is None or right.sizes is None or right.may_expand:
+        return False
+    return left.in_base64 == right.in_base64 and set(left.sizes).isdisjoint(right.sizes)
 
 
 def _ciphertexts(rendered: RenderedObject) -> set[tuple[FieldPath, str]]:

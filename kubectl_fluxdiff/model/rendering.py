@@ -30,6 +30,8 @@ class Unknown:
     """The text around the parts that we lack."""
     in_base64: bool = False
     """The cluster holds the base64 of the value that `sizes` and `literals` describe."""
+    may_expand: bool = False
+    """Flux expands any variable in it, so `sizes` hold only if it has none."""
 
 
 def as_written(content: Any) -> Any:

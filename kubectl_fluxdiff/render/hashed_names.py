@@ -17,8 +17,8 @@ def adopt_names(rendering: Rendering, applied: Collection[ObjectId]) -> Renderin
     ]
     if not provisional:
         return rendering
-    candidates = {_stem(id): id for id in applied if id not in rendering.by_id and HASH_SUFFIX.search(id.name)}
-    names = {(id.namespace, id.name): candidates[_stem(id)].name for id in provisional if _stem(id) in candidates}
+    candidates = {unhashed(id): id for id in applied if id not in rendering.by_id and HASH_SUFFIX.search(id.name)}
+    names = {(id.namespace, id.name): candidates[unhashed(id)].name for id in provisional if unhashed(id) in candidates}
     anywhere = {old: new for (_, old), new in names.items()}
 
     def rename(rendered: RenderedObject) -> RenderedObject:
@@ -34,6 +34,6 @@ def adopt_names(rendering: Rendering, applied: Collection[ObjectId]) -> Renderin
     return replace(rendering, objects=tuple(map(rename, rendering.objects)))
 
 
-def _stem(id: ObjectId) -> ObjectId:
+def unhashed(id: ObjectId) -> ObjectId:
     """Return the id without the hash that kustomize appends to a generated name."""
     return id._replace(name=HASH_SUFFIX.sub("", id.name))

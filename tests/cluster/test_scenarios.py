@@ -31,3 +31,4 @@ def test_the_prediction_is_what_the_controllers_did(scenario, cluster, registry,
     if scenario.changes_secrets:
         keyless = stage.predict(key=False)
         assert (keyless.code == 2, list(judge.no_secret(keyless))) == (scenario.fails, []), keyless
+        assert scenario.keyless_says in keyless.output

@@ -70,6 +70,8 @@ class Scenario:
     """Something is not Ready after commit B."""
     says: str = ""
     """Words that the output must hold."""
+    keyless_says: str = ""
+    """Words that it must hold without `--decrypt`."""
     first: tuple = ()
     """What is done `ByHand` before Flux sees commit A."""
     drift: tuple = ()

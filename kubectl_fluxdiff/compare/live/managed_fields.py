@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from kubectl_fluxdiff.adapters.cluster import FIELD_MANAGER
-from kubectl_fluxdiff.documents import Json, mappings_at, same
+from kubectl_fluxdiff.documents import FieldPath, Json, mappings_at, same
 
 _GONE = object()
 
@@ -77,6 +77,13 @@ def subtree(tree: Json | None, item: Any) -> Json | None:
 def owns(tree: Json, value: Any, steps: list[str]) -> bool:
     """Whether a `fieldsV1` tree of `value` holds the field that the steps of a JSON pointer lead to."""
     return tree_at(tree, value, steps) is not None
+
+
+def is_overwritten(live: Json, manager: str, path: FieldPath) -> bool:
+    """Whether `manager` applies the object, but only other managers hold this field."""
+    appliers = [entry for entry in entries(live) if is_applied_by(entry, manager)]
+    steps = list(map(str, path))
+    return bool(appliers) and not owns(union(appliers), live, steps) and owns(union(entries(live)), live, steps)
 
 
 def tree_at(tree: Json, value: Any, steps: list[str]) -> Json | None:

@@ -17,13 +17,14 @@ from kubectl_fluxdiff.compare.live import takeover
 from kubectl_fluxdiff.compare.live.client_side import apply_locally
 from kubectl_fluxdiff.compare.live.dry_run import READ_ONLY, DryRunner, Unvalidated, is_immutable_error
 from kubectl_fluxdiff.compare.live.ignored_drift import IgnoreRuleError, with_live_values
+from kubectl_fluxdiff.compare.live.managed_fields import is_overwritten
 from kubectl_fluxdiff.compare.live.shortcut import is_already_applied
 from kubectl_fluxdiff.compare.normalise import without_undeclared
 from kubectl_fluxdiff.compare.outcome import Outcome, created_view, drift_view
 from kubectl_fluxdiff.compare.unknowns import Filled, fill
 from kubectl_fluxdiff.documents import Json, clone, dig, mapping_at, mappings_at, same, without
 from kubectl_fluxdiff.errors import ApiError
-from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, ObjectId
+from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, ObjectId, labelled_owners
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.model.stages import Stage
@@ -113,18 +114,28 @@ class ServerSideApply:
         manifest, live = filled.manifest, subject.live
         if filled.may_have_caused(error.message) and error.status in (400, 422, 500):
             return self._compare(outcome, subject, resource, filled, Unvalidated("some of its values are unknown"))
-        if not (live and subject.owner.forces(manifest, live) and is_immutable_error(error)):
-            return replace(outcome, said_by_server=error.message)
+        refused = replace(outcome, said_by_server=error.message)
+        if not (live and is_immutable_error(error)):
+            return refused
+        if not subject.owner.forces(manifest, live):
+            if subject.owner.id in labelled_owners(live) or self.dry_runner.refusal_to_create(resource, manifest):
+                return refused
+            return replace(refused, once_pruned=self._replaced(outcome, subject, resource, filled))
         if refusal := self.dry_runner.refusal_to_delete(resource, subject.id, subject.owner):
             note = "an immutable field changes, and force cannot replace it"
             return replace(outcome.noted(note), said_by_server=refusal.message)
         if refusal := self.dry_runner.refusal_to_create(resource, manifest):
             note = "under force, Flux will delete it and then fail to create it again"
             return replace(outcome.noted(note), said_by_server=refusal.message)
+        note = "an immutable field changes, so force deletes it and creates it again"
+        return self._replaced(outcome.noted(note), subject, resource, filled)
+
+    def _replaced(self, outcome: Outcome, subject: Application, resource: Resource, filled: Filled) -> Outcome:
+        manifest, live = filled.manifest, subject.live
+        assert live is not None
         merged = self.dry_runner.as_created(resource, manifest, live) or _merged_locally(subject, manifest, live)
         filled.mark_changes(merged)
-        note = "an immutable field changes, so force deletes it and creates it again"
-        return replace(outcome.noted(note), action=Action.REPLACED, before=drift_view(live), after=drift_view(merged))
+        return replace(outcome, action=Action.REPLACED, before=drift_view(live), after=drift_view(merged))
 
     def _compare(
         self,
@@ -218,8 +229,11 @@ def _filled(subject: Application) -> tuple[str, Filled]:
     """
     rendered, live = subject.rendered, subject.live
     earlier = subject.earlier if live and rendered.has_unknowns and rendered.encrypted else {}
-    fillings = [(revision, fill(rendered, live, old)) for revision, old in earlier.items()]
-    return max(fillings, key=lambda pair: len(pair[1].reencrypted)) if fillings else ("", fill(rendered, live, None))
+    since = partial(
+        fill, rendered, live, is_overwritten=partial(is_overwritten, live or {}, subject.owner.field_manager)
+    )
+    fillings = [(revision, since(old)) for revision, old in earlier.items()]
+    return max(fillings, key=lambda pair: len(pair[1].reencrypted)) if fillings else ("", since(None))
 
 
 def _marked(merged: Json, filled: Filled) -> Json:

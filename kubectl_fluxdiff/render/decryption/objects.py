@@ -179,8 +179,8 @@ def _encrypted_value(text: str, *, base64_text: bool, substituted: bool) -> Unkn
     if base64_text:
         line_breaks = 2 * math.ceil(value.size / _NARROWEST_BASE64_LINE)
         return Unknown(Cause.ENCRYPTED, text, range(value.size - line_breaks, value.size + 1))
-    conclusive = value.type in ("str", "int") and not substituted
-    return Unknown(Cause.ENCRYPTED, text, range(value.size, value.size + 1) if conclusive else None)
+    sizes = range(value.size, value.size + 1) if value.type in ("str", "int") else None
+    return Unknown(Cause.ENCRYPTED, text, sizes, may_expand=substituted)
 
 
 def _generated_value(encoded: str, key: str) -> Unknown:

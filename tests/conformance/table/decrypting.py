@@ -1,7 +1,7 @@
 """SOPS: what the controller decrypts, what it refuses, and what it applies as ciphertext."""
 
 from scripts.testbed.manifests import overlay, secret
-from tests.conformance.scenario import NS, SOPS, Encrypted, Scenario, kustomization
+from tests.conformance.scenario import NS, SOPS, ByHand, Encrypted, Scenario, kustomization
 from tests.conformance.table.parts import KEEP, conf
 
 DECRYPTS = KEEP | {"cluster/apps.yaml": kustomization(decryption=SOPS)}
@@ -44,6 +44,27 @@ SCENARIOS = [
         DECRYPTS | generating(envs=["a.env"]) | {"apps/a.env": Encrypted("TOKEN=canary-aaa\n", {})},
         {"apps/a.env": Encrypted("TOKEN=canary-bbb\n", {})},
         {"Secret/made-HASH (created)": "created", "Secret/made-HASH (deleted)": "deleted"},
+    ),
+    Scenario(
+        "a generated Secret moves to another Kustomization",
+        DECRYPTS | generating(envs=["a.env"]) | {"apps/a.env": Encrypted("TOKEN=canary-aaa\n", {})},
+        {
+            "cluster/apps.yaml": kustomization("renamed", path="./apps", decryption=SOPS),
+            "apps/a.env": Encrypted("TOKEN=canary-aaa\n", {}),
+        },
+        {"Kustomization/apps": "deleted", "Kustomization/renamed": "created", "Secret/made-HASH (moved)": "moved"},
+        keyless_says="only --decrypt shows its hashed name",
+    ),
+    Scenario(
+        "another manager overwrote an encrypted value that could hold a variable",
+        {
+            "cluster/apps.yaml": kustomization(decryption=SOPS, postBuild={"substitute": {"A": "b"}}),
+            "apps/conf.yaml": Encrypted(conf(colour="canary-aaa")),
+        },
+        {"apps/conf.txt": Encrypted("unused\n", {})},
+        {"ConfigMap/conf": "configured"},
+        drift=(ByHand("apply", conf(colour="red"), "autoscaler"),),
+        keyless_says='"configured": 1',
     ),
     Scenario(
         "the Secret that holds the keys is missing",

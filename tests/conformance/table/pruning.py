@@ -25,6 +25,7 @@ GUARD = [
 TWO = {"cluster/infra.yaml": kustomization("infra"), "infra/.keep": "", **KEEP}
 AS_TENANT = {"cluster/apps.yaml": kustomization(serviceAccountName="tenant")}
 CANNOT_DELETE = tenant("configmaps", verbs=["get", "list", "create", "patch"])
+SEALED = conf() | {"immutable": True}
 OTHER = f"{NS}-other"
 
 SCENARIOS = [
@@ -76,6 +77,20 @@ SCENARIOS = [
         TWO | {"apps/conf.yaml": conf()},
         {"apps/conf.yaml": None, "infra/all.yaml": [conf(), config_map("bad", NS, {"bad key": "x"})]},
         {"ConfigMap/conf": "deleted", "ConfigMap/bad": "failed"},
+        fails=True,
+    ),
+    Scenario(
+        "an object that moves with an immutable edit is created anew once it is pruned",
+        TWO | {"apps/conf.yaml": SEALED},
+        {"apps/conf.yaml": None, "infra/all.yaml": [SEALED | conf(colour="red"), conf("other")]},
+        {"ConfigMap/conf": "replaced", "ConfigMap/other": "created"},
+        says="has pruned it",
+    ),
+    Scenario(
+        "an object that moves with an immutable edit fails if it is not pruned",
+        TWO | {"cluster/apps.yaml": kustomization(prune=False), "apps/conf.yaml": SEALED},
+        {"apps/conf.yaml": None, "infra/conf.yaml": SEALED | conf(colour="red")},
+        {"ConfigMap/conf": "failed"},
         fails=True,
     ),
     Scenario(
