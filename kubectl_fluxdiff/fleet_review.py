@@ -21,7 +21,7 @@ def review_clusters(
     """`whole` says that `runs` are all the clusters that the checkout has."""
 
     def review(run: ClusterRun) -> list[tuple[DiffReport, Snapshot, Snapshot]]:
-        return list(pipeline.review(run.setting, run.query, local_sources, commit, run.name, exhaustive=exhaustive))
+        return list(pipeline.review(run.setup, run.query, local_sources, commit, run.name, exhaustive=exhaustive))
 
     results, failures = for_each(runs, review)
     reviews = [found for _, result in results for found in result]
@@ -29,7 +29,7 @@ def review_clusters(
     query, members = runs[0].query, [member for snapshot in snapshots for member in snapshot.members.values()]
     if missing := set(query.names) - {member.id.name for snapshot in snapshots for member in snapshot.selected}:
         raise FluxdiffError(absent(next(iter(missing)), query, members))
-    gaps = gaps_since(runs[0].setting, commit, snapshots, whole=whole and query.is_whole and not failures)
+    gaps = gaps_since(runs[0].setup, commit, snapshots, whole=whole and query.is_whole and not failures)
     report = DiffReport.joined([report for report, _, _ in reviews])
     sections = tuple(replace(s, untouched=s.untouched and s.id not in gaps.suspects) for s in report.kustomizations)
     problems: tuple[Problem, ...] = (*failures, *report.problems, *gaps.problems)

@@ -21,8 +21,8 @@ from kubectl_fluxdiff.discover.edited_charts import edited_charts
 from kubectl_fluxdiff.discover.evaluate import evaluate, evaluate_review
 from kubectl_fluxdiff.discover.past import evaluate_past, open_revisions
 from kubectl_fluxdiff.discover.query import Query
+from kubectl_fluxdiff.discover.run_setup import RunSetup
 from kubectl_fluxdiff.discover.scope import QueryScope
-from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.discover.snapshot import Snapshot, by_cluster
 from kubectl_fluxdiff.forecast import provision
 from kubectl_fluxdiff.forecast.admission import AdmittingBase
@@ -39,25 +39,25 @@ LocalSources = Mapping[ObjectId, Path]
 
 
 def against_cluster(
-    setting: Setting, query: Query, local_sources: LocalSources, *, exhaustive: bool
+    setup: RunSetup, query: Query, local_sources: LocalSources, *, exhaustive: bool
 ) -> tuple[Snapshot, State]:
-    assert setting.cluster is not None
-    live = InCluster(setting.cluster, setting.producers, setting.secrets)
-    scope = QueryScope(setting, query, local_sources, live)
+    assert setup.cluster is not None
+    live = InCluster(setup.cluster, setup.producers, setup.secrets)
+    scope = QueryScope(setup, query, local_sources, live)
     expected = scope.expected()
-    objects: dict[str | None, LiveObjects] = {None: LiveObjects(setting.cluster, expected)}
+    objects: dict[str | None, LiveObjects] = {None: LiveObjects(setup.cluster, expected)}
     warm_up(objects[None].prefetch)
-    warm_up(lambda: open_revisions(setting, expected))
-    merge = evaluate(setting, scope, live)
+    warm_up(lambda: open_revisions(setup, expected))
+    merge = evaluate(setup, scope, live)
     # A run for named owners sees only part of the checkout. If something seems missing, another owner may provide it.
-    if not scope.is_whole and find_stalls(merge, provision.InCluster(merge, objects[None]), setting.external).problems:
+    if not scope.is_whole and find_stalls(merge, provision.InCluster(merge, objects[None]), setup.external).problems:
         scope.widen()
-        merge = evaluate(setting, scope, live)
-    gaps = _gaps(setting, merge)
+        merge = evaluate(setup, scope, live)
+    gaps = _gaps(setup, merge)
     merge = replace(merge, problems=(*merge.problems, *gaps.problems), unjudged=gaps.unjudged)
-    provenance = evaluate_past(setting, merge, live, scope.locations)
+    provenance = evaluate_past(setup, merge, live, scope.locations)
     for name, members in by_cluster(merge.members.values()).items():
-        if name and (remote := setting.remote(name)):
+        if name and (remote := setup.remote(name)):
             objects[name] = LiveObjects(remote, [member.before for member in members if member.before])
     if len(objects) > 1:
         return merge, LiveClusters(provenance, objects, exhaustive=exhaustive)
@@ -65,45 +65,45 @@ def against_cluster(
 
 
 def against_base(
-    setting: Setting, query: Query, local_sources: LocalSources, commit: str, *, exhaustive: bool
+    setup: RunSetup, query: Query, local_sources: LocalSources, commit: str, *, exhaustive: bool
 ) -> tuple[Snapshot, BaseState]:
-    base, merge = evaluate_review(setting, query, local_sources, commit, exhaustive=exhaustive)
-    if HELM_RELEASE not in setting.producers and (charts := edited_charts(setting.checkout, commit)):
+    base, merge = evaluate_review(setup, query, local_sources, commit, exhaustive=exhaustive)
+    if HELM_RELEASE not in setup.producers and (charts := edited_charts(setup.checkout, commit)):
         warning = Problem.warning(f"only --helm shows what the edits to {', '.join(charts)} change")
         merge = replace(merge, problems=(*merge.problems, replace(warning, about_run=True)))
     merge = replace(merge, problems=(*merge.problems, *untouched_followers(base, merge)))
-    return merge, AdmittingBase(base, merge, commit[:12], setting.kube_version)
+    return merge, AdmittingBase(base, merge, commit[:12], setup.kube_version)
 
 
-def report(setting: Setting, merge: Snapshot, state: State, cluster: str = "") -> DiffReport:
-    merge, outcomes = _forecast(setting, merge, state)
-    return diff_report(merge, state, outcomes, setting.secrets, cluster)
+def report(setup: RunSetup, merge: Snapshot, state: State, cluster: str = "") -> DiffReport:
+    merge, outcomes = _forecast(setup, merge, state)
+    return diff_report(merge, state, outcomes, setup.secrets, cluster)
 
 
 def review(
-    setting: Setting, query: Query, local_sources: LocalSources, commit: str, cluster: str, *, exhaustive: bool
+    setup: RunSetup, query: Query, local_sources: LocalSources, commit: str, cluster: str, *, exhaustive: bool
 ) -> Iterator[tuple[DiffReport, Snapshot, Snapshot]]:
     """Yield the report, the base and the merge of a cluster.
 
     If it sends Flux objects to remote clusters, which run their own Flux, the same then follows for each of those.
     """
-    merge, state = against_base(setting, query, local_sources, commit, exhaustive=exhaustive)
-    merge, outcomes = _forecast(setting, merge, state)
+    merge, state = against_base(setup, query, local_sources, commit, exhaustive=exhaustive)
+    merge, outcomes = _forecast(setup, merge, state)
     sent = replace(merge, selected=tuple(member for member in merge.selected if member.id.type != DELIVERY))
-    yield diff_report(sent, state, outcomes, setting.secrets, cluster), state.base, merge
-    if DELIVERY in setting.producers or (query.is_named and not query.recursive):
+    yield diff_report(sent, state, outcomes, setup.secrets, cluster), state.base, merge
+    if DELIVERY in setup.producers or (query.is_named and not query.recursive):
         return
-    remotely = replace(setting, producers={**setting.producers, DELIVERY: DeliveryProducer()})
+    remotely = replace(setup, producers={**setup.producers, DELIVERY: DeliveryProducer()})
     for name in sorted(filter(None, by_cluster(merge.selected))):
         old, new = (_delivery(side, name, outcomes) for side in (state.base, merge))
-        if any(rendered.id.type in setting.producers for side in (old, new) for rendered in side.rendering.objects):
+        if any(rendered.id.type in setup.producers for side in (old, new) for rendered in side.rendering.objects):
             roots = Query(recursive=True, root={commit: old, None: new}.get)
             remote = remote_name(cluster, name)
             for found, remote_base, remote_merge in review(remotely, roots, {}, commit, remote, exhaustive=exhaustive):
                 yield replace(found, clusters=()), remote_base, remote_merge
 
 
-def _forecast(setting: Setting, merge: Snapshot, state: State) -> tuple[Snapshot, Outcomes]:
+def _forecast(setup: RunSetup, merge: Snapshot, state: State) -> tuple[Snapshot, Outcomes]:
     """Gives the snapshot with the problems that will stall Flux, and the outcomes with their risks and causes."""
     provided: provision.Provision
     if isinstance(state, BaseState):
@@ -112,14 +112,14 @@ def _forecast(setting: Setting, merge: Snapshot, state: State) -> tuple[Snapshot
         provided = provision.InCluster(merge, state.objects)
     else:
         return merge, compare(merge, state)
-    stalls = find_stalls(merge, provided, setting.external)
+    stalls = find_stalls(merge, provided, setup.external)
 
     def connection(remote: str | None) -> Cluster | None:
-        return setting.remote(remote) if remote else setting.cluster
+        return setup.remote(remote) if remote else setup.cluster
 
     outcomes = with_risks(merge, compare(merge, state, stalls.until), connection)
     if isinstance(state, LiveState):
-        checkout = setting.checkout
+        checkout = setup.checkout
         is_checkout = cache(
             lambda commit: bool(checkout.files_at(commit, checkout.root)) and not checkout.git.edited_since(commit)
         )
@@ -134,9 +134,9 @@ def _delivery(snapshot: Snapshot, remote: str, outcomes: Outcomes) -> Delivery:
     return Delivery.of(Rendering(objects), frozenset(o.id for o in own if o.action is Action.DELETED))
 
 
-def _gaps(setting: Setting, merge: Snapshot) -> Gaps:
+def _gaps(setup: RunSetup, merge: Snapshot) -> Gaps:
     """Find the changed files that no rendering reads. Changes count from the first applied commit that git has."""
-    checkout = setting.checkout
+    checkout = setup.checkout
     commits = dict.fromkeys(member.before.applied_commit for member in merge.selected if member.before)
     commit = next((commit for commit in filter(None, commits) if checkout.files_at(commit, checkout.root)), None)
-    return gaps_since(setting, commit, [merge], whole=False) if commit else Gaps()
+    return gaps_since(setup, commit, [merge], whole=False) if commit else Gaps()

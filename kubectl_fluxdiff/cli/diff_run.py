@@ -51,14 +51,14 @@ def against_cluster(
     session: Session, wiring: Wiring, names: tuple[str, ...], remotes: Remotes, *, exhaustive: bool
 ) -> DiffReport:
     (run,) = wiring.runs(names, session.cluster, for_diff=True)
-    setting = replace(run.setting, remote=remotes.get)
-    wiring.prefetch(setting, run.query)
+    setup = replace(run.setup, remote=remotes.get)
+    wiring.prefetch(setup, run.query)
     # The import comes after the prefetch, so that it loads while the first build runs.
     from kubectl_fluxdiff import pipeline
 
-    merge, state = pipeline.against_cluster(setting, run.query, wiring.local_sources, exhaustive=exhaustive)
+    merge, state = pipeline.against_cluster(setup, run.query, wiring.local_sources, exhaustive=exhaustive)
     session.console.progress("comparing")
-    report = pipeline.report(setting, merge, state, run.name)
+    report = pipeline.report(setup, merge, state, run.name)
     return replace(report, problems=(*report.problems, *remotes.unused()))
 
 

@@ -63,7 +63,7 @@ def split(
         (run,) = wiring.runs(names, None if dry_run else session.cluster, one=True)
         snapshot = wiring.evaluate(run)
         member = next(member for member in snapshot.selected if (member.id.type, member.id.name) == (kind, names[0]))
-        return splitting.split(member, snapshot, run.setting, as_resource_set=resourceset)
+        return splitting.split(member, snapshot, run.setup, as_resource_set=resourceset)
 
     result, gate = session.supervise(work), Gate(session.secrets)
     session.console.result("".join(f"---\n{yamlio.dump(manifest, sort_keys=False)}" for manifest in result.manifests))

@@ -63,9 +63,9 @@ def trace(
         cluster = session.cluster
         namespaces = session.namespaces(cluster)
         wiring = Wiring(session, ScopeOptions(local_sources=local_sources), RenderingOptions())
-        setting = wiring.setting(cluster)
-        sources = synced_sources(setting, live_instances(cluster)) | wiring.local_sources
-        workspace = Workspace(setting, wiring.renderer, Locations(sources))
+        setup = wiring.setup(cluster)
+        sources = synced_sources(setup, live_instances(cluster)) | wiring.local_sources
+        workspace = Workspace(setup, wiring.renderer, Locations(sources))
 
         def follow(request: tuple[Resource, str] | Json) -> Trace | Problem:
             try:

@@ -20,8 +20,8 @@ from kubectl_fluxdiff.discover.evaluate import evaluate
 from kubectl_fluxdiff.discover.head_start import head_start
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.query import Query
+from kubectl_fluxdiff.discover.run_setup import RunSetup
 from kubectl_fluxdiff.discover.scope import QueryScope, connect_early
-from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.discover.snapshot import Snapshot
 from kubectl_fluxdiff.discover.survey import Survey
 from kubectl_fluxdiff.errors import FluxdiffError
@@ -97,9 +97,7 @@ class Wiring:
             session.secrets,
         )
 
-    def setting(
-        self, cluster: Cluster | None, *, for_diff: bool = False, own: ClusterSettings | None = None
-    ) -> Setting:
+    def setup(self, cluster: Cluster | None, *, for_diff: bool = False, own: ClusterSettings | None = None) -> RunSetup:
         """This is where each producer is registered. `own` is what .fluxdiff.yaml says of the cluster."""
         session, own = self._session, own or ClusterSettings("")
         options = replace(self._options, kube_version=self._options.kube_version or own.kube_version)
@@ -114,7 +112,7 @@ class Wiring:
             from kubectl_fluxdiff.cli.helm_wiring import helm_producer
 
             producers.append(helm_producer(session.runtime, self.kustomize, cluster, options, for_diff=for_diff))
-        return Setting(
+        return RunSetup(
             {producer.kind: producer for producer in producers},
             session.checkout,
             session.secrets,
@@ -168,14 +166,14 @@ class Wiring:
     ) -> list[ClusterRun]:
         """One run for the live cluster, or else one for each cluster folder. With `one`, several are an error."""
         checkout, query = self._session.checkout, self.query(names, cluster)
-        setting = self.setting(cluster, for_diff=for_diff)
+        setup = self.setup(cluster, for_diff=for_diff)
         if cluster:
-            return [ClusterRun(cluster.connection.context, setting, query)]
+            return [ClusterRun(cluster.connection.context, setup, query)]
         folders = self.cluster_folders
         if query.root or (query.kustomization_file and not folders):
-            return [ClusterRun(label_of(checkout, self.path) if self.path else "", setting, query)]
+            return [ClusterRun(label_of(checkout, self.path) if self.path else "", setup, query)]
         if not folders:
-            paths, self.problems = find_clusters(setting, self.settings, self.base)
+            paths, self.problems = find_clusters(setup, self.settings, self.base)
             folders = [checkout.root / path for path in paths]
         if one or query.path or not folders:
             folders = [only_cluster(checkout, folders)]
@@ -183,29 +181,29 @@ class Wiring:
 
     def _run(self, folder: Path, query: Query, for_diff: bool) -> ClusterRun:
         name = label_of(self._session.checkout, folder)
-        setting = self.setting(None, for_diff=for_diff, own=self.settings.clusters.get(clamp(name)))
-        return ClusterRun(name, setting, replace(query, cluster_path=folder))
+        setup = self.setup(None, for_diff=for_diff, own=self.settings.clusters.get(clamp(name)))
+        return ClusterRun(name, setup, replace(query, cluster_path=folder))
 
     def _folders(self, sources: Mapping[ObjectId, str]) -> dict[ObjectId, Path]:
         return {id: self._session.checkout.root / path for id, path in sources.items()}
 
-    def prefetch(self, setting: Setting, query: Query) -> None:
+    def prefetch(self, setup: RunSetup, query: Query) -> None:
         """Start a build and the first requests, while the rest of the program loads."""
-        if setting.cluster and self.path:
-            root = setting.checkout.root_of(self.path)
+        if setup.cluster and self.path:
+            root = setup.checkout.root_of(self.path)
             tree = SourceResolver(
-                setting.checkout, RecordedInputs(World(None, setting.secrets), Reads()), Locations()
+                setup.checkout, RecordedInputs(World(None, setup.secrets), Reads()), Locations()
             ).default_artifact(root)
             head_start(self.renderer, tree, clamp(self.path.relative_to(root).as_posix()), recursive=query.recursive)
-        self._session.console.progress("reading the cluster" if setting.cluster else "rendering")
-        connect_early(setting, query)
+        self._session.console.progress("reading the cluster" if setup.cluster else "rendering")
+        connect_early(setup, query)
 
     def evaluate(self, run: ClusterRun) -> Snapshot:
         """Evaluate only the merge, for the commands that compare nothing."""
-        setting = run.setting
-        self.prefetch(setting, run.query)
-        live = InCluster(setting.cluster, setting.producers, setting.secrets) if setting.cluster else None
-        return evaluate(setting, QueryScope(setting, run.query, self.local_sources, live), live or Before())
+        setup = run.setup
+        self.prefetch(setup, run.query)
+        live = InCluster(setup.cluster, setup.producers, setup.secrets) if setup.cluster else None
+        return evaluate(setup, QueryScope(setup, run.query, self.local_sources, live), live or Before())
 
     def advice(self) -> list[Problem]:
         """Suggest installing kustomize, but only if that would have saved noticeable time in this run."""

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from kubectl_fluxdiff.discover.before import Before
-from kubectl_fluxdiff.discover.setting import Setting
+from kubectl_fluxdiff.discover.run_setup import RunSetup
 from kubectl_fluxdiff.discover.work_list import RootsAlone, WorkList
 from kubectl_fluxdiff.documents import text_at
 from kubectl_fluxdiff.errors import FluxdiffError
@@ -21,14 +21,14 @@ from kubectl_fluxdiff.sources.resolver import BOOTSTRAP_SOURCE, Locations
 
 
 def cluster_roots(
-    setting: Setting, folder: Path | None, locations: Locations, commit: str | None, at_base: Sequence[Owner] = ()
+    setup: RunSetup, folder: Path | None, locations: Locations, commit: str | None, at_base: Sequence[Owner] = ()
 ) -> tuple[list[Owner], Locations]:
     """Return the owners with which a cluster begins, and `locations` extended with where their files are.
 
     The last owner is the Kustomization that applies the folder. If a FluxInstance makes it, that comes first.
     """
-    checkout = setting.checkout
-    place = folder or only_cluster(checkout, [checkout.root / path for path in setting.survey(None).clusters()])
+    checkout = setup.checkout
+    place = folder or only_cluster(checkout, [checkout.root / path for path in setup.survey(None).clusters()])
     path = clamp(place.relative_to(checkout.root_of(place)).as_posix())
 
     def located(root: Kustomization) -> Locations:
@@ -36,7 +36,7 @@ def cluster_roots(
 
     root = _bootstrap_kustomization(f"./{path or '.'}")
     # The folder often declares its own root, so it is rendered once with a stand-in to find that.
-    probe = WorkList(setting, RootsAlone(located(root), {root.id: root}), Before(), commit)
+    probe = WorkList(setup, RootsAlone(located(root), {root.id: root}), Before(), commit)
     probe.add_roots([root])
     probe.advance()
     objects = [rendered for rendered in probe.members[root.id].objects if not rendered.skip_reason]
@@ -54,7 +54,7 @@ def cluster_roots(
     instance = next((found for found in instances if found.folder == path), None)
     subfolder = ""
     if instance is None and not own:
-        instance, subfolder = _instance_elsewhere(setting, place, path, commit)
+        instance, subfolder = _instance_elsewhere(setup, place, path, commit)
     if instance:
         root = Kustomization(instance.sync_objects()[-1])
         sources = {**_as_checkout(instance, checkout, checkout.root_of(place) / subfolder), **locations.sources}
@@ -101,37 +101,35 @@ def label_of(checkout: Checkout, folder: Path) -> str:
     return folder.relative_to(checkout.root).as_posix() if folder.is_relative_to(checkout.root) else str(folder)
 
 
-def synced_sources(setting: Setting, instances: list[FluxInstance]) -> dict[ObjectId, Path]:
+def synced_sources(setup: RunSetup, instances: list[FluxInstance]) -> dict[ObjectId, Path]:
     """Map the source of each live FluxInstance to the checkout, if the synced folder declares that instance."""
     found: dict[ObjectId, Path] = {}
     for live in instances:
-        if live.folder is not None and not _is_remote(live, setting.checkout):
-            survey = setting.survey(None)
+        if live.folder is not None and not _is_remote(live, setup.checkout):
+            survey = setup.survey(None)
             held = chain(((instance, "") for instance in survey.instances(live.folder)), survey.pushed_instances())
             for instance, subfolder in held:
                 if (instance.folder, instance.source) == (live.folder, live.source):
-                    found[live.source] = setting.checkout.root / subfolder
+                    found[live.source] = setup.checkout.root / subfolder
                     break
     return found
 
 
-def _instance_elsewhere(
-    setting: Setting, place: Path, path: str, commit: str | None
-) -> tuple[FluxInstance | None, str]:
+def _instance_elsewhere(setup: RunSetup, place: Path, path: str, commit: str | None) -> tuple[FluxInstance | None, str]:
     """Search the whole checkout for the FluxInstance that syncs `path`. It is often kept among the applications.
 
     Also return the subfolder of the checkout that its source holds.
     """
-    checkout = setting.checkout
+    checkout = setup.checkout
     if checkout.root_of(place) != checkout.root:
         return None, ""
-    for instance in setting.survey(commit).instances():
+    for instance in setup.survey(commit).instances():
         is_other_git = (
             instance.source.type == GIT_REPOSITORY and checkout.remotes and not _is_remote(instance, checkout)
         )
         if instance.folder == path and not is_other_git:
             return instance, ""
-    for instance, subfolder in setting.survey(commit).pushed_instances(path):
+    for instance, subfolder in setup.survey(commit).pushed_instances(path):
         if f"{subfolder}/{instance.folder}" == path:
             return instance, subfolder
     return None, ""

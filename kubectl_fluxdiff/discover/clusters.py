@@ -7,7 +7,7 @@ from typing import TypeVar
 from kubectl_fluxdiff.concurrency import CORES, parallel_map
 from kubectl_fluxdiff.discover.evaluate import NothingSelectedError
 from kubectl_fluxdiff.discover.query import Query
-from kubectl_fluxdiff.discover.setting import Setting
+from kubectl_fluxdiff.discover.run_setup import RunSetup
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.records import record
@@ -22,7 +22,7 @@ T = TypeVar("T")
 class ClusterRun:
     name: str
     """The cluster's folder, or its kubeconfig context."""
-    setting: Setting
+    setup: RunSetup
     query: Query
 
 
@@ -46,17 +46,17 @@ def for_each(
         raise errors[0][1]
     # When the user asks for some owners only, a cluster that has none of them is no failure.
     failures = [(run, e) for run, e in errors if run.query.is_whole or not isinstance(e, NothingSelectedError)]
-    return results, [Gate(run.setting.secrets).problem(replace(Problem.of(e), cluster=run.name)) for run, e in failures]
+    return results, [Gate(run.setup.secrets).problem(replace(Problem.of(e), cluster=run.name)) for run, e in failures]
 
 
-def find_clusters(setting: Setting, settings: Settings, base: str | None) -> tuple[list[str], list[Problem]]:
+def find_clusters(setup: RunSetup, settings: Settings, base: str | None) -> tuple[list[str], list[Problem]]:
     """Return the cluster folders of the checkout and of `base`, and a warning for each that the change removes."""
-    now = setting.files(None)
+    now = setup.files(None)
     found = set(settings.clusters)
     if settings.searches_checkout:
-        found.update(setting.survey(None).clusters())
-    if base and settings.searches_base and (not settings.searches_checkout or _may_lose_a_cluster(setting, base)):
-        found.update(setting.survey(base).clusters())
+        found.update(setup.survey(None).clusters())
+    if base and settings.searches_base and (not settings.searches_checkout or _may_lose_a_cluster(setup, base)):
+        found.update(setup.survey(base).clusters())
     gone = sorted(path for path in found if now.kind(path) is not Entry.FOLDER)
     message = (
         "the cluster folder {} leaves the checkout, and was not compared: Flux there will fail, and delete nothing"
@@ -64,8 +64,8 @@ def find_clusters(setting: Setting, settings: Settings, base: str | None) -> tup
     return sorted(found.difference(gone)), [Problem.warning(message.format(path)) for path in gone]
 
 
-def _may_lose_a_cluster(setting: Setting, base: str) -> bool:
+def _may_lose_a_cluster(setup: RunSetup, base: str) -> bool:
     """Whether the base may have a cluster that the checkout lacks. If not, one survey serves both sides."""
-    now, surveys = setting.files(None), (setting.survey(base), setting.survey(None))
-    edited = setting.checkout.git.edited_since(base)
+    now, surveys = setup.files(None), (setup.survey(base), setup.survey(None))
+    edited = setup.checkout.git.edited_since(base)
     return any(not now.kind(path) or any(survey.bears_on_clusters(path) for survey in surveys) for path in edited)

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Iterable, Iterator
 
 from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.discover.setting import Setting
+from kubectl_fluxdiff.discover.run_setup import RunSetup
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.documents import text_at
 from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
@@ -28,26 +28,26 @@ class Gaps:
     problems: tuple[Problem, ...] = ()
 
 
-def gaps_since(setting: Setting, commit: str, snapshots: Iterable[Snapshot], *, whole: bool) -> Gaps:
+def gaps_since(setup: RunSetup, commit: str, snapshots: Iterable[Snapshot], *, whole: bool) -> Gaps:
     """Find the files that changed since `commit` and that no snapshot has read.
 
     `whole` says that the run has evaluated every cluster of the checkout, so no file can belong to another cluster.
     """
     try:
-        return _Coverage(setting, commit, snapshots).gaps(whole=whole)
+        return _Coverage(setup, commit, snapshots).gaps(whole=whole)
     except ProgramError as error:
         # A slow build may have used up the time, and what was compared is still worth showing.
         return Gaps(problems=(Problem.error(f"cannot tell which changed files were not judged: {error}"),))
 
 
 class _Coverage:
-    def __init__(self, setting: Setting, commit: str, snapshots: Iterable[Snapshot]) -> None:
-        self._setting = setting
-        self._then, self._now = setting.files(commit), setting.files(None)
+    def __init__(self, setup: RunSetup, commit: str, snapshots: Iterable[Snapshot]) -> None:
+        self._setup = setup
+        self._then, self._now = setup.files(commit), setup.files(None)
         snapshots = list(snapshots)
         self._selected = [member for snapshot in snapshots for member in snapshot.selected]
         self._read = _paths_of(member for snapshot in snapshots for member in snapshot.members.values())
-        edited = sorted(setting.checkout.git.edited_since(commit) - self._read - {FILE})
+        edited = sorted(setup.checkout.git.edited_since(commit) - self._read - {FILE})
         self._unread = [
             path for path in edited if not _is_hidden(path) and _content(self._then, path) != _content(self._now, path)
         ]
@@ -85,11 +85,11 @@ class _Coverage:
         owner = member.owner
         if isinstance(owner, Kustomization) and "${" not in owner.folder:
             return self._is_folder(owner.folder)
-        return not self._setting.cluster or member.rendering is not None
+        return not self._setup.cluster or member.rendering is not None
 
     def _is_input(self, path: str) -> bool:
         """Whether a build could read the file: it is a manifest, or a kustomization file lists it."""
-        return self._is_manifest(path) or (not path.endswith(".md") and self._setting.survey(None).is_listed(path))
+        return self._is_manifest(path) or (not path.endswith(".md") and self._setup.survey(None).is_listed(path))
 
     def forgotten(self) -> Iterator[Problem]:
         """Warn of each new manifest that lies below a built kustomization file, and that nothing lists."""
@@ -101,7 +101,7 @@ class _Coverage:
                 continue
             file = self._nearest_kustomization_file(path, built)
             what = "folder" if posixpath.basename(path) in NAMES else "manifest"
-            if file and not self._setting.survey(None).is_listed(path) and not (has_failure and what == "folder"):
+            if file and not self._setup.survey(None).is_listed(path) and not (has_failure and what == "folder"):
                 message = f"no kustomization file lists this new {what}, so Flux will not apply it; add it to {file}"
                 yield Problem.warning(message, path)
 
@@ -109,9 +109,7 @@ class _Coverage:
         for folder in _parents(path):
             found = next((file for name in NAMES if self._now.kind(file := posixpath.join(folder, name))), None)
             # A new folder with a kustomization file of its own is forgotten as a whole, unless something lists it.
-            if found and (
-                self._then.kind(found) or self._setting.survey(None).is_listed(folder) or found in self._read
-            ):
+            if found and (self._then.kind(found) or self._setup.survey(None).is_listed(folder) or found in self._read):
                 return found if found in built else None
         return None
 

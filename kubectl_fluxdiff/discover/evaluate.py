@@ -7,8 +7,8 @@ from pathlib import Path
 from kubectl_fluxdiff.discover.before import AtBase, Before, BeforeBase
 from kubectl_fluxdiff.discover.query import Query
 from kubectl_fluxdiff.discover.reach import Reach, differs
+from kubectl_fluxdiff.discover.run_setup import RunSetup
 from kubectl_fluxdiff.discover.scope import QueryScope
-from kubectl_fluxdiff.discover.setting import Setting
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot, ancestors
 from kubectl_fluxdiff.discover.work_list import WorkList
 from kubectl_fluxdiff.errors import FluxdiffError
@@ -24,24 +24,24 @@ class NothingSelectedError(FluxdiffError):
     """No owner matches the query. It has its own type because only some of a run's clusters may have a match."""
 
 
-def evaluate(setting: Setting, scope: QueryScope, before: Before) -> Snapshot:
+def evaluate(setup: RunSetup, scope: QueryScope, before: Before) -> Snapshot:
     """Evaluate the merge, starting from the cluster's live owners or from the cluster's folder."""
-    work = WorkList(setting, scope, before)
+    work = WorkList(setup, scope, before)
     work.add_roots(scope.roots)
     while work.advance() or work.add_roots(scope.more_roots(work)):
         pass
-    return _required(_freeze(work, scope), setting, scope)
+    return _required(_freeze(work, scope), setup, scope)
 
 
 def evaluate_review(
-    setting: Setting, query: Query, local_sources: Mapping[ObjectId, Path], commit: str, *, exhaustive: bool
+    setup: RunSetup, query: Query, local_sources: Mapping[ObjectId, Path], commit: str, *, exhaustive: bool
 ) -> tuple[Snapshot, Snapshot]:
     """Evaluate the base and the merge, and render each only as far as the change reaches."""
-    reach = Reach(setting, commit, exhaustive=exhaustive, among_others=query.among_others)
-    base_scope = QueryScope(setting, query, local_sources, commit=commit)
-    scope = QueryScope(setting, query, local_sources, at_base=base_scope.roots)
-    base = WorkList(setting, base_scope, BeforeBase(), commit, reach.needs_rendering)
-    head = WorkList(setting, scope, AtBase(base.world), None, reach.needs_rendering)
+    reach = Reach(setup, commit, exhaustive=exhaustive, among_others=query.among_others)
+    base_scope = QueryScope(setup, query, local_sources, commit=commit)
+    scope = QueryScope(setup, query, local_sources, at_base=base_scope.roots)
+    base = WorkList(setup, base_scope, BeforeBase(), commit, reach.needs_rendering)
+    head = WorkList(setup, scope, AtBase(base.world), None, reach.needs_rendering)
     base.add_roots(base_scope.roots)
     head.add_roots(scope.roots)
     while base.is_pending or head.is_pending:
@@ -60,7 +60,7 @@ def evaluate_review(
     lost = tuple(_lost(earlier, merge))
     if lost:
         return earlier, replace(merge, selected=merge.selected + lost)
-    return earlier, _required(merge, setting, scope)
+    return earlier, _required(merge, setup, scope)
 
 
 def _freeze(work: WorkList, scope: QueryScope) -> Snapshot:
@@ -117,28 +117,28 @@ def _lost(base: Snapshot, merge: Snapshot) -> Iterator[Evaluation]:
             yield Evaluation(old.producer, old.owner, rendering=Rendering.failure(unsure))
 
 
-def _required(snapshot: Snapshot, setting: Setting, scope: QueryScope) -> Snapshot:
+def _required(snapshot: Snapshot, setup: RunSetup, scope: QueryScope) -> Snapshot:
     """Return the snapshot if it has something to show. Otherwise raise an error that says what was sought."""
     selected, query, kind = snapshot.selected, scope.query, scope.query.kind.name
     missing = sorted(set(query.names) - {id.name for id in scope.subjects(snapshot.members)})
     shown = any(
         m.rendering or m.removed or m.recipe or m.left_behind or (query.names and m.owner.cluster) for m in selected
     )
-    if shown and not (missing and setting.cluster):
+    if shown and not (missing and setup.cluster):
         return snapshot
     failures = [member for member in snapshot.members.values() if member.failed][:_MOST_REASONS]
     reasons = "".join(f"\n  {m.owner.shown_id.key}: {m.skip_reason}" for m in selected[:_MOST_REASONS] if m.skip_reason)
     reasons += "".join(f"\n  {m.owner.shown_id.key} could not be rendered: {_error(m)}" for m in failures)
     if missing:
         raise NothingSelectedError(
-            absent(missing[0], query, snapshot.members.values(), live=bool(setting.cluster)) + reasons
+            absent(missing[0], query, snapshot.members.values(), live=bool(setup.cluster)) + reasons
         )
     limits = f" in the namespace {query.only_namespace}" if query.only_namespace else ""
     if query.selector:
         limits += " with those labels"
     raise NothingSelectedError(
         f"found no {kind}{limits} whose source is this checkout, by its git remotes "
-        f"({', '.join(setting.checkout.remotes) or 'it has none'}) or by --local-sources{reasons}"
+        f"({', '.join(setup.checkout.remotes) or 'it has none'}) or by --local-sources{reasons}"
     )
 
 

@@ -8,7 +8,7 @@ from kubectl_fluxdiff.discover.before import InCluster
 from kubectl_fluxdiff.discover.declarations import Declarations
 from kubectl_fluxdiff.discover.inputs import LiveInputs, World
 from kubectl_fluxdiff.discover.provenance import Provenance
-from kubectl_fluxdiff.discover.setting import Setting
+from kubectl_fluxdiff.discover.run_setup import RunSetup
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.documents import merge_maps
 from kubectl_fluxdiff.model.objects import ObjectId
@@ -24,19 +24,19 @@ from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
 _EXPRESSION = regex(r"\$\{.*\}")
 
 
-def open_revisions(setting: Setting, owners: list[Owner]) -> None:
+def open_revisions(setup: RunSetup, owners: list[Owner]) -> None:
     """Open the commits that the owners last applied, so that git works while the builds run."""
     for commit in {owner.applied_commit for owner in owners}:
-        if commit and setting.checkout.is_git and setting.checkout.files_at(commit, setting.checkout.root):
-            setting.checkout.git.edited_since(commit)
+        if commit and setup.checkout.is_git and setup.checkout.files_at(commit, setup.checkout.root):
+            setup.checkout.git.edited_since(commit)
 
 
-def evaluate_past(setting: Setting, merge: Snapshot, live: InCluster, locations: Locations) -> Provenance:
+def evaluate_past(setup: RunSetup, merge: Snapshot, live: InCluster, locations: Locations) -> Provenance:
     """Render each live owner's past.
 
     An owner comes after those that gave it its spec and its values, because their pasts tell which of those are secret.
     """
-    world = World(setting.cluster, setting.secrets, Declarations(), merge.members)
+    world = World(setup.cluster, setup.secrets, Declarations(), merge.members)
     located = [merge.members[id].owner for id in locations.folders if id in merge.members]
     resolvers: Once[SourceResolver] = Once()
     declarers = {id: member.id for member in merge.members.values() for id in member.placed}
@@ -45,19 +45,19 @@ def evaluate_past(setting: Setting, merge: Snapshot, live: InCluster, locations:
     def inputs_at(commit: str) -> Inputs:
         def resolver() -> SourceResolver:
             objects = LiveInputs(world, provenance.twin)
-            return SourceResolver(setting.checkout, objects, locations, commit, located, needs_commit=True)
+            return SourceResolver(setup.checkout, objects, locations, commit, located, needs_commit=True)
 
         return LiveInputs(world, provenance.twin, resolvers.get(commit, resolver))
 
     def past_of(member: Evaluation) -> Past:
         owner = member.owner
         if member.before:
-            owner = provenance.with_twin(_with_hidden_name(member.before, setting.secrets))
+            owner = provenance.with_twin(_with_hidden_name(member.before, setup.secrets))
         now = (member.recipe, member.rendering) if member.recipe and member.rendering else None
         past = member.producer.past(owner, member.applied, now, inputs_at)
         for rendering in past.renderings.values():
-            learn_from(rendering, setting.secrets)
-        _learn_secret_names(member, past, setting.secrets)
+            learn_from(rendering, setup.secrets)
+        _learn_secret_names(member, past, setup.secrets)
         return past
 
     def givers(member: Evaluation) -> set[ObjectId | None]:

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from kubectl_fluxdiff.discover.setting import Setting
+from kubectl_fluxdiff.discover.run_setup import RunSetup
 from kubectl_fluxdiff.discover.snapshot import Evaluation
 from kubectl_fluxdiff.discover.work_list import WorkList
 from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
@@ -24,9 +24,9 @@ from kubectl_fluxdiff.sources.trees import is_yaml
 
 
 class Reach:
-    def __init__(self, setting: Setting, commit: str, *, exhaustive: bool, among_others: bool = False) -> None:
+    def __init__(self, setup: RunSetup, commit: str, *, exhaustive: bool, among_others: bool = False) -> None:
         self._among_others = among_others
-        self._setting = setting
+        self._setup = setup
         self._commit = commit
         self._exhaustive = exhaustive
         self._changed: set[ObjectId] = set()
@@ -45,7 +45,7 @@ class Reach:
         if self._exhaustive or member.id in self._changed:
             return True
         outline = member.recipe.outline
-        makes_owners = any(map(outline.may_hold_kind, self._setting.producers))
+        makes_owners = any(map(outline.may_hold_kind, self._setup.producers))
         if makes_owners or outline.may_hold(self._sought) or (outline.remote and self._needs_remote):
             return True
         return outline.mentions_any(self._named) or any(map(outline.may_define, self._kinds))
@@ -115,7 +115,7 @@ class Reach:
             seeks = any(m.rendering and m.rendering.seeks_crds for m in members if m.id in self._changed)
             unread = self._edited_manifests.difference(*(outline.paths for outline in outlines))
             if unread and self._among_others:
-                unread -= self._setting.survey(None).reached
+                unread -= self._setup.survey(None).reached
             self._needs_remote |= seeks or bool(unread)
             self._wake(base, head)
 
@@ -125,7 +125,7 @@ class Reach:
 
     @cached_property
     def _edited_manifests(self) -> set[str]:
-        return {path for path in self._setting.checkout.git.edited_since(self._commit) if is_yaml(path)}
+        return {path for path in self._setup.checkout.git.edited_since(self._commit) if is_yaml(path)}
 
 
 def differs(old: Evaluation | None, new: Evaluation | None) -> bool:

@@ -14,7 +14,7 @@ from kubectl_fluxdiff.discover.before import InCluster
 from kubectl_fluxdiff.discover.cluster_path import cluster_roots, synced_sources
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.query import Members, Query
-from kubectl_fluxdiff.discover.setting import Setting
+from kubectl_fluxdiff.discover.run_setup import RunSetup
 from kubectl_fluxdiff.discover.snapshot import Evaluation, ancestors
 from kubectl_fluxdiff.discover.spec_file import read_spec_file
 from kubectl_fluxdiff.discover.work_list import WorkList
@@ -36,28 +36,28 @@ from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
 _COMMON_GROUPS = ("", "apps", "batch", "networking.k8s.io", "rbac.authorization.k8s.io", KUSTOMIZATION.group)
 
 
-def connect_early(setting: Setting, query: Query) -> None:
+def connect_early(setup: RunSetup, query: Query) -> None:
     """Send the first requests now, so that their round trips overlap each other and the rest of start-up."""
-    if setting.checkout.is_git:
-        warm_up(lambda: setting.checkout.remotes and setting.cluster and setting.checkout.head)
-    if cluster := setting.cluster:
+    if setup.checkout.is_git:
+        warm_up(lambda: setup.checkout.remotes and setup.cluster and setup.checkout.head)
+    if cluster := setup.cluster:
         # The client loads in this thread, so that the remaining imports run during the handshake instead of before it.
         import_module("kubectl_fluxdiff.adapters.connection.transport")
         if query.kind == KUSTOMIZATION:
             for name in query.names:
                 warm_up(partial(live_owners.read_with_source, cluster, query.candidates(name)[0]))
-        kinds = setting.producers if query.recursive or not query.names else [FLUX_INSTANCE]
+        kinds = setup.producers if query.recursive or not query.names else [FLUX_INSTANCE]
         for kind in kinds:
             warm_up(partial(live_owners.list_kind, cluster, kind))
         # Most diffs need these APIs, and asking for them opens connections that the later requests reuse.
-        for group in _COMMON_GROUPS if setting.for_diff else ():
+        for group in _COMMON_GROUPS if setup.for_diff else ():
             warm_up(partial(cluster.served, group, "v1"))
 
 
 class QueryScope:
     def __init__(
         self,
-        setting: Setting,
+        setup: RunSetup,
         query: Query,
         local_sources: Mapping[ObjectId, Path],
         live: InCluster | None = None,
@@ -68,13 +68,13 @@ class QueryScope:
         self.query = query
         self.fixed: dict[ObjectId, Owner] = {}
         self.problems: list[Problem] = []
-        self._setting = setting
+        self._setup = setup
         self._live = live
         self._named = self._find_named(commit)
         located = self._named or [id for name in query.names for id in query.candidates(name)]
-        synced = synced_sources(setting, live.instances) if live else {}
+        synced = synced_sources(setup, live.instances) if live else {}
         folders = dict.fromkeys(located, query.path) if query.path else {}
-        self.locations = Locations({**synced, **local_sources}, folders, fallbacks=setting.fallback_sources)
+        self.locations = Locations({**synced, **local_sources}, folders, fallbacks=setup.fallback_sources)
         found_all = query.root or (query.names and len(self._named) == len(query.names))
         self.is_whole = not found_all or (query.cluster_path is not None and live is None)
         self.roots = list(self.fixed.values())
@@ -82,7 +82,7 @@ class QueryScope:
             self.roots += self._all_live(live) if self.is_whole else self._around_named(live)
             self._prefetch(live, self.roots)
         elif self.is_whole and not self._is_new_cluster(commit):
-            roots, self.locations = cluster_roots(setting, query.cluster_path, self.locations, commit, at_base)
+            roots, self.locations = cluster_roots(setup, query.cluster_path, self.locations, commit, at_base)
             self.roots[:0] = roots
 
     def subjects(self, members: Members) -> set[ObjectId]:
@@ -93,7 +93,7 @@ class QueryScope:
     def follows(self, parent: Evaluation, child: ObjectId, members: Members) -> bool:
         if self.is_whole:
             return True
-        if self._setting.producers[child.type].reported_with_parent and self.query.covers(parent, members, self._named):
+        if self._setup.producers[child.type].reported_with_parent and self.query.covers(parent, members, self._named):
             return True
         return self.query.recursive and any(link.id in self._named for link in (parent, *ancestors(parent, members)))
 
@@ -104,9 +104,9 @@ class QueryScope:
         live = self._live
         owners = list(filter(None, (live.owner(root.id) for root in self.roots)))
         owners = [o for o in owners if not o.cluster and (not self._named or self._is_below_named(live, o.id))]
-        objects = RecordedInputs(World(live.cluster, self._setting.secrets), Reads())
+        objects = RecordedInputs(World(live.cluster, self._setup.secrets), Reads())
         located = [owner for owner in owners if owner.id in self.locations.folders]
-        sources = SourceResolver(self._setting.checkout, objects, self.locations, None, located)
+        sources = SourceResolver(self._setup.checkout, objects, self.locations, None, located)
         return owners if len(owners) == 1 else [owner for owner in owners if _is_local(owner, sources)]
 
     def more_roots(self, work: WorkList) -> list[Owner]:
@@ -116,13 +116,13 @@ class QueryScope:
         reads = [work.source_reads, *work.reads.values()]
         selected = self.query.select(work.members, self._named)
         holders = {holder for read in reads for holder in read.holders}
-        if self._setting.for_diff:
+        if self._setup.for_diff:
             holders |= self._present_holders(self._live, selected)
         if found := [owner for owner in self._with_ancestors(self._live, holders) if owner.id not in work.members]:
             return found
         # Any other owner may newly declare a missing object, or take over one that leaves, so all are needed.
         missing = any(work.world.declarations.get(id) is None for read in reads for id in read.absent)
-        leaving = any(m.removed or (self._setting.for_diff and _drops_something(m)) for m in selected)
+        leaving = any(m.removed or (self._setup.for_diff and _drops_something(m)) for m in selected)
         if not (missing or leaving):
             return []
         self.widen()
@@ -138,13 +138,13 @@ class QueryScope:
         self.roots = [*self.roots, *(owner for owner in everyone if owner.id not in self.fixed)]
 
     def _is_new_cluster(self, commit: str | None) -> bool:
-        folder, root = self.query.cluster_path, self._setting.checkout.root
-        if not (commit and folder and self._setting.checkout.root_of(folder) == root):
+        folder, root = self.query.cluster_path, self._setup.checkout.root
+        if not (commit and folder and self._setup.checkout.root_of(folder) == root):
             return False
-        return self._setting.files(commit).kind(clamp(folder.relative_to(root).as_posix())) is None
+        return self._setup.files(commit).kind(clamp(folder.relative_to(root).as_posix())) is None
 
     def _find_named(self, commit: str | None) -> set[ObjectId]:
-        query, cluster = self.query, self._setting.cluster
+        query, cluster = self.query, self._setup.cluster
         if query.root:
             root = query.root(commit)
             self.fixed = {root.id: root} if root else {}
@@ -181,7 +181,7 @@ class QueryScope:
     def _all_live(self, live: InCluster) -> list[Owner]:
         """List the live owners. A kind that is reported with its parent is listed only if the query is about it."""
         ids = []
-        for kind, producer in self._setting.producers.items():
+        for kind, producer in self._setup.producers.items():
             if not producer.reported_with_parent or kind == self.query.kind:
                 required = not self._named and kind == self.query.kind
                 found, problems = live_owners.readable_ids(live.cluster, kind, self.query.namespaces, required)

@@ -10,7 +10,7 @@ from kubectl_fluxdiff.concurrency import CORES, parallel_map
 from kubectl_fluxdiff.discover.before import Before, InCluster
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.provenance import as_inherited
-from kubectl_fluxdiff.discover.setting import Setting
+from kubectl_fluxdiff.discover.run_setup import RunSetup
 from kubectl_fluxdiff.discover.snapshot import Evaluation, ancestors
 from kubectl_fluxdiff.documents import Json, merge_maps
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
@@ -58,7 +58,7 @@ class WorkList:
 
     def __init__(
         self,
-        setting: Setting,
+        setup: RunSetup,
         scope: Scope,
         before: Before,
         commit: str | None = None,
@@ -66,11 +66,11 @@ class WorkList:
     ) -> None:
         """With `commit`, the files are read from that commit, and not from the working tree."""
         self.members: dict[ObjectId, Evaluation] = {}
-        self.world = World(setting.cluster, setting.secrets, members=self.members, is_new=before.is_new)
+        self.world = World(setup.cluster, setup.secrets, members=self.members, is_new=before.is_new)
         self.reads: dict[ObjectId, Reads] = {}
         self.source_reads = Reads()
         """What resolving the sources has read. It is kept once for all owners, since hundreds may share a source."""
-        self._setting = setting
+        self._setup = setup
         self._scope = scope
         self._before = before
         self._commit = commit
@@ -95,7 +95,7 @@ class WorkList:
 
     def wake_children(self) -> None:
         """Put every declared owner that is not yet a member on the list. Call this after the scope has widened."""
-        declared = (id for kind in self._setting.producers for id in self.world.declarations.of_kind(kind))
+        declared = (id for kind in self._setup.producers for id in self.world.declarations.of_kind(kind))
         self._pending.update(id for id in declared if id not in self.members)
 
     def wake(self, ids: Iterable[ObjectId]) -> None:
@@ -111,7 +111,7 @@ class WorkList:
         if any(self._turns[id] > _MOST_TURNS for id in wave):
             raise FluxdiffError("the Kustomizations keep changing each other's specs or variables, and never settle")
         sources = self._sources()
-        workers = max([2 * CORES, *(self._setting.producers[id.type].at_once for id in wave)])
+        workers = max([2 * CORES, *(self._setup.producers[id.type].at_once for id in wave)])
         # With no cluster to wait for, preparing keeps the interpreter busy, and threads would only slow it down.
         prepared = parallel_map(lambda id: self._prepare(id, sources), wave, workers if self.world.cluster else 1)
         parallel_map(self._render, self._prefetch(prepared), workers)
@@ -129,7 +129,7 @@ class WorkList:
     def _prefetch(self, members: Iterable[Evaluation | None]) -> list[Evaluation]:
         """Start the builds of the members that need rendering, and return those members."""
         wanted = [m for m in members if m and m.recipe and not self._is_rendered(m) and self._needs_rendering(m)]
-        for producer in self._setting.producers.values():
+        for producer in self._setup.producers.values():
             producer.prefetch([m.recipe for m in wanted if m.recipe and m.producer is producer])
         return wanted
 
@@ -149,7 +149,7 @@ class WorkList:
         locations, objects = self._scope.locations, RecordedInputs(self.world, self.source_reads)
         self.source_reads.ids.update(locations.folders)
         located = [owner for id in locations.folders if (owner := self._spec(id, None))]
-        return SourceResolver(self._setting.checkout, objects, locations, self._commit, located)
+        return SourceResolver(self._setup.checkout, objects, locations, self._commit, located)
 
     def _parent(self, id: ObjectId) -> ObjectId | None:
         """Return the owner that declares `id` or, if none does, the one that applied it."""
@@ -169,7 +169,7 @@ class WorkList:
             declared and declarer and before and declarer.owner.reason_to_skip(declared.content, before.manifest)
         )
         if declared and not (declared.skip_reason or left_alone):
-            return self._setting.producers[id.type].owner(*_placed(declared, id.namespace))
+            return self._setup.producers[id.type].owner(*_placed(declared, id.namespace))
         if before and isinstance(self._before, InCluster) and self._parent(id) != id:
             return as_inherited(before, declared, self._before)
         return before or self._roots.get(id)
@@ -180,7 +180,7 @@ class WorkList:
         parent = self.members.get(parent_id) if parent_id else None
         if id not in self._roots and not (parent and parent.id != id and self._leads_to(parent, id)):
             return None
-        before, producer = self._before.owner(id), self._setting.producers[id.type]
+        before, producer = self._before.owner(id), self._setup.producers[id.type]
         if (owner := self._spec(id, before)) is None:
             return None
         owner = _with_flags(owner, self._flags)
@@ -221,9 +221,9 @@ class WorkList:
 
     def _targets_unreachable_cluster(self, owner: Owner) -> bool:
         """Whether a diff against a cluster has no connection to the other cluster that `spec.kubeConfig` names."""
-        if not (owner.cluster and self._setting.for_diff and self.world.cluster):
+        if not (owner.cluster and self._setup.for_diff and self.world.cluster):
             return False
-        return not self._setting.remote(owner.cluster)
+        return not self._setup.remote(owner.cluster)
 
     def _is_foreign(self, member: Evaluation) -> bool:
         """Whether a live owner without a source has nothing to do with the checkout."""
@@ -277,9 +277,9 @@ class WorkList:
     def _render(self, member: Evaluation) -> None:
         assert member.recipe is not None
         rendering = member.recipe.render()
-        learn_from(rendering, self._setting.secrets)
+        learn_from(rendering, self._setup.secrets)
         self._renderings[member.id] = (member.recipe, rendering)
-        self._setting.on_progress(len(self._renderings))
+        self._setup.on_progress(len(self._renderings))
 
     def _with_rendering(self, member: Evaluation) -> Evaluation:
         if member.recipe is None or not self._is_rendered(member):
@@ -295,9 +295,9 @@ class WorkList:
         if _fate(old) != _fate(member):
             applied = {applied for side in (old, member) if side for applied in side.applied.inventory}
             if member:
-                self._appliers |= {child: id for child in applied if child.type in self._setting.producers}
+                self._appliers |= {child: id for child in applied if child.type in self._setup.producers}
             changed |= {other for other in applied if self.world.declarations.get(other) is None}
-        self._pending |= {other for other in changed if other.type in self._setting.producers}
+        self._pending |= {other for other in changed if other.type in self._setup.producers}
         self._pending |= set(self._readers(changed))
 
     def _readers(self, changed: Set[ObjectId]) -> Iterator[ObjectId]:

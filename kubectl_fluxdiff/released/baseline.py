@@ -65,15 +65,11 @@ class Evaluated:
 
 def evaluate_diff(fleet: Fleet, commit: str | None, *others: Producer, exhaustive: bool) -> Evaluated:
     """Against `commit`, or else the fleet's cluster. The renderer keeps its builds, so a second call repeats none."""
-    setting, query, sources = fleet.setting(*others, for_diff=True), fleet.query, fleet.sources.locations.sources
+    setup, query, sources = fleet.setup(*others, for_diff=True), fleet.query, fleet.sources.locations.sources
     if commit is None:
-        merge, state = pipeline.against_cluster(
-            setting=setting, query=query, local_sources=sources, exhaustive=exhaustive
-        )
+        merge, state = pipeline.against_cluster(setup=setup, query=query, local_sources=sources, exhaustive=exhaustive)
         return Evaluated(merge, state)
-    base, merge = evaluate_review(
-        setting=setting, query=query, local_sources=sources, commit=commit, exhaustive=exhaustive
-    )
+    base, merge = evaluate_review(setup=setup, query=query, local_sources=sources, commit=commit, exhaustive=exhaustive)
     return Evaluated(merge, BaseState(base=base, merge=merge, revision=commit[:12]), base)
 
 

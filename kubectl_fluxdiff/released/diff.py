@@ -39,7 +39,7 @@ class Diff:
 
     def report(self, problems: list[Problem]) -> DiffReport:
         merge = replace(self._evaluated.merge, problems=tuple(problems))
-        return pipeline.report(setting=self._fleet.setting(for_diff=True), merge=merge, state=self._evaluated.state)
+        return pipeline.report(setup=self._fleet.setup(for_diff=True), merge=merge, state=self._evaluated.state)
 
 
 class Ownership:

@@ -6,7 +6,7 @@ from dataclasses import field, replace
 
 from kubectl_fluxdiff.discover.before import Before, InCluster
 from kubectl_fluxdiff.discover.query import Query
-from kubectl_fluxdiff.discover.setting import Setting
+from kubectl_fluxdiff.discover.run_setup import RunSetup
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.discover.work_list import WorkList
 from kubectl_fluxdiff.documents import FieldPath, Json
@@ -82,14 +82,14 @@ class Fleet:
         # A run has one registry of secrets, and the renderer is the only argument that leads to it.
         self.secrets = renderer._seen
         self.producer = KustomizationProducer(renderer=renderer, given=given)
-        self.wired = Setting(producers={}, checkout=sources.checkout, secrets=self.secrets, cluster=catalog.cluster)
+        self.wired = RunSetup(producers={}, checkout=sources.checkout, secrets=self.secrets, cluster=catalog.cluster)
         """`Wiring` puts its own here, which adds the other kinds of owner. Those are evaluated, but are no members."""
         self.snapshot = Snapshot(members={}, declared={})
         self.gate = Gate(self.secrets)
         self.query = Query()
         """What the fleet was opened for, so that it can be evaluated again together with its releases."""
 
-    def setting(self, *others: Producer, for_diff: bool = False) -> Setting:
+    def setup(self, *others: Producer, for_diff: bool = False) -> RunSetup:
         """Releases are rendered only where the caller brings a renderer for them, in `others`."""
         wired = (producer for producer in self.wired.producers.values() if producer.kind != HELM_RELEASE)
         return replace(
@@ -102,7 +102,7 @@ class Fleet:
     def in_cluster(self) -> InCluster | None:
         if (cluster := self.catalog.cluster) is None:
             return None
-        return InCluster(cluster=cluster, producers=self.setting().producers, secrets=self.secrets)
+        return InCluster(cluster=cluster, producers=self.setup().producers, secrets=self.secrets)
 
     def add_live(self, kustomizations: Iterable[Kustomization]) -> None:
         for kustomization in kustomizations:
@@ -110,7 +110,7 @@ class Fleet:
 
     def settle(self) -> None:
         work = WorkList(
-            setting=self.setting(),
+            setup=self.setup(),
             scope=_FleetScope(self),
             before=self.in_cluster() or Before(),
             commit=self.sources.commit,
@@ -172,7 +172,7 @@ class Fleet:
 
     @property
     def workspace(self) -> Workspace:
-        return Workspace(setting=self.setting(), renderer=self.renderer, locations=self.sources.locations)
+        return Workspace(setup=self.setup(), renderer=self.renderer, locations=self.sources.locations)
 
     def unproven_values(self, manifest: Json, fields: Iterable[FieldPath]) -> Iterator[str]:
         return self.workspace.unproven_values(manifest, fields)

@@ -57,7 +57,7 @@ class Selection:
         self._nothing_to_show: FluxdiffError | None = None
 
     def connect_early(self) -> None:
-        connect_early(setting=self.fleet.setting(), query=self.fleet.query)
+        connect_early(setup=self.fleet.setup(), query=self.fleet.query)
 
     def start(self) -> None:
         """Find where the search begins."""
@@ -77,7 +77,7 @@ class Selection:
         self._nothing_to_show = None
         if fleet.sources.commit is None:
             try:
-                fleet.record(evaluate(setting=fleet.setting(), scope=scope, before=self._live or Before()))
+                fleet.record(evaluate(setup=fleet.setup(), scope=scope, before=self._live or Before()))
                 return
             except ClusterError:
                 raise
@@ -131,7 +131,7 @@ class Selection:
     @cached_property
     def _scope(self) -> QueryScope:
         return QueryScope(
-            setting=self.fleet.setting(),
+            setup=self.fleet.setup(),
             query=self.fleet.query,
             local_sources=self.fleet.sources.locations.sources,
             live=self._live,
@@ -142,7 +142,7 @@ class Selection:
 def start_from_cluster_path(fleet: Fleet, folder: Path | None) -> None:
     sources = fleet.sources
     (*_, root), located = cluster_roots(
-        setting=fleet.setting(), folder=folder, locations=sources.locations, commit=sources.commit
+        setup=fleet.setup(), folder=folder, locations=sources.locations, commit=sources.commit
     )
     fleet.roots = _by_id([root]) | fleet.roots
     fleet.query = replace(fleet.query, cluster_path=folder)

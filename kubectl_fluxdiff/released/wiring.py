@@ -25,10 +25,10 @@ def name_in(words: list[str] | None) -> str | None:
 
 
 def fleet(wiring: Wiring, cluster: Cluster | None, commit: str | None = None) -> Fleet:
-    setting, catalog = wiring.setting(cluster=cluster), Catalog(cluster)
-    sources = Sources(setting.checkout, catalog, Locations(sources=wiring.local_sources), commit)
+    setup, catalog = wiring.setup(cluster=cluster), Catalog(cluster)
+    sources = Sources(setup.checkout, catalog, Locations(sources=wiring.local_sources), commit)
     made = Fleet(wiring.renderer, catalog, sources, wiring.variables)
-    made.wired, made.on_progress = setting, setting.on_progress
+    made.wired, made.on_progress = setup, setup.on_progress
     return made
 
 
@@ -38,5 +38,5 @@ def selection(wiring: Wiring, name: str | None, cluster: Cluster | None, commit:
         raise FluxdiffError("--path needs the Kustomization's NAME")
     query = replace(query, cluster_path=next(iter(wiring.cluster_folders), None))
     made = Selection(fleet(wiring, cluster, commit), Query.of(query))
-    wiring.prefetch(setting=made.fleet.setting(), query=query)
+    wiring.prefetch(setup=made.fleet.setup(), query=query)
     return made

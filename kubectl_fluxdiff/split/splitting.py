@@ -6,7 +6,7 @@ from kubectl_fluxdiff.concurrency import parallel_map
 from kubectl_fluxdiff.discover.before import InCluster
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.provenance import Provenance
-from kubectl_fluxdiff.discover.setting import Setting
+from kubectl_fluxdiff.discover.run_setup import RunSetup
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.documents import Json, list_at, mappings_at, same
 from kubectl_fluxdiff.errors import FluxdiffError
@@ -33,8 +33,8 @@ class Split:
     problems: list[Problem]
 
 
-def split(member: Evaluation, snapshot: Snapshot, setting: Setting, *, as_resource_set: bool) -> Split:
-    old, recipe = _splittable(member, snapshot, setting)
+def split(member: Evaluation, snapshot: Snapshot, setup: RunSetup, *, as_resource_set: bool) -> Split:
+    old, recipe = _splittable(member, snapshot, setup)
     # With no key, ciphertext is compared as it is, and a file that is damaged today does not stand in the way.
     renderer = recipe.renderer.without_key()
     plan, whole = renderer.plan(recipe.target), renderer.render(recipe.target, recipe.variables)
@@ -58,7 +58,7 @@ def split(member: Evaluation, snapshot: Snapshot, setting: Setting, *, as_resour
     needs = {name: sorted({*own, *shared} - {name}) for name, own in proof.dependencies(parts).items()}
     _check_order(needs)
     result = [_finished(manifest, old, parts[name], needs[name], whole) for name, manifest in manifests.items()]
-    inputs = RecordedInputs(World(setting.cluster, setting.secrets), Reads())
+    inputs = RecordedInputs(World(setup.cluster, setup.secrets), Reads())
     if shared:
         result.insert(0, specs.shared_source(applications[0], old, _source_to_copy(old, snapshot, inputs)))
     if as_resource_set:
@@ -71,11 +71,11 @@ def split(member: Evaluation, snapshot: Snapshot, setting: Setting, *, as_resour
     )
 
 
-def _splittable(member: Evaluation, snapshot: Snapshot, setting: Setting) -> tuple[Kustomization, KustomizationRecipe]:
+def _splittable(member: Evaluation, snapshot: Snapshot, setup: RunSetup) -> tuple[Kustomization, KustomizationRecipe]:
     """The Kustomization and its recipe. Raises FluxdiffError if it cannot be split at all."""
     old, recipe = member.owner, member.recipe
-    if setting.cluster and member.id not in snapshot.declared:
-        old = Provenance(snapshot, InCluster(setting.cluster, setting.producers, setting.secrets), {}).with_twin(old)
+    if setup.cluster and member.id not in snapshot.declared:
+        old = Provenance(snapshot, InCluster(setup.cluster, setup.producers, setup.secrets), {}).with_twin(old)
     if not (isinstance(recipe, KustomizationRecipe) and isinstance(old, Kustomization)):
         raise FluxdiffError(
             f"{old.shown_id.key} could not be rendered: {member.skip_reason or _first_error(member.rendering)}"

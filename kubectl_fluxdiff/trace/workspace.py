@@ -11,7 +11,7 @@ from kubectl_fluxdiff.discover.before import InCluster
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.past import evaluate_past
 from kubectl_fluxdiff.discover.provenance import Provenance, as_inherited
-from kubectl_fluxdiff.discover.setting import Setting
+from kubectl_fluxdiff.discover.run_setup import RunSetup
 from kubectl_fluxdiff.discover.snapshot import Snapshot
 from kubectl_fluxdiff.discover.work_list import RootsAlone, WorkList
 from kubectl_fluxdiff.documents import FieldPath, Json, dig
@@ -35,16 +35,16 @@ class HasWorkspace(Protocol):
 
 
 class Workspace:
-    def __init__(self, setting: Setting, renderer: Renderer, locations: Locations) -> None:
-        self.checkout = setting.checkout
-        self.secrets = setting.secrets
+    def __init__(self, setup: RunSetup, renderer: Renderer, locations: Locations) -> None:
+        self.checkout = setup.checkout
+        self.secrets = setup.secrets
         self.renderer = renderer.without_key()
-        world = World(setting.cluster, setting.secrets)
-        self.sources = SourceResolver(setting.checkout, RecordedInputs(world, Reads()), locations)
+        world = World(setup.cluster, setup.secrets)
+        self.sources = SourceResolver(setup.checkout, RecordedInputs(world, Reads()), locations)
         self.inputs = RecordedInputs(world, Reads(), sources=self.sources)
         self.proven_inputs = _ProvenInputs(world, self.sources, self.masked)
         """For values that will be shown. They may cost a build of whatever applied each input."""
-        self._setting = setting
+        self._setup = setup
         self._locations = locations
         self._builder = Builder(renderer.kustomize)
         self._builds: Once[MarkedBuild] = Once()
@@ -56,12 +56,12 @@ class Workspace:
 
     @property
     def cluster(self) -> Cluster:
-        assert self._setting.cluster is not None
-        return self._setting.cluster
+        assert self._setup.cluster is not None
+        return self._setup.cluster
 
     @cached_property
     def _live(self) -> InCluster:
-        return InCluster(self.cluster, self._setting.producers, self.secrets)
+        return InCluster(self.cluster, self._setup.producers, self.secrets)
 
     def readable(self, id: ObjectId) -> Json | None:
         with contextlib.suppress(ApiError):
@@ -91,15 +91,15 @@ class Workspace:
         return hidden_values(manifest, self._provenance(manifest).twin(manifest, fields))
 
     def _provenance(self, manifest: Json, *, read_files: bool = False) -> Provenance:
-        setting, live, owners = self._setting, self._live, tuple(labelled_owners(manifest))
+        setup, live, owners = self._setup, self._live, tuple(labelled_owners(manifest))
         unrendered = Provenance(Snapshot({}, {}), live, {})
 
         def evaluate() -> Provenance:
-            work = WorkList(setting, RootsAlone(self._locations, {}), live)
+            work = WorkList(setup, RootsAlone(self._locations, {}), live)
             roots = list(filter(None, map(live.owner, owners)))
             # A ResourceSet has no source, and is rendered only together with the owner that declares it.
             for owner in roots:
-                parents = () if setting.producers[owner.id.type].has_source else labelled_owners(owner.manifest)
+                parents = () if setup.producers[owner.id.type].has_source else labelled_owners(owner.manifest)
                 roots += [parent for parent in map(live.owner, parents) if parent and parent not in roots]
             work.add_roots(roots)
             # An owner that cannot be rendered proves nothing, and so everything stays hidden.
@@ -107,7 +107,7 @@ class Workspace:
                 while work.advance():
                     pass
                 snapshot = Snapshot(work.members, work.world.declarations.all())
-                return evaluate_past(setting, snapshot, live, self._locations)
+                return evaluate_past(setup, snapshot, live, self._locations)
             return unrendered
 
         is_proven = not read_files and unrendered.vouches_for(manifest)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.discover.before import AtBase, Before, BeforeBase
-from kubectl_fluxdiff.discover.setting import Setting
+from kubectl_fluxdiff.discover.run_setup import RunSetup
 from kubectl_fluxdiff.discover.snapshot import Snapshot
 from kubectl_fluxdiff.discover.work_list import WorkList
 from kubectl_fluxdiff.errors import FluxdiffError
@@ -93,8 +93,8 @@ class _Everything:
 def evaluate(*roots, before=None, producer=None):
     """The settled work list. In a review, each side has its own spec of the roots."""
     checkout = Checkout(Runtime(60), Path(__file__).parent)
-    setting = Setting({KUSTOMIZATION: producer or ToyProducer()}, checkout, KnownSecrets())
-    work = WorkList(setting, _Everything(roots if before else ()), before or Before())
+    setup = RunSetup({KUSTOMIZATION: producer or ToyProducer()}, checkout, KnownSecrets())
+    work = WorkList(setup, _Everything(roots if before else ()), before or Before())
     work.add_roots(map(Kustomization, roots))
     while work.advance():
         pass

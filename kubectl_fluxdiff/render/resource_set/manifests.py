@@ -72,7 +72,8 @@ def _read(output: Output, span: range, unknowns: Unknowns) -> Iterator[Found]:
         documents = yamlio.parse(text, unique_keys=False)
     except yamlio.YamlError as error:
         if not holes and not any(map(holds_unknown, _FIRST_WORD.findall(text))):
-            raise TemplateError(f"the result is {error.message}", origin(error.line)) from None
+            lead = "in the result," if isinstance(error, yamlio.YamlLimitError) else "the result is"
+            raise TemplateError(f"{lead} {error.message}", origin(error.line)) from None
         yield Found(origin(error.line), None, False)
         return
     if not documents:

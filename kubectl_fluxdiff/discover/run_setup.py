@@ -16,7 +16,7 @@ from kubectl_fluxdiff.sources.trees import Tree
 
 
 @record
-class Setting:
+class RunSetup:
     """The producers, the checkout, the cluster and the options of one run."""
 
     producers: Mapping[Kind, Producer]
