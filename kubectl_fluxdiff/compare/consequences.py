@@ -21,6 +21,8 @@ def held_up(outcomes: list[Outcome], stage: int, until: str) -> list[Outcome]:
 
     def hold(outcome: Outcome) -> Outcome:
         own_stage = outcome.rendered.stage if outcome.rendered else Stage.PRUNING
+        if outcome.is_lost and own_stage > stage:
+            return replace(outcome, is_lost=False)
         hands_over = outcome.action is Action.MOVED and not outcome.rendered
         if outcome.action not in CHANGES or outcome.held_up or own_stage < stage or hands_over:
             return outcome
@@ -39,7 +41,7 @@ def pruned_on_the_way(outcome: Outcome, old: str, new: str, *, comes_back: bool)
     """The object moves from the owner `old` to `new`, but `new` does not relabel it, so `old` prunes it."""
     if outcome.action is Action.FAILED:
         note = f"it has left {old}, so Flux will delete it and then fail to create it again"
-        return replace(outcome, notes=(*outcome.notes, note))
+        return replace(outcome.noted(note), is_lost=True)
     if comes_back:
         action, note = Action.REPLACED, f"{old} prunes it, since {new} only creates it when it is absent"
     else:

@@ -52,9 +52,8 @@ class HoldUps:
             self._not_ready.add(member.id)
         self._edited |= {outcome.id for outcome in own if outcome.action in CHANGES}
         # An owner that is only edited goes on with its old spec, so it does not wait.
-        self._waiting |= {
-            o.id for o in own if (o.held_up or o.action is Action.FAILED) and not (o.rendered and o.owner)
-        }
+        blocked = (o for o in own if o.held_up or (o.action is Action.FAILED and not o.is_lost))
+        self._waiting |= {o.id for o in blocked if not (o.rendered and o.owner)}
 
     def _why_not_begun(self, member: Evaluation, needed: list[ObjectId]) -> str | None:
         """What must happen before Flux reconciles the owner at all, worded to follow "held up until"."""

@@ -46,6 +46,8 @@ class Outcome:
     """The object before the merge, whole."""
     may_be_recreated: bool = False
     """It moves, and its old owner may delete it first."""
+    is_lost: bool = False
+    """It fails, but only after Flux has deleted it."""
     risks: tuple[tuple[Risk, str], ...] = ()
     cause: ChangeCause | None = None
     drifted_by: str = ""

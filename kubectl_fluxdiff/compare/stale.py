@@ -64,7 +64,7 @@ class StaleObjects:
                 f"it left this {member.id.kind}, maybe for {self._moves.name(other.id)}, which could not be rendered: "
                 "until that is mended, Flux will delete it and then not create it again"
             )
-            return replace(outcome, action=Action.FAILED, notes=(note,))
+            return replace(outcome, action=Action.FAILED, notes=(note,), is_lost=True)
         if refusal := self._state.refusal_to_delete(member, id):
             note = "it left the checkout, but Flux cannot delete it"
             return replace(outcome, action=Action.FAILED, notes=(note,), said_by_server=refusal)

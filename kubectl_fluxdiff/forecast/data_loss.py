@@ -30,6 +30,8 @@ def with_data_loss(outcome: Outcome, cluster: Cluster | None, reported: Set[Obje
         return outcome
     if outcome.action in (Action.DELETED, Action.REPLACED):
         fate = "it is deleted" if outcome.action is Action.DELETED else "it is deleted and created again"
+    elif outcome.is_lost:
+        fate = "it is deleted and cannot be created again"
     elif outcome.may_be_recreated:
         fate = "its move may delete it first"
     else:

@@ -196,7 +196,7 @@ class DeployedObjects:
             resource = manifest and self._cluster.resource_of(manifest)
             error = manifest and resource and self._server.dry_runner.refusal_to_create(resource, manifest)
             note = "to reinstall the release, Flux will delete it and then fail to create it again"
-            return replace(sent, notes=(note,), said_by_server=error.message) if error else None
+            return replace(sent, notes=(note,), said_by_server=error.message, is_lost=True) if error else None
         is_sure = not (live and said) or "immutable" in said or "Forbidden" in said
         return sent if is_sure or self._is_applied(live or {}) else None
 

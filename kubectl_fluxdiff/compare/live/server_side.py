@@ -126,7 +126,7 @@ class ServerSideApply:
             return replace(outcome.noted(note), said_by_server=refusal.message)
         if refusal := self.dry_runner.refusal_to_create(resource, manifest):
             note = "under force, Flux will delete it and then fail to create it again"
-            return replace(outcome.noted(note), said_by_server=refusal.message)
+            return replace(outcome.noted(note), said_by_server=refusal.message, is_lost=True)
         note = "an immutable field changes, so force deletes it and creates it again"
         return self._replaced(outcome.noted(note), subject, resource, filled)
 

@@ -28,6 +28,12 @@ CANNOT_DELETE = tenant("configmaps", verbs=["get", "list", "create", "patch"])
 SEALED = conf() | {"immutable": True}
 OTHER = f"{NS}-other"
 
+
+def claim(mode):
+    spec = {"accessModes": [mode], "resources": {"requests": {"storage": "1Gi"}}}
+    return manifest("v1", "PersistentVolumeClaim", "data", NS, spec=spec)
+
+
 SCENARIOS = [
     Scenario(
         "protected, foreign and absent objects are not pruned",
@@ -78,6 +84,25 @@ SCENARIOS = [
         {"apps/conf.yaml": None, "infra/all.yaml": [conf(), config_map("bad", NS, {"bad key": "x"})]},
         {"ConfigMap/conf": "deleted", "ConfigMap/bad": "failed"},
         fails=True,
+    ),
+    Scenario(
+        "a Kustomization that moves to a broken one is deleted with its objects",
+        TWO | {"apps/child.yaml": kustomization("child"), "child/conf.yaml": conf()},
+        {
+            "apps/child.yaml": None,
+            "infra/child.yaml": kustomization("child"),
+            "infra/again.yaml": kustomization("child"),
+        },
+        {"Kustomization/child": "failed", "ConfigMap/conf": "deleted"},
+        fails=True,
+    ),
+    Scenario(
+        "a claim that force deletes and cannot create again is a loss of data",
+        {"cluster/apps.yaml": kustomization(force=True), "apps/claim.yaml": claim("ReadWriteOnce")},
+        {"apps/claim.yaml": claim("Mistyped")},
+        {"PersistentVolumeClaim/data": "failed"},
+        fails=True,
+        says="data-loss",
     ),
     Scenario(
         "an object that moves with an immutable edit is created anew once it is pruned",
