@@ -25,7 +25,7 @@ def with_risks(merge: Snapshot, outcomes: Outcomes, connection: Callable[[str | 
 
 
 def _marked(outcome: Outcome, users: Users, cluster: Cluster | None) -> Outcome:
+    outcome = with_data_loss(outcome, cluster, users.outcomes.keys())
     if outcome.action not in CHANGES:
         return outcome
-    outcome = with_data_loss(outcome, cluster, users.outcomes.keys())
     return with_restart(with_privilege(with_in_use(outcome, users)), users)
