@@ -72,7 +72,7 @@ def _free_by_pruning(
         (member.id, index): old
         for member in merge.selected
         for index, outcome in enumerate(outcomes[member.id])
-        if outcome.once_pruned and (old := outcome.owner)
+        if outcome.action is Action.FAILED and outcome.once_pruned and (old := outcome.owner)
         if old not in claims.on(outcome.id, member.owner.cluster) and moves.is_pruned_by(old, outcome.id)
     }
     while waiting:

@@ -44,6 +44,8 @@ def pruned_on_the_way(outcome: Outcome, old: str, new: str, *, comes_back: bool)
         return replace(outcome.noted(note), is_lost=True)
     if comes_back:
         action, note = Action.REPLACED, f"{old} prunes it, since {new} only creates it when it is absent"
+        if outcome.once_pruned:
+            return _created_anew(outcome, note)
     else:
         action, note = Action.DELETED, f"{old} prunes it, since {new} does not take it over"
     reasons = outcome.notes[-1:] if outcome.held_up or outcome.action is Action.SKIPPED else ()
@@ -52,8 +54,12 @@ def pruned_on_the_way(outcome: Outcome, old: str, new: str, *, comes_back: bool)
 
 def recreated_after_prune(outcome: Outcome, old: str, new: str) -> Outcome:
     """The object moves from `old` to `new` with an edit that the server accepts only in a new object."""
-    assert outcome.once_pruned is not None
     note = f"an immutable field changes, so {new} fails until {old} has pruned it, and creates it on its next try"
+    return _created_anew(outcome, note)
+
+
+def _created_anew(outcome: Outcome, note: str) -> Outcome:
+    assert outcome.once_pruned is not None
     return replace(outcome.once_pruned.noted(note), owner=outcome.owner, current=outcome.current)
 
 

@@ -54,7 +54,7 @@ class Outcome:
     faults: tuple[Problem, ...] = ()
     """What the server would say of its fields."""
     once_pruned: "Outcome | None" = None
-    """The server refuses only to update it. This is what happens instead if its old owner deletes it."""
+    """Its new owner can create it, but not update it. This is what happens instead if its old owner deletes it."""
 
     def noted(self, note: str) -> "Outcome":
         return replace(self, notes=(*self.notes, note))

@@ -68,6 +68,8 @@ def normalised(manifest: Object) -> Object:
         for client in (webhook["clientConfig"] for webhook in obj.get("webhooks", [])):
             if client.get("caBundle") == "":
                 del client["caBundle"]
+    elif kind == ("storage.k8s.io/v1", "StorageClass") and obj.get("parameters") == {}:
+        del obj["parameters"]
     elif kind == ("v1", "Secret"):
         for key, text in obj.pop("stringData", {}).items():
             _ensure(obj, "data")[key] = base64.b64encode(text.encode()).decode()

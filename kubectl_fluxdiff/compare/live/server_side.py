@@ -63,8 +63,10 @@ class ServerSideApply:
         rendered, live = subject.rendered, subject.live
         if rendered.refusal:
             return Outcome.of(rendered, subject.id, Action.FAILED, rendered.refusal)
-        if reason := rendered.skip_reason or subject.owner.reason_to_skip(rendered.content, live):
-            return Outcome.of(rendered, subject.id, Action.SKIPPED, reason)
+        reason = rendered.skip_reason or subject.owner.reason_to_skip(rendered.content, live)
+        skipped = Outcome.of(rendered, subject.id, Action.SKIPPED, reason) if reason else None
+        if skipped and not _may_be_created_anew(subject):
+            return skipped
         rendered, warnings = without_undeclared(rendered) if subject.owner.normalises else (rendered, ())
         subject = replace(subject, rendered=rendered)
         revision, filled = _filled(subject)
@@ -77,6 +79,9 @@ class ServerSideApply:
             sent=(filled.manifest, live),
         )
         resource = self._cluster.resource_of(filled.manifest)
+        if skipped:
+            anew = self._replaced(outcome, subject, resource, filled) if resource else None
+            return replace(skipped, once_pruned=anew)
         if obstacle := self._obstacle(subject, resource):
             return outcome.noted(obstacle)
         try:
@@ -220,6 +225,14 @@ class ServerSideApply:
             return self._cluster.get(namespace) is None
         except ApiError:
             return False
+
+
+def _may_be_created_anew(subject: Application) -> bool:
+    """Whether a skipped object has another owner, which may prune it, and would be applied if it were absent."""
+    rendered, owner = subject.rendered, subject.owner
+    holders = labelled_owners(subject.live) if subject.live else ()
+    is_applied_if_absent = not (rendered.skip_reason or owner.reason_to_skip(rendered.content, None))
+    return bool(holders) and owner.id not in holders and is_applied_if_absent
 
 
 def _filled(subject: Application) -> tuple[str, Filled]:

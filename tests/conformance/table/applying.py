@@ -51,6 +51,12 @@ SCENARIOS = [
         },
     ),
     Scenario(
+        "a StorageClass arrives with an empty map of parameters",
+        KEEP,
+        {"apps/disk.yaml": samples.new("StorageClass", "disk") | {"parameters": {}}},
+        {"StorageClass/NS-disk": "created"},
+    ),
+    Scenario(
         "an empty caBundle leaves the injected one alone",
         {"apps/hooks.yaml": with_ca_bundle("")},
         {},

@@ -25,6 +25,7 @@ GUARD = [
 TWO = {"cluster/infra.yaml": kustomization("infra"), "infra/.keep": "", **KEEP}
 AS_TENANT = {"cluster/apps.yaml": kustomization(serviceAccountName="tenant")}
 CANNOT_DELETE = tenant("configmaps", verbs=["get", "list", "create", "patch"])
+SEED = conf(labels={K + "ssa": "IfNotPresent"})
 SEALED = conf() | {"immutable": True}
 OTHER = f"{NS}-other"
 
@@ -110,6 +111,14 @@ SCENARIOS = [
         {"apps/conf.yaml": None, "infra/all.yaml": [SEALED | conf(colour="red"), conf("other")]},
         {"ConfigMap/conf": "replaced", "ConfigMap/other": "created"},
         says="has pruned it",
+    ),
+    Scenario(
+        "an object that moves, and is only created if absent, loses what was edited by hand",
+        TWO | {"apps/conf.yaml": SEED},
+        {"apps/conf.yaml": None, "infra/conf.yaml": SEED},
+        {"ConfigMap/conf": "replaced"},
+        drift=(ByHand("patch", conf(colour="by-hand")),),
+        says="by-hand",
     ),
     Scenario(
         "an object that moves with an immutable edit fails if it is not pruned",
