@@ -145,7 +145,9 @@ class _Release:
             chance.choice([self.set_value, self.set_spec, self.set_spec])()
 
     def files(self):
-        files = chart(self.templates, self.defaults, f"1.{self.minor}.0", "NAME", crds=[self.crd] * bool(self.crd))
+        # The CRDs of a chart that cannot be rendered are not compared, so such a chart keeps its first one.
+        crds = [crd(f"Widget{self.name}") if "fault" in self.templates else self.crd] * bool(self.crd)
+        files = chart(self.templates, self.defaults, f"1.{self.minor}.0", "NAME", crds=crds)
         files["apps/NAME-values.yaml"] = [
             config_map("NAME-values", NS, self.shared),
             secret("NAME-values", NS, {"token": self.token}),

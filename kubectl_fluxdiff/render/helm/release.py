@@ -135,6 +135,8 @@ def _marked_objects(
             doubts.append("some of its values are encrypted or use unknown variables")
         if doubts:
             message += f" (perhaps because {'; '.join(doubts)})"
+        if runs.applies_any_crd:
+            message += "; Flux applies the chart's CRDs even so, and they are not shown"
         file, line = place_in_checkout(real, inputs.chart)
         error = ReleaseError(message, file=file, line=line)
         error.secret_inputs = frozenset(hidden | copied)

@@ -98,6 +98,10 @@ class Templating:
     def crds(self) -> list[Json]:
         return self._crd_files.objects(self._enabled_crds or frozenset(), strict=self._applies_crds)
 
+    @property
+    def applies_any_crd(self) -> bool:
+        return self._applies_crds and bool(self._crd_files.api_versions(self._enabled_crds))
+
     def _added_apis(self) -> set[str]:
         """Flux applies a chart's CRDs before it renders, so the templates see them. At first, all count as enabled."""
         own = self._crd_files.api_versions(self._enabled_crds) if self._applies_crds else set()

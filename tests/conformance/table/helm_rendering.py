@@ -94,6 +94,14 @@ SCENARIOS = [
         says="which Flux refuses",
     ),
     scenario(
+        "a chart that cannot be rendered says that its CRDs are still applied",
+        chart(COLOUR, crds=[crd()]) | releases(coloured("blue")),
+        chart(FAULTS["key"], version="1.1.0", crds=[crd()]),
+        {},
+        fails=True,
+        says="Flux applies the chart's CRDs even so",
+    ),
+    scenario(
         "preserveValues keeps a value that is removed",
         chart(rendered(colour=".Values.colour", size=".Values.size"), {"size": "default"})
         | releases(*(release(name, values={"colour": "blue", "size": "large"}) for name in ("web", "reset"))),
