@@ -31,11 +31,7 @@ class Outline:
     """The files of the checkout that it is made from."""
 
     def may_hold_kind(self, kind: Kind) -> bool:
-        # A generator spells its kind as in `configMapGenerator`.
-        spellings = [kind.name.lower()]
-        if kind.group:
-            spellings.append(f"{kind.group}/v")
-        return self.unbounded or b"kind: enc[" in self._text or all(to_bytes(s) in self._text for s in spellings)
+        return self.unbounded or _may_spell_kind(self._text, kind)
 
     def may_hold(self, ids: Iterable[ObjectId]) -> bool:
         by_kind: dict[Kind, list[ObjectId]] = {}
@@ -77,6 +73,16 @@ class Outline:
     def _computed_fields(self) -> set[str]:
         """Which of `name` and `namespace` some object gets from a variable or from ciphertext."""
         return {field for content in self.files for field in _computed_in_file(content)}
+
+
+@cache
+def _may_spell_kind(text: bytes, kind: Kind) -> bool:
+    """Clusters that share an application, and both sides of a review, ask this of the same text."""
+    # A generator spells its kind as in `configMapGenerator`.
+    spellings = [kind.name.lower()]
+    if kind.group:
+        spellings.append(f"{kind.group}/v")
+    return b"kind: enc[" in text or all(to_bytes(spelling) in text for spelling in spellings)
 
 
 @cache
