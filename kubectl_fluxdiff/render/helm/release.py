@@ -135,7 +135,7 @@ def _marked_objects(
             doubts.append("some of its values are encrypted or use unknown variables")
         if doubts:
             message += f" (perhaps because {'; '.join(doubts)})"
-        if runs.applies_any_crd:
+        if runs.crd_apis:
             message += "; Flux applies the chart's CRDs even so, and they are not shown"
         file, line = place_in_checkout(real, inputs.chart)
         error = ReleaseError(message, file=file, line=line)

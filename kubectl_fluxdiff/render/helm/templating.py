@@ -99,13 +99,13 @@ class Templating:
         return self._crd_files.objects(self._enabled_crds or frozenset(), strict=self._applies_crds)
 
     @property
-    def applies_any_crd(self) -> bool:
-        return self._applies_crds and bool(self._crd_files.api_versions(self._enabled_crds))
+    def crd_apis(self) -> set[str]:
+        """The APIs of the chart's CRDs that Flux applies. Until a render tells which are enabled, all count."""
+        return self._crd_files.api_versions(self._enabled_crds) if self._applies_crds else set()
 
     def _added_apis(self) -> set[str]:
-        """Flux applies a chart's CRDs before it renders, so the templates see them. At first, all count as enabled."""
-        own = self._crd_files.api_versions(self._enabled_crds) if self._applies_crds else set()
-        return with_group_versions(own | self._unserved) - set(self._tools.capabilities.api_versions)
+        """Flux applies a chart's CRDs before it renders, so the templates see them."""
+        return with_group_versions(self.crd_apis | self._unserved) - set(self._tools.capabilities.api_versions)
 
     def _run(self, files: dict[str, bytes], values: Json, hide: bool, later: bool) -> str:
         tools, release = self._tools, self._release
