@@ -1,9 +1,11 @@
 """SOPS: what the controller decrypts, what it refuses, and what it applies as ciphertext."""
 
 from scripts.testbed.manifests import overlay, secret
-from tests.conformance.scenario import NS, SOPS, ByHand, Encrypted, Scenario, kustomization
+from tests.conformance.scenario import NS, SOPS, ByHand, Encrypted, K, Scenario, kustomization
 from tests.conformance.table.parts import KEEP, conf
 
+SEED = {K + "ssa": "IfNotPresent"}
+FROM_VARIABLES = {"substituteFrom": [{"kind": "Secret", "name": "variables"}]}
 DECRYPTS = KEEP | {"cluster/apps.yaml": kustomization(decryption=SOPS)}
 LOGIN = secret("login", NS, {"password": "canary-aaa"})
 COMMENTED = f"""\
@@ -20,6 +22,11 @@ stringData:
 
 def generating(**inputs):
     return {"apps/kustomization.yaml": overlay(namespace=NS, secretGenerator=[{"name": "made", **inputs}])}
+
+
+def seed_secret(token):
+    made = secret("seed", NS, {"token": token})
+    return made | {"metadata": made["metadata"] | {"labels": SEED}}
 
 
 SCENARIOS = [
@@ -54,6 +61,29 @@ SCENARIOS = [
         },
         {"Kustomization/apps": "deleted", "Kustomization/renamed": "created", "Secret/made-HASH (moved)": "moved"},
         keyless_says="only --decrypt shows its hashed name",
+    ),
+    Scenario(
+        "objects that move, and are only created if absent, show neither their old secrets nor their new ones",
+        DECRYPTS
+        | {
+            "cluster/apps.yaml": kustomization(decryption=SOPS, postBuild=FROM_VARIABLES),
+            "cluster/infra.yaml": kustomization("infra", decryption=SOPS, postBuild=FROM_VARIABLES),
+            "cluster/variables.yaml": Encrypted(secret("variables", NS, {"OLD": "canary-ccc", "NEW": "canary-ddd"})),
+            "infra/.keep": "",
+            "apps/secret.yaml": Encrypted(seed_secret("canary-aaa")),
+            "apps/sealed.yaml": Encrypted(conf("sealed", "canary-eee", labels=SEED)),
+            "apps/opened.yaml": Encrypted(conf("opened", "canary-fff", labels=SEED)),
+            "apps/filled.yaml": [conf(name, "${OLD}", labels=SEED) for name in ("filled", "literal")],
+        },
+        dict.fromkeys(["apps/secret.yaml", "apps/sealed.yaml", "apps/opened.yaml", "apps/filled.yaml"])
+        | {
+            "infra/secret.yaml": Encrypted(seed_secret("canary-bbb")),
+            "infra/sealed.yaml": Encrypted(conf("sealed", "canary-ggg", labels=SEED)),
+            "infra/plain.yaml": [conf(name, "red", labels=SEED) for name in ("opened", "literal")],
+            "infra/filled.yaml": conf("filled", "${NEW}", labels=SEED),
+        },
+        {"Secret/seed": "replaced"}
+        | {f"ConfigMap/{name}": "replaced" for name in ("sealed", "opened", "filled", "literal")},
     ),
     Scenario(
         "another manager overwrote an encrypted value that could hold a variable",
