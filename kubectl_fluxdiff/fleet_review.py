@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kubectl_fluxdiff import pipeline
 from kubectl_fluxdiff.discover.clusters import ClusterRun, for_each
-from kubectl_fluxdiff.discover.coverage import gaps_since
+from kubectl_fluxdiff.discover.coverage import unjudged_since
 from kubectl_fluxdiff.discover.evaluate import absent
 from kubectl_fluxdiff.discover.snapshot import Snapshot
 from kubectl_fluxdiff.errors import FluxdiffError
@@ -29,8 +29,8 @@ def review_clusters(
     query, members = runs[0].query, [member for snapshot in snapshots for member in snapshot.members.values()]
     if missing := set(query.names) - {member.id.name for snapshot in snapshots for member in snapshot.selected}:
         raise FluxdiffError(absent(next(iter(missing)), query, members))
-    gaps = gaps_since(runs[0].setup, commit, snapshots, whole=whole and query.is_whole and not failures)
+    unjudged = unjudged_since(runs[0].setup, commit, snapshots, whole=whole and query.is_whole and not failures)
     report = DiffReport.joined([report for report, _, _ in reviews])
-    sections = tuple(replace(s, untouched=s.untouched and s.id not in gaps.suspects) for s in report.kustomizations)
-    problems: tuple[Problem, ...] = (*failures, *report.problems, *gaps.problems)
-    return replace(report, kustomizations=sections, problems=problems, unjudged=gaps.unjudged)
+    sections = tuple(replace(s, untouched=s.untouched and s.id not in unjudged.suspects) for s in report.kustomizations)
+    problems: tuple[Problem, ...] = (*failures, *report.problems, *unjudged.problems)
+    return replace(report, kustomizations=sections, problems=problems, unjudged=unjudged.files)

@@ -16,7 +16,7 @@ from kubectl_fluxdiff.compare.live.state import LiveState
 from kubectl_fluxdiff.compare.state import State
 from kubectl_fluxdiff.concurrency import warm_up
 from kubectl_fluxdiff.discover.before import InCluster
-from kubectl_fluxdiff.discover.coverage import Gaps, gaps_since
+from kubectl_fluxdiff.discover.coverage import Unjudged, unjudged_since
 from kubectl_fluxdiff.discover.edited_charts import edited_charts
 from kubectl_fluxdiff.discover.evaluate import evaluate, evaluate_review
 from kubectl_fluxdiff.discover.past import evaluate_past, open_revisions
@@ -53,8 +53,8 @@ def against_cluster(
     if not scope.is_whole and find_stalls(merge, provision.InCluster(merge, objects[None]), setup.external).problems:
         scope.widen()
         merge = evaluate(setup, scope, live)
-    gaps = _gaps(setup, merge)
-    merge = replace(merge, problems=(*merge.problems, *gaps.problems), unjudged=gaps.unjudged)
+    unjudged = _unjudged(setup, merge)
+    merge = replace(merge, problems=(*merge.problems, *unjudged.problems), unjudged=unjudged.files)
     provenance = evaluate_past(setup, merge, live, scope.locations)
     for name, members in by_cluster(merge.members.values()).items():
         if name and (remote := setup.remote(name)):
@@ -134,9 +134,9 @@ def _delivery(snapshot: Snapshot, remote: str, outcomes: Outcomes) -> Delivery:
     return Delivery.of(Rendering(objects), frozenset(o.id for o in own if o.action is Action.DELETED))
 
 
-def _gaps(setup: RunSetup, merge: Snapshot) -> Gaps:
+def _unjudged(setup: RunSetup, merge: Snapshot) -> Unjudged:
     """Find the changed files that no rendering reads. Changes count from the first applied commit that git has."""
     checkout = setup.checkout
     commits = dict.fromkeys(member.before.applied_commit for member in merge.selected if member.before)
     commit = next((commit for commit in filter(None, commits) if checkout.files_at(commit, checkout.root)), None)
-    return gaps_since(setup, commit, [merge], whole=False) if commit else Gaps()
+    return unjudged_since(setup, commit, [merge], whole=False) if commit else Unjudged()

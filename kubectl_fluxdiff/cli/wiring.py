@@ -17,7 +17,7 @@ from kubectl_fluxdiff.discover.before import Before, InCluster
 from kubectl_fluxdiff.discover.cluster_path import label_of, only_cluster
 from kubectl_fluxdiff.discover.clusters import ClusterRun, find_clusters
 from kubectl_fluxdiff.discover.evaluate import evaluate
-from kubectl_fluxdiff.discover.head_start import head_start
+from kubectl_fluxdiff.discover.guessed_builds import start_guessed_builds
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.query import Query
 from kubectl_fluxdiff.discover.run_setup import RunSetup
@@ -194,7 +194,9 @@ class Wiring:
             tree = SourceResolver(
                 setup.checkout, RecordedInputs(World(None, setup.secrets), Reads()), Locations()
             ).default_artifact(root)
-            head_start(self.renderer, tree, clamp(self.path.relative_to(root).as_posix()), recursive=query.recursive)
+            start_guessed_builds(
+                self.renderer, tree, clamp(self.path.relative_to(root).as_posix()), recursive=query.recursive
+            )
         self._session.console.progress("reading the cluster" if setup.cluster else "rendering")
         connect_early(setup, query)
 

@@ -20,24 +20,24 @@ from kubectl_fluxdiff.sources.trees import Entry, Tree, is_yaml
 
 
 @record
-class Gaps:
-    unjudged: tuple[str, ...] = ()
+class Unjudged:
+    files: tuple[str, ...] = ()
     """Changed files that may belong to an owner which was skipped."""
     suspects: frozenset[ObjectId] = frozenset()
     """The skipped owners to which those files may belong."""
     problems: tuple[Problem, ...] = ()
 
 
-def gaps_since(setup: RunSetup, commit: str, snapshots: Iterable[Snapshot], *, whole: bool) -> Gaps:
+def unjudged_since(setup: RunSetup, commit: str, snapshots: Iterable[Snapshot], *, whole: bool) -> Unjudged:
     """Find the files that changed since `commit` and that no snapshot has read.
 
     `whole` says that the run has evaluated every cluster of the checkout, so no file can belong to another cluster.
     """
     try:
-        return _Coverage(setup, commit, snapshots).gaps(whole=whole)
+        return _Coverage(setup, commit, snapshots).unjudged(whole=whole)
     except ProgramError as error:
         # A slow build may have used up the time, and what was compared is still worth showing.
-        return Gaps(problems=(Problem.error(f"cannot tell which changed files were not judged: {error}"),))
+        return Unjudged(problems=(Problem.error(f"cannot tell which changed files were not judged: {error}"),))
 
 
 class _Coverage:
@@ -52,7 +52,7 @@ class _Coverage:
             path for path in edited if not _is_hidden(path) and _content(self._then, path) != _content(self._now, path)
         ]
 
-    def gaps(self, *, whole: bool) -> Gaps:
+    def unjudged(self, *, whole: bool) -> Unjudged:
         problems = list(self.forgotten())
         unread = [path for path in self._unread if all(problem.file != path for problem in problems)]
         inputs = [path for path in unread if self._is_input(path)]
@@ -70,7 +70,7 @@ class _Coverage:
                 problems.append(Problem.warning(words))
         if unjudged and not suspects:
             suspects = {m.id for m in blind if self._is_at_home(m)} or {m.id for m in blind}
-        return Gaps(tuple(sorted(unjudged)), frozenset(suspects), tuple(problems))
+        return Unjudged(tuple(sorted(unjudged)), frozenset(suspects), tuple(problems))
 
     def _may_hold(self, member: Evaluation, file: str, is_input: bool) -> bool:
         """Whether `file` may be below the owner's path.
