@@ -1,11 +1,12 @@
 """`kubectl fluxdiff trace`"""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Annotated, Literal
 
 import typer
 
-from kubectl_fluxdiff.cli.options import GeneralOptions, LocalSources, RenderingOptions, ScopeOptions, flag
+from kubectl_fluxdiff.cli.options import Fetch, GeneralOptions, LocalSources, RenderingOptions, ScopeOptions, flag
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.report import Trace, TraceReport
@@ -22,8 +23,9 @@ def trace(
         str | None, flag("--api-version", "The objects' apiVersion, with --kind.", "VERSION")
     ] = None,
     local_sources: LocalSources = None,
-    field: Annotated[str | None, flag("--field", "Say who set this field, such as spec.replicas.", "PATH")] = None,
+    field: Annotated[list[str] | None, flag("--field", "Say who set this field. Repeatable.", "PATH")] = None,
     selector: Annotated[str | None, flag("-l --selector", "The objects of TYPE with these labels.", "LABELS")] = None,
+    fetch: Fetch = False,
 ) -> int:
     """Follow an object to its owners, its source and its file.
 
@@ -32,6 +34,8 @@ def trace(
       kubectl fluxdiff trace deployment web -n shop
       kubectl fluxdiff trace pod/web-5d9c7b-x2x4k cm/settings -n shop -o json
       kubectl fluxdiff trace deployment -l tier=web -n shop --field spec.replicas
+      kubectl fluxdiff trace deploy/web --field 'spec.template.spec.containers[app].image'
+      kubectl fluxdiff trace secret/web --field 'data["tls.crt"]'
 
     \b
     Exit codes:
@@ -59,15 +63,15 @@ def trace(
         from kubectl_fluxdiff.trace import field_path, reporting, resources
         from kubectl_fluxdiff.trace.workspace import Workspace
 
-        path = None if field is None else field_path.parse(field)
+        paths: Sequence[field_path.Selector | None] = list(map(field_path.parse, field or ())) or (None,)
         cluster = session.cluster
         namespaces = session.namespaces(cluster)
-        wiring = Wiring(session, ScopeOptions(local_sources=local_sources), RenderingOptions())
+        wiring = Wiring(session, ScopeOptions(local_sources=local_sources), RenderingOptions(fetch=fetch))
         setup = wiring.setup(cluster)
         sources = synced_sources(setup, live_instances(cluster)) | wiring.local_sources
         workspace = Workspace(setup, wiring.renderer, Locations(sources))
 
-        def follow(request: tuple[Resource, str] | Json) -> Trace | Problem:
+        def follow(request: tuple[Resource, str] | Json, path: field_path.Selector | None) -> Trace | Problem:
             try:
                 manifest = request if isinstance(request, dict) else resources.find(cluster, *request, namespaces)
                 return reporting.trace(manifest, cluster, workspace, path)
@@ -80,11 +84,11 @@ def trace(
         requests: Sequence[tuple[Resource, str] | Json] = (
             resources.labelled(*named, selector, namespaces) if selector else resources.requested(*named)
         )
-        results = parallel_map(follow, requests)
+        results = parallel_map(lambda pair: follow(*pair), list(product(requests, paths)))
         traces = tuple(result for result in results if isinstance(result, Trace))
         problems = [result for result in results if isinstance(result, Problem)]
         problems += [problem for trace in traces for problem in reporting.problems_of(trace)]
-        return TraceReport(traces, tuple(map(Gate(session.secrets).problem, problems)))
+        return TraceReport(traces, tuple(dict.fromkeys(map(Gate(session.secrets).problem, problems))))
 
     report = session.supervise(work)
     session.console.result(trace_lines(report) if output == "text" else serialise(trace_document(report), output))

@@ -8,7 +8,7 @@ from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.discover.run_setup import RunSetup
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.documents import text_at
-from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
+from kubectl_fluxdiff.errors import ProgramError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import RESOURCE_SET, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, listed
@@ -16,7 +16,7 @@ from kubectl_fluxdiff.paths import is_within
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.kustomization_file import NAMES
 from kubectl_fluxdiff.settings import FILE
-from kubectl_fluxdiff.sources.trees import Entry, Tree, is_yaml
+from kubectl_fluxdiff.sources.trees import Entry, content_of, is_yaml
 
 
 @record
@@ -49,7 +49,9 @@ class _Coverage:
         self._read = _paths_of(member for snapshot in snapshots for member in snapshot.members.values())
         edited = sorted(setup.checkout.git.edited_since(commit) - self._read - {FILE})
         self._unread = [
-            path for path in edited if not _is_hidden(path) and _content(self._then, path) != _content(self._now, path)
+            path
+            for path in edited
+            if not _is_hidden(path) and content_of(self._then, path) != content_of(self._now, path)
         ]
 
     def unjudged(self, *, whole: bool) -> Unjudged:
@@ -119,7 +121,9 @@ class _Coverage:
         is_template = any(self._now.kind(posixpath.join(folder, "Chart.yaml")) for folder in _parents(path))
         with contextlib.suppress(yamlio.YamlError):
             if is_yaml(path) and not is_template:
-                documents = yamlio.parse(_content(self._now, path) or _content(self._then, path) or b"", typed=False)
+                documents = yamlio.parse(
+                    content_of(self._now, path) or content_of(self._then, path) or b"", typed=False
+                )
                 return any(text_at(d.value, "kind") and text_at(d.value, "metadata", "name") for d in documents)
         return False
 
@@ -146,9 +150,3 @@ def _parents(path: str) -> Iterator[str]:
 
 def _is_hidden(path: str) -> bool:
     return path.startswith(".") and "/" in path
-
-
-def _content(tree: Tree, path: str) -> bytes | None:
-    with contextlib.suppress(FluxdiffError):
-        return tree.read(path) if tree.kind(path) is Entry.FILE else None
-    return None

@@ -84,7 +84,10 @@ class Locator:
         if id.type == GIT_REPOSITORY and repository_of(text_at(spec, "url")) in remotes:
             return self._in_clone(id, source or {})
         if self._checkout.fetcher is None:
-            raise not_local(id, "is not a git remote of this checkout", can_fetch=True)
+            outside = "has no files here, since you are not in its git clone"
+            raise not_local(
+                id, "is not a git remote of this checkout" if self._checkout.is_git else outside, can_fetch=True
+            )
         if peek(self._objects, id) and not self._untouched(id, spec) and self._applies_itself(id, source):
             raise not_local(id, "points itself at another repository or revision")
         return self._fetched(id, spec)

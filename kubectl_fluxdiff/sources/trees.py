@@ -1,5 +1,6 @@
 """Read-only views of files. Paths are relative, with slashes; the root is the empty string."""
 
+import contextlib
 import os
 import posixpath
 from abc import ABC, abstractmethod
@@ -108,6 +109,13 @@ class FolderTree(Tree):
 
 def is_yaml(path: str) -> bool:
     return path.endswith((".yaml", ".yml"))
+
+
+def content_of(tree: Tree, path: str) -> bytes | None:
+    """Return None where there is no file, or it cannot be read."""
+    with contextlib.suppress(FluxdiffError):
+        return tree.read(path) if tree.kind(path) is Entry.FILE else None
+    return None
 
 
 def read_file(path: str | Path, shown: str | None = None) -> bytes:

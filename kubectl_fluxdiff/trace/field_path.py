@@ -16,6 +16,7 @@ Selector = tuple[str | int, ...]
 _STEP = re.compile(
     r"""\.?\[(?:"(?P<double>[^"]*)"|'(?P<single>[^']*)'|(?P<bare>[^\]\["']+))\]|(?:^|\.)(?P<key>(?:\\.|[^.\[\]\\])+)"""
 )
+_FILTER = re.compile(r"""\[\?\(@\.(\w+) *== *(["']?)([^"')]*)\2\)\]""")
 _PLAIN_KEY = re.compile(r"[^.\[\]\\]+")
 _INDEX = re.compile(r"[0-9]{1,9}")
 _VARIABLE = re.compile(r"\$\{[^}]*\}")
@@ -24,14 +25,16 @@ _VARIABLE = re.compile(r"\$\{[^}]*\}")
 def parse(text: str) -> Selector:
     if text.startswith("/"):
         return pointer_steps(text)
+    # People copy paths from `kubectl get -o jsonpath`, with its braces and filters.
+    path = _FILTER.sub(r"[\1=\3]", re.sub(r"^\{\$?(.*)\}$", r"\1", text))
     steps, position = [], 0
-    while step := _STEP.match(text, position):
+    while step := _STEP.match(path, position):
         steps.append(re.sub(r"\\(.)", r"\1", step["key"]) if step["key"] else step[step.lastgroup or 0])
         position = step.end()
-    if position < len(text) or not steps:
+    if position < len(path) or not steps:
         raise FluxdiffError(
             f"--field {text!r} is not a path; write it as in spec.replicas, "
-            "spec.template.spec.containers[app].image or /spec/replicas"
+            'spec.template.spec.containers[app].image, data["tls.crt"] or /spec/replicas'
         )
     return tuple(steps)
 

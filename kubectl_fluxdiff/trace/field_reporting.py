@@ -1,13 +1,14 @@
 """From the account of a field to a report. Every value and every word passes the gate here."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from kubectl_fluxdiff.adapters.blame import blame
-from kubectl_fluxdiff.documents import Json, same
+from kubectl_fluxdiff.documents import Json, dig, item_name, mapping_at, same
 from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.field_report import Commit, FieldStep, FieldTrace, LiveField, NoValue
+from kubectl_fluxdiff.field_report import FieldStep, FieldTrace, LiveField, NoValue
 from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.problems import nearest
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret
@@ -16,6 +17,7 @@ from kubectl_fluxdiff.trace.account import Account
 from kubectl_fluxdiff.trace.accounts import account_of
 from kubectl_fluxdiff.trace.chain import Chain
 from kubectl_fluxdiff.trace.field_path import Selector, anchored, descend, resolve, spelled, value_at
+from kubectl_fluxdiff.trace.last_change import last_change
 from kubectl_fluxdiff.trace.live_field import live_field, managers_of
 from kubectl_fluxdiff.trace.values import as_stored
 from kubectl_fluxdiff.trace.workspace import Workspace
@@ -40,17 +42,14 @@ def trace_field(subject: Json, typed: Selector, chain: Chain, workspace: Workspa
     manifest = manifest or subject
     account, id, stored = account_of(manifest, selector, workspace), ObjectId.of(manifest), as_stored(manifest)
     if resolve(stored, selector) is None and isinstance(account.shown, NoValue) and not account.steps:
-        missing = selector[: len(descend(stored, selector)) + 1]
-        raise FluxdiffError(f"{id} has no field {spelled(missing, stored)}")
+        raise FluxdiffError(f"{id} has no field {_absence(stored, selector)}")
     is_in_both = manifest is not subject and resolve(subject, own) is not None
     value = value_at(subject, own)
     if is_in_both and not isinstance(value, dict | list) and not same(value, value_at(stored, selector)):
         account.notes.append(f"{ObjectId.of(subject)} has another value than {id} has now")
-    commit = _commit(account, workspace)
+    commit = last_change(account, chain, workspace.checkout)
     live_value = live_field(manifest, selector, account, workspace)
-    if account.value is NoValue.UNKNOWN and account.shown is not NoValue.UNKNOWN:
-        account.notes.append("it is encrypted or uses an unknown value, so it was not compared with the cluster's")
-    notes = tuple(dict.fromkeys(account.notes))
+    notes = tuple(dict.fromkeys([*account.notes, *_why_live_is_shown(account, live_value)]))
     report = FieldTrace(id, spelled(selector, stored), account.shown, tuple(account.steps), commit, live_value, notes)
     return _sanitized(report, Gate(workspace.secrets))
 
@@ -78,20 +77,25 @@ def _in_managed_object(subject: Json, selector: Selector, managed: Json) -> tupl
     return None, selector
 
 
-def _commit(account: Account, workspace: Workspace) -> Commit | None:
-    winner = account.winner
-    if not (winner and winner.file and winner.line):
-        return None
-    try:
-        found = blame(workspace.checkout.git.runtime, workspace.checkout.root / winner.file, winner.line)
-    except FluxdiffError as error:
-        account.notes.append(f"the commit is unknown: {error}")
-        return None
-    if found is None:
-        return Commit(winner.file, winner.line)
-    if found.may_be_older:
-        account.notes.append("the line may be older than this commit, as the clone is shallow (git fetch --unshallow)")
-    return Commit(winner.file, winner.line, found.commit, found.author, found.time, found.subject)
+def _absence(stored: Json, selector: Selector) -> str:
+    """Name the first step of the path that leads nowhere, with a hint."""
+    path = descend(stored, selector)
+    holder, missing = dig(stored, *path), selector[: len(path) + 1]
+    names = filter(None, map(item_name, holder)) if isinstance(holder, list) else mapping_at(holder)
+    hint = nearest(str(missing[-1]), names)
+    if isinstance(holder, list) and holder and not hint:
+        hint = f"; pick one item of the list by its name or index, as in {spelled((*missing[:-1], 0), stored)}"
+    return spelled(missing, stored) + hint
+
+
+def _why_live_is_shown(account: Account, live: LiveField | None) -> Iterator[str]:
+    if account.value is not NoValue.UNKNOWN:
+        if live:
+            yield "the cluster has another value; `kubectl fluxdiff diff` tells whether Flux will change it"
+    elif account.shown is not NoValue.UNKNOWN:
+        yield "it is encrypted or uses an unknown value, so it was not compared with the cluster's"
+    elif live and live.value == HIDDEN:
+        yield "the live value is hidden, since nothing at hand proves that it is no secret"
 
 
 def _sanitized(report: FieldTrace, gate: Gate) -> FieldTrace:

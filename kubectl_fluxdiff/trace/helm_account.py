@@ -138,7 +138,7 @@ def _value_steps(
                 continue
             own = layer.values.at(*path)
             is_public = not hides and same(dig(layer.twin, *path), own.value)
-            description = f"the value {spelled(path)} from {layer.name}"
+            description = f".Values.{spelled(path)} from {layer.name}"
             step = FieldStep(StepKind.HELM_VALUE, description, own.value if is_public else HIDDEN)
             yield question.follow(step, layer.holder, own.place.field, own.place.line) if layer.holder else step
 

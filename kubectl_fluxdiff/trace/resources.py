@@ -58,7 +58,8 @@ def find(cluster: Cluster, resource: Resource, name: str, namespaces: tuple[str,
         except ApiError as error:
             refusal = refusal or error
     where = f" in the namespace {' or '.join(namespaces)}" if resource.namespaced else ""
-    raise refusal or FluxdiffError(f'{resource.plural} "{name}" not found{where}')
+    advice = "; pass -n for another" if resource.namespaced and len(namespaces) > 1 else ""
+    raise refusal or FluxdiffError(f'{resource.plural} "{name}" not found{where}{advice}')
 
 
 def _resource(typed: str, served: list[Resource], down: list[ApiError]) -> Resource:

@@ -7,10 +7,20 @@ import jsonschema
 import pytest
 
 from scripts.testbed import flux_records
-from scripts.testbed.manifests import config_map, deployment, manifest, overlay, secret
+from scripts.testbed.manifests import (
+    config_map,
+    deployment,
+    flux_kustomization,
+    git_repository,
+    manifest,
+    overlay,
+    secret,
+)
+from tests.conformance.git_server import GitServer
 from tests.support.charts import helm_install, helm_release, settings, write_chart
 from tests.support.proxy import FaultProxy, answer
 from tests.support.sops import SOPS
+from tests.support.sources import Upstream
 
 OPERATOR = "fluxcd.controlplane.io"
 CANARY = "Zx9-canary-41"
@@ -74,6 +84,7 @@ def test_a_field_is_traced_through_a_parents_patch_to_a_variable_and_its_commit(
     ]
     assert (field["value"], field["commit"]["subject"]) == (5, "Scale for the sale")
     assert (field["live"]["value"], [m["name"] for m in field["live"]["managers"]]) == (9, ["night-scaler"])
+    assert field["notes"][-1].startswith("the cluster has another value")
 
 
 def test_the_field_of_a_pod_is_traced_in_its_workload(site):
@@ -113,12 +124,74 @@ def test_a_post_renderer_is_found_without_helms_record(site):
     assert (field["value"], summary(site, field["steps"])) == (3, [("patch", f"patch: '{patch['patch']}'", None)])
 
 
-def test_a_misspelt_field_is_an_error(site):
+@pytest.mark.parametrize(
+    ("field", "ending"),
+    [
+        ("spec.templat.spec", "spec.templat; did you mean template?"),
+        ("spec.template.spec.containers[ap].image", "containers[ap]; did you mean app?"),
+        ("spec.template.spec.containers.image", "as in spec.template.spec.containers[0]"),
+        ("spec.replicas.count", "has no field spec.replicas.count"),
+    ],
+)
+def test_a_misspelt_field_is_an_error(site, field, ending):
     site.deploy(deployment("web", site.namespace))
 
-    result = site.run("trace", "deploy/web", "--field", "spec.templat.spec")
+    result = site.run("trace", "deploy/web", "--field", field)
 
-    assert (result.code, "has no field spec.templat\n" in result.stderr) == (2, True), result
+    assert (result.code, result.stderr.endswith(f"{ending}\n")) == (2, True), result
+
+
+def test_each_of_several_fields_is_traced(site):
+    site.deploy(config_map("conf", site.namespace, {"a": "one", "b": "two"}))
+
+    found = traces(site, "cm/conf", "--field", "data.a", "--field", "{.data.b}")
+
+    assert [(trace["field"]["value"], trace["field"].get("notes")) for trace in found] == [("one", None), ("two", None)]
+
+
+def test_a_file_that_flux_applied_in_another_state_gets_a_note(site):
+    def notes():
+        return " ".join(traces(site, "cm/conf", "--field", "data.key")[0]["field"].get("notes", []))
+
+    site.deploy(config_map("conf", site.namespace, {"key": "old"}))
+    revision = site.deploy(conf := config_map("conf", site.namespace, {"key": "applied"}))
+    differs = f"Flux applied {revision[-40:][:12]}, where apps/configmap-conf.yaml differs"
+    site.write("apps/other.yaml", config_map("other", site.namespace))
+    site.commit()
+    assert notes() == ""
+    site.edit("apps/configmap-conf.yaml", "applied", "ahead")
+    site.commit()
+    assert differs in notes()
+    site.git("switch", "--quiet", "--detach", "HEAD~3")
+    assert differs in notes()
+    site.cluster.record_applied(site.kustomization(), [conf], "main@sha1:" + "1" * 40)
+    assert "Flux applied 111111111111, which this clone lacks" in notes()
+
+
+def test_outside_the_clone_the_notes_say_what_is_missing(site):
+    site.deploy(config_map("conf", site.namespace, {"key": "value"}), by=site.kustomization(decryption=SOPS))
+    (site.root / ".git").rename(site.root.parent / "moved.git")
+
+    field = traces(site, "cm/conf", "--field", "data.key")[0]["field"]
+
+    assert field["live"]["value"] == "***"
+    assert ["not in its git clone" in field["notes"][0], "live value is hidden" in field["notes"][1]] == [True, True]
+
+
+def test_a_field_is_traced_into_a_fetched_source(site, tmp_path):
+    conf = config_map("conf", site.namespace, {"key": "value"})
+    with GitServer(tmp_path / "served") as server:
+        upstream = Upstream(server, "addon")
+        upstream.write("addon/conf.yaml", conf)
+        revision = upstream.commit()
+        site.deploy(source := git_repository("addon", site.namespace, upstream.url))
+        site.cluster.set_status(source, flux_records.source_status(revision))
+        site.cluster.record_applied(flux_kustomization("addon", site.namespace, "addon"), [conf], revision)
+
+        field = traces(site, "cm/conf", "--field", "data.key", "--fetch")[0]["field"]
+
+    assert (field["value"], field["steps"][0]["file"].endswith(":addon/conf.yaml")) == ("value", True)
+    assert field["notes"][0].endswith("addon/conf.yaml is not in this checkout")
 
 
 @pytest.mark.parametrize(("output", "has_key"), [("text", True), ("json", False), ("yaml", True), ("text", False)])
@@ -178,7 +251,7 @@ def test_a_helm_value_is_traced_from_the_chart_to_the_release(site):
         ("helmValue", "as: test", "test"),
         ("helmValue", "as: prod", "prod"),
     ]
-    assert token["steps"][-1]["description"] == f"the value token from Secret/{ns}/values"
+    assert token["steps"][-1]["description"] == f".Values.token from Secret/{ns}/values"
     assert CANARY not in json.dumps(token)
 
 

@@ -31,6 +31,8 @@ POD = {
         ("labels.app.kubernetes.io/name", "shop"),
         ("/labels/app.kubernetes.io~1name", "shop"),
         ("/labels/a~0b", "tilde"),
+        ("{.containers[1].image}", "app:1"),
+        ('{$.containers[?(@.name=="app")].ports[?(@.port == 443)].tls}', True),
         ("empty", None),
         ("containers[db].image", NoValue.UNSET),
         ("containers[2]", NoValue.UNSET),
