@@ -146,13 +146,15 @@ class Git:
         """Return the commit at which HEAD left the --base `reference`, or raise with advice on how to fetch it."""
         if not reference:
             raise FluxdiffError("--base needs a revision, such as origin/main")
+        commit = self.commit(reference)
+        if commit and (found := self.fork_point(commit)):
+            return found
         shallow = self._lines("rev-parse", "--is-shallow-repository") == ["true"]
         branch = reference.removeprefix("origin/")
         is_branch = _BRANCH.fullmatch(branch) is not None
         fetch = "git fetch --unshallow" if shallow else "git fetch"
         if is_branch:
             fetch += f" origin {branch}:refs/remotes/origin/{branch}"
-        commit = self.commit(reference)
         if commit is None:
             if is_branch and self.commit(f"origin/{branch}"):
                 raise FluxdiffError(f"git knows no revision {reference!r}; try --base origin/{branch}")
@@ -160,8 +162,6 @@ class Git:
             lead = f"{guess} If not," if guess else ";"
             then = f" and use --base origin/{branch}" if is_branch else ""
             raise FluxdiffError(f"git knows no revision {reference!r}{lead} run `{fetch}`{then}")
-        if found := self.fork_point(commit):
-            return found
         advice = f": this clone is shallow; run `{fetch}`" if shallow else ""
         raise FluxdiffError(f"HEAD and {reference} have no commit in common{advice}")
 

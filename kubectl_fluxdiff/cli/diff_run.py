@@ -28,10 +28,13 @@ def review(session: Session, wiring: Wiring, names: tuple[str, ...], *, whole: b
     assert wiring.base is not None
     warm_up(partial(session.checkout.git.edited_since, wiring.base))
     warm_up(partial(_load_schema_checks, wiring.kustomize.has_started_again))
-    from kubectl_fluxdiff.fleet_review import review_clusters
-
     session.console.progress("rendering")
     runs = wiring.runs(names, None, for_diff=True)
+    if folder := runs[0].query.cluster_path:
+        wiring.guess_builds(runs[0].setup, folder, recursive=False)
+    # The import comes after the guess, so that it loads while the first build runs.
+    from kubectl_fluxdiff.fleet_review import review_clusters
+
     return review_clusters(runs, wiring.local_sources, wiring.base, whole=whole, exhaustive=exhaustive)
 
 

@@ -190,15 +190,14 @@ class Wiring:
     def prefetch(self, setup: RunSetup, query: Query) -> None:
         """Start a build and the first requests, while the rest of the program loads."""
         if setup.cluster and self.path:
-            root = setup.checkout.root_of(self.path)
-            tree = SourceResolver(
-                setup.checkout, RecordedInputs(World(None, setup.secrets), Reads()), Locations()
-            ).default_artifact(root)
-            start_guessed_builds(
-                self.renderer, tree, clamp(self.path.relative_to(root).as_posix()), recursive=query.recursive
-            )
+            self.guess_builds(setup, self.path, recursive=query.recursive)
         self._session.console.progress("reading the cluster" if setup.cluster else "rendering")
         connect_early(setup, query)
+
+    def guess_builds(self, setup: RunSetup, folder: Path, *, recursive: bool) -> None:
+        root, objects = setup.checkout.root_of(folder), RecordedInputs(World(None, setup.secrets), Reads())
+        tree = SourceResolver(setup.checkout, objects, Locations()).default_artifact(root)
+        start_guessed_builds(self.renderer, tree, clamp(folder.relative_to(root).as_posix()), recursive=recursive)
 
     def evaluate(self, run: ClusterRun) -> Snapshot:
         """Evaluate only the merge, for the commands that compare nothing."""
