@@ -2,7 +2,7 @@
 
 import copy
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from kubectl_fluxdiff.documents import to_text
@@ -36,11 +36,13 @@ class Artifact(Tree):
         gaps: Mapping[str, str] | None = None,
         includes: Sequence[Include] = (),
         generated: bool = False,
+        warn: Callable[[str], None] = lambda message: None,
     ) -> None:
         """`left_out`, `only` and `includes` are as for `clone`. A `generated` artifact obeys no .sourceignore."""
         self._files = clone(files, left_out or {}, only, includes)
         self._bucket = bucket
         self._generated = generated
+        self._warn = warn
         self._gaps = gaps or {}
         self._spec_rules = parse_rules(split_lines(spec_ignore), "in the source's spec.ignore", rank=SPEC_RANK)
         self._overrides: list[Rule] = []
@@ -119,7 +121,13 @@ class Artifact(Tree):
             file = posixpath.join(folder, IGNORE_FILE)
             # A Bucket obeys only the .sourceignore at its root.
             obeys_file = not (self._generated or (self._bucket and folder))
-            if obeys_file and self._files.kind(file) is Entry.FILE:
+            kind = self._files.kind(file) if obeys_file else None
+            if kind is Entry.LINK:
+                self._warn(
+                    f"{self.origin(file)} is a symbolic link and was not read, but Flux obeys its rules, so it may "
+                    "apply other files than these; replace the link with a file"
+                )
+            elif kind is Entry.FILE:
                 lines = split_lines(to_text(self._files.read(file)))
                 inherited = inherited + parse_rules(lines, f"at {self.origin(file)}:{{line}}", folder, file.count("/"))
             self._rules[folder] = inherited

@@ -96,7 +96,7 @@ class Checkout:
         def open_tree() -> Tree:
             if not isinstance(working, WorkingTree):
                 return working
-            tree = NextCommitTree(working)
+            tree = NextCommitTree(working, self.warn)
             return tree if checkout_root(working.root) == working.root or tree.entries("") else working
 
         return self._next_commits.get(working, open_tree)

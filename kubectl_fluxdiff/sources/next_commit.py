@@ -4,7 +4,7 @@ import contextlib
 import os
 import posixpath
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.errors import FluxdiffError
@@ -19,13 +19,15 @@ _KINDS = {stat.S_IFREG: Entry.FILE, stat.S_IFDIR: Entry.FOLDER, stat.S_IFLNK: En
 class NextCommitTree(Tree):
     """One git process lists the files. More are needed only once a file is read that differs from the index."""
 
-    def __init__(self, working: WorkingTree) -> None:
+    def __init__(self, working: WorkingTree, warn: Callable[[str], None]) -> None:
         self._working = working
+        self._warn = warn
         self._git = working.git
         self._index = working.git.index()
         self._submodules = [path for path, (mode, _) in self._index.items() if MODES.get(mode) is Entry.FOLDER]
         # Git lists an untracked repository with a final slash, and commits none of its files.
         self._nested_repositories = [path[:-1] for path in self._index if path.endswith("/")]
+        self._has_attribute_files = any(path.endswith(".gitattributes") for path in self._index)
         self._names: dict[str, set[str]] = {"": set()}
         for path in self._index:
             if not path.endswith("/"):
@@ -34,7 +36,7 @@ class NextCommitTree(Tree):
         self._contents: Once[bytes] = Once()
         self._submodule_trees: Once[NextCommitTree | None] = Once()
         self._edits: Once[set[str]] = Once()
-        self._eol_settings: Once[tuple[dict[str, dict[str, str]], bool]] = Once()
+        self._conversions: Once[tuple[dict[str, dict[str, str]], bool]] = Once()
 
     def entries(self, folder: str) -> Mapping[str, Entry]:
         if inner := self._in_submodule(folder):
@@ -117,10 +119,16 @@ class NextCommitTree(Tree):
             return content
         if id and path not in self._edited:
             return self._staged(path)
-        if b"\r\n" not in content:
+        if b"\r\n" not in content and not self._has_attribute_files:
             return content
-        attributes, autocrlf = self._eol_settings.get(None, self._read_eol_settings)
-        converts = blobs.loses_crlf(content, attributes.get(path, {}), autocrlf, lambda: self._staged(path))
+        attributes, autocrlf = self._conversions.get(None, self._read_conversions)
+        own = attributes.get(path, {})
+        if own.get("filter", "unset") not in ("set", "unset"):
+            self._warn(
+                f"{self.origin(path)} was read as it lies on disk, but Flux will get what the git filter "
+                f"{own['filter']} makes of it; run `git add` on it to diff that"
+            )
+        converts = b"\r\n" in content and blobs.loses_crlf(content, own, autocrlf, lambda: self._staged(path))
         return blobs.with_line_feeds(content) if converts else content
 
     def _staged(self, path: str) -> bytes:
@@ -135,7 +143,7 @@ class NextCommitTree(Tree):
     def _edited(self) -> set[str]:
         return self._edits.get(None, self._git.edited)
 
-    def _read_eol_settings(self) -> tuple[dict[str, dict[str, str]], bool]:
+    def _read_conversions(self) -> tuple[dict[str, dict[str, str]], bool]:
         untracked = (path for path, (_, id) in self._index.items() if not id)
         return self._git.attributes([*self._edited, *untracked]), self._git.converts_crlf()
 
@@ -146,4 +154,4 @@ class NextCommitTree(Tree):
 
     def _open_submodule(self, root: str) -> "NextCommitTree | None":
         working = self._working.submodule(root)
-        return NextCommitTree(working) if working else None
+        return NextCommitTree(working, self._warn) if working else None

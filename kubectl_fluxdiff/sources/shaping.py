@@ -53,6 +53,7 @@ def artifact_of(checkout: Checkout, id: ObjectId, spec: Json, files: Tree, inclu
             only=tuple(map(str, list_at(shape, "sparseCheckout"))),
             gaps=gaps,
             includes=includes,
+            warn=checkout.warn,
         )
 
     try:

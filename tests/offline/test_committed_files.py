@@ -74,6 +74,28 @@ def test_what_a_checkout_does_to_a_file_is_undone_on_both_sides(repo, checkout, 
     assert checkout.files_at("HEAD", repo.root).read("apps/file") == text
 
 
+def test_an_edit_that_a_filter_will_change_gets_a_warning_until_it_is_staged(repo):
+    repo.git("config", "filter.rename.clean", "sed s/draft/final/")
+    repo.write(".gitattributes", "apps/filtered.yaml filter=rename\n")
+    repo.write("apps/filtered.yaml", config_map("draft", "shop"))
+    repo.write("apps/plain.yaml", config_map("plain", "shop"))
+    unstaged = build(repo)
+    repo.git("add", "apps")
+    staged = build(repo)
+    assert "apps/filtered.yaml was read as it lies on disk" in unstaged.stderr
+    assert "plain.yaml" not in unstaged.stderr
+    assert (list(staged.objects), staged.stderr) == (["ConfigMap/final", "ConfigMap/plain"], "")
+
+
+@pytest.mark.parametrize("link", [".sourceignore", "apps/.sourceignore"])
+def test_a_sourceignore_that_is_a_link_gets_a_warning(repo, link):
+    repo.write("apps/a.yaml", config_map("a", "shop"))
+    branch_off(repo)
+    repo.write(f"{link}-rules", "a.yaml\n")
+    (repo.root / link).symlink_to(".sourceignore-rules")
+    assert f"Warning: {link} is a symbolic link and was not read" in repo.diff(*BASE).stderr
+
+
 def test_a_link_that_is_checked_out_as_a_file_is_still_left_out(repo):
     repo.write("apps/a.yaml", config_map("a", "shop"))
     (repo.root / "apps/link.yaml").symlink_to("a.yaml")
