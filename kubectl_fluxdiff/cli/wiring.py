@@ -17,7 +17,7 @@ from kubectl_fluxdiff.discover.before import Before, InCluster
 from kubectl_fluxdiff.discover.cluster_path import label_of, only_cluster
 from kubectl_fluxdiff.discover.clusters import ClusterRun, find_clusters
 from kubectl_fluxdiff.discover.evaluate import evaluate
-from kubectl_fluxdiff.discover.guessed_builds import start_guessed_builds
+from kubectl_fluxdiff.discover.head_start import head_start
 from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.discover.query import Query
 from kubectl_fluxdiff.discover.run_setup import RunSetup
@@ -197,7 +197,7 @@ class Wiring:
     def guess_builds(self, setup: RunSetup, folder: Path, *, recursive: bool) -> None:
         root, objects = setup.checkout.root_of(folder), RecordedInputs(World(None, setup.secrets), Reads())
         tree = SourceResolver(setup.checkout, objects, Locations()).default_artifact(root)
-        start_guessed_builds(self.renderer, tree, clamp(folder.relative_to(root).as_posix()), recursive=recursive)
+        head_start(self.renderer, tree, clamp(folder.relative_to(root).as_posix()), recursive=recursive)
 
     def evaluate(self, run: ClusterRun) -> Snapshot:
         """Evaluate only the merge, for the commands that compare nothing."""

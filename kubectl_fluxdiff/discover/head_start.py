@@ -9,7 +9,7 @@ from kubectl_fluxdiff.sources.resolver import Target
 from kubectl_fluxdiff.sources.trees import Tree
 
 
-def start_guessed_builds(renderer: Renderer, tree: Tree, folder: str, *, recursive: bool) -> None:
+def head_start(renderer: Renderer, tree: Tree, folder: str, *, recursive: bool) -> None:
     """Fill the build cache for `folder` before the real spec is known.
 
     The guess is usually right: most specs do not alter the build, and most children share their parent's source.
