@@ -84,6 +84,11 @@ class Helm:
     def digest(self, url: str, tag: str, *, plain_http: bool) -> str:
         return self._digests.get((url, tag, plain_http), lambda: self._oci_repository(url, plain_http).digest(tag))
 
+    @property
+    def keeps_ends(self) -> bool:
+        """Whether `template` prints the white space that each document ends in. Older versions trim it."""
+        return not self._fact("version", "--short").startswith(("v3.", "v4.0.", "v4.1."))
+
     def template(self, chart: Mapping[str, bytes], values: str, occasion: Occasion, *, later: bool = False) -> bytes:
         """Render a chart. `later` changes the time zone, so that a chart which prints the time gives other output."""
         options = [f"--namespace={occasion.namespace}", "--values=-"]

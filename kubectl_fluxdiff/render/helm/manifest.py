@@ -26,6 +26,16 @@ class _Batch(NamedTuple):
     texts: list[str]
 
 
+class _Document(NamedTuple):
+    template: str
+    text: str
+    manifests: list[Json]
+
+    @property
+    def is_hook(self) -> bool:
+        return bool(self.manifests) and all(map(hook_events, self.manifests))
+
+
 def read_manifest(text: str | bytes) -> list[Json]:
     """Read the objects leniently, since Helm has accepted this text already."""
     objects = (item for document in yamlio.parse(text, unique_keys=False) for item in _items(document.value))
@@ -42,30 +52,46 @@ def hook_events(manifest: Json) -> str:
     return text_at(manifest, "metadata", "annotations", HOOK)
 
 
-def release_objects(output: str, release: HelmRelease, kustomize: Kustomize) -> list[Json]:
+def release_objects(output: str, release: HelmRelease, kustomize: Kustomize, *, keeps_ends: bool) -> list[Json]:
     """The post-rendered objects and hooks in helm's output. Raises for what Flux would refuse.
 
     Flux labels every release with kustomize's libraries, so their rules hold even without `postRenderers`.
+    `keeps_ends` says that helm printed each document with the white space that it ends in.
     """
     strategy = release.post_render_strategy
     main, separate_hooks = _Batch({}, []), _Batch({}, [])
     untouched = []
     parts = _SOURCE_LINE.split(output)
-    for template, text in zip(parts[1::2], parts[2::2], strict=True):
-        manifests = _objects_of(template, text, strategy)
-        is_hook = all(map(hook_events, manifests))
-        if strategy == "nohooks" and is_hook:
-            untouched += [_named(manifest, template) for manifest in manifests]
-        elif manifests:
-            batch = separate_hooks if strategy == "separate" and is_hook else main
-            batch.texts.append(text)
-            for manifest in manifests:
-                _add(batch.manifests, manifest, template)
+    documents = [
+        _Document(template, text, _objects_of(template, text, strategy))
+        for template, text in zip(parts[1::2], parts[2::2], strict=True)
+    ]
+    # Helm trims the last document before the hooks, so there is no telling how the chart ended that one.
+    trimmed = next((document for document in reversed(documents) if not document.is_hook), None)
+    for document in documents:
+        if strategy == "nohooks" and document.is_hook:
+            untouched += [_named(manifest, document.template) for manifest in document.manifests]
+        elif document.manifests:
+            batch = separate_hooks if strategy == "separate" and document.is_hook else main
+            exact = _without_added_newline(document, strategy) if keeps_ends and document is not trimmed else document
+            batch.texts.append(exact.text)
+            for manifest in exact.manifests:
+                _add(batch.manifests, manifest, document.template)
     spec = as_written(release.spec)
     rendered = []
     for batch in (main, separate_hooks):
         rendered += post_render(list(batch.manifests.values()), spec, kustomize, "\n---\n".join(batch.texts))
     return rendered + untouched
+
+
+def _without_added_newline(document: _Document, strategy: str) -> _Document:
+    """Helm prints a newline after each document. Flux does not see it, so it is no part of a final block scalar."""
+    if document.text.endswith("\n\n"):
+        return document
+    manifests = _objects_of(document.template, document.text.removesuffix("\n"), strategy)
+    if manifests == document.manifests:
+        return document
+    return _Document(document.template, "---\n".join(map(yamlio.dump, manifests)), manifests)
 
 
 def _objects_of(template: str, text: str, strategy: str) -> list[Json]:

@@ -82,7 +82,27 @@ def umbrella(enabled):
     return chart(COLOUR, dependencies=dependencies) | releases(release(values=values))
 
 
+def ending_in_text(version, last):
+    """A block scalar keeps its newline only at the end of a file that has one."""
+
+    def text(name):
+        return rendered(f"{{{{ .Release.Name }}}}-{name}") + "  text: |\n    line"
+
+    templates = {
+        "bare": text("bare"),
+        "two": f"{text('first')}\n---\n{text('second')}\n",
+        "edited": text("edited") + last,
+    }
+    return chart({"all": COLOUR, **templates}, version=version)
+
+
 SCENARIOS = [
+    scenario(
+        "a block scalar at the end of a document has a newline only if Flux sees one",
+        ending_in_text("1.0.0", "") | releases(coloured("blue"), coloured("blue", "patched", **PATCHED)),
+        ending_in_text("1.1.0", "\n"),
+        configured("ConfigMap/web-edited", "ConfigMap/patched-edited"),
+    ),
     scenario(
         "a repeated key or object, or an object with no name, fails that release alone",
         {path: text for name in (*FAULTS, "web") for path, text in chart(COLOUR, name=name).items()}
