@@ -96,6 +96,7 @@ class ReleaseRenderer:
         ]
         problems = [Problem.warning(f"{release.id} was rendered without some values: {why}") for why in inputs.unread]
         is_of_base = decision.upgrades and decision.previous is None
+        problems += _crd_race_warning(release, decision, runs)
         if UNKNOWN_COMMIT in predicted and not is_of_base:
             version = predicted.replace(UNKNOWN_COMMIT, "y" * len(UNKNOWN_COMMIT))
             other = runs.again(version=version, next_revision=not decision.certain)
@@ -194,6 +195,17 @@ def _labelled(rendered: RenderedObject, release: HelmRelease, *, common: bool = 
         return merge_maps(own, {"labels": owner_labels(source.id)})
 
     return with_metadata(rendered, metadata(release), metadata(HelmRelease(release.masked)) if release.masked else None)
+
+
+def _crd_race_warning(release: HelmRelease, decision: Decision, runs: Templating) -> list[Problem]:
+    waits = not release.options(upgrade=decision.upgrades).get("disableWait")
+    if waits or decision.action is ReleaseAction.NOTHING or not runs.needs_new_crds:
+        return []
+    message = (
+        f"{release.id}: with disableWait, Flux may render the chart before its new CRDs are served. "
+        "This shows the result when they are"
+    )
+    return [Problem.warning(message)]
 
 
 def _commit_warning(release: HelmRelease, objects: list[RenderedObject], others: list[Json | None]) -> list[Problem]:

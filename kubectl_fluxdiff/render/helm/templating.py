@@ -103,6 +103,13 @@ class Templating:
         """The APIs of the chart's CRDs that Flux applies. Until a render tells which are enabled, all count."""
         return self._crd_files.api_versions(self._enabled_crds) if self._applies_crds else set()
 
+    @property
+    def needs_new_crds(self) -> bool:
+        """Whether a template names the API group of one of the chart's CRDs that is not served yet."""
+        new = self.crd_apis - set(self._tools.capabilities.api_versions)
+        groups = {to_bytes(f"{api.partition('/')[0]}/") for api in new}
+        return any(group in text for path, text in self._files.items() if "templates/" in path for group in groups)
+
     def _added_apis(self) -> set[str]:
         """Flux applies a chart's CRDs before it renders, so the templates see them."""
         return with_group_versions(self.crd_apis | self._unserved) - set(self._tools.capabilities.api_versions)

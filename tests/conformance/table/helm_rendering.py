@@ -267,13 +267,20 @@ SCENARIOS = [
     scenario(
         "skipCRDs is ignored, the chart sees its CRD, and that excuses a Kustomization's resource",
         chart(rendered(sees=f".Capabilities.APIVersions.Has `{SHAPE}/v1/Widget`"), crds=[crd()]),
-        releases(release(install={"skipCRDs": True}))
+        releases(release(install={"skipCRDs": True, "disableWait": False}))
         | {
             "cluster/widgets.yaml": kustomization("widgets"),
             "widgets/a.yaml": manifest(f"{SHAPE}/v1", "Widget", "a", NS),
         },
         dict.fromkeys(["HelmRelease/web", "ConfigMap/web", WIDGETS, "Kustomization/widgets", "Widget/a"], "created"),
         says="its CustomResourceDefinition arrives in the same change",
+    ),
+    scenario(
+        "with disableWait, a chart may not see its new CRD",
+        chart(f"# {{{{ .Capabilities.APIVersions.Has `{SHAPE}/v1/Widget` }}}}\n{COLOUR}", crds=[crd()]),
+        releases(coloured("blue")),
+        dict.fromkeys(["HelmRelease/web", "ConfigMap/web", WIDGETS], "created"),
+        says="Flux may render the chart before its new CRDs are served",
     ),
     scenario(
         "an install creates its target namespace",
