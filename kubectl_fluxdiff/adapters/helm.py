@@ -84,7 +84,6 @@ class Helm:
     def digest(self, url: str, tag: str, *, plain_http: bool) -> str:
         return self._digests.get((url, tag, plain_http), lambda: self._oci_repository(url, plain_http).digest(tag))
 
-    @property
     def keeps_ends(self) -> bool:
         """Whether `template` prints the white space that each document ends in. Older versions trim it."""
         return not self._fact("version", "--short").startswith(("v3.", "v4.0.", "v4.1."))

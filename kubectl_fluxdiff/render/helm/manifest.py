@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.adapters.helm import Helm
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
 from kubectl_fluxdiff.documents import Json, dig, list_at, mapping_at, mappings_at, merge_maps, text_at, to_bytes
 from kubectl_fluxdiff.errors import FluxdiffError
@@ -52,11 +53,10 @@ def hook_events(manifest: Json) -> str:
     return text_at(manifest, "metadata", "annotations", HOOK)
 
 
-def release_objects(output: str, release: HelmRelease, kustomize: Kustomize, *, keeps_ends: bool) -> list[Json]:
+def release_objects(output: str, release: HelmRelease, kustomize: Kustomize, helm: Helm) -> list[Json]:
     """The post-rendered objects and hooks in helm's output. Raises for what Flux would refuse.
 
     Flux labels every release with kustomize's libraries, so their rules hold even without `postRenderers`.
-    `keeps_ends` says that helm printed each document with the white space that it ends in.
     """
     strategy = release.post_render_strategy
     main, separate_hooks = _Batch({}, []), _Batch({}, [])
@@ -73,7 +73,7 @@ def release_objects(output: str, release: HelmRelease, kustomize: Kustomize, *, 
             untouched += [_named(manifest, document.template) for manifest in document.manifests]
         elif document.manifests:
             batch = separate_hooks if strategy == "separate" and document.is_hook else main
-            exact = _without_added_newline(document, strategy) if keeps_ends and document is not trimmed else document
+            exact = document if document is trimmed else _without_added_newline(document, strategy, helm)
             batch.texts.append(exact.text)
             for manifest in exact.manifests:
                 _add(batch.manifests, manifest, document.template)
@@ -84,12 +84,13 @@ def release_objects(output: str, release: HelmRelease, kustomize: Kustomize, *, 
     return rendered + untouched
 
 
-def _without_added_newline(document: _Document, strategy: str) -> _Document:
+def _without_added_newline(document: _Document, strategy: str, helm: Helm) -> _Document:
     """Helm prints a newline after each document. Flux does not see it, so it is no part of a final block scalar."""
     if document.text.endswith("\n\n"):
         return document
     manifests = _objects_of(document.template, document.text.removesuffix("\n"), strategy)
-    if manifests == document.manifests:
+    # Asking helm for its version starts a process, so that comes last.
+    if manifests == document.manifests or not helm.keeps_ends():
         return document
     return _Document(document.template, "---\n".join(map(yamlio.dump, manifests)), manifests)
 

@@ -89,7 +89,7 @@ class Templating:
             output = self._run(packed(files), volatile.values_ahead(values) if later else values, hide, later)
             if self._enabled_crds is None:
                 self._enabled_crds = preamble.enabled_crd_files(output)
-            return release_objects(output, self._release, self._tools.kustomize, keeps_ends=self._tools.helm.keeps_ends)
+            return release_objects(output, self._release, self._tools.kustomize, self._tools.helm)
         except (ProgramError, ClusterError):
             raise
         except FluxdiffError as error:
