@@ -5,7 +5,7 @@ run. A record has ordinary functions in their place, and is otherwise the same a
 """
 
 from collections.abc import Callable
-from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields, is_dataclass
+from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, field, fields, is_dataclass
 from inspect import Parameter, Signature
 from operator import attrgetter
 from typing import Any, NoReturn, TypeVar, dataclass_transform
@@ -20,7 +20,7 @@ def record(cls: type[T]) -> type[T]:
     made: Any = dataclass(init=False, eq=False, repr=False, frozen=is_dataclass(cls))(cls)
     made.__dataclass_params__.frozen = True
     compared = attrgetter("__class__", *(own.name for own in fields(made) if own.compare))
-    methods = {
+    members = {
         "__init__": _initialiser(made),
         "__eq__": lambda self, other: (
             compared(self) == compared(other) if type(other) is type(self) else NotImplemented
@@ -29,10 +29,18 @@ def record(cls: type[T]) -> type[T]:
         "__repr__": _shown,
         "__setattr__": _refuse,
         "__delattr__": _refuse,
+        "__signature__": _Signature(),
     }
-    for name in methods.keys() - vars(cls).keys():
-        setattr(cls, name, methods[name])
+    for name in members.keys() - vars(cls).keys():
+        setattr(cls, name, members[name])
     return cls
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def secret_record(cls: type[T]) -> type[T]:
+    """A record whose `repr` shows none of its fields."""
+    cls.__repr__ = object.__repr__  # type: ignore[method-assign]
+    return record(cls)
 
 
 def _initialiser(cls: Any) -> Callable[..., None]:
@@ -50,16 +58,19 @@ def _initialiser(cls: Any) -> Callable[..., None]:
         if len(values) != len(given) + len(named) or state.keys() != names:
             raise TypeError(f"{cls.__name__} takes {', '.join(order)}, each once")
 
-    # Typer makes flags from the signature of a group of options.
-    optional = defaults | factories
-    parameters = (
-        Parameter(
-            f.name, Parameter.POSITIONAL_OR_KEYWORD, default=optional.get(f.name, Parameter.empty), annotation=f.type
-        )
-        for f in fields(cls)
-    )
-    vars(initialise)["__signature__"] = Signature([Parameter("self", Parameter.POSITIONAL_ONLY), *parameters])
     return initialise
+
+
+class _Signature:
+    """A class's signature, worked out only when it is asked for. Typer makes flags from that of a group of options."""
+
+    def __get__(self, _: object, cls: Any) -> Signature:
+        def default(own: Field[Any]) -> object:
+            given = own.default if own.default_factory is MISSING else own.default_factory
+            return Parameter.empty if given is MISSING else given
+
+        kind = Parameter.POSITIONAL_OR_KEYWORD
+        return Signature([Parameter(own.name, kind, default=default(own), annotation=own.type) for own in fields(cls)])
 
 
 def _shown(self: Any) -> str:

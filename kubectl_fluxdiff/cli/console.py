@@ -9,13 +9,14 @@ from collections.abc import Iterable
 from typing import TextIO
 
 import colorama
+from colorama.ansi import clear_line
 
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.printers.problems import problem_lines
 from kubectl_fluxdiff.printers.terminal import Line, render
 
-_ERASE_LINE = "\r" + colorama.ansi.clear_line()
+_ERASE_LINE = "\r" + clear_line()
 
 
 class Console:
@@ -24,7 +25,8 @@ class Console:
         self._shows_progress = progress and _is_terminal(sys.stderr)
         self._progress_on_screen = False
         self._lock = threading.RLock()
-        colorama.just_fix_windows_console()
+        if sys.platform == "win32":
+            colorama.just_fix_windows_console()
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 # Reconfiguring flushes the stream, which fails again if we are about to report a failed write.

@@ -58,22 +58,25 @@ def diff(
       1  changes
       2  an error
     """
-    from kubectl_fluxdiff.cli import diff_run
-    from kubectl_fluxdiff.cli.remotes import Remotes
     from kubectl_fluxdiff.cli.session import Session
-    from kubectl_fluxdiff.cli.wiring import Wiring
     from kubectl_fluxdiff.printers.problems import problems_of
 
     failing, rules = _failing(fail_on), comma_list(hide)
-    for rule in rules:
-        diff_run.parsed_rule(rule)
     if base is not None and (cause or remote_context):
         raise FluxdiffError(f"{'--cause' if cause else '--remote-context'} needs a cluster, and --base uses none")
     session = Session(general, base=base, merges=base is None and not no_merge)
 
     def work() -> "tuple[DiffReport, list[str | list[Line]]]":
+        session.checkout.prefetch()
+        # These imports come after the prefetch, so that they load while git works.
+        from kubectl_fluxdiff.cli import diff_run
+        from kubectl_fluxdiff.cli.remotes import Remotes
+        from kubectl_fluxdiff.cli.wiring import Wiring
+
+        for rule in rules:
+            diff_run.parsed_rule(rule)
         kind, names = subjects_in(words)
-        wiring = Wiring(session, scope, rendering, kind, None if base is None else diff_run.merge_base(session, base))
+        wiring = Wiring(session, scope, rendering, kind, None if base is None else session.checkout.merge_base())
         if wiring.base:
             report = diff_run.review(session, wiring, names, whole=not scope.cluster_path, exhaustive=exhaustive)
         else:

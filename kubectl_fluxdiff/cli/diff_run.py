@@ -18,22 +18,15 @@ from kubectl_fluxdiff.report import ChangeCause, DiffReport
 from kubectl_fluxdiff.settings import hide_rule
 
 
-def merge_base(session: Session, base: str) -> str:
-    if not session.checkout.is_git:
-        raise FluxdiffError(f"--base needs a git checkout, and {session.checkout.root} is not in one")
-    return session.checkout.git.merge_base(base)
-
-
 def review(session: Session, wiring: Wiring, names: tuple[str, ...], *, whole: bool, exhaustive: bool) -> DiffReport:
     assert wiring.base is not None
-    warm_up(partial(session.checkout.git.edited_since, wiring.base))
     warm_up(partial(_load_schema_checks, wiring.kustomize.has_started_again))
     session.console.progress("rendering")
     runs = wiring.runs(names, None, for_diff=True)
     if folder := runs[0].query.cluster_path:
         wiring.guess_builds(runs[0].setup, folder, recursive=False)
     # The import comes after the guess, so that it loads while the first build runs.
-    from kubectl_fluxdiff.fleet_review import review_clusters
+    from kubectl_fluxdiff.pipeline.fleet import review_clusters
 
     return review_clusters(runs, wiring.local_sources, wiring.base, whole=whole, exhaustive=exhaustive)
 
@@ -57,11 +50,11 @@ def against_cluster(
     setup = replace(run.setup, remote=remotes.get)
     wiring.prefetch(setup, run.query)
     # The import comes after the prefetch, so that it loads while the first build runs.
-    from kubectl_fluxdiff import pipeline
+    from kubectl_fluxdiff.pipeline import live
 
-    merge, state = pipeline.against_cluster(setup, run.query, wiring.local_sources, exhaustive=exhaustive)
+    merge, state = live.against_cluster(setup, run.query, wiring.local_sources, exhaustive=exhaustive)
     session.console.progress("comparing")
-    report = pipeline.report(setup, merge, state, run.name)
+    report = live.report(setup, merge, state, run.name)
     return replace(report, problems=(*report.problems, *remotes.unused()))
 
 

@@ -6,6 +6,23 @@ import signal
 import sys
 from typing import NoReturn
 
+from kubectl_fluxdiff.deferred import defer
+
+# Libraries import these modules for features that most runs do not use. Each has the functions imported by name.
+_SELDOM_USED: dict[str, tuple[str, ...]] = {
+    "bz2": (),
+    "colorama": (),
+    "importlib.metadata": ("version",),
+    "linecache": (),
+    "lzma": (),
+    "mimetypes": (),
+    "multiprocessing": (),
+    "pprint": ("pformat",),
+    "shellingham": (),
+    "tokenize": (),
+    "urllib.request": ("getproxies",),
+}
+
 
 def main() -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -14,6 +31,8 @@ def main() -> NoReturn:
     gc.set_threshold(200_000, 20, 20)
     # Threads that stage files and read sockets would otherwise wait 5 ms behind a busy one, at every call.
     sys.setswitchinterval(0.001)
+    for module, functions in _SELDOM_USED.items():
+        defer(module, *functions)
     code = run(sys.argv[1:])
     # Everything is flushed and cleaned up by now; threads still waiting on a socket must not hold the exit.
     os._exit(code)

@@ -197,7 +197,9 @@ class Wiring:
     def guess_builds(self, setup: RunSetup, folder: Path, *, recursive: bool) -> None:
         root, objects = setup.checkout.root_of(folder), RecordedInputs(World(None, setup.secrets), Reads())
         tree = SourceResolver(setup.checkout, objects, Locations()).default_artifact(root)
-        head_start(self.renderer, tree, clamp(folder.relative_to(root).as_posix()), recursive=recursive)
+        path = clamp(folder.relative_to(root).as_posix())
+        # A review renders every Kustomization that makes others, whatever has changed.
+        head_start(self.renderer, tree, path, recursive=recursive, parents=self.base is not None)
 
     def evaluate(self, run: ClusterRun) -> Snapshot:
         """Evaluate only the merge, for the commands that compare nothing."""

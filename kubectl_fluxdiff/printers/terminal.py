@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from colorama import Fore, Style
+from colorama.ansi import Fore, Style
 
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.regexes import regex

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Protocol
 
-from kubectl_fluxdiff import pipeline
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.compare.base_state import BaseState
 from kubectl_fluxdiff.compare.outcome import Outcome
@@ -19,6 +18,7 @@ from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import ObjectId, version_of
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, as_written
+from kubectl_fluxdiff.pipeline.live import against_cluster
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.released.fleet import Fleet, Member
 from kubectl_fluxdiff.released.history import History
@@ -67,7 +67,7 @@ def evaluate_diff(fleet: Fleet, commit: str | None, *others: Producer, exhaustiv
     """Against `commit`, or else the fleet's cluster. The renderer keeps its builds, so a second call repeats none."""
     setup, query, sources = fleet.setup(*others, for_diff=True), fleet.query, fleet.sources.locations.sources
     if commit is None:
-        merge, state = pipeline.against_cluster(setup=setup, query=query, local_sources=sources, exhaustive=exhaustive)
+        merge, state = against_cluster(setup=setup, query=query, local_sources=sources, exhaustive=exhaustive)
         return Evaluated(merge, state)
     base, merge = evaluate_review(setup=setup, query=query, local_sources=sources, commit=commit, exhaustive=exhaustive)
     return Evaluated(merge, BaseState(base=base, merge=merge, revision=commit[:12]), base)

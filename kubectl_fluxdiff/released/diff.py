@@ -3,15 +3,21 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from kubectl_fluxdiff import pipeline
+from kubectl_fluxdiff.compare.base_state import BaseState
 from kubectl_fluxdiff.compare.claims import Claims
+from kubectl_fluxdiff.compare.comparison import compare
+from kubectl_fluxdiff.compare.diff_report import diff_report
+from kubectl_fluxdiff.compare.live.state import LiveState
 from kubectl_fluxdiff.compare.moves import Moves
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.compare.stale import StaleObjects
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
+from kubectl_fluxdiff.forecast.provision import AtBase
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.pipeline import live
+from kubectl_fluxdiff.pipeline.outcomes import forecast_outcomes
 from kubectl_fluxdiff.released.baseline import (
     Baseline,
     ClusterBaseline,
@@ -39,7 +45,14 @@ class Diff:
 
     def report(self, problems: list[Problem]) -> DiffReport:
         merge = replace(self._evaluated.merge, problems=tuple(problems))
-        return pipeline.report(setup=self._fleet.setup(for_diff=True), merge=merge, state=self._evaluated.state)
+        setup, state = self._fleet.setup(for_diff=True), self._evaluated.state
+        if isinstance(state, LiveState):
+            return live.report(setup, merge, state)
+        if isinstance(state, BaseState):
+            merge, outcomes = forecast_outcomes(setup, merge, state, AtBase(merge, state.base))
+        else:
+            outcomes = compare(merge, state)
+        return diff_report(merge, state, outcomes, setup.secrets, "")
 
 
 class Ownership:

@@ -16,17 +16,17 @@ from kubectl_fluxdiff.sources.trees import Tree
 _RECONCILE = "source.extensions.fluxcd.io/reconcile"
 
 
-def is_disabled(manifest: Json | None) -> bool:
-    """An ArtifactGenerator has no `spec.suspend`; an annotation pauses it."""
-    return text_at(manifest, "metadata", "annotations", _RECONCILE).lower() == "disabled"
-
-
 class Generator:
     def __init__(self, manifest: Json, open_source: Callable[[ObjectId], Tree]) -> None:
         self.id = ObjectId.of(manifest)
-        self.is_disabled = is_disabled(manifest)
+        self._manifest = manifest
         self._spec = mapping_at(manifest, "spec")
         self._open_source = open_source
+
+    def is_disabled(self, live: Json | None) -> bool:
+        """An ArtifactGenerator has no `spec.suspend`; an annotation pauses it, in the checkout or in the cluster."""
+        values = (text_at(manifest, "metadata", "annotations", _RECONCILE) for manifest in (self._manifest, live))
+        return "disabled" in map(str.lower, values)
 
     def rules_for(self, name: str) -> list[Json] | None:
         """The copy rules of the artifact called `name`, if this generator makes it."""

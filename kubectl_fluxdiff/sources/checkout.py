@@ -1,12 +1,13 @@
 """The user's checkout: where it is, which repository it is, and its files at any commit."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kubectl_fluxdiff.adapters.git import Git, checkout_root
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.concurrency import Once
+from kubectl_fluxdiff.concurrency import Once, warm_up
+from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.sources.addresses import repository_of as repository_of
 from kubectl_fluxdiff.sources.branches import Branches
@@ -34,6 +35,7 @@ class Checkout:
         """Artifacts, keyed by all that shapes them. Equal sources then share a tree, whose builds are planned once."""
         self.answers: Once[Any] = Once()
         """What has been worked out from the clone, for the resolvers of every cluster and revision to share."""
+        self._merge_base: Once[str] = Once()
         self._submodules: Once[list[str]] = Once()
         self._trees: Once[Tree | None] = Once()
         self._next_commits: Once[Tree] = Once()
@@ -54,6 +56,25 @@ class Checkout:
     @cached_property
     def branches(self) -> Branches:
         return Branches(self.git, self.files(), self.base)
+
+    def merge_base(self) -> str:
+        """The commit that a review compares with."""
+        assert self.base is not None
+        if not self.is_git:
+            raise FluxdiffError(f"--base needs a git checkout, and {self.root} is not in one")
+        return self._merge_base.get(None, partial(self.git.merge_base, self.base))
+
+    def prefetch(self) -> None:
+        """Ask git what every diff needs to know, while the rest of the program loads."""
+
+        def open_base() -> None:
+            self.files_at(self.merge_base(), self.root)
+            self.git.edited_since(self.merge_base())
+
+        if self.is_git:
+            warm_up(lambda: (self.files_to_commit(), self.remotes))
+            if self.base is not None:
+                warm_up(open_base)
 
     def warn(self, message: str) -> None:
         self._warnings.add(message)

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterable, Mapping
 from dataclasses import field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kubectl_fluxdiff.documents import Json, dig, leaves, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.errors import ApiError, ClusterError, FluxdiffError
@@ -14,11 +15,9 @@ from kubectl_fluxdiff.model.rendering import Unknown
 from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.sources.addresses import repository_of
-from kubectl_fluxdiff.sources.artifact_generator import Generator, is_disabled
 from kubectl_fluxdiff.sources.assembled import AssembledTree
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.clone import Include
-from kubectl_fluxdiff.sources.generated_artifacts import GeneratedArtifacts
 from kubectl_fluxdiff.sources.lag import Unmerged
 from kubectl_fluxdiff.sources.locator import Found, Locator
 from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE as BOOTSTRAP_SOURCE
@@ -28,6 +27,9 @@ from kubectl_fluxdiff.sources.pending import PendingTree
 from kubectl_fluxdiff.sources.refs import GitRef
 from kubectl_fluxdiff.sources.shaping import artifact_of
 from kubectl_fluxdiff.sources.trees import Entry, Tree
+
+if TYPE_CHECKING:
+    from kubectl_fluxdiff.sources.generated_artifacts import GeneratedArtifacts
 
 
 @record
@@ -195,7 +197,7 @@ class SourceResolver:
                 raise
             except FluxdiffError:
                 return None
-            if generator.is_disabled or is_disabled(self._live_if_readable(generator.id)):
+            if generator.is_disabled(self._live_if_readable(generator.id)):
                 return generator.id
         else:
             spec = self._spec_if_readable(id)
@@ -240,7 +242,7 @@ class SourceResolver:
         from_path, to_path = text_at(entry, "fromPath"), text_at(entry, "toPath") or other.name
         return Include(other.name, artifact, clamp(from_path), clamp(to_path))
 
-    def _maker(self, id: ObjectId, via: tuple[ObjectId, ...]) -> GeneratedArtifacts:
+    def _maker(self, id: ObjectId, via: tuple[ObjectId, ...]) -> "GeneratedArtifacts":
         """Find the generator of an ExternalArtifact. A broken generator is reported only if no other one makes it."""
         try:
             generator_ids = self._objects.select(ARTIFACT_GENERATOR, id.namespace)
@@ -262,10 +264,14 @@ class SourceResolver:
                 failure = failure or error
         raise failure or not_local(id, "is not made by an ArtifactGenerator")
 
-    def _artifacts_of(self, manifest: Json, via: tuple[ObjectId, ...]) -> GeneratedArtifacts:
+    def _artifacts_of(self, manifest: Json, via: tuple[ObjectId, ...]) -> "GeneratedArtifacts":
         id = ObjectId.of(manifest)
         key = (id, via)
         if key not in self._generators:
+            # Few repositories have an ArtifactGenerator, so its code loads only here.
+            from kubectl_fluxdiff.sources.artifact_generator import Generator
+            from kubectl_fluxdiff.sources.generated_artifacts import GeneratedArtifacts
+
             generator = Generator(manifest, lambda source: self.tree(source, (*via, id)))
             self._generators[key] = GeneratedArtifacts(generator, self.checkout.artifacts)
         return self._generators[key]

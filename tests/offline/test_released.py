@@ -102,7 +102,7 @@ def test_a_name_that_was_never_there_is_an_import_error():
 
 def test_the_command_line_loads_nothing_but_the_table():
     script = (
-        "import sys, kubectl_fluxdiff.cli.app, kubectl_fluxdiff.pipeline;"
+        "import sys, kubectl_fluxdiff.cli.app, kubectl_fluxdiff.pipeline.live, kubectl_fluxdiff.pipeline.fleet;"
         "print(*(name for name in sys.modules if name.startswith('kubectl_fluxdiff.released.')))"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True)

@@ -5,9 +5,12 @@ from inspect import signature
 
 import pytest
 
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.records import record, secret_record
 
-pytestmark = pytest.mark.parametrize("decorate", [record, dataclass(frozen=True)], ids=["record", "dataclass"])
+
+@pytest.fixture(params=[record, dataclass(frozen=True)], ids=["record", "dataclass"])
+def decorate(request):
+    return request.param
 
 
 def classes(decorate):
@@ -66,3 +69,8 @@ def test_a_dataclass_can_extend_it_and_a_factory_runs_for_each_instance(decorate
 
     assert Group().users is not Group().users
     assert replace(Team(), name="a") == Team([], "a")
+
+
+def test_a_secret_record_shows_no_field():
+    login = classes(secret_record)[1]("hunter2")
+    assert login.user == "hunter2" and "hunter2" not in f"{login} {login!r}"

@@ -2,16 +2,16 @@
 
 import threading
 import time
-from dataclasses import dataclass
 
 from kubectl_fluxdiff.adapters.connection.exec_plugin import run_exec_plugin
 from kubectl_fluxdiff.adapters.connection.kubeconfig import ClientCertificate, Connection, Login
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.documents import to_base64, to_text
 from kubectl_fluxdiff.errors import ClusterError
+from kubectl_fluxdiff.records import secret_record
 
 
-@dataclass(frozen=True, repr=False)
+@secret_record
 class Credential:
     authorization: str = ""
     certificate: ClientCertificate | None = None

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import sys
-from dataclasses import dataclass
 from datetime import datetime
 from typing import TextIO
 
@@ -13,9 +12,10 @@ from kubectl_fluxdiff.adapters.connection.kubeconfig import ClientCertificate, C
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.documents import Json, text_at
 from kubectl_fluxdiff.errors import ClusterError, ProgramError
+from kubectl_fluxdiff.records import secret_record
 
 
-@dataclass(frozen=True, repr=False)
+@secret_record
 class Issued:
     token: str
     certificate: ClientCertificate | None

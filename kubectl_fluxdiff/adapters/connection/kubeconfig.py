@@ -5,14 +5,14 @@ This loads at start-up, so it imports nothing that speaks to a network.
 
 import base64
 import os
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from kubectl_fluxdiff.adapters.connection.kubeconfig_files import Kubeconfig, Section, load_kubeconfig
 from kubectl_fluxdiff.errors import ClusterError
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.records import record, secret_record
 
 SERVICE_ACCOUNT_FOLDER = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _EXEC_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
@@ -41,13 +41,13 @@ class ConnectionFlags:
     request_timeout: float | None = None
 
 
-@dataclass(frozen=True, repr=False)
+@secret_record
 class ClientCertificate:
     certificate: bytes
     key: bytes
 
 
-@dataclass(frozen=True, repr=False)
+@secret_record
 class ExecPlugin:
     command: tuple[str, ...]
     env: dict[str, str]
@@ -58,7 +58,7 @@ class ExecPlugin:
     cluster_config: Any
 
 
-@dataclass(frozen=True, repr=False)
+@secret_record
 class Login:
     """The ways in which the user's entry proves who they are."""
 

@@ -34,12 +34,10 @@ class _SharedContext(ssl.SSLContext):
 def open_pool(
     connection: Connection, certificate: ClientCertificate | None, size: int, runtime: Runtime
 ) -> urllib3.PoolManager:
-    settings = Configuration(host=connection.server)
-    settings.connection_pool_maxsize = size
+    # The client would read the proxy variables by rules that are not Go's.
+    settings = Configuration(host=connection.server, connection_pool_maxsize=size, proxy="", no_proxy="")
     settings.verify_ssl = not connection.insecure
     settings.tls_server_name = connection.tls_server_name or None
-    # The client has read the proxy variables by rules that are not Go's.
-    settings.proxy = settings.no_proxy = None
     context = _tls_context(connection, certificate, runtime) if connection.server.startswith("https:") else None
     if proxy := proxy_for(connection):
         _route_through(proxy, settings, context)

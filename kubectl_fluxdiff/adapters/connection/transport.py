@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 from urllib.parse import urlencode
 
@@ -22,6 +22,7 @@ from kubectl_fluxdiff.adapters.connection.retries import Breakdown, Retries
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.documents import Json, text_at, to_bytes
 from kubectl_fluxdiff.errors import ApiError, ClusterError
+from kubectl_fluxdiff.records import secret_record
 from kubectl_fluxdiff.regexes import regex
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ _LONE_SURROGATE = regex("[\ud800-\udfff]")
 _CONTROL_CHARACTER = regex("[\0-\x1f\x7f]")
 
 
-@dataclass(frozen=True, repr=False)
+@secret_record
 class _Request:
     method: str
     path: str
@@ -42,7 +43,7 @@ class _Request:
     body: bytes | None
 
 
-@dataclass(frozen=True, repr=False)
+@secret_record
 class _Answer:
     status: int
     body: bytes

@@ -9,6 +9,7 @@ from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Rendering, Unknown
 from kubectl_fluxdiff.model.resource_set import CHECKSUM_FROM, COPY_FROM, ResourceSet
+from kubectl_fluxdiff.records import secret_record
 from kubectl_fluxdiff.render.producer import Inputs
 from kubectl_fluxdiff.render.resource_set.checksums import data_of, with_checksum
 from kubectl_fluxdiff.render.resource_set.copies import converted, copied
@@ -18,7 +19,7 @@ from kubectl_fluxdiff.render.resource_set.references import Data, Reference, rea
 from kubectl_fluxdiff.sanitizer.twins import hidden_values, shown_id
 
 
-@dataclass(frozen=True, repr=False)
+@secret_record
 class Gathered:
     """All that a ResourceSet has read.
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kubectl_fluxdiff import pipeline
 from kubectl_fluxdiff.discover.clusters import ClusterRun, for_each
 from kubectl_fluxdiff.discover.coverage import unjudged_since
 from kubectl_fluxdiff.discover.evaluate import absent
@@ -12,6 +11,7 @@ from kubectl_fluxdiff.discover.snapshot import Snapshot
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.pipeline.review import review
 from kubectl_fluxdiff.report import DiffReport
 
 
@@ -20,10 +20,10 @@ def review_clusters(
 ) -> DiffReport:
     """`whole` says that `runs` are all the clusters that the checkout has."""
 
-    def review(run: ClusterRun) -> list[tuple[DiffReport, Snapshot, Snapshot]]:
-        return list(pipeline.review(run.setup, run.query, local_sources, commit, run.name, exhaustive=exhaustive))
+    def of_one(run: ClusterRun) -> list[tuple[DiffReport, Snapshot, Snapshot]]:
+        return list(review(run.setup, run.query, local_sources, commit, run.name, exhaustive=exhaustive))
 
-    results, failures = for_each(runs, review)
+    results, failures = for_each(runs, of_one)
     reviews = [found for _, result in results for found in result]
     snapshots = [side for _, *sides in reviews for side in sides]
     query, members = runs[0].query, [member for snapshot in snapshots for member in snapshot.members.values()]

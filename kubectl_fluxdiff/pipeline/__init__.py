@@ -1,0 +1,1 @@
+"""The steps of a diff in their order: evaluate, compare, forecast, and report."""
