@@ -19,12 +19,16 @@ COMPILED_MODULES = ("pydantic_core/_pydantic_core", "yaml/_yaml")
 
 # A script instead of a shebang, which cannot pass options portably. -I and -S hide the system's packages
 # and every PYTHON* variable from us, while the programs that we run get the environment unchanged.
-HEADER = f"""\
+# Given the zipapp itself, Python would list its thousands of files at every start, which adds 7% to a short run.
+# So a copy of the launcher follows this header, and Python reads only that.
+HEADER = """\
 #!/bin/sh
-command -v "${{FLUXDIFF_PYTHON:-python3}}" >/dev/null && exec "${{FLUXDIFF_PYTHON:-python3}}" -I -S "$0" "$@"
-echo "error: kubectl fluxdiff needs Python {PYTHONS[0]} to {PYTHONS[-1]}, and ${{FLUXDIFF_PYTHON:-python3}} was not found" >&2
+command -v "${{FLUXDIFF_PYTHON:-python3}}" >/dev/null && exec "${{FLUXDIFF_PYTHON:-python3}}" -I -S \\
+  -c 'import sys; del sys.argv[0]; exec(open(sys.argv[0], "rb").read({end})[{start}:])' "$0" "$@"
+echo "error: kubectl fluxdiff needs Python {oldest} to {newest}, and ${{FLUXDIFF_PYTHON:-python3}} was not found" >&2
 exit 2
-"""  # noqa: E501
+"""
+HEADER_BYTES = 512
 
 
 def build(platform: Platform, product_wheel: Path, target: Path) -> None:
@@ -57,10 +61,11 @@ def _with_our_launcher(plain: Path, platform: Platform) -> bytes:
         "pythons": PYTHONS,
         "extension_suffixes": platform.extension_suffixes,
     }
-    files["build.json"] = json.dumps(build).encode()
-    files["__main__.py"] = Path(__file__).with_name("launcher.py").read_bytes()
+    launcher = Path(__file__).with_name("launcher.py").read_bytes() + f"\n\nstart({build!r})\n".encode()
+    files["__main__.py"] = launcher
+    header = HEADER.format(start=HEADER_BYTES, end=HEADER_BYTES + len(launcher), oldest=PYTHONS[0], newest=PYTHONS[-1])
     zipapp = io.BytesIO()
-    zipapp.write(HEADER.encode())
+    zipapp.write(header.encode().ljust(HEADER_BYTES, b"\n") + launcher)
     with zipfile.ZipFile(zipapp, "w") as archive:
         for name, content in sorted(files.items()):
             # A fixed date and mode, so that the same sources give the same checksum.

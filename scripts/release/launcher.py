@@ -2,9 +2,9 @@
 
 It stands in for shiv's own, which needs a writable home and loads a dozen modules at every start.
 Its syntax is that of Python 3.6, so that an old Python gets as far as the error message.
+The release build appends the call of `start`.
 """
 
-import json
 import os
 import stat
 import sys
@@ -14,7 +14,7 @@ TYPE_CHECKING = False  # spares the import of typing
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-ARCHIVE = os.path.dirname(__file__)
+ARCHIVE = sys.argv[0]
 
 
 def fail(message: str) -> "NoReturn":
@@ -41,6 +41,7 @@ def unpack(folder: str, repair: bool = False) -> None:
     import zipfile
     from pathlib import Path
 
+    sys.path.append(ARCHIVE)
     from _bootstrap import extract_site_packages  # type: ignore[import-not-found]
 
     with zipfile.ZipFile(ARCHIVE) as archive:
@@ -77,8 +78,7 @@ def unpacked_in_temporary_folder(build_id: str) -> str:
     return folder
 
 
-def launch() -> None:
-    build = json.loads(__loader__.get_data(os.path.join(ARCHIVE, "build.json")))  # type: ignore[name-defined]
+def launch(build: "dict[str, Any]") -> None:
     check_python(build)
     if not (sys.flags.isolated and sys.flags.no_site):
         # Started as `python kubectl-fluxdiff`, past the header that keeps other packages out of sight.
@@ -91,7 +91,7 @@ def launch() -> None:
         except OSError as error:
             fail(f"kubectl fluxdiff has nowhere to unpack itself: {error}; set SHIV_ROOT to a writable folder")
     # The archive leaves the path, and the standard library stays ahead of the packages.
-    sys.path[:] = [*sys.path[1:], os.path.join(folder, "site-packages")]
+    sys.path[:] = [*(entry for entry in sys.path if entry != ARCHIVE), os.path.join(folder, "site-packages")]
     try:
         from kubectl_fluxdiff.cli.main import main
     except ImportError as error:
@@ -99,8 +99,8 @@ def launch() -> None:
     main()
 
 
-if __name__ == "__main__":
+def start(build: "dict[str, Any]") -> None:
     try:
-        launch()
+        launch(build)
     except KeyboardInterrupt:
         sys.exit(130)
