@@ -19,9 +19,12 @@ _DELETION = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "sche
 _LOADS_BUILT_IN = {"configMapGenerator": [{"name": "schema"}], "patches": [{"patch": json.dumps(_DELETION)}]}
 
 
-def with_built_in_schema(kustomizations: Mapping[str, Json], folder: str) -> Mapping[str, Json]:
-    """The kustomization files to stage in place of `kustomizations`, for a build of `folder`."""
-    if not any(document.get("openapi") for document in kustomizations.values()):
+def with_built_in_schema(kustomizations: Mapping[str, Json], folder: str, *, remote: bool) -> Mapping[str, Json]:
+    """The kustomization files to stage in place of `kustomizations`, for a build of `folder`.
+
+    `remote` says that kustomize will fetch a base, which may set a schema that we cannot see.
+    """
+    if not (remote or any(document.get("openapi") for document in kustomizations.values())):
         return kustomizations
     top_path = next(path for path in kustomizations if posixpath.dirname(path) == folder)
     top = dict(kustomizations[top_path])

@@ -60,7 +60,9 @@ class Plan:
 
     @cached_property
     def files(self) -> dict[str, bytes]:
-        staged = with_built_in_schema(self.kustomizations, self.folder) if self.for_flux else self.kustomizations
+        staged = self.kustomizations
+        if self.for_flux:
+            staged = with_built_in_schema(staged, self.folder, remote=self.has_remote_bases)
         return staged_files(staged, self.inputs)
 
     @cached_property

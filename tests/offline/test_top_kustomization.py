@@ -5,7 +5,9 @@ import json
 import pytest
 
 from scripts.testbed.manifests import config_map, deployment, manifest, overlay
+from tests.conformance.git_server import GitServer
 from tests.support.result import load_documents
+from tests.support.sources import Upstream
 
 COMMAND = ("build", "ks", "apps", "--path=apps", "--dry-run", "--kustomization-file=ks.yaml")
 
@@ -95,6 +97,19 @@ def write_schema_and_patches(repo, folder):
 @pytest.mark.parametrize("folder", ["apps", "base"])
 def test_a_custom_schema_adds_to_the_built_in_one(repo, folder):
     write_schema_and_patches(repo, folder)
+    assert_both_schemas_merge(repo)
+
+
+def test_so_does_the_schema_of_a_remote_base(repo, tmp_path):
+    with GitServer(tmp_path / "served") as server:
+        upstream = Upstream(server, "addon")
+        write_schema_and_patches(upstream, "base")
+        upstream.release("v1")
+        repo.write("apps/kustomization.yaml", overlay(f"{upstream.url}//apps?ref=v1"))
+        assert_both_schemas_merge(repo)
+
+
+def assert_both_schemas_merge(repo):
     web, widget = repo.run(*COMMAND).documents
     (container,) = web["spec"]["template"]["spec"]["containers"]
     assert {"image", "args"} <= container.keys()
