@@ -51,9 +51,11 @@ class Moves:
             return outcome
         old, new = self.name(source), self.name(destination)
         owner = self._members[source].owner
-        risk = f"is deleted and recreated if {old} reconciles first"
-        if owner.deletes_from_others:
-            risk += f", and deleted until {new} next applies it if not"
+        # A prune reads the object's labels and then deletes it, so it can miss a takeover between the two.
+        otherwise = "if not" if owner.deletes_from_others else "if both reconcile at once"
+        risk = (
+            f"is deleted and recreated if {old} reconciles first, and deleted until {new} next applies it {otherwise}"
+        )
         advice = f"To avoid that, first merge the annotation {owner.protection}"
         return _warned(replace(outcome, may_be_recreated=True), f"it moves from {old} to {new}, and {risk}. {advice}")
 

@@ -61,6 +61,10 @@ def entries(result):
     return {identity(entry): entry for section in result.report["kustomizations"] for entry in section["objects"]}
 
 
+def moves(result):
+    return {key for key, entry in entries(result).items() if entry["action"] == "moved"}
+
+
 def against_cluster(result, events, cluster):
     yield from _readiness(result, events)
     predicted = entries(result)

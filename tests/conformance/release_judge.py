@@ -51,7 +51,7 @@ def also_allowed(entry, key, result, events):
     owners = [obj for id, obj in events.after.items() if f"{id[2]}/{id[3]}" == entry["helmRelease"]]
     if action == "unchanged" and old is None and is_hook(new) and "'reconcileStrategy': 'Revision'" in repr(owners):
         allowed.add("created")
-    if action == "moved" and re.search(f"{key[3]}: it moves from .* deleted until", result.stderr):
+    if action == "moved" and re.search(f"{key[3]}: it moves from .* next applies it if not", result.stderr):
         allowed.add("deleted")
     return allowed
 

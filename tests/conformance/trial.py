@@ -82,8 +82,9 @@ class Bench:
         reviews = [stage.review(base), *([stage.review(base, "--exhaustive")] if by_hand and thorough else [])]
         flux.merge()
         after = observe(stage)
-        # Flux misses what went with a Namespace or a CRD only at its next reconciliation.
-        if scenario.expect is not None or any(key[1] in _HOLDERS for key in before.keys() - after.keys()):
+        # Flux misses what went with a Namespace or a CRD, or was lost in a move, only at its next reconciliation.
+        gone, moved = before.keys() - after.keys(), judge.moves(result)
+        if scenario.expect is not None or any(key[1] in _HOLDERS or key in moved for key in gone):
             flux.settle(everything=True)
             after = observe(stage)
         events = judge.Events(before, after, flux.not_ready())
