@@ -23,6 +23,7 @@ _WORDS: dict[str, Any] = {
 _INTEGER = regex(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]*)|[1-9][0-9]{0,19})")
 _FLOAT = regex(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _DOCUMENT_START = regex(rb"(?m)^(?=---(?:\s|$))")
+_BLOCK_HEADER = regex(r"([|>])[-+]?(\d?)[-+]?")
 _NOT_FINITE = regex(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
 _STRING_TAGS = ("!", "tag:yaml.org,2002:str")
 # This finds an anchor, or sixteen levels of nesting in brackets or dashes.
@@ -137,6 +138,13 @@ def load(text: str | bytes, file: str | None = None) -> Any:
 def document_texts(content: bytes) -> list[bytes]:
     """Cut a file before each `---` line, without parsing it."""
     return _DOCUMENT_START.split(content)
+
+
+def strip_last_block(text: str) -> str:
+    """Turn the header of the last block scalar from `|` into `|-`, so that its value ends with no newline."""
+    tokens = yaml.scan(text, yaml.CSafeLoader)
+    start = max(token.start_mark.index for token in tokens if getattr(token, "style", None) in ("|", ">"))
+    return text[:start] + _BLOCK_HEADER.sub(r"\1-\2", text[start:], count=1)
 
 
 def enforce_limits(content: bytes, file: str) -> None:

@@ -303,3 +303,23 @@ def test_an_unknown_variable_leaves_the_rest_of_a_values_file(repo, extra, expec
     variables = {"substituteFrom": [{"kind": "Secret", "name": name} for name in ("sealed", "open")]}
 
     assert data(build(repo, file, release, postBuild=variables)) == expected
+
+
+@pytest.mark.parametrize(
+    ("major", "kind", "text", "warning"),
+    [
+        (4, "ConfigMap", "line", ""),
+        (4, "Widget", "line\n", "for web/templates/objects.yaml, helm does not show"),
+        (3, "ConfigMap", "line\n", "helm before 4.2 does not show"),
+    ],
+)
+def test_a_last_newline_is_as_the_chart_has_it_or_else_the_run_warns(repo, helm_3, major, kind, text, warning):
+    if major == 3:
+        use_helm(repo, helm_3)
+    write_chart(repo, f"apiVersion: v1\nkind: {kind}\nmetadata: {{name: web}}\ndata:\n  empty:\n  text: |\n    line")
+    patch = {"target": {"kind": kind}, "patch": "kind: any\nmetadata: {name: any, labels: {a: b}}"}
+
+    result = build(repo, helm_release(repo, postRenderers=[{"kustomize": {"patches": [patch]}}]))
+
+    assert result.objects[f"{kind}/web"]["data"] == {"text": text}
+    assert warning in result.stderr if warning else "does not show" not in result.stderr

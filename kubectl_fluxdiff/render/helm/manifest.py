@@ -37,6 +37,12 @@ class _Document(NamedTuple):
         return bool(self.manifests) and all(map(hook_events, self.manifests))
 
 
+class ReleaseObjects(NamedTuple):
+    manifests: list[Json]
+    assumed_newlines: set[str]
+    """The templates with a document whose last block scalar may lack, under Flux, the newline that it has here."""
+
+
 def read_manifest(text: str | bytes) -> list[Json]:
     """Read the objects leniently, since Helm has accepted this text already."""
     objects = (item for document in yamlio.parse(text, unique_keys=False) for item in _items(document.value))
@@ -53,14 +59,14 @@ def hook_events(manifest: Json) -> str:
     return text_at(manifest, "metadata", "annotations", HOOK)
 
 
-def release_objects(output: str, release: HelmRelease, kustomize: Kustomize, helm: Helm) -> list[Json]:
+def release_objects(output: str, release: HelmRelease, kustomize: Kustomize, helm: Helm) -> ReleaseObjects:
     """The post-rendered objects and hooks in helm's output. Raises for what Flux would refuse.
 
     Flux labels every release with kustomize's libraries, so their rules hold even without `postRenderers`.
     """
     strategy = release.post_render_strategy
     main, separate_hooks = _Batch({}, []), _Batch({}, [])
-    untouched = []
+    untouched, assumed = [], set()
     parts = _SOURCE_LINE.split(output)
     documents = [
         _Document(template, text, _objects_of(template, text, strategy))
@@ -73,7 +79,11 @@ def release_objects(output: str, release: HelmRelease, kustomize: Kustomize, hel
             untouched += [_named(manifest, document.template) for manifest in document.manifests]
         elif document.manifests:
             batch = separate_hooks if strategy == "separate" and document.is_hook else main
-            exact = document if document is trimmed else _without_added_newline(document, strategy, helm)
+            exact = _without_added_newline(document, strategy)
+            # Asking helm for its version starts a process, so that comes last.
+            if exact is not document and (document is trimmed or not helm.keeps_ends()):
+                exact = document
+                assumed.add(document.template)
             batch.texts.append(exact.text)
             for manifest in exact.manifests:
                 _add(batch.manifests, manifest, document.template)
@@ -81,18 +91,17 @@ def release_objects(output: str, release: HelmRelease, kustomize: Kustomize, hel
     rendered = []
     for batch in (main, separate_hooks):
         rendered += post_render(list(batch.manifests.values()), spec, kustomize, "\n---\n".join(batch.texts))
-    return rendered + untouched
+    return ReleaseObjects(rendered + untouched, assumed)
 
 
-def _without_added_newline(document: _Document, strategy: str, helm: Helm) -> _Document:
+def _without_added_newline(document: _Document, strategy: str) -> _Document:
     """Helm prints a newline after each document. Flux does not see it, so it is no part of a final block scalar."""
     if document.text.endswith("\n\n"):
         return document
     manifests = _objects_of(document.template, document.text.removesuffix("\n"), strategy)
-    # Asking helm for its version starts a process, so that comes last.
-    if manifests == document.manifests or not helm.keeps_ends():
+    if manifests == document.manifests:
         return document
-    return _Document(document.template, "---\n".join(map(yamlio.dump, manifests)), manifests)
+    return _Document(document.template, yamlio.strip_last_block(document.text), manifests)
 
 
 def _objects_of(template: str, text: str, strategy: str) -> list[Json]:

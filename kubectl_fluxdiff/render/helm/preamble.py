@@ -22,6 +22,7 @@ GLOBALS
 {{- range .Subcharts }}{{ template "fluxdiff.eachChart" . }}{{ end }}
 {{- end }}
 SETTINGS
+# This document follows every built-in kind, so that it is the one whose end helm trims.
 {{ template "fluxdiff.eachChart" . }}
 """
 

@@ -97,6 +97,7 @@ class ReleaseRenderer:
         problems = [Problem.warning(f"{release.id} was rendered without some values: {why}") for why in inputs.unread]
         is_of_base = decision.upgrades and decision.previous is None
         problems += _crd_race_warning(release, decision, runs)
+        problems += _newline_warning(release, runs, self._helm)
         if UNKNOWN_COMMIT in predicted and not is_of_base:
             version = predicted.replace(UNKNOWN_COMMIT, "y" * len(UNKNOWN_COMMIT))
             other = runs.again(version=version, next_revision=not decision.certain)
@@ -206,6 +207,15 @@ def _crd_race_warning(release: HelmRelease, decision: Decision, runs: Templating
         "This shows the result when they are"
     )
     return [Problem.warning(message)]
+
+
+def _newline_warning(release: HelmRelease, runs: Templating, helm: Helm) -> list[Problem]:
+    if not runs.assumed_newlines:
+        return []
+    doubt = "does not show whether a text that ends a document has a last newline, so a change of it may be wrong"
+    if not helm.keeps_ends():
+        return [Problem("warning", f"helm before 4.2 {doubt} or missing", about_run=True)]
+    return [Problem.warning(f"{release.id}: for {min(runs.assumed_newlines)}, helm {doubt} or missing")]
 
 
 def _commit_warning(release: HelmRelease, objects: list[RenderedObject], others: list[Json | None]) -> list[Problem]:

@@ -52,6 +52,7 @@ class Templating:
         self._enabled_crds: frozenset[str] | None = None
         self._unserved: set[str] = set()
         self.secrets = LookedUpSecrets()
+        self.assumed_newlines: set[str] = set()
         texts = [*files.values(), *(to_bytes(leaf) for _, leaf in leaves(resolved(values)) if isinstance(leaf, str))]
         self.is_volatile = volatile.is_volatile(texts)
         # Many charts refuse an upgrade if `lookup` does not find their password, and with no cluster it finds nothing.
@@ -89,7 +90,9 @@ class Templating:
             output = self._run(packed(files), volatile.values_ahead(values) if later else values, hide, later)
             if self._enabled_crds is None:
                 self._enabled_crds = preamble.enabled_crd_files(output)
-            return release_objects(output, self._release, self._tools.kustomize, self._tools.helm)
+            objects = release_objects(output, self._release, self._tools.kustomize, self._tools.helm)
+            self.assumed_newlines |= objects.assumed_newlines
+            return objects.manifests
         except (ProgramError, ClusterError):
             raise
         except FluxdiffError as error:

@@ -86,12 +86,13 @@ def ending_in_text(version, last):
     """A block scalar keeps its newline only at the end of a file that has one."""
 
     def text(name):
-        return rendered(f"{{{{ .Release.Name }}}}-{name}") + "  text: |\n    line"
+        return rendered(f"{{{{ .Release.Name }}}}-{name}") + "  valueless:\n  text: |\n    line"
 
     templates = {
         "bare": text("bare"),
         "two": f"{text('first')}\n---\n{text('second')}\n",
         "edited": text("edited") + last,
+        "very-last": text("very-last"),
     }
     return chart({"all": COLOUR, **templates}, version=version)
 
