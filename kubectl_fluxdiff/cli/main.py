@@ -7,21 +7,16 @@ import sys
 from typing import NoReturn
 
 from kubectl_fluxdiff.deferred import defer
+from kubectl_fluxdiff.regexes import compile_lazily_in
 
-# Libraries import these modules for features that most runs do not use. Each has the functions imported by name.
-_SELDOM_USED: dict[str, tuple[str, ...]] = {
-    "bz2": (),
-    "colorama": (),
-    "importlib.metadata": ("version",),
-    "linecache": (),
-    "lzma": (),
-    "mimetypes": (),
-    "multiprocessing": (),
-    "pprint": ("pformat",),
-    "shellingham": (),
-    "tokenize": (),
-    "urllib.request": ("getproxies",),
-}
+# Libraries import these modules for features that most runs do not use.
+_SELDOM_USED = (
+    *("ast", "bz2", "calendar", "colorama", "hmac", "linecache", "lzma", "mimetypes", "multiprocessing"),
+    *("shellingham", "stringprep", "textwrap", "tokenize"),
+)
+_SELDOM_CALLED = {"importlib.metadata": "version", "pprint": "pformat", "urllib.request": "getproxies"}
+# These modules compile large patterns as they load, and a run uses few of them.
+_SELDOM_MATCHED = ("platform", "urllib3.util.url", "yaml.constructor", "yaml.reader", "yaml.resolver")
 
 
 def main() -> NoReturn:
@@ -31,8 +26,11 @@ def main() -> NoReturn:
     gc.set_threshold(200_000, 20, 20)
     # Threads that stage files and read sockets would otherwise wait 5 ms behind a busy one, at every call.
     sys.setswitchinterval(0.001)
-    for module, functions in _SELDOM_USED.items():
-        defer(module, *functions)
+    for module in _SELDOM_USED:
+        defer(module)
+    for module, function in _SELDOM_CALLED.items():
+        defer(module, function)
+    compile_lazily_in(_SELDOM_MATCHED)
     code = run(sys.argv[1:])
     # Everything is flushed and cleaned up by now; threads still waiting on a socket must not hold the exit.
     os._exit(code)

@@ -1,12 +1,14 @@
-"""A deferred module loads at its first use, and is then the real one."""
+"""A deferred module or pattern loads at its first use, and is then the real one."""
 
 import importlib
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from kubectl_fluxdiff.deferred import defer
+from kubectl_fluxdiff.regexes import compile_lazily_in
 
 PACKAGE = """
 import time
@@ -67,3 +69,17 @@ def test_a_module_that_is_not_installed_still_cannot_be_imported():
     defer("not_installed")
     with pytest.raises(ModuleNotFoundError):
         importlib.import_module("not_installed")
+
+
+def test_only_the_named_modules_compile_their_patterns_late(monkeypatch):
+    monkeypatch.setattr(re, "compile", re.compile)
+    compile_lazily_in(["library"])
+
+    def compiled_in(module, pattern):
+        return eval("re.compile(pattern, flags=re.I)", {"__name__": module, "re": re, "pattern": pattern})
+
+    assert compiled_in("library", "a+").match("AAb")[0] == "AA"
+    assert isinstance(compiled_in("other", "a+"), re.Pattern)
+    broken = compiled_in("library", "(")
+    with pytest.raises(re.error):
+        broken.match("")

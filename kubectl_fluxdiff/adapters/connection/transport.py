@@ -19,6 +19,7 @@ from kubectl_fluxdiff.adapters.connection.credentials import Credential, Credent
 from kubectl_fluxdiff.adapters.connection.kubeconfig import ClientCertificate, Connection
 from kubectl_fluxdiff.adapters.connection.pool import open_pool, proxy_for, silence_urllib3
 from kubectl_fluxdiff.adapters.connection.retries import Breakdown, Retries
+from kubectl_fluxdiff.adapters.connection.slots import Slots
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.documents import Json, text_at, to_bytes
 from kubectl_fluxdiff.errors import ApiError, ClusterError
@@ -58,7 +59,7 @@ class Transport:
         self._connection = connection
         self._runtime = runtime
         self._concurrency = concurrency
-        self._slots = threading.Semaphore(concurrency)
+        self._slots = Slots(concurrency)
         self._credentials = Credentials(connection, runtime)
         self._pool_lock = threading.Lock()
         self._pools: dict[ClientCertificate | None, urllib3.PoolManager] = {}
