@@ -1,17 +1,13 @@
 """The work of `diff`, from its flags to the text that it prints."""
 
 import os
-import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 from kubectl_fluxdiff.cli.remotes import Remotes
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.wiring import Wiring
-from kubectl_fluxdiff.concurrency import warm_up
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.printers.terminal import Line
 from kubectl_fluxdiff.report import ChangeCause, DiffReport
@@ -20,7 +16,6 @@ from kubectl_fluxdiff.settings import hide_rule
 
 def review(session: Session, wiring: Wiring, names: tuple[str, ...], *, whole: bool, exhaustive: bool) -> DiffReport:
     assert wiring.base is not None
-    warm_up(partial(_load_schema_checks, wiring.kustomize.has_started_again))
     session.console.progress("rendering")
     runs = wiring.runs(names, None, for_diff=True)
     if folder := runs[0].query.cluster_path:
@@ -29,18 +24,6 @@ def review(session: Session, wiring: Wiring, names: tuple[str, ...], *, whole: b
     from kubectl_fluxdiff.pipeline.fleet import review_clusters
 
     return review_clusters(runs, wiring.local_sources, wiring.base, whole=whole, exhaustive=exhaustive)
-
-
-def _load_schema_checks(building: threading.Event) -> None:
-    """Load the slow libraries of the schema checks while kustomize builds, since the interpreter is idle then.
-
-    The first build is only that of the cluster folder, and is over too soon.
-    """
-    building.wait()
-    from kubectl_fluxdiff.forecast import schemas
-
-    schemas.load_validator()
-    import_module("regex")
 
 
 def against_cluster(

@@ -1,4 +1,8 @@
-"""Building on a guess while the client loads and the cluster answers. A wrong guess costs only a spare core's time."""
+"""Building on a guess, while the cluster is still being read or the rest of the program loads."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterable
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.concurrency import CORES, parallel_map, warm_up
@@ -10,6 +14,8 @@ from kubectl_fluxdiff.render.renderer import Renderer
 from kubectl_fluxdiff.sources.resolver import Target
 from kubectl_fluxdiff.sources.trees import Tree
 
+_KIND_LINE = f"\nkind: {KUSTOMIZATION.name}".encode()
+
 
 def head_start(renderer: Renderer, tree: Tree, folder: str, *, recursive: bool, parents: bool = False) -> None:
     """Fill the build cache for `folder` before the real spec is known.
@@ -17,28 +23,51 @@ def head_start(renderer: Renderer, tree: Tree, folder: str, *, recursive: bool, 
     The guess is usually right: most specs do not alter the build, and most children share their parent's source.
     `recursive` builds its children too, and `parents` only those that have children of their own.
     """
+    top = Target(tree, folder, Kustomization({}))
 
-    def build() -> None:
-        try:
-            texts = renderer.prebuild(Target(tree, folder, Kustomization({})))
-        finally:
+    def build_top() -> None:
+        texts = renderer.prebuild(top)
+        if recursive:
             renderer.kustomize.has_started.set()
-        if not (recursive or parents):
-            return
-        parsed = (Kustomization(yamlio.load(text)) for text in texts if KUSTOMIZATION.name in text)
-        children = [Target(tree, child.folder, child) for child in parsed if child.id.type == KUSTOMIZATION]
-        if not recursive:
-            children = [child for child in children if _has_children(renderer, child)]
-        renderer.prefetch(children)
-        parallel_map(renderer.prebuild, children, CORES)
+            _build(renderer, _targets(tree, (text for text in texts if KUSTOMIZATION.name in text)))
 
-    warm_up(build)
-    # Writing the build's files is slow while this thread keeps the interpreter busy, so wait until that is done.
-    renderer.kustomize.has_started.wait()
+    _start(build_top, renderer.kustomize.has_started)
+    if parents:
+        # With --fetch, finding them may have to wait for the network.
+        _start(lambda: _build(renderer, _parents_in(renderer, top)), renderer.kustomize.has_started_again, timeout=0.1)
+
+
+def _start(build: Callable[[], None], started: threading.Event, timeout: float | None = None) -> None:
+    """Writing a build's files is slow while this thread keeps the interpreter busy, so wait until that is done."""
+
+    def build_and_release() -> None:
+        try:
+            build()
+        finally:
+            started.set()
+
+    warm_up(build_and_release)
+    started.wait(timeout)
+
+
+def _build(renderer: Renderer, targets: list[Target]) -> None:
+    renderer.prefetch(targets)
+    parallel_map(renderer.prebuild, targets, CORES)
+
+
+def _targets(tree: Tree, texts: Iterable[str | bytes]) -> list[Target]:
+    parsed = (Kustomization(yamlio.load(text)) for text in texts)
+    return [Target(tree, child.folder, child) for child in parsed if child.id.type == KUSTOMIZATION]
+
+
+def _parents_in(renderer: Renderer, top: Target) -> list[Target]:
+    """The children that have children of their own, as the files declare them before they are built."""
+    documents = (text for file in renderer.plan(top).inputs.values() for text in yamlio.document_texts(file))
+    children = _targets(top.tree, (text for text in documents if _KIND_LINE in text))
+    return [child for child in children if child.folder != top.folder and _has_children(renderer, child)]
 
 
 def _has_children(renderer: Renderer, target: Target) -> bool:
-    try:
+    with contextlib.suppress(FluxdiffError):
         return Outline(tuple(renderer.plan(target).files.values())).may_hold_kind(KUSTOMIZATION)
-    except FluxdiffError:
-        return False
+    return False

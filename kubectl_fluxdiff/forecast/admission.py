@@ -50,6 +50,12 @@ class AdmittingBase(BaseState):
         return outcome.marked(Risk.IMMUTABLE, f"{fields} cannot change, so the server will refuse the update")
 
     def _faults(self, outcome: Outcome, member: Evaluation, rendered: RenderedObject) -> Iterator[FieldProblem]:
+        from kubectl_fluxdiff.forecast.schemas import Schemas
+
+        old_crd, crd = (self._crds(member, side).get(outcome.id.type) for side in (self.base, self._merge))
+        schemas = Schemas([crd] if crd else [])
+        if outcome.current and old_crd == crd and schemas.judges_alike(outcome.current, rendered.content):
+            return
         before = self._complaints(outcome.current, member, self.base) if outcome.current else []
         # An item that moves in its list has the same fault under another index.
         known = Counter(_without_indices(problem) for problem in before)

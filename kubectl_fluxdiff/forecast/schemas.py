@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kubectl_fluxdiff.compare.normalise import is_typed
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, dotted, mapping_at, text_at, without
+from kubectl_fluxdiff.documents import FieldPath, Json, dig, dotted, mapping_at, same, text_at, without
 from kubectl_fluxdiff.forecast.api_server.builtin_objects import OBJECT_META, TypedCheck
 from kubectl_fluxdiff.forecast.api_server.definitions import (
     FLUX_RELEASE,
@@ -15,8 +15,8 @@ from kubectl_fluxdiff.forecast.api_server.definitions import (
 from kubectl_fluxdiff.forecast.api_server.flux_rules import broken_rules
 from kubectl_fluxdiff.forecast.api_server.names import metadata_refusals, name_refusals
 from kubectl_fluxdiff.forecast.api_server.refusal import Refusal, must, nearest, undeclared
-from kubectl_fluxdiff.forecast.api_server.structure import Structure
-from kubectl_fluxdiff.forecast.api_server.values import load_validator, value_faults
+from kubectl_fluxdiff.forecast.api_server.structure import Structure, differs_only_in_free_form
+from kubectl_fluxdiff.forecast.api_server.values import value_faults
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kind
 from kubectl_fluxdiff.model.objects import (
     CRD,
@@ -29,7 +29,7 @@ from kubectl_fluxdiff.model.objects import (
 )
 from kubectl_fluxdiff.model.rendering import Unknown
 
-__all__ = ["Refusal", "Schemas", "load_validator"]
+__all__ = ["Refusal", "Schemas"]
 
 _CLIENT_SIDE = "Helm applies this release on the client side"
 _PARTIAL = "the object exists and another manager sets the field"
@@ -65,6 +65,17 @@ class Schemas:
         if not by_helm and _may_be_a_patch(sent):
             found = [refusal.unless(_PARTIAL) if refusal.missing else refusal for refusal in found]
         return list(dict.fromkeys(found))
+
+    def judges_alike(self, old: Json, new: Json) -> bool:
+        """Whether two versions of an object are sure to have the same refusals. This is far quicker to tell."""
+        kind = ObjectId.of(new).type
+        if builtin_kind(new) or not same(without(old, "spec"), without(new, "spec")):
+            return False
+        if kind in self._crds:
+            schemas = self._given(kind, version_of(new))
+        else:
+            schemas = [flux_schema(text_at(new, "apiVersion"), kind.name)]
+        return all(schema and differs_only_in_free_form(old, new, schema) for schema in schemas)
 
     def _given(self, kind: Kind, version: str) -> list[Json | None]:
         if (kind, version) not in self._schemas:

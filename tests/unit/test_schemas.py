@@ -188,3 +188,19 @@ def test_validator_is_not_loaded_for_a_builtin_kind():
         f"Schemas([]).refusals({deployment('web')}); print('jsonschema' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+@pytest.mark.parametrize("original", [widget(), with_spec(RELEASE, values={"a": {"b": 1}})], ids=["CRD", "Flux"])
+def test_versions_that_are_judged_alike_have_the_same_refusals(original):
+    schemas = Schemas([WIDGET_CRD])
+    edits = [(path, value) for path, _ in places(original) for value in (ABSENT, None, 7, "X!", [], {"x": None})]
+    versions = [edited(original, path, value) for path, value in edits if path[0] != "metadata" or len(path) > 1]
+    alike = [version for version in versions if schemas.judges_alike(original, version)]
+    assert any(version != original for version in alike)
+    assert [version for version in alike if schemas.refusals(version) != schemas.refusals(original)] == []
+
+
+def test_an_edit_to_the_values_of_a_release_needs_no_check():
+    old, new = (with_spec(RELEASE, values=values) for values in ({"a": 1}, {"b": [None]}))
+    assert Schemas([]).judges_alike(old, new)
+    assert not Schemas([]).judges_alike(old, with_spec(new, interval="soon"))

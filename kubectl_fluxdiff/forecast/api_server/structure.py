@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, Json, clone
+from kubectl_fluxdiff.documents import FieldPath, Json, clone, same
 from kubectl_fluxdiff.forecast.api_server.refusal import (
     Refusal,
     has_unknown,
@@ -20,6 +20,8 @@ from kubectl_fluxdiff.forecast.api_server.refusal import (
 from kubectl_fluxdiff.model.rendering import Unknown
 
 _OF_EVERY_OBJECT = ("apiVersion", "kind", "metadata")
+_FREE_FORM = ({"open": True}, {"open": True, "type": "object"})
+_OF_A_WHOLE_VALUE = frozenset({"enum", "not", "allOf", "anyOf", "oneOf"})
 
 
 @dataclass
@@ -72,6 +74,16 @@ class Structure:
                 elif not isinstance(value[name], str | Unknown):
                     self.refusals.append(must((*path, name), "be text"))
         return result
+
+
+def differs_only_in_free_form(old: Any, new: Any, schema: Json) -> bool:
+    """Whether every difference lies inside a mapping that may hold anything, such as a HelmRelease's values."""
+    if not (isinstance(old, dict) and isinstance(new, dict)) or not _OF_A_WHOLE_VALUE.isdisjoint(schema):
+        return same(old, new)
+    declared = schema.get("properties", {})
+    return schema in _FREE_FORM or (
+        old.keys() == new.keys() and all(differs_only_in_free_form(old[k], new[k], declared.get(k, {})) for k in new)
+    )
 
 
 def identity(item: Any, keys: list[str]) -> Any:

@@ -40,7 +40,7 @@ _APPROXIMATE = frozenset({"format", "pattern", "partial"})
 
 def value_faults(stored: Json, schema: Json) -> Iterator[tuple[Refusal, list[Any]]]:
     """Each refusal, with the allowed values if an enum is its cause."""
-    errors = list(load_validator()(schema).iter_errors(stored))
+    errors = list(_validator()(schema).iter_errors(stored))
     mistyped = {tuple(error.absolute_path) for error in errors if error.validator == "type"}
     for error in errors:
         path = tuple(error.absolute_path)
@@ -83,7 +83,8 @@ def _expectation(error: Any) -> str:
 
 
 @cache
-def load_validator() -> Any:
+def _validator() -> Any:
+    # Loading jsonschema takes a sixth of a short review, and many reviews do not need it.
     from jsonschema import Draft4Validator, Draft7Validator, ValidationError, validators
 
     standard = Draft4Validator.VALIDATORS
