@@ -1,6 +1,7 @@
 """The API server's objects, as plain dicts. Each is read once, so that one run sees one state."""
 
 import contextlib
+import re
 from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -125,6 +126,11 @@ class Cluster:
     def select(self, resource: Resource, namespace: str = "", labels: str = "") -> Mapping[ObjectId, Json]:
         return self._lists.get((resource, namespace, labels), lambda: self._list(resource, namespace, labels))
 
+    def namesakes(self, resource: Resource, name: str) -> list[Json]:
+        """The objects that have this name, in any namespace."""
+        escaped = re.sub(r"[\\,=]", r"\\\g<0>", name)
+        return list(self._list(resource, "", "", f"metadata.name={escaped}").values())
+
     def dry_run_apply(
         self, resource: Resource, manifest: Json, as_user: str | None = None, manager: str = FIELD_MANAGER
     ) -> Json:
@@ -202,11 +208,13 @@ class Cluster:
 
         return self._resources.get((group, version), discover)
 
-    def _list(self, resource: Resource, namespace: str, labels: str) -> dict[ObjectId, Json]:
+    def _list(self, resource: Resource, namespace: str, labels: str, fields: str = "") -> dict[ObjectId, Json]:
         header = {"apiVersion": api_version(resource.kind.group, resource.version), "kind": resource.kind.name}
         query = {"limit": str(_PAGE_SIZE)}
         if labels:
             query["labelSelector"] = labels
+        if fields:
+            query["fieldSelector"] = fields
         items: list[Any] = []
         token = ""
         attempts = 1

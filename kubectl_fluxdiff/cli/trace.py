@@ -1,8 +1,8 @@
 """`kubectl fluxdiff trace`"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import typer
 
@@ -10,6 +10,8 @@ from kubectl_fluxdiff.cli.options import Fetch, GeneralOptions, LocalSources, Re
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.report import Trace, TraceReport
+
+T = TypeVar("T")
 
 
 def trace(
@@ -26,6 +28,7 @@ def trace(
     field: Annotated[list[str] | None, flag("--field", "Say who set this field. Repeatable.", "PATH")] = None,
     selector: Annotated[str | None, flag("-l --selector", "The objects of TYPE with these labels.", "LABELS")] = None,
     fetch: Fetch = False,
+    all_namespaces: Annotated[bool, flag("-A --all-namespaces", "Search every namespace.")] = False,
 ) -> int:
     """Follow an object to its owners, its source and its file.
 
@@ -65,26 +68,28 @@ def trace(
 
         paths: Sequence[field_path.Selector | None] = list(map(field_path.parse, field or ())) or (None,)
         cluster = session.cluster
-        namespaces = session.namespaces(cluster)
+        namespaces = resources.EVERYWHERE if all_namespaces else session.namespaces(cluster)
         wiring = Wiring(session, ScopeOptions(local_sources=local_sources), RenderingOptions(fetch=fetch))
         setup = wiring.setup(cluster)
         sources = synced_sources(setup, live_instances(cluster)) | wiring.local_sources
         workspace = Workspace(setup, wiring.renderer, Locations(sources))
 
-        def follow(request: tuple[Resource, str] | Json, path: field_path.Selector | None) -> Trace | Problem:
-            try:
-                manifest = request if isinstance(request, dict) else resources.find(cluster, *request, namespaces)
-                return reporting.trace(manifest, cluster, workspace, path)
-            except ClusterError:
-                raise
-            except FluxdiffError as error:
-                return Problem.of(error)
+        def find(request: tuple[Resource, str]) -> Sequence[Json | Problem]:
+            found = _or_problem(lambda: resources.find_all(cluster, *request, namespaces))
+            return [found] if isinstance(found, Problem) else found
+
+        def follow(found: Json | Problem, path: field_path.Selector | None) -> Trace | Problem:
+            if isinstance(found, Problem):
+                return found
+            return _or_problem(lambda: reporting.trace(found, cluster, workspace, path))
 
         named = (cluster, words or [], kind, api_version)
-        requests: Sequence[tuple[Resource, str] | Json] = (
-            resources.labelled(*named, selector, namespaces) if selector else resources.requested(*named)
-        )
-        results = parallel_map(lambda pair: follow(*pair), list(product(requests, paths)))
+        subjects: Sequence[Json | Problem]
+        if selector:
+            subjects = resources.labelled(*named, selector, namespaces)
+        else:
+            subjects = [subject for found in parallel_map(find, resources.requested(*named)) for subject in found]
+        results = parallel_map(lambda pair: follow(*pair), list(product(subjects, paths)))
         traces = tuple(result for result in results if isinstance(result, Trace))
         problems = [result for result in results if isinstance(result, Problem)]
         problems += [problem for trace in traces for problem in reporting.problems_of(trace)]
@@ -96,3 +101,13 @@ def trace(
     if report.problems:
         return 2
     return 0 if all(trace.managed for trace in report.traces) else 1
+
+
+def _or_problem(work: Callable[[], T]) -> T | Problem:
+    """One object's failure does not stop the others, unless the cluster itself has failed."""
+    try:
+        return work()
+    except ClusterError:
+        raise
+    except FluxdiffError as error:
+        return Problem.of(error)

@@ -12,7 +12,7 @@ from kubectl_fluxdiff.compare.state import Origin
 from kubectl_fluxdiff.discover.reach import differs
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.documents import Json
-from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.objects import KUSTOMIZATION, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject, as_written
 from kubectl_fluxdiff.model.scopes import is_cluster_scoped
@@ -100,7 +100,8 @@ class BaseState:
             problems += [replace(error, severity="warning", message=f"{prefix}: {error.message}") for error in errors]
         if old and member.removed and not old.is_complete:
             why = f"it could not be rendered in full at {self._revision}"
-            name = old.owner.shown_id.key
+            id = old.owner.shown_id
+            name = id.key if id.type == KUSTOMIZATION else id
             problems.append(Problem.warning(f"{name} leaves the checkout, and its objects are not shown: {why}"))
         return problems
 

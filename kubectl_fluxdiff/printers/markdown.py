@@ -30,6 +30,7 @@ _SHARE_OF_ONE_LIST = 8_000
 _ONE_DIFF = 12_000
 _NAMES_IN_A_LINE = 5
 _SHARERS = 100
+_UNFOLDED_WARNINGS = 10
 _DESTRUCTIVE = (Action.DELETED, Action.REPLACED)
 _ORDER = (Action.REPLACED, Action.MOVED, Action.CONFIGURED, Action.CREATED)
 
@@ -40,20 +41,23 @@ class _Section:
     items: list[str]
     noun: str
     share: int = _SHARE_OF_ONE_LIST
+    tail: str = ""
 
 
 def markdown(report: DiffReport) -> str:
     text = f"{MARKER}\n## Flux diff\n\n{_verdict(report)}\n"
     cuts = []
     for section in _sections(report):
-        room = min(section.share, LIMIT - _ROOM_FOR_THE_CUT_NOTICE - _size(text)) - _size(section.head) - 1
+        room = (
+            min(section.share, LIMIT - _ROOM_FOR_THE_CUT_NOTICE - _size(text)) - _size(section.head + section.tail) - 1
+        )
         shown = []
         for item in section.items:
             if _size(item) <= room:
                 shown.append(item)
                 room -= _size(item)
         if shown:
-            text += f"\n{section.head}{''.join(shown)}"
+            text += f"\n{section.head}{''.join(shown)}{section.tail}"
         if len(shown) < len(section.items):
             cuts.append(counted(len(section.items) - len(shown), section.noun))
     if cuts:
@@ -109,7 +113,7 @@ def _sections(report: DiffReport) -> Iterator[_Section]:
     yield _Section(
         "### Deleted and replaced\n\n", bullets(*_DESTRUCTIVE), "deleted or replaced object", 3 * _SHARE_OF_ONE_LIST
     )
-    yield _Section("### Warnings\n\n", [f"- {code(describe(p))}\n" for p in problems if not p.is_error], "warning")
+    yield _warnings([f"- {code(describe(p))}\n" for p in problems if not p.is_error])
     yield _Section(
         "### Charts\n\n| HelmRelease | Chart | From | To |\n|---|---|---|---|\n", _chart_rows(report), "chart"
     )
@@ -127,6 +131,13 @@ def _sections(report: DiffReport) -> Iterator[_Section]:
     yield _Section("### Changes\n\n", labels + list(_folded_diffs(own, report)), "diff", LIMIT)
     drift = [change for change in shown if change.entry.cause is ChangeCause.DRIFT]
     yield _Section(f"### {DRIFT}\n\n", list(_folded_diffs(drift, report)), "drifted object", LIMIT)
+
+
+def _warnings(items: list[str]) -> _Section:
+    if len(items) <= _UNFOLDED_WARNINGS:
+        return _Section("### Warnings\n\n", items, "warning")
+    head = f"### Warnings\n\n<details><summary>{counted(len(items), 'warning')}</summary>\n\n"
+    return _Section(head, items, "warning", tail="\n</details>\n")
 
 
 def _table(report: DiffReport) -> _Section:

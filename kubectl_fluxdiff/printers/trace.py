@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import groupby
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.documents import Json, dotted, leaves
 from kubectl_fluxdiff.field_report import FieldStep, FieldTrace, NoValue, StepKind
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.printers.terminal import BOLD, RED, YELLOW, Line, paragraph
-from kubectl_fluxdiff.report import Link, TraceReport
+from kubectl_fluxdiff.report import Link, Trace, TraceReport
 
 _VALUE_COLUMN = 17
 _LONGEST_VALUE = 160
@@ -17,20 +18,30 @@ _MOST_PARTS = 4
 
 
 def trace_lines(report: TraceReport) -> Iterator[Line]:
-    for position, trace in enumerate(report.traces):
+    for position, (trace, fields) in enumerate(_by_object(report)):
         if position:
             yield Line("---")
         yield Line("")
         yield from _block("Object", f"{trace.subject.id.kind}/{trace.subject.id.name}", trace.subject)
-        if trace.field:
+        for field in fields:
             yield Line("---")
-            yield from _field_block(trace.field, trace.subject.id)
+            yield from _field_block(field, trace.subject.id)
         for link in trace.chain:
             yield Line("---")
             yield from _block(link.id.kind, link.id.name, link)
         for link in trace.blockers:
             yield Line("---")
             yield from _block("Waiting For", f"{link.id.kind}/{link.id.name}", link)
+
+
+def _by_object(report: TraceReport) -> Iterator[tuple[Trace, list[FieldTrace]]]:
+    """The traces of one object's fields share its other blocks, so those are printed once."""
+    for shared, traces in groupby(report.traces, key=lambda trace: replace(trace, field=None)):
+        own = list(traces)
+        if fields := [trace.field for trace in own if trace.field]:
+            yield shared, fields
+        else:
+            yield from ((trace, []) for trace in own)
 
 
 def field_document(trace: FieldTrace) -> Json:

@@ -64,7 +64,7 @@ class _Reporter:
         field_trace = trace_field(manifest, field, chain, self._workspace) if field else None
         if managed:
             # Finding the patches costs a build each, and the steps of a field name them anyway.
-            fields += self._origin_fields(with_patches=field is None)
+            fields += self._origin_fields(field_trace.notes if field_trace else (), with_patches=field is None)
         fields = _with_one_note([*fields, *self._template_fields(chain.managed)])
         warnings = concerns(manifest) if "fluxcd." in self._id.group else []
         links = tuple(
@@ -72,7 +72,7 @@ class _Reporter:
         )
         return Trace(Link(self._id, tuple(fields), tuple(warnings)), managed, links, self._blockers(), field_trace)
 
-    def _origin_fields(self, *, with_patches: bool) -> list[Field]:
+    def _origin_fields(self, said: Iterable[str], *, with_patches: bool) -> list[Field]:
         try:
             if self._chain.applied is None:
                 raise FluxdiffError(_why_not_applied(self._chain))
@@ -81,7 +81,8 @@ class _Reporter:
         except ClusterError:
             raise
         except FluxdiffError as error:
-            return [("Note", f"its file is unknown: {self._secrets.gate.message(str(error))}")]
+            cause = self._secrets.gate.message(str(error))
+            return [] if any(cause in note for note in said) else [("Note", f"its file is unknown: {cause}")]
         fields = [("File", hide_url_credentials(origin.file)), *(("Patch", patch) for patch in origin.patches)]
         if id == self._id and (origin.encrypted or id.type == SECRET):
             fields.append(("Encrypted", "yes, with SOPS" if origin.encrypted else "no"))

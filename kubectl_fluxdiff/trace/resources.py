@@ -4,6 +4,9 @@ from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
 from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 
+EVERYWHERE = ("",)
+"""The namespaces to search under -A."""
+
 _USAGE = "name what to trace as TYPE NAME... or TYPE/NAME..., such as `trace deployment web`"
 
 
@@ -27,7 +30,7 @@ def labelled(
         except ApiError as error:
             refusal = refusal or error
     is_namespaced = any(resource.namespaced for resource in resources)
-    where = f" in the namespace {' or '.join(namespaces)}" if is_namespaced else ""
+    where = _place(namespaces) if is_namespaced else ""
     raise refusal or FluxdiffError(f"no {' or '.join(r.plural for r in resources)} have the labels {labels}{where}")
 
 
@@ -49,6 +52,14 @@ def requested(
     return [(_resource(type_name, served, down), name) for type_name, name in pairs]
 
 
+def find_all(cluster: Cluster, resource: Resource, name: str, namespaces: tuple[str, ...]) -> list[Json]:
+    if namespaces != EVERYWHERE or not resource.namespaced:
+        return [find(cluster, resource, name, namespaces)]
+    if found := cluster.namesakes(resource, name):
+        return found
+    raise FluxdiffError(f'{resource.plural} "{name}" not found{_place(namespaces)}')
+
+
 def find(cluster: Cluster, resource: Resource, name: str, namespaces: tuple[str, ...]) -> Json:
     refusal = None
     for namespace in namespaces if resource.namespaced else ("",):
@@ -57,9 +68,13 @@ def find(cluster: Cluster, resource: Resource, name: str, namespaces: tuple[str,
                 return manifest
         except ApiError as error:
             refusal = refusal or error
-    where = f" in the namespace {' or '.join(namespaces)}" if resource.namespaced else ""
-    advice = "; pass -n for another" if resource.namespaced and len(namespaces) > 1 else ""
+    where = _place(namespaces) if resource.namespaced else ""
+    advice = "; pass -n for another, or -A to search all" if resource.namespaced and len(namespaces) > 1 else ""
     raise refusal or FluxdiffError(f'{resource.plural} "{name}" not found{where}{advice}')
+
+
+def _place(namespaces: tuple[str, ...]) -> str:
+    return " in any namespace" if namespaces == EVERYWHERE else f" in the namespace {' or '.join(namespaces)}"
 
 
 def _resource(typed: str, served: list[Resource], down: list[ApiError]) -> Resource:

@@ -147,6 +147,27 @@ def test_each_of_several_fields_is_traced(site):
     found = traces(site, "cm/conf", "--field", "data.a", "--field", "{.data.b}")
 
     assert [(trace["field"]["value"], trace["field"].get("notes")) for trace in found] == [("one", None), ("two", None)]
+    text = site.run("trace", "cm/conf", "--field", "data.a", "--field", "data.b").stdout
+    assert [text.count(f"\n{title}:") for title in ("Object", "Field", "Kustomization")] == [1, 2, 1]
+
+
+def test_an_object_is_found_in_any_namespace(site):
+    name, labels = f"of-{site.namespace}", {"test": site.namespace}
+    site.deploy(config_map(name, site.namespace, labels=labels), config_map("other", site.namespace))
+    site.cluster.apply(config_map(name, "default", labels=labels))
+
+    for words in (["cm", name], ["cm", "-l", f"test={site.namespace}"]):
+        found = json.loads(site.run("trace", *words, "-A", "-n", "elsewhere", "-o", "json").stdout)["traces"]
+        assert {(t["object"]["namespace"], t["managed"]) for t in found} == {(site.namespace, True), ("default", False)}
+    odd = site.run("trace", "cm", f"{name},metadata.namespace=default", "-A")
+    assert (odd.code, "not found in any namespace" in odd.stderr) == (2, True)
+
+
+def test_the_reason_for_an_unknown_origin_is_given_once(site):
+    site.deploy(config_map("conf", site.namespace, {"a": "one"}))
+    site.git("remote", "set-url", "origin", "https://git.example.test/another")
+
+    assert site.run("trace", "cm/conf", "--field", "data.a").stdout.count("--local-sources") == 1
 
 
 def test_a_file_that_flux_applied_in_another_state_gets_a_note(site):

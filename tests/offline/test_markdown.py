@@ -84,7 +84,7 @@ def test_a_large_change_fits_a_comment_and_says_what_was_cut():
     cut = re.search(r"Cut to fit a comment: (\d+) deleted or replaced objects, \d+ warnings, (\d+) diffs", text)
     assert len(text.encode()) <= LIMIT
     assert int(cut[1]) + text.count("- **deleted**") == 2000
-    assert int(cut[2]) + text.count("<details>") == 201
+    assert int(cut[2]) + text.count("<details><summary><b>") == 201
     assert re.search(r"# cut: \d+ more lines", text)
     assert as_html(text).count("</details>") == text.count("<details>")
 
@@ -112,3 +112,14 @@ def test_a_link_in_the_checkout_cannot_choose_the_file_that_is_overwritten(repo)
     (repo.root / "comment.md").symlink_to(other := repo.write("../notes.txt", "kept\n"))
     result = repo.run("diff", *BASE, "--markdown-file", "comment.md")
     assert (result.code, "symbolic link" in result.stderr, other.read_text()) == (2, True, "kept\n")
+
+
+def test_many_warnings_are_folded_and_what_follows_is_not():
+    def html(count):
+        problems = tuple(Problem.warning(f"doubt {number}") for number in range(count))
+        return as_html(comment(changed("a", {"x": 1}, {"x": 2}), problems=problems))
+
+    assert "warnings</summary>" not in html(10)
+    for count in (11, 2000):
+        folded = rf"{count} warnings</summary>\s*<ul>\s*<li><code>doubt 0.*?</ul>\s*</details>\s*<h3>Changes"
+        assert re.search(folded, html(count), re.DOTALL)
