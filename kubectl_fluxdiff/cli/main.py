@@ -11,7 +11,7 @@ from kubectl_fluxdiff.regexes import compile_lazily_in
 
 # Libraries import these modules for features that most runs do not use.
 _SELDOM_USED = (
-    *("ast", "bz2", "calendar", "colorama", "hmac", "linecache", "lzma", "mimetypes", "multiprocessing"),
+    *("bz2", "calendar", "colorama", "decimal", "hmac", "linecache", "lzma", "mimetypes", "multiprocessing"),
     *("shellingham", "stringprep", "textwrap", "tokenize"),
 )
 _SELDOM_CALLED = {"importlib.metadata": "version", "pprint": "pformat", "urllib.request": "getproxies"}

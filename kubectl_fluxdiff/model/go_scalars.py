@@ -1,9 +1,9 @@
 """What Go writes for a JSON value that it has read into a type without fields of its own."""
 
 import base64
+import decimal
 from collections.abc import Callable
 from datetime import UTC, datetime
-from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -61,7 +61,7 @@ def _bytes(value: Any) -> str:
 def _quantity(value: Any) -> str:
     if isinstance(value, float):
         # A quantity keeps the notation of its text, and Go's JSON uses an exponent only outside this range.
-        value = format(Decimal(repr(value)).normalize(), "f" if 1e-6 <= abs(value) < 1e21 else "e")
+        value = format(decimal.Decimal(repr(value)).normalize(), "f" if 1e-6 <= abs(value) < 1e21 else "e")
     return canonical_quantity(str(value) if type(value) is int else _exactly(str, value).strip(" "))
 
 

@@ -1,8 +1,8 @@
 """The text that sigs.k8s.io/yaml makes of a number or a boolean in a field that wants text."""
 
+import decimal
 import math
 import struct
-from decimal import Decimal
 
 _DIGITS_OF_ANY_FLOAT32 = 9
 _PLAIN_EXPONENTS = range(-4, 6)
@@ -17,7 +17,7 @@ def go_text(value: bool | int | float) -> str:
         return "+Inf" if single > 0 else "-Inf"
     spellings = (f"{single:.{places}e}" for places in range(_DIGITS_OF_ANY_FLOAT32))
     shortest = next(text for text in spellings if _float32(float(text)) == single)
-    return f"{Decimal(shortest):f}" if int(shortest.partition("e")[2]) in _PLAIN_EXPONENTS else shortest
+    return f"{decimal.Decimal(shortest):f}" if int(shortest.partition("e")[2]) in _PLAIN_EXPONENTS else shortest
 
 
 def _float32(value: float) -> float:

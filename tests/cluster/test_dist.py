@@ -184,6 +184,9 @@ class TestZipapp:
         before = {path: path.stat().st_mtime_ns for path in unpacked.rglob("*")}
         assert_starts(repo.run("version"))
         assert {path: path.stat().st_mtime_ns for path in unpacked.rglob("*")} == before
+        # A crash can leave a file empty.
+        next(unpacked.glob("site-packages/kubectl_fluxdiff/cli/__pycache__/main.*.pyc")).write_bytes(b"")
+        assert_starts(repo.run("version"))
 
     def test_starts_with_an_unwritable_home_and_survives_a_cleaner(self, repo, install, tmp_path):
         install(repo, fresh=True)
