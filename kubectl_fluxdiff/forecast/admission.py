@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from kubectl_fluxdiff.compare.base_state import BaseState
 from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.documents import Json, dotted, keys_of
 from kubectl_fluxdiff.model.objects import CRD, HELM_RELEASE, Kind, ObjectId, defined_kind
@@ -16,11 +18,15 @@ from kubectl_fluxdiff.model.rendering import Part, RenderedObject
 from kubectl_fluxdiff.model.stages import Stage
 from kubectl_fluxdiff.report import Action, Risk
 
+if TYPE_CHECKING:
+    from kubectl_fluxdiff.forecast.schemas import Schemas
+
 
 class AdmittingBase(BaseState):
     def __init__(self, base: Snapshot, merge: Snapshot, revision: str, kube_version: str | None) -> None:
         super().__init__(base, merge, revision)
         self._kube_version = kube_version
+        self._known_schemas: Once[Schemas] = Once()
 
     def predict(self, member: Evaluation, id: ObjectId, rendered: RenderedObject) -> Outcome:
         outcome = super().predict(member, id, rendered)
@@ -50,10 +56,8 @@ class AdmittingBase(BaseState):
         return outcome.marked(Risk.IMMUTABLE, f"{fields} cannot change, so the server will refuse the update")
 
     def _faults(self, outcome: Outcome, member: Evaluation, rendered: RenderedObject) -> Iterator[FieldProblem]:
-        from kubectl_fluxdiff.forecast.schemas import Schemas
-
         old_crd, crd = (self._crds(member, side).get(outcome.id.type) for side in (self.base, self._merge))
-        schemas = Schemas([crd] if crd else [])
+        schemas = self._schemas(member, self._merge)
         if outcome.current and old_crd == crd and schemas.judges_alike(outcome.current, rendered.content):
             return
         before = self._complaints(outcome.current, member, self.base) if outcome.current else []
@@ -65,14 +69,20 @@ class AdmittingBase(BaseState):
                 yield replace(problem, subject=rendered.id)
 
     def _complaints(self, manifest: Json, member: Evaluation, side: Snapshot) -> list[FieldProblem]:
-        from kubectl_fluxdiff.forecast.schemas import Schemas
         from kubectl_fluxdiff.forecast.served import why_not_served
 
         crd = self._crds(member, side).get(ObjectId.of(manifest).type)
         if reason := why_not_served(manifest, self._kube_version, crd):
             return [FieldProblem("error", reason, path=("apiVersion",))]
-        refusals = Schemas([crd] if crd else []).refusals(manifest, by_helm=member.id.type == HELM_RELEASE)
+        refusals = self._schemas(member, side).refusals(manifest, by_helm=member.id.type == HELM_RELEASE)
         return [FieldProblem("error" if r.certain else "warning", r.message, path=r.path) for r in refusals]
+
+    def _schemas(self, member: Evaluation, side: Snapshot) -> "Schemas":
+        """The objects of one side and cluster share these, so that each CRD's schema is read once."""
+        from kubectl_fluxdiff.forecast.schemas import Schemas
+
+        key = (side is self.base, member.owner.cluster)
+        return self._known_schemas.get(key, lambda: Schemas(self._crds(member, side).values()))
 
     def _crds(self, member: Evaluation, side: Snapshot) -> dict[Kind, Json]:
         return self._definitions.get((side is self.base, member.owner.cluster), {})
