@@ -28,6 +28,7 @@ def head_start(renderer: Renderer, tree: Tree, folder: str, *, recursive: bool, 
     def build_top() -> None:
         texts = renderer.prebuild(top)
         if recursive:
+            # A cached build starts no process, and the caller must not wait for the children.
             renderer.kustomize.has_started.set()
             _build(renderer, _targets(tree, (text for text in texts if KUSTOMIZATION.name in text)))
 

@@ -1,5 +1,6 @@
 """`trace --field`, `-l`, a waiting `dependsOn`, and what a ResourceSet makes."""
 
+import base64
 import json
 from pathlib import Path
 
@@ -161,6 +162,17 @@ def test_an_object_is_found_in_any_namespace(site):
         assert {(t["object"]["namespace"], t["managed"]) for t in found} == {(site.namespace, True), ("default", False)}
     odd = site.run("trace", "cm", f"{name},metadata.namespace=default", "-A")
     assert (odd.code, "not found in any namespace" in odd.stderr) == (2, True)
+
+
+def test_a_secret_that_is_found_in_any_namespace_stays_hidden(site):
+    name = f"of-{site.namespace}"
+    site.deploy(secret(name, site.namespace, {"password": CANARY}))
+    encoded = base64.b64encode(CANARY.encode()).decode()
+
+    for output in ("text", "json"):
+        result = site.run("trace", "secret", name, "-A", "--field", "data.password", "--verbose", "-o", output)
+        assert result.code == 0 and "***" in result.stdout
+        assert CANARY not in result.output and encoded not in result.output
 
 
 def test_the_reason_for_an_unknown_origin_is_given_once(site):
