@@ -52,7 +52,7 @@ class Capabilities:
 
 
 @record
-class Occasion:
+class ReleaseContext:
     """All that a chart learns of its release, besides the values."""
 
     name: str
@@ -88,26 +88,28 @@ class Helm:
         """Whether `template` prints the white space that each document ends in. Older versions trim it."""
         return not self._fact("version", "--short").startswith(("v3.", "v4.0.", "v4.1."))
 
-    def template(self, chart: Mapping[str, bytes], values: str, occasion: Occasion, *, later: bool = False) -> bytes:
+    def template(
+        self, chart: Mapping[str, bytes], values: str, context: ReleaseContext, *, later: bool = False
+    ) -> bytes:
         """Render a chart. `later` changes the time zone, so that a chart which prints the time gives other output."""
-        options = [f"--namespace={occasion.namespace}", "--values=-"]
-        if not occasion.hooks:
+        options = [f"--namespace={context.namespace}", "--values=-"]
+        if not context.hooks:
             options.append("--no-hooks")
-        if occasion.upgrade:
+        if context.upgrade:
             options.append("--is-upgrade")
         environment = {"TZ": "Etc/GMT-14" if later else "UTC"}
-        if occasion.server:
+        if context.server:
             options += ["--dry-run=server", "--disable-openapi-validation"]
             # Helm 3 reads the server's capabilities only with --validate, and Helm 4 refuses the two flags together.
             if self._fact("version", "--short").startswith("v3."):
                 options.append("--validate")
-            environment |= {"HELM_KUBEAPISERVER": occasion.server, "HELM_BURST_LIMIT": "10000"}
-        elif cluster := occasion.cluster:
+            environment |= {"HELM_KUBEAPISERVER": context.server, "HELM_BURST_LIMIT": "10000"}
+        elif cluster := context.cluster:
             if cluster.kube_version:
                 options.append(f"--kube-version={cluster.kube_version}")
             options += [f"--api-versions={api}" for api in cluster.api_versions]
         with self._slots, self._runtime.folder({f"chart/{path}": content for path, content in chart.items()}) as folder:
-            arguments = ["template", *options, "--", occasion.name, str(folder / "chart")]
+            arguments = ["template", *options, "--", context.name, str(folder / "chart")]
             return self._run(folder, arguments, values.encode(), environment).stdout
 
     def _oci_repository(self, url: str, plain_http: bool) -> OciRepository:

@@ -81,7 +81,7 @@ def trace(
         def follow(found: Json | Problem, path: field_path.Selector | None) -> Trace | Problem:
             if isinstance(found, Problem):
                 return found
-            return _or_problem(lambda: reporting.trace(found, cluster, workspace, path))
+            return _or_problem(lambda: reporting.trace(found, workspace, path))
 
         named = (cluster, words or [], kind, api_version)
         subjects: Sequence[Json | Problem]

@@ -152,11 +152,7 @@ class Wiring:
 
     @property
     def cluster_folders(self) -> list[Path]:
-        """The folders of --cluster-path. Callers of the first release pass a single string instead of a list."""
-        given = self._scope.cluster_path or []
-        return list(
-            dict.fromkeys(folder_of("--cluster-path", p) for p in ([given] if isinstance(given, str) else given))
-        )
+        return list(dict.fromkeys(folder_of("--cluster-path", path) for path in self._scope.cluster_path or ()))
 
     def is_overlay(self, names: tuple[str, ...]) -> bool:
         return bool(self.path) and not names and self._kind == KUSTOMIZATION

@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from kubectl_fluxdiff.adapters.builtin_types import undeclared_fields
 from kubectl_fluxdiff.documents import (
-    FieldPath,
     Json,
     clone,
     dig,
@@ -31,13 +29,8 @@ def is_typed(id: ObjectId) -> bool:
     return bool(builtin_versions(id.type)) and id.type not in _ROLES
 
 
-def survives_round_trip(manifest: Json) -> bool:
-    """Whether Flux has a Go type for the object and every value fits it. If not, Flux sends the object as written."""
-    return not _is_exempt(manifest) and round_trip(manifest).result is not None
-
-
 def normalise(manifest: Json) -> Json:
-    """Unknown fields stay, so that `without_undeclared` or `drop_undeclared` can warn of them."""
+    """Unknown fields stay, so that `without_undeclared` can warn of them."""
     id = ObjectId.of(manifest)
     exempt = _is_exempt(manifest)
     result = None if exempt else round_trip(manifest, keep_undeclared=True).result
@@ -66,18 +59,10 @@ def without_undeclared(rendered: RenderedObject) -> tuple[RenderedObject, tuple[
     if trip.mismatched or not paths:
         return rendered, ()
     content = clone(rendered.content)
-    return replace(rendered, content=content), _drop(content, paths)
-
-
-def drop_undeclared(manifest: Json) -> tuple[str, ...]:
-    """Remove unknown fields in place and warn of each, even if a placeholder in `manifest` has the wrong type."""
-    return () if _is_exempt(manifest) else _drop(manifest, undeclared_fields(manifest))
-
-
-def _drop(manifest: Json, paths: list[FieldPath]) -> tuple[str, ...]:
     for path in paths:
-        del dig(manifest, *path[:-1])[path[-1]]
-    return tuple(f"Flux drops the unknown field {dotted(path)}; is it a typo?" for path in paths if path != _SOPS_BLOCK)
+        del dig(content, *path[:-1])[path[-1]]
+    warnings = (f"Flux drops the unknown field {dotted(path)}; is it a typo?" for path in paths if path != _SOPS_BLOCK)
+    return replace(rendered, content=content), tuple(warnings)
 
 
 def _is_exempt(manifest: Json) -> bool:

@@ -25,8 +25,6 @@ class Outcome:
     before: Json | None = None
     after: Json | None = None
     rendered: RenderedObject | None = None
-    earlier: RenderedObject | None = None
-    """This is kept for callers of the first release. The engine asks `State.origin` instead."""
     secret_places: frozenset[Place] = frozenset()
     reencrypted_keys: frozenset[str] = frozenset()
     caveats: frozenset[Caveat] = frozenset()

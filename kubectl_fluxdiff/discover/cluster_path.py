@@ -16,8 +16,10 @@ from kubectl_fluxdiff.model.objects import FLUX_INSTANCE, GIT_REPOSITORY, HELM_R
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
 from kubectl_fluxdiff.paths import clamp
-from kubectl_fluxdiff.sources.checkout import Checkout, repository_of
-from kubectl_fluxdiff.sources.resolver import BOOTSTRAP_SOURCE, Locations
+from kubectl_fluxdiff.sources.addresses import repository_of
+from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE
+from kubectl_fluxdiff.sources.resolver import Locations
 
 
 def cluster_roots(

@@ -18,7 +18,8 @@ from kubectl_fluxdiff.model.objects import DEPLOYMENT, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
-from kubectl_fluxdiff.sources.resolver import Locations, NotLocalError, SourceResolver
+from kubectl_fluxdiff.sources.objects import NotLocalError
+from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
 
 _CONTROLLERS = ("kustomize-controller", "helm-controller")
 

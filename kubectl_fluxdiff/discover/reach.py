@@ -19,7 +19,7 @@ from kubectl_fluxdiff.model.objects import (
 )
 from kubectl_fluxdiff.model.references import flux_references
 from kubectl_fluxdiff.model.rendering import RenderedObject
-from kubectl_fluxdiff.sources.resolver import BOOTSTRAP_SOURCE
+from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE
 from kubectl_fluxdiff.sources.trees import is_yaml
 
 

@@ -19,10 +19,6 @@ def has_diff(entry: ObjectReport) -> bool:
     return any(entry.id.type != SECRET or change.path[0] != "data" for change in entry.changes)
 
 
-def unified_diff(entry: ObjectReport, baseline: str) -> list[Line]:
-    return [*header(entry, baseline), *hunks(entry)] if has_diff(entry) else []
-
-
 def header(entry: ObjectReport, baseline: str) -> list[Line]:
     name = "/".join(filter(None, (entry.id.namespace, entry.id.kubectl_name)))
     return [Line(f"--- {baseline}/{name}", BOLD), Line(f"+++ merged/{name}", BOLD)]

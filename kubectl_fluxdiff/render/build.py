@@ -15,16 +15,12 @@ from kubectl_fluxdiff.concurrency import CORES, Once
 from kubectl_fluxdiff.documents import to_bytes, to_text
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.render.cache_policy import output_may_be_cached
-from kubectl_fluxdiff.render.kustomize_errors import explain
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.render.shortcuts.batches import batches, build_together, can_share_a_process
 from kubectl_fluxdiff.render.shortcuts.crossings import SEPARATOR
 from kubectl_fluxdiff.render.shortcuts.job import Job
 from kubectl_fluxdiff.render.shortcuts.parts import PART_WEIGHT, build_in_parts
 from kubectl_fluxdiff.render.shortcuts.schema import without_built_in_schema
-
-# `explain` is a released name of this module.
-__all__ = ["Builder", "explain"]
 
 
 class _Promise(NamedTuple):

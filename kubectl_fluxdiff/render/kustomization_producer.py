@@ -27,8 +27,9 @@ from kubectl_fluxdiff.render.renderer import Renderer
 from kubectl_fluxdiff.render.spec_check import check_spec
 from kubectl_fluxdiff.render.substitute import Variables
 from kubectl_fluxdiff.render.variables import variables_of
+from kubectl_fluxdiff.sources.objects import NotLocalError
 from kubectl_fluxdiff.sources.refs import digest_of
-from kubectl_fluxdiff.sources.resolver import NotLocalError, Target
+from kubectl_fluxdiff.sources.resolver import Target
 from kubectl_fluxdiff.sources.trees import Entry
 
 _LACKS_REVISION = "git lacks the applied revision to tell which were encrypted"

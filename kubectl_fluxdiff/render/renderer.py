@@ -17,12 +17,13 @@ from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.problems import FieldProblem, Problem
 from kubectl_fluxdiff.model.rendering import Rendering, as_written
 from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.render.build import Builder, explain
+from kubectl_fluxdiff.render.build import Builder
 from kubectl_fluxdiff.render.cache_policy import inputs_may_be_cached
 from kubectl_fluxdiff.render.decryption import failure_policy
 from kubectl_fluxdiff.render.decryption.failure_policy import FailurePolicy
 from kubectl_fluxdiff.render.decryption.inputs import OpenedInputs, encrypted_inputs, open_inputs
 from kubectl_fluxdiff.render.kustomization_file import SPEC_FIELDS, has_secret_spec
+from kubectl_fluxdiff.render.kustomize_errors import explain
 from kubectl_fluxdiff.render.plan import MissingFolderError, Plan, make_plan
 from kubectl_fluxdiff.render.post_build import PostBuild, inherited_secrets
 from kubectl_fluxdiff.render.references import Role
@@ -114,13 +115,11 @@ class Renderer:
             key = (chosen.fingerprint, chosen.warnings, chosen.gap, chosen.tree.origin(""), repr(owner), variables.key)
             return self._renderings.get(key, lambda: self._render(chosen, kustomization, variables))
         except FluxdiffError as error:
-            # Callers of the first release print this message without passing it through the gate.
-            message = KnownSecrets(inherited_secrets(kustomization)).hide_in_message(error.message)
             if kustomization and isinstance(error, MissingFolderError):
                 return Rendering.failure(
-                    FieldProblem("error", message, subject=kustomization.id, path=("spec", "path"))
+                    FieldProblem("error", error.message, subject=kustomization.id, path=("spec", "path"))
                 )
-            return Rendering.failure(replace(Problem.of(error), message=message))
+            return Rendering.failure(Problem.of(error))
 
     def _render(self, plan: Plan, kustomization: Kustomization | None, variables: Variables) -> Rendering:
         decrypts = kustomization.decrypts if kustomization else self.decryptor is not None

@@ -147,7 +147,6 @@ class _Side:
         self._evidence = evidence
         self._knowledge = knowledge
         self._other = set(lines_of(other))
-        self._other_places = {place for place, _ in self._other}
         self._suffix = suffix if other else ""
 
     def mask(self, document: Json) -> Json:

@@ -9,7 +9,6 @@ from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.concurrency import Once, warm_up
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.sources.addresses import repository_of as repository_of
 from kubectl_fluxdiff.sources.branches import Branches
 from kubectl_fluxdiff.sources.git_trees import RevisionTree, WorkingTree
 from kubectl_fluxdiff.sources.next_commit import NextCommitTree

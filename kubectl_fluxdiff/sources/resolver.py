@@ -20,9 +20,7 @@ from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.clone import Include
 from kubectl_fluxdiff.sources.lag import Unmerged
 from kubectl_fluxdiff.sources.locator import Found, Locator
-from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE as BOOTSTRAP_SOURCE
-from kubectl_fluxdiff.sources.objects import NotLocalError as NotLocalError
-from kubectl_fluxdiff.sources.objects import SourceObjects, not_local
+from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE, NotLocalError, SourceObjects, not_local
 from kubectl_fluxdiff.sources.pending import PendingTree
 from kubectl_fluxdiff.sources.refs import GitRef
 from kubectl_fluxdiff.sources.shaping import artifact_of

@@ -14,10 +14,11 @@ from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render import kustomization_file
-from kubectl_fluxdiff.render.build import Builder, explain
+from kubectl_fluxdiff.render.build import Builder
 from kubectl_fluxdiff.render.decryption.inputs import open_inputs
 from kubectl_fluxdiff.render.decryption.objects import HASH_SUFFIX
 from kubectl_fluxdiff.render.kustomization_file import has_secret_spec
+from kubectl_fluxdiff.render.kustomize_errors import explain
 from kubectl_fluxdiff.render.lists import unpack
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.render.substitute import Substitution, Variables

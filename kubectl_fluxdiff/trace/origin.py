@@ -15,7 +15,7 @@ from kubectl_fluxdiff.sops.values import PREFIX
 from kubectl_fluxdiff.trace.history import History
 from kubectl_fluxdiff.trace.operations import PATCH_FIELDS, Operation, listed_path
 from kubectl_fluxdiff.trace.values import as_stored
-from kubectl_fluxdiff.trace.workspace import HasWorkspace
+from kubectl_fluxdiff.trace.workspace import Workspace
 
 
 @record
@@ -28,8 +28,8 @@ class Origin:
 class OriginFinder:
     """Finds origins in one Kustomization, built with its live spec. If it cannot, a FluxdiffError says why."""
 
-    def __init__(self, fleet: HasWorkspace, kustomization: Kustomization) -> None:
-        self._workspace = fleet.workspace
+    def __init__(self, workspace: Workspace, kustomization: Kustomization) -> None:
+        self._workspace = workspace
         self._kustomization = kustomization
 
     def find(self, id: ObjectId, *, with_patches: bool = True) -> Origin:

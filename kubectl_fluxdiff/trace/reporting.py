@@ -22,13 +22,13 @@ from kubectl_fluxdiff.trace.origin import OriginFinder
 from kubectl_fluxdiff.trace.places import Place
 from kubectl_fluxdiff.trace.secrets import StatusSecrets
 from kubectl_fluxdiff.trace.waiting import wait_of
-from kubectl_fluxdiff.trace.workspace import HasWorkspace, Workspace
+from kubectl_fluxdiff.trace.workspace import Workspace
 
 _STATUS = {True: "Managed by Flux", False: "Not managed by Flux", None: "Unknown: an owner could not be read"}
 
 
-def trace(manifest: Json, cluster: Cluster, fleet: HasWorkspace, field: Selector | None = None) -> Trace:
-    return _Reporter(manifest, cluster, fleet.workspace).trace(field)
+def trace(manifest: Json, workspace: Workspace, field: Selector | None = None) -> Trace:
+    return _Reporter(manifest, workspace.cluster, workspace).trace(field)
 
 
 def problems_of(trace: Trace) -> Iterator[Problem]:

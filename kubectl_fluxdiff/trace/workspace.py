@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Protocol
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.concurrency import Once
@@ -27,13 +26,6 @@ from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
 from kubectl_fluxdiff.trace.history import MarkedBuild
 
 
-class HasWorkspace(Protocol):
-    """What the public functions take: a `Workspace`, or the `Fleet` of the released interface."""
-
-    @property
-    def workspace(self) -> "Workspace": ...
-
-
 class Workspace:
     def __init__(self, setup: RunSetup, renderer: Renderer, locations: Locations) -> None:
         self.checkout = setup.checkout
@@ -49,10 +41,6 @@ class Workspace:
         self._builder = Builder(renderer.kustomize)
         self._builds: Once[MarkedBuild] = Once()
         self._provenances: Once[Provenance] = Once()
-
-    @property
-    def workspace(self) -> "Workspace":
-        return self
 
     @property
     def cluster(self) -> Cluster:

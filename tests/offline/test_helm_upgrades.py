@@ -9,7 +9,8 @@ from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.rendering import Part
 from kubectl_fluxdiff.render.helm.charts import Chart, LocalChart
 from kubectl_fluxdiff.render.helm.decision import decide_from_base
-from kubectl_fluxdiff.render.helm.release import ReleaseInputs, ReleaseRenderer
+from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs
+from kubectl_fluxdiff.render.helm.release import ReleaseRenderer
 from kubectl_fluxdiff.render.helm.values import Confidential
 from kubectl_fluxdiff.sources.trees import FolderTree
 from scripts.testbed.manifests import config_map, custom_resource_definition

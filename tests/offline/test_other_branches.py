@@ -5,7 +5,7 @@ import pytest
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.sources.checkout import Checkout
-from kubectl_fluxdiff.sources.resolver import NotLocalError
+from kubectl_fluxdiff.sources.objects import NotLocalError
 from scripts.testbed.manifests import config_map, flux_kustomization, git_repository
 from tests.support.review import BASE, branch_off, messages
 from tests.support.sources import resolver

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_fluxdiff.compare.normalise import drop_undeclared, normalise, survives_round_trip, without_undeclared
+from kubectl_fluxdiff.compare.normalise import normalise, without_undeclared
 from kubectl_fluxdiff.documents import clone, dig, same
 from kubectl_fluxdiff.model.quantities import canonical_quantity
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
@@ -115,8 +115,7 @@ def test_editing_a_result_changes_neither_the_input_nor_the_next_result():
 def test_an_exempt_or_unknown_kind_goes_as_written(manifest):
     manifest = manifest | {"typo": ""}
     assert normalise(manifest) == manifest
-    assert drop_undeclared(manifest) == ()
-    assert not survives_round_trip(manifest)
+    assert without_undeclared(RenderedObject(manifest)) == (RenderedObject(manifest), ())
 
 
 def test_only_v1_of_a_role_is_exempt():
@@ -124,8 +123,8 @@ def test_only_v1_of_a_role_is_exempt():
 
 
 def test_ciphertext_survives_in_string_data_but_not_in_data():
-    assert survives_round_trip(obj("v1", "Secret", stringData={"a": "ENC[x]"}, sops={}))
-    assert not survives_round_trip(obj("v1", "Secret", data={"a": "ENC[x]"}, sops={}))
+    assert round_trip(obj("v1", "Secret", stringData={"a": "ENC[x]"}, sops={})).result
+    assert round_trip(obj("v1", "Secret", data={"a": "ENC[x]"}, sops={})).result is None
 
 
 def test_string_data_is_folded_into_data():
@@ -135,9 +134,9 @@ def test_string_data_is_folded_into_data():
 
 def test_a_typo_stays_until_it_is_dropped_even_beside_a_placeholder():
     manifest = normalise(pod(typo=1, priority=UNKNOWN))
-    manifest["spec"]["priority"] = "${x}"
-    assert drop_undeclared(manifest) == ("Flux drops the unknown field spec.typo; is it a typo?",)
-    assert "typo" not in manifest["spec"]
+    rendered, warnings = without_undeclared(RenderedObject(manifest))
+    assert warnings == ("Flux drops the unknown field spec.typo; is it a typo?",)
+    assert "typo" in manifest["spec"] and "typo" not in rendered.content["spec"]
 
 
 @pytest.mark.parametrize("encrypted", [True, False])

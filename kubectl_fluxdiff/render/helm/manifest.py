@@ -1,7 +1,7 @@
 """A release's manifest: reading it, and post-rendering it (helm-controller's internal/postrender)."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from kubectl_fluxdiff import yamlio
@@ -15,7 +15,6 @@ from kubectl_fluxdiff.model.rendering import as_written
 from kubectl_fluxdiff.model.scopes import is_cluster_scoped
 from kubectl_fluxdiff.render.kustomization_file import inline_patches
 
-_CRD_FILE = re.compile(r"crds/.*\.(?:ya?ml|json)")
 _SOURCE_LINE = re.compile(r"^---\n# Source: (.*)\n", re.MULTILINE)
 _IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"))
 
@@ -47,11 +46,6 @@ def read_manifest(text: str | bytes) -> list[Json]:
     """Read the objects leniently, since Helm has accepted this text already."""
     objects = (item for document in yamlio.parse(text, unique_keys=False) for item in _items(document.value))
     return [manifest for manifest in objects if all(text_at(manifest, *path) for path in _IDENTITY)]
-
-
-def crd_files(chart: Mapping[str, bytes]) -> set[bytes]:
-    """Helm installs these as they are, apart from the manifest."""
-    return {content for path, content in chart.items() if _CRD_FILE.fullmatch(path)}
 
 
 def hook_events(manifest: Json) -> str:

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.adapters.helm import Helm, HelmError, Occasion, RemoteChart
+from kubectl_fluxdiff.adapters.helm import Helm, HelmError, ReleaseContext, RemoteChart
 from kubectl_fluxdiff.documents import text_at
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.records import record
@@ -67,7 +67,7 @@ def _newest_tag(artifact: OciArtifact, helm: Helm) -> str:
     candidates = [{"tag": tag, "version": version} for tag, version in versions.items() if _VERSION.fullmatch(version)]
     values = json.dumps({"candidates": candidates, "range": artifact.semver, "filter": artifact.semver_filter})
     try:
-        output = helm.template(_PICKER, values, Occasion("picker", "default", None, upgrade=False, hooks=False))
+        output = helm.template(_PICKER, values, ReleaseContext("picker", "default", None, upgrade=False, hooks=False))
     except HelmError as error:
         raise FluxdiffError(
             f"ref.semver or ref.semverFilter is invalid: {error.message.rpartition('>: ')[2]}"

@@ -23,7 +23,7 @@ from kubectl_fluxdiff.render.helm.recipes import (
 from kubectl_fluxdiff.render.helm.remembering import RememberingRenderer
 from kubectl_fluxdiff.render.helm.stored import Explanation, stored_objects
 from kubectl_fluxdiff.render.producer import Applied, Inputs, Past, Producer, Recipe
-from kubectl_fluxdiff.sources.resolver import NotLocalError
+from kubectl_fluxdiff.sources.objects import NotLocalError
 
 
 class HelmProducer(Producer):

@@ -18,7 +18,7 @@ from kubectl_fluxdiff.render.helm.carried_over import files_and_values
 from kubectl_fluxdiff.render.helm.charts import Chart, chart_files, name_and_version, with_version
 from kubectl_fluxdiff.render.helm.decision import BASE_REVISION, Decision, ReleaseAction
 from kubectl_fluxdiff.render.helm.failures import place_in_checkout, public_words
-from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs as ReleaseInputs
+from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs
 from kubectl_fluxdiff.render.helm.manifest import hook_events
 from kubectl_fluxdiff.render.helm.templating import Attempt, Templating, Tools
 from kubectl_fluxdiff.render.helm.values import secret_texts, unmarked

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.adapters.helm import Capabilities, Helm, HelmError, Occasion
+from kubectl_fluxdiff.adapters.helm import Capabilities, Helm, HelmError, ReleaseContext
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
 from kubectl_fluxdiff.adapters.lookup_server import lookup_server
 from kubectl_fluxdiff.documents import Json, leaves, to_bytes, to_text
@@ -122,7 +122,7 @@ class Templating:
         apis = tuple(sorted({*tools.capabilities.api_versions, *self._added_apis()}))
         # This always runs as an upgrade, because for an install helm would also read every object of the release. The
         # preamble sets what the chart sees.
-        occasion = Occasion(
+        context = ReleaseContext(
             release.release_name,
             release.release_namespace,
             replace(tools.capabilities, api_versions=apis),
@@ -131,5 +131,5 @@ class Templating:
         )
         on_secret = twin_of if hide else self.secrets.record
         with lookup_server(tools.cluster, apis, on_secret) if tools.cluster else contextlib.nullcontext("") as server:
-            output = tools.helm.template(files, yamlio.dump(values), replace(occasion, server=server), later=later)
+            output = tools.helm.template(files, yamlio.dump(values), replace(context, server=server), later=later)
         return to_text(volatile.restored(output) if later else output)
