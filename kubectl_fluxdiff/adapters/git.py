@@ -1,24 +1,34 @@
 """The git program. Only plumbing commands that read are used, since even `git diff` would rewrite the index."""
 
 import io
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 
+from kubectl_fluxdiff.adapters.git_state import GitFolder, checkout_root
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.concurrency import Once
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
 from kubectl_fluxdiff.model.problems import nearest
 from kubectl_fluxdiff.regexes import regex
+
+OLDEST_GIT = (2, 30)
+"""The first whose `rev-parse` has --end-of-options."""
 
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
 _BRANCH = regex(r"(?![0-9a-f]{7,}$|HEAD$)\w[\w./-]*")
 _MOST_CONFLICTS = 127
+_MOST_MOVES = 1000
 
 
-def checkout_root(folder: Path) -> Path | None:
-    return next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), None)
+def require_recent_git(runtime: Runtime) -> None:
+    """Raise if git is too old. It is asked only once a command has failed, which spares every other run a process."""
+    found = re.search(rb"version (\d+)\.(\d+)", runtime.run(["git", "--version"]).stdout)
+    if found and (version := (int(found[1]), int(found[2]))) < OLDEST_GIT:
+        raise ProgramError("git {}.{} is too old; install git {}.{} or later".format(*version, *OLDEST_GIT))
 
 
 class Git:
@@ -26,7 +36,12 @@ class Git:
         self.runtime = runtime
         self._folder = folder
         self._edits: Once[set[str]] = Once()
+        self._filters: Once[dict[str, dict[str, str]]] = Once()
         self._environment = {**_ENVIRONMENT, **(environment or {})}
+
+    @cached_property
+    def state(self) -> GitFolder:
+        return GitFolder(checkout_root(self._folder) or self._folder)
 
     def offline(self) -> "Git":
         """The same repository, where a partial clone does not download the objects that it lacks."""
@@ -53,8 +68,8 @@ class Git:
         return found[0] if found else ""
 
     def fork_point(self, commit: str) -> str | None:
-        """The last commit that HEAD has in common with `commit`."""
-        found = self._lines("merge-base", commit, "HEAD", no_match=1)
+        """The last commit that HEAD has in common with `commit`, or will have once an unfinished merge is committed."""
+        found = self._lines("merge-base", commit, "HEAD", *self.state.merge_heads(), no_match=1)
         return found[0] if found else None
 
     def commits_between(self, older: str, newer: str) -> int:
@@ -70,6 +85,23 @@ class Git:
         header = self._run("cat-file", "commit", "HEAD").partition(b"\n\n")[0]
         return [id.decode() for id in re.findall(rb"(?m)^parent (\w+)$", header)]
 
+    def moves_of_head(self) -> list[tuple[str, float]]:
+        """The commits that HEAD has been at, newest first, each with the latest time at which it can have got there."""
+        options = (f"--max-count={_MOST_MOVES}", "--no-show-signature", "--date=unix", "--format=%H %gd")
+        log = self._run("log", "--walk-reflogs", *options, "HEAD", "--", no_match=128).decode()
+        last = self.state.head_moved_at() or math.inf
+        return [(id, min(int(second) + 1, last)) for id, second in re.findall(r"(\w+) HEAD@\{(\d+)", log)]
+
+    def gitlinks(self, path: str, commits: list[str]) -> list[str | None]:
+        """The commit that each of `commits` records for the submodule at `path`."""
+        folder, _, name = path.rpartition("/")
+        # Git would look for the submodule's commit among its own objects, so the folder above it is read instead.
+        names = os.fsencode("".join(f"{commit}:./{folder}\n" for commit in commits))
+        rows = [row.split() for row in self.offline()._run("cat-file", "--batch-check", stdin=names).splitlines()]
+        ids = [row[0].decode() if row[1] == b"tree" else "" for row in rows]
+        trees, entry = self.blobs(set(ids) - {""}), b"160000 %b\0" % os.fsencode(name)
+        return [trees.get(id, b"").partition(entry)[2][: len(id) // 2].hex() or None for id in ids]
+
     def changes(self, older: str, newer: str) -> dict[str, tuple[str, str]]:
         """The mode at `older` and at `newer` of each path that differs. A path that is absent has the mode 000000."""
         fields = self._records("diff-tree", "-r", "-z", "--no-renames", "--relative", older, newer, "--")
@@ -78,7 +110,7 @@ class Git:
     def renames(self, older: str, newer: str | None = None) -> dict[str, str]:
         """Map each renamed file's old path to its new one. With no `newer`, compare with the working tree."""
         command, sides = ("diff-tree", [older, newer]) if newer else ("diff-index", [older])
-        fields = self._records(
+        fields = self._unfiltered_records(
             command, "-r", "-z", "-M", "--diff-filter=R", "--name-status", "--relative", *sides, "--"
         )
         return dict(zip(fields[1::3], fields[2::3], strict=True))
@@ -149,7 +181,8 @@ class Git:
         commit = self.commit(reference)
         if commit and (found := self.fork_point(commit)):
             return found
-        shallow = self._lines("rev-parse", "--is-shallow-repository") == ["true"]
+        require_recent_git(self.runtime)
+        shallow = self.is_shallow()
         branch = reference.removeprefix("origin/")
         is_branch = _BRANCH.fullmatch(branch) is not None
         fetch = "git fetch --unshallow" if shallow else "git fetch"
@@ -170,7 +203,7 @@ class Git:
         return list(dict.fromkeys(self._records("ls-files", "-z", "-co", "--exclude-standard", "--", *patterns)))
 
     def index(self) -> dict[str, tuple[str, str]]:
-        """Each path's mode and object id. Both are empty for a path that is untracked or has a merge conflict."""
+        """Each path's mode and object id. An untracked path has neither, and one with a merge conflict has no id."""
         index = {}
         for record in self._records("ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard"):
             if record.startswith("?"):
@@ -178,12 +211,58 @@ class Git:
             else:
                 head, path = record.split("\t", 1)
                 _, mode, id, stage = head.split()
-                index[path] = (mode, id) if stage == "0" else ("", "")
+                index[path] = (mode, id if stage == "0" else "")
         return index
 
     def edited(self) -> set[str]:
         """The tracked files that `git add` would read again."""
-        return set(self._records("ls-files", "-z", "--modified"))
+        return set(self._unfiltered_records("ls-files", "-z", "--modified"))
+
+    def filters(self) -> dict[str, dict[str, str]]:
+        """The settings that give each clean filter's commands, by the filter's name."""
+
+        def find() -> dict[str, dict[str, str]]:
+            found: dict[str, dict[str, str]] = {}
+            for key, command in dict(self._entries(r"^filter\..*\.(clean|process)$")).items():
+                if command:
+                    found.setdefault(key.removeprefix("filter.").rpartition(".")[0], {})[key] = command
+            return found
+
+        return self._filters.get(None, find)
+
+    def as_added(self, path: str, filter: str) -> bytes:
+        """What `git add` makes of a file. It runs in a stand-in, since a filter such as LFS's writes to `.git`."""
+        with self.state.stand_in(self.runtime) as copy:
+            settings = {"core.hooksPath": str(copy / ".git" / "hooks"), "lfs.storage": "lfs"}
+            if commands := self.filters().get(filter):
+                # Git would otherwise take the file as it is if the filter fails, and that may be a secret's plaintext.
+                settings |= {**commands, f"filter.{filter}.required": "true"}
+            environment = {**self._environment, "GIT_DIR": str(copy / ".git"), "GIT_WORK_TREE": str(copy)}
+            git = Git(self.runtime, copy, environment).offline()
+            file = (self._folder / path).relative_to(self.state.root).as_posix()
+
+            def stored(*options: str) -> str:
+                return git._run("hash-object", *options, "--", file, settings=settings).decode().strip()
+
+            try:
+                # Writing an object that the real repository has would touch its file there.
+                id = stored()
+                if git._run("cat-file", "--batch-check", stdin=id.encode()).endswith(b"missing\n"):
+                    id = stored("-w")
+            except ProgramError:
+                raise
+            except FluxdiffError:
+                # A filter's own words may quote the plaintext.
+                raise FluxdiffError("git cannot convert it as .gitattributes asks; `git add` on it says why") from None
+            return git.blobs([id])[id]
+
+    def blame(self, path: str, line: int) -> str:
+        """The porcelain record of a line of the working tree."""
+        options = ("--porcelain", "--no-textconv", f"-L{line},{line}")
+        return self._run("blame", *options, "--", path, settings=self._no_filters()).decode(errors="replace")
+
+    def is_shallow(self) -> bool:
+        return self._lines("rev-parse", "--is-shallow-repository") == ["true"]
 
     def attributes(self, paths: Iterable[str]) -> dict[str, dict[str, str]]:
         names = b"".join(os.fsencode(path) + b"\0" for path in paths)
@@ -200,7 +279,7 @@ class Git:
 
     def possibly_changed(self, commit: str) -> set[str]:
         command = ("diff-index", "--name-only", "--relative", "--ignore-submodules", "-z", commit, "--")
-        return self._edits.get(command, lambda: set(self._records(*command)))
+        return self._edits.get(command, lambda: set(self._unfiltered_records(*command)))
 
     def edited_since(self, commit: str) -> set[str]:
         """Return the paths that differ from `commit`, with new files. One that was only touched may be among them."""
@@ -234,9 +313,29 @@ class Git:
     def _records(self, *arguments: str, stdin: bytes = b"") -> list[str]:
         return os.fsdecode(self._run(*arguments, stdin=stdin)).split("\0")[:-1]
 
-    def _run(self, *arguments: str, stdin: bytes = b"", no_match: int = 0) -> bytes:
+    def _unfiltered_records(self, *arguments: str) -> list[str]:
+        """For a command that reads working files. With no filter to run, it may take a file for changed that is not."""
+        return os.fsdecode(self._run(*arguments, settings=self._no_filters())).split("\0")[:-1]
+
+    def _no_filters(self) -> dict[str, str]:
+        return {f"filter.{name}.{key}": "" for name in self.filters() for key in ("clean", "process", "required")}
+
+    @cached_property
+    def _variables(self) -> dict[str, str]:
+        inherited = {} if "GIT_DIR" in self._environment else self.state.hook_variables()
+        return inherited | self._environment
+
+    def _run(
+        self, *arguments: str, stdin: bytes = b"", no_match: int = 0, settings: Mapping[str, str] | None = None
+    ) -> bytes:
         """`no_match` is the exit code by which this command says that it found nothing."""
-        done = self.runtime.run(["git", *arguments], stdin=stdin, env=self._environment, cwd=self._folder)
+        options = [word for key, value in (settings or {}).items() for word in ("-c", f"{key}={value}")]
+        # A filter's command may hold a password.
+        is_public = not any((settings or {}).values())
+        done = self.runtime.run(
+            ["git", *options, *arguments], stdin=stdin, env=self._variables, cwd=self._folder, log_arguments=is_public
+        )
         if done.code not in (0, no_match):
+            require_recent_git(self.runtime)
             raise FluxdiffError(f"git {arguments[0]} failed: {done.stderr or f'exit status {done.code}'}")
         return done.stdout

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from kubectl_fluxdiff.adapters.git import Git
+from kubectl_fluxdiff.adapters.git import Git, require_recent_git
 from kubectl_fluxdiff.adapters.runtime import Finished, Runtime
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.regexes import regex
@@ -81,6 +81,7 @@ class GitRemote:
 
     def _checked(self, done: Finished) -> Finished:
         if done.code:
+            require_recent_git(self._runtime)
             # A server's own lines may quote the credentials that it was sent.
             said = [line for line in done.stderr.splitlines() if line and not line.startswith(("remote:", "warning:"))]
             cause = without_login(said[0].removeprefix("fatal: ")) if said else f"exit status {done.code}"
@@ -89,5 +90,5 @@ class GitRemote:
 
 
 def _confined_to(folder: Path) -> dict[str, str]:
-    """In a git hook these variables name the user's own repository, which must not be written to."""
-    return {"GIT_DIR": str(folder), "GIT_COMMON_DIR": str(folder), "GIT_OBJECT_DIRECTORY": str(folder / "objects")}
+    """Name the repository, so that git does not search for one and `safe.bareRepository` does not refuse it."""
+    return {"GIT_DIR": str(folder)}

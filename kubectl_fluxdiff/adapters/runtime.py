@@ -19,6 +19,28 @@ from kubectl_fluxdiff.records import record
 
 log = logging.getLogger(__name__)
 
+# A git hook gets these, and they would send any child's git into the user's repository. They are the names of
+# `git rev-parse --local-env-vars` but for GIT_CONFIG_COUNT, which git never sets and by which CI gives it credentials.
+_GIT_LOCAL_VARIABLES = frozenset(
+    {
+        "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+        "GIT_COMMON_DIR",
+        "GIT_CONFIG",
+        "GIT_CONFIG_PARAMETERS",
+        "GIT_DIR",
+        "GIT_GRAFT_FILE",
+        "GIT_IMPLICIT_WORK_TREE",
+        "GIT_INDEX_FILE",
+        "GIT_INTERNAL_SUPER_PREFIX",
+        "GIT_NO_REPLACE_OBJECTS",
+        "GIT_OBJECT_DIRECTORY",
+        "GIT_PREFIX",
+        "GIT_REPLACE_REF_BASE",
+        "GIT_SHALLOW_FILE",
+        "GIT_WORK_TREE",
+    }
+)
+
 
 @record
 class Finished:
@@ -73,6 +95,7 @@ class Runtime:
         """
         name = Path(command[0]).name
         log.debug("run %s", shlex.join(map(str, command)) if log_arguments else name)
+        inherited = {key: value for key, value in os.environ.items() if key not in _GIT_LOCAL_VARIABLES}
         with self._while_open():
             try:
                 child = subprocess.Popen(
@@ -80,7 +103,7 @@ class Runtime:
                     stdin=None if stdin is None else subprocess.PIPE,
                     stdout=None if show_stdout else subprocess.PIPE,
                     stderr=None if show_stderr else subprocess.PIPE,
-                    env={**os.environ, **env} if env else None,
+                    env={**inherited, **(env or {})},
                     cwd=cwd,
                     # Its own session lets us stop its descendants too, but takes the terminal away.
                     start_new_session=not (may_prompt and sys.stdin and sys.stdin.isatty()),

@@ -2,11 +2,12 @@
 
 import copy
 import posixpath
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from kubectl_fluxdiff.documents import to_text
-from kubectl_fluxdiff.paths import is_within
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.paths import is_within, leaves_root
 from kubectl_fluxdiff.sources.clone import Include, clone
 from kubectl_fluxdiff.sources.ignore_rules import (
     DEFAULT_RANK,
@@ -22,6 +23,7 @@ from kubectl_fluxdiff.sources.ignore_rules import (
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 IGNORE_FILE = ".sourceignore"
+_MOST_LINKS = 40
 
 
 class Artifact(Tree):
@@ -36,13 +38,17 @@ class Artifact(Tree):
         gaps: Mapping[str, str] | None = None,
         includes: Sequence[Include] = (),
         generated: bool = False,
-        warn: Callable[[str], None] = lambda message: None,
+        keeps_links: bool = True,
     ) -> None:
-        """`left_out`, `only` and `includes` are as for `clone`. A `generated` artifact obeys no .sourceignore."""
+        """`left_out`, `only` and `includes` are as for `clone`. A `generated` artifact obeys no .sourceignore.
+
+        Without `keeps_links`, the links are gone before Flux looks for a .sourceignore, as in an OCI layer.
+        """
         self._files = clone(files, left_out or {}, only, includes)
         self._bucket = bucket
         self._generated = generated
-        self._warn = warn
+        self._link_target = files.link_target
+        self._keeps_links = keeps_links
         self._gaps = gaps or {}
         self._spec_rules = parse_rules(split_lines(spec_ignore), "in the source's spec.ignore", rank=SPEC_RANK)
         self._overrides: list[Rule] = []
@@ -121,17 +127,30 @@ class Artifact(Tree):
             file = posixpath.join(folder, IGNORE_FILE)
             # A Bucket obeys only the .sourceignore at its root.
             obeys_file = not (self._generated or (self._bucket and folder))
-            kind = self._files.kind(file) if obeys_file else None
-            if kind is Entry.LINK:
-                self._warn(
-                    f"{self.origin(file)} is a symbolic link and was not read, but Flux obeys its rules, so it may "
-                    "apply other files than these; replace the link with a file"
+            if obeys_file and self._files.kind(file) and (target := self._file_behind(file)):
+                lines = split_lines(to_text(self._files.read(target)))
+                inherited = inherited + parse_rules(
+                    lines, f"at {self.origin(target)}:{{line}}", folder, file.count("/")
                 )
-            elif kind is Entry.FILE:
-                lines = split_lines(to_text(self._files.read(file)))
-                inherited = inherited + parse_rules(lines, f"at {self.origin(file)}:{{line}}", folder, file.count("/"))
             self._rules[folder] = inherited
         return self._rules[folder]
+
+    def _file_behind(self, path: str) -> str | None:
+        """Follow the links on the way to a file. Flux has only the source's files, so none leads out of them."""
+        found, steps, links = "", path.split("/"), 0
+        while steps:
+            parent, found = found, posixpath.normpath(posixpath.join(found, steps.pop(0)))
+            found = "" if found == "." else found
+            kind = None if leaves_root(found) else self._files.kind(found)
+            if kind is Entry.LINK and self._keeps_links:
+                if (links := links + 1) > _MOST_LINKS:
+                    raise FluxdiffError("its links form a loop, so Flux cannot read it", file=self.origin(path))
+                if posixpath.isabs(target := self._link_target(found)):
+                    return None
+                found, steps = parent, target.split("/") + steps
+            elif kind is not Entry.FOLDER:
+                return found if kind is Entry.FILE and not steps else None
+        return None
 
     @cached_property
     def _ignore_files(self) -> list[str]:

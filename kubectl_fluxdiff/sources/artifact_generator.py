@@ -56,10 +56,16 @@ class Generator:
         return self._open_source(self._source_id(f"@{name}")) if is_alias else None
 
     def assemble(self, rules: list[Json], name: str = "") -> Tree:
-        artifact = AssembledTree()
+        def left_out() -> AssembledTree:
+            tree = AssembledTree()
+            for rule, source in zip(rules, sources, strict=True):
+                CopyRule(rule, source, tree).copy_uncommitted()
+            return tree
+
+        artifact, sources = AssembledTree(left_out), self.sources_of(rules)
         if namesake := self.namesake(name):
             artifact.add_folder("", namesake, "")
-        for rule, source in zip(rules, self.sources_of(rules), strict=True):
+        for rule, source in zip(rules, sources, strict=True):
             origin = text_at(rule, "from")
             with self._explaining(f"`from: {origin}` fails: "):
                 CopyRule(rule, source, artifact, in_place=origin.startswith(f"@{name}/")).apply()

@@ -1,14 +1,17 @@
 """A tree put together from parts of others."""
 
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 
 class AssembledTree(Tree):
-    def __init__(self) -> None:
+    def __init__(self, left_out: "Callable[[], AssembledTree] | None" = None) -> None:
+        """`left_out` puts together, in the same way, the files on disk that git will not commit."""
+        self._assemble_left_out = left_out or AssembledTree
         self._files: dict[str, tuple[Tree, str]] = {}
         self._contents: dict[str, bytes] = {}
         self._folders: dict[str, dict[str, Entry]] = {"": {}}
@@ -55,6 +58,25 @@ class AssembledTree(Tree):
     def gaps(self) -> Mapping[str, str]:
         return self._gaps
 
+    def uncommitted(self, folder: str) -> Iterator[str]:
+        present = self.entries(folder)
+        for name, entry in sorted(self._left_out.entries(folder).items()):
+            if name not in present:
+                path = posixpath.join(folder, name)
+                yield from self._left_out.walk(path) if entry is Entry.FOLDER else [path]
+
+    def why_absent(self, path: str) -> str | None:
+        if self.kind(path):
+            return None
+        source, source_path = self._left_out._files.get(path) or (None, "")
+        while isinstance(source, AssembledTree):
+            source, source_path = source._files[source_path]
+        return source.why_absent(source_path) if source else None
+
+    @cached_property
+    def _left_out(self) -> "AssembledTree":
+        return self._assemble_left_out()
+
     def entries(self, folder: str) -> Mapping[str, Entry]:
         return self._folders.get(folder, {})
 
@@ -66,4 +88,5 @@ class AssembledTree(Tree):
         if path in self._files:
             source, source_path = self._files[path]
             return source.origin(source_path)
-        return f"@artifact/{path}"
+        is_left_out = not self.kind(path) and self._left_out.kind(path) is Entry.FILE
+        return self._left_out.origin(path) if is_left_out else f"@artifact/{path}"

@@ -4,7 +4,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kubectl_fluxdiff.adapters.git import Git, checkout_root
+from kubectl_fluxdiff.adapters.git import Git
+from kubectl_fluxdiff.adapters.git_state import checkout_root
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.concurrency import Once, warm_up
 from kubectl_fluxdiff.errors import FluxdiffError
@@ -116,6 +117,8 @@ class Checkout:
         def open_tree() -> Tree:
             if not isinstance(working, WorkingTree):
                 return working
+            if series := working.git.state.unfinished_series():
+                self.warn(f"a {series} is unfinished, so the commits that it has still to apply are not shown")
             tree = NextCommitTree(working, self.warn)
             return tree if checkout_root(working.root) == working.root or tree.entries("") else working
 

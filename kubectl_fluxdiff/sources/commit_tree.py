@@ -12,7 +12,7 @@ from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.paths import clamp, is_within
 from kubectl_fluxdiff.sources.blobs import is_blob
-from kubectl_fluxdiff.sources.trees import Entry, Tree, check_size
+from kubectl_fluxdiff.sources.trees import NOT_FOLDERS, Entry, Tree, check_size
 
 _FOLDER, _SUBMODULE, _LINK = 0o040000, 0o160000, 0o120000
 _KINDS = {_FOLDER: Entry.FOLDER, _SUBMODULE: Entry.FOLDER, _LINK: Entry.LINK}
@@ -77,14 +77,14 @@ class CommitTree(Tree):
         return f"{self._label}:{path}"
 
     def find(self, name: str) -> list[str]:
-        own = [path for path in self._ids if posixpath.basename(path) == name and self.kind(path) is Entry.FILE]
+        own = [path for path in self._ids if posixpath.basename(path) == name and self.kind(path) in NOT_FOLDERS]
         return own + [f"{root}/{path}" for root, tree in self._mounted.items() for path in tree.find(name)]
 
     def _is_small(self, id: str) -> bool:
         return self._objects[id][1] <= _SMALL_BYTES
 
     def _small_files(self, folder: str) -> Iterator[str]:
-        files = (name for name, kind in self._folders[folder].items() if kind is Entry.FILE)
+        files = (name for name, kind in self._folders[folder].items() if kind in NOT_FOLDERS)
         yield from filter(self._is_small, (self._ids[posixpath.join(folder, name)] for name in files))
 
     def _verified(self, contents: dict[str, bytes]) -> dict[str, bytes]:

@@ -1,5 +1,6 @@
 """One `copy` rule of an ArtifactGenerator (fluxcd/source-watcher internal/builder)."""
 
+import contextlib
 import functools
 import itertools
 import posixpath
@@ -23,6 +24,7 @@ _TARBALLS = (".tar.gz", ".tgz")
 class CopyRule:
     def __init__(self, rule: Json, source: Tree, artifact: AssembledTree, *, in_place: bool = False) -> None:
         """`in_place` says that source-watcher builds the artifact in the very folder that holds `source`."""
+        self._rule = rule
         self._source = source
         self._artifact = artifact
         self._in_place = in_place
@@ -53,6 +55,18 @@ class CopyRule:
             self._apply_to_matches(paths, may_lack_some=gap is not None)
         elif paths:
             self._apply_to_named(self._base)
+
+    def copy_uncommitted(self) -> None:
+        """Copy, in place of the source's files, those on disk that the rule would match if git committed them."""
+        source, on_disk = self._source, AssembledTree()
+        folders = [self._base] if source.kind(self._base) is Entry.FOLDER and self._strategy != "Extract" else []
+        for folder in folders:
+            folders += (posixpath.join(folder, n) for n, kind in source.entries(folder).items() if kind is Entry.FOLDER)
+            for path in source.uncommitted(folder):
+                on_disk.add(path, source, path)
+        # Usually the rule matches none of them.
+        with contextlib.suppress(FluxdiffError):
+            CopyRule(self._rule | {"strategy": ""}, on_disk, self._artifact).apply()
 
     def _matches(self) -> list[str]:
         pattern = _DOT_BEFORE_GLOB.sub("", self._pattern)

@@ -11,8 +11,8 @@ from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.paths import is_within
-from kubectl_fluxdiff.sources.blobs import recover_blob
-from kubectl_fluxdiff.sources.trees import Entry, FolderTree, Tree, check_size, is_yaml
+from kubectl_fluxdiff.sources.blobs import is_blob, recover_blob
+from kubectl_fluxdiff.sources.trees import NOT_FOLDERS, Entry, FolderTree, Tree, check_size, is_yaml
 
 SUBMODULE_MODE = "160000"
 MODES = {"120000": Entry.LINK, SUBMODULE_MODE: Entry.FOLDER}
@@ -24,11 +24,25 @@ class WorkingTree(FolderTree):
     def __init__(self, root: Path, checkout: Path, runtime: Runtime) -> None:
         super().__init__(root, checkout)
         self.git = Git(runtime, root)
+        self._converted: Once[bytes] = Once()
+
+    def converted(self, path: str, attributes: Mapping[str, str]) -> bytes | None:
+        """Return what `git add` makes of a file, or None if its `attributes` change no more than its line endings."""
+        filter = attributes.get("filter", "")
+        has_other = any(attributes.get(name, "unset") != "unset" for name in ("ident", "working-tree-encoding"))
+        if not (has_other or filter in self.git.filters()):
+            return None
+        try:
+            content = self._converted.get(path, lambda: self.git.as_added(path, filter))
+        except FluxdiffError as error:
+            raise type(error)(error.message, file=self.origin(path)) from None
+        check_size(len(content), self.origin(path))
+        return content
 
     def find(self, name: str) -> list[str]:
         # git skips what is ignored, which is where the large folders are.
         found = self.git.files(f":(glob)**/{name}")
-        return [path for path in found if self.kind(path) is Entry.FILE]
+        return [path for path in found if self.kind(path) in NOT_FOLDERS]
 
     def gaps(self) -> Mapping[str, str]:
         return {"": "the checkout is sparse (`git sparse-checkout disable`)"} if self._is_sparse else {}
@@ -57,6 +71,7 @@ class RevisionTree(Tree):
         self._as_checked_out = as_checked_out
         self._files = working.git.listing(commit)
         self._changes: Once[set[str]] = Once()
+        self._attributes: Once[dict[str, dict[str, str]]] = Once()
         self._blobs: Once[dict[str, bytes]] = Once()
         self._submodule_trees: Once[RevisionTree | None] = Once()
         self._submodules = [path for path, (mode, _) in self._files.items() if mode == SUBMODULE_MODE]
@@ -86,7 +101,7 @@ class RevisionTree(Tree):
         return self._working.origin(path)
 
     def find(self, name: str) -> list[str]:
-        found = [path for path in self._files if posixpath.basename(path) == name and self.kind(path) is Entry.FILE]
+        found = [path for path in self._files if posixpath.basename(path) == name and self.kind(path) in NOT_FOLDERS]
         for root in self._submodules:
             # A submodule that lacks the recorded commit must fail only the builds that read from it.
             with contextlib.suppress(FluxdiffError):
@@ -103,10 +118,17 @@ class RevisionTree(Tree):
         with contextlib.suppress(FluxdiffError):
             if self._working.kind(path) is Entry.FILE:
                 content = self._working.read(path)
-                if self._as_checked_out and path not in self._changed:
+                if self._as_checked_out and (path not in self._changed or self._is_only_filtered(path)):
                     return content
                 return recover_blob(content, self._files[path][1])
         return None
+
+    def _is_only_filtered(self, path: str) -> bool:
+        """Whether the file on disk is the commit's, although git lists it as changed because it ran no filter."""
+        git = self._working.git
+        attributes = self._attributes.get(None, lambda: git.attributes(self._changed) if git.filters() else {})
+        converted = self._working.converted(path, attributes.get(path, {}))
+        return converted is not None and is_blob(converted, self._files[path][1])
 
     def _register(self, path: str, entry: Entry) -> None:
         parent, _, name = path.rpartition("/")

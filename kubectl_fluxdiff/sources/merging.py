@@ -10,7 +10,7 @@ from functools import cached_property
 
 from kubectl_fluxdiff.adapters.git import Git
 from kubectl_fluxdiff.sources.git_trees import SUBMODULE_MODE
-from kubectl_fluxdiff.sources.trees import Entry, Tree
+from kubectl_fluxdiff.sources.trees import NOT_FOLDERS, Entry, Tree
 
 
 class MergedTree(Tree):
@@ -53,12 +53,15 @@ class MergedTree(Tree):
             return self._merged[path]
         return (self._theirs if path in self._kinds else self._ours).read(path)
 
+    def link_target(self, path: str) -> str:
+        return (self._theirs if path in self._kinds else self._ours).link_target(path)
+
     def origin(self, path: str) -> str:
         return self._ours.origin(path)
 
     def find(self, name: str) -> list[str]:
         paths = dict.fromkeys([*self._ours.find(name), *(p for p in self._kinds if posixpath.basename(p) == name)])
-        return [path for path in paths if self.kind(path) is Entry.FILE]
+        return [path for path in paths if self.kind(path) in NOT_FOLDERS]
 
     def gaps(self) -> Mapping[str, str]:
         return self._ours.gaps()

@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterator, Mapping
 from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.paths import is_within
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sources import blobs
-from kubectl_fluxdiff.sources.git_trees import MODES, WorkingTree
-from kubectl_fluxdiff.sources.trees import Entry, Tree, check_size
+from kubectl_fluxdiff.sources.git_trees import MODES, RevisionTree, WorkingTree
+from kubectl_fluxdiff.sources.submodules import is_left_behind
+from kubectl_fluxdiff.sources.trees import NOT_FOLDERS, Entry, Tree, check_size
 
 _KINDS = {stat.S_IFREG: Entry.FILE, stat.S_IFDIR: Entry.FOLDER, stat.S_IFLNK: Entry.LINK}
+_CONFLICT = regex(rb"(?m)^<{7,} ")
 
 
 class NextCommitTree(Tree):
@@ -24,19 +27,19 @@ class NextCommitTree(Tree):
         self._warn = warn
         self._git = working.git
         self._index = working.git.index()
-        self._submodules = [path for path, (mode, _) in self._index.items() if MODES.get(mode) is Entry.FOLDER]
+        self._submodules = [path for path, (mode, id) in self._index.items() if id and MODES.get(mode) is Entry.FOLDER]
         # Git lists an untracked repository with a final slash, and commits none of its files.
         self._nested_repositories = [path[:-1] for path in self._index if path.endswith("/")]
-        self._has_attribute_files = any(path.endswith(".gitattributes") for path in self._index)
         self._names: dict[str, set[str]] = {"": set()}
         for path in self._index:
             if not path.endswith("/"):
                 self._register(path)
         self._listings: dict[str, dict[str, Entry]] = {}
         self._contents: Once[bytes] = Once()
-        self._submodule_trees: Once[NextCommitTree | None] = Once()
+        self._submodule_trees: Once[Tree | None] = Once()
         self._edits: Once[set[str]] = Once()
-        self._conversions: Once[tuple[dict[str, dict[str, str]], bool]] = Once()
+        self._attributes: Once[dict[str, dict[str, str]]] = Once()
+        self._autocrlf: Once[bool] = Once()
 
     def entries(self, folder: str) -> Mapping[str, Entry]:
         if inner := self._in_submodule(folder):
@@ -50,11 +53,16 @@ class NextCommitTree(Tree):
             return inner[0].read(inner[1])
         return self._contents.get(path, lambda: self._as_committed(path))
 
+    def link_target(self, path: str) -> str:
+        if inner := self._in_submodule(path):
+            return inner[0].link_target(inner[1])
+        return self._working.link_target(path) if self._working.kind(path) is Entry.LINK else super().link_target(path)
+
     def origin(self, path: str) -> str:
         return self._working.origin(path)
 
     def find(self, name: str) -> list[str]:
-        found = [path for path in self._index if path.rpartition("/")[2] == name and self.kind(path) is Entry.FILE]
+        found = [path for path in self._index if path.rpartition("/")[2] == name and self.kind(path) in NOT_FOLDERS]
         for root in self._submodules:
             if inner := self._in_submodule(root):
                 found += (f"{root}/{path}" for path in inner[0].find(name))
@@ -114,20 +122,18 @@ class NextCommitTree(Tree):
         return Entry.LINK if is_link else kind
 
     def _as_committed(self, path: str) -> bytes:
-        content, id = self._working.read(path), self._index[path][1]
+        content, (mode, id) = self._working.read(path), self._index[path]
         if id and blobs.is_blob(content, id):
             return content
         if id and path not in self._edited:
             return self._staged(path)
-        if b"\r\n" not in content and not self._has_attribute_files:
-            return content
-        attributes, autocrlf = self._conversions.get(None, self._read_conversions)
-        own = attributes.get(path, {})
-        if own.get("filter", "unset") not in ("set", "unset"):
-            self._warn(
-                f"{self.origin(path)} was read as it lies on disk, but Flux will get what the git filter "
-                f"{own['filter']} makes of it; run `git add` on it to diff that"
-            )
+        if mode and not id and (marker := _CONFLICT.search(content)):
+            line = content.count(b"\n", 0, marker.start()) + 1
+            raise FluxdiffError("it has a merge conflict; resolve that first", file=self.origin(path), line=line)
+        own = self._attributes.get(None, self._read_attributes).get(path, {})
+        if (converted := self._working.converted(path, own)) is not None:
+            return converted
+        autocrlf = b"\r\n" in content and self._autocrlf.get(None, self._git.converts_crlf)
         converts = b"\r\n" in content and blobs.loses_crlf(content, own, autocrlf, lambda: self._staged(path))
         return blobs.with_line_feeds(content) if converts else content
 
@@ -143,15 +149,25 @@ class NextCommitTree(Tree):
     def _edited(self) -> set[str]:
         return self._edits.get(None, self._git.edited)
 
-    def _read_conversions(self) -> tuple[dict[str, dict[str, str]], bool]:
+    def _read_attributes(self) -> dict[str, dict[str, str]]:
         untracked = (path for path, (_, id) in self._index.items() if not id)
-        return self._git.attributes([*self._edited, *untracked]), self._git.converts_crlf()
+        return self._git.attributes([*self._edited, *untracked])
 
-    def _in_submodule(self, path: str) -> "tuple[NextCommitTree, str] | None":
+    def _in_submodule(self, path: str) -> tuple[Tree, str] | None:
         root = next((root for root in self._submodules if is_within(path, root)), None)
         tree = self._submodule_trees.get(root, lambda: self._open_submodule(root)) if root else None
         return (tree, path[len(root) + 1 :]) if root and tree else None
 
-    def _open_submodule(self, root: str) -> "NextCommitTree | None":
-        working = self._working.submodule(root)
-        return NextCommitTree(working, self._warn) if working else None
+    def _open_submodule(self, root: str) -> Tree | None:
+        working, recorded = self._working.submodule(root), self._index[root][1]
+        if working is None:
+            return None
+        if not is_left_behind(self._git, root, recorded, working.git):
+            return NextCommitTree(working, self._warn)
+        if not working.git.offline().commit(recorded):
+            return None
+        self._warn(
+            f"the submodule {self.origin(root)} was read at the commit that this branch records, and not as it is "
+            "checked out; run `git submodule update`, or `git add` on it to keep the commit that is checked out"
+        )
+        return RevisionTree(working, recorded)

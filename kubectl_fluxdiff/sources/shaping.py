@@ -53,13 +53,11 @@ def artifact_of(checkout: Checkout, id: ObjectId, spec: Json, files: Tree, inclu
             only=tuple(map(str, list_at(shape, "sparseCheckout"))),
             gaps=gaps,
             includes=includes,
-            warn=checkout.warn,
+            keeps_links=id.kind != "OCIRepository",
         )
 
     try:
-        return checkout.artifacts.get(
-            (files, json.dumps(shape), id.kind == "Bucket", why_no_submodules, includes), make
-        )
+        return checkout.artifacts.get((files, json.dumps(shape), id.kind, why_no_submodules, includes), make)
     except BrokenSourceError as error:
         raise FluxdiffError(f"Flux cannot update the source {id}: {error.message}") from None
 

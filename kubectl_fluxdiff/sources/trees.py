@@ -20,6 +20,9 @@ class Entry(Enum):
     LINK = auto()
 
 
+NOT_FOLDERS = (Entry.FILE, Entry.LINK)
+
+
 class Tree(ABC):
     @abstractmethod
     def entries(self, folder: str) -> Mapping[str, Entry]:
@@ -58,7 +61,19 @@ class Tree(ABC):
                 yield path
 
     def find(self, name: str) -> list[str]:
-        return [path for path in self.walk() if posixpath.basename(path) == name]
+        """Every file or link of that name."""
+        found, folders = [], [""]
+        for folder in folders:
+            for child, entry in sorted(self.entries(folder).items()):
+                if entry is Entry.FOLDER:
+                    folders.append(posixpath.join(folder, child))
+                elif child == name:
+                    found.append(posixpath.join(folder, child))
+        return found
+
+    def link_target(self, path: str) -> str:
+        """Where an existing link points. Git stores that as the link's content."""
+        return os.fsdecode(self.read(path))
 
     def why_absent(self, path: str) -> str | None:
         """Say why this tree lacks a file that the user has, if the reason is known."""
@@ -102,6 +117,9 @@ class FolderTree(Tree):
         if path not in self._contents:
             self._contents[path] = read_file(os.path.join(self.root, path), self.origin(path))
         return self._contents[path]
+
+    def link_target(self, path: str) -> str:
+        return Path(self.root, path).readlink().as_posix()
 
     def origin(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self._prefix, path))

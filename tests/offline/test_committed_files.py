@@ -1,12 +1,13 @@
 """Flux gets what `git add --all` would commit, and not what lies on disk."""
 
+import os
 import shutil
 
 import pytest
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.sources.checkout import Checkout
-from scripts.testbed.manifests import config_map, overlay
+from scripts.testbed.manifests import config_map, manifest, overlay
 from tests.support.review import BASE, branch_off
 
 COMMAND = ("build", "ks", "apps", "--dry-run", "--kustomization-file=ks.yaml")
@@ -74,26 +75,104 @@ def test_what_a_checkout_does_to_a_file_is_undone_on_both_sides(repo, checkout, 
     assert checkout.files_at("HEAD", repo.root).read("apps/file") == text
 
 
-def test_an_edit_that_a_filter_will_change_gets_a_warning_until_it_is_staged(repo):
-    repo.git("config", "filter.rename.clean", "sed s/draft/final/")
-    repo.write(".gitattributes", "apps/filtered.yaml filter=rename\n")
-    repo.write("apps/filtered.yaml", config_map("draft", "shop"))
-    repo.write("apps/plain.yaml", config_map("plain", "shop"))
-    unstaged = build(repo)
-    repo.git("add", "apps")
-    staged = build(repo)
-    assert "apps/filtered.yaml was read as it lies on disk" in unstaged.stderr
-    assert "plain.yaml" not in unstaged.stderr
-    assert (list(staged.objects), staged.stderr) == (["ConfigMap/final", "ConfigMap/plain"], "")
+@pytest.mark.parametrize("tracked", [True, False])
+@pytest.mark.parametrize("cwd", [".", "../linked"])
+@pytest.mark.parametrize("attributes", [".gitattributes", "apps/.gitattributes", ".git/info/attributes"])
+def test_an_edit_is_read_through_its_clean_filter_which_writes_nothing(repo, attributes, cwd, tracked):
+    # As git-crypt does, the filter reads its key from the git folder. As LFS does, it writes there.
+    repo.write(".git/key/script", "s/draft/final/\n")
+    folder = "$(git rev-parse --git-common-dir)"
+    repo.git("config", "filter.f.clean", f'echo >> "{folder}/log"; touch .git/mark; sed -f "{folder}/key/script"')
+    repo.write(attributes, "a.yaml filter=f\n")
+    repo.write("apps/a.yaml" if tracked else "apps/.keep", config_map("early", "shop"))
+    branch_off(repo, repo.kustomization(prune=False))
+    repo.git("worktree", "add", "--quiet", "../linked")
+    repo.write(f"{cwd}/apps/a.yaml", config_map("draft", "shop"))
+    result = repo.diff(*BASE, cwd=cwd)
+    assert result.actions["ConfigMap/final"] == "created" and "draft" not in result.output
 
 
-@pytest.mark.parametrize("link", [".sourceignore", "apps/.sourceignore"])
-def test_a_sourceignore_that_is_a_link_gets_a_warning(repo, link):
+@pytest.mark.parametrize("command", ["base64", "cat >&2; false"])
+def test_the_plaintext_of_an_encrypting_filter_is_not_printed(repo, command):
+    repo.write(".gitattributes", "apps/a.yaml filter=crypt\n")
+    repo.write("apps/b.yaml", config_map("b", "shop"))
+    branch_off(repo)
+    repo.git("config", "filter.crypt.clean", command)
+    repo.write("apps/a.yaml", config_map("canary-plaintext", "shop"))
+    result = repo.diff(*BASE)
+    assert result.code == 2 and "apps/a.yaml" in result.stderr and "canary-plaintext" not in result.output
+
+
+@pytest.mark.parametrize("kind", ["GitRepository", "OCIRepository"])
+def test_a_filtered_file_that_was_only_touched_is_no_change(repo, kind):
+    repo.git("config", "filter.f.clean", "echo >> .git/log; sed s/draft/final/")
+    repo.write(".gitattributes", "apps/* filter=f\n")
+    file = repo.write("apps/a.yaml", config_map("draft", "shop"))
+    branch_off(repo, repo.kustomization(sourceRef={"kind": kind, "name": "x"}))
+    os.utime(file, (1, 1))
+    result = repo.diff(*BASE, f"--local-sources={kind}/flux-system/x=.")
+    assert (result.code, result.actions) == (0, {})
+
+
+def test_an_edit_is_read_in_the_encoding_that_git_stores(repo, checkout):
+    repo.write(".gitattributes", "a.conf working-tree-encoding=UTF-16\n")
+    (repo.root / "a.conf").write_bytes("größe\n".encode("utf-16"))
+    assert checkout.files_to_commit().read("a.conf") == "größe\n".encode()
+
+
+@pytest.mark.parametrize("committed", [True, False])
+@pytest.mark.parametrize(
+    ("link", "target", "hides"),
+    [
+        (".sourceignore", "rules/list", True),
+        ("apps/.sourceignore", "../rules/list", True),
+        ("apps/.sourceignore", "../linked/list", True),
+        ("apps/.sourceignore", "../../outside", False),
+        ("apps/.sourceignore", "gone", False),
+    ],
+)
+def test_a_sourceignore_that_is_a_link_is_followed_inside_the_source(repo, link, target, hides, committed):
+    for name in "ab":
+        repo.write(f"apps/{name}.yaml", config_map(name, "shop"))
+    for path in ("rules/list", "../outside"):
+        repo.write(path, "a.yaml\n")
+    (repo.root / "linked").symlink_to("rules")
+    if committed:
+        (repo.root / link).symlink_to(target)
+    branch_off(repo)
+    if committed:
+        repo.remove(link)
+    else:
+        (repo.root / link).symlink_to(target)
+    result = repo.diff(*BASE)
+    assert result.actions == ({"ConfigMap/a": "created" if committed else "deleted"} if hides else {})
+    assert "symbolic link" not in result.stderr
+
+
+def test_a_sourceignore_that_links_to_itself_is_an_error(repo):
     repo.write("apps/a.yaml", config_map("a", "shop"))
     branch_off(repo)
-    repo.write(f"{link}-rules", "a.yaml\n")
-    (repo.root / link).symlink_to(".sourceignore-rules")
-    assert f"Warning: {link} is a symbolic link and was not read" in repo.diff(*BASE).stderr
+    (repo.root / "apps/.sourceignore").symlink_to(".sourceignore")
+    result = repo.diff(*BASE)
+    assert result.code == 2 and "loop" in result.stderr
+
+
+@pytest.mark.parametrize("pattern", ["apps/**", "apps/*.yaml", "apps/"])
+def test_a_generators_pattern_names_each_manifest_that_git_ignores(repo, pattern):
+    for name in ("kept", "local", "excluded"):
+        repo.write(f"apps/{name}.yaml", config_map(name, "shop"))
+    repo.write(".gitignore", "local.yaml\nexcluded.yaml\n")
+    spec = {
+        "sources": [{"alias": "repo", "kind": "GitRepository", "name": "fleet"}],
+        "artifacts": [
+            {"name": "made", "copy": [{"from": f"@repo/{pattern}", "to": "@artifact/", "exclude": ["excluded.yaml"]}]}
+        ],
+    }
+    generator = manifest("source.extensions.fluxcd.io/v1beta1", "ArtifactGenerator", "g", "flux-system", spec=spec)
+    branch_off(repo, generator, repo.kustomization(path="./", sourceRef={"kind": "ExternalArtifact", "name": "made"}))
+    result = repo.run("build", "ks", "apps", "--dry-run", "--cluster-path=cluster")
+    assert list(result.objects) == ["ConfigMap/kept"]
+    assert "git ignores apps/local.yaml" in result.stderr and "excluded" not in result.stderr
 
 
 def test_a_link_that_is_checked_out_as_a_file_is_still_left_out(repo):

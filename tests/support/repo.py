@@ -1,5 +1,7 @@
 """One test's checkout, and the product run inside it."""
 
+import contextlib
+import hashlib
 import os
 import shlex
 import shutil
@@ -42,21 +44,35 @@ class Repo(Checkout):
         `cwd` is relative to the checkout. `env` adds variables for this run, and a None removes one.
         """
         variables = {name: str(value) for name, value in {**self.env, **(env or {})}.items() if value is not None}
-        checkout_before, tmp_before = self._snapshot(), set(self.tmp.iterdir())
-        done = subprocess.run(
-            [*self.program, *map(str, arguments)],
-            cwd=self.root / cwd,
-            env=variables,
-            input=stdin,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=HANG_SECONDS,
-        )
-        result = Result(done.returncode, done.stdout, done.stderr)
-        assert "Traceback (most recent call last)" not in result.output, result
-        assert self._snapshot() == checkout_before, "the run changed the checkout"
+        tmp_before = set(self.tmp.iterdir())
+        with self.unchanged(cwd):
+            done = subprocess.run(
+                [*self.program, *map(str, arguments)],
+                cwd=self.root / cwd,
+                env=variables,
+                input=stdin,
+                capture_output=True,
+                encoding="utf-8",
+                timeout=HANG_SECONDS,
+            )
+            result = Result(done.returncode, done.stdout, done.stderr)
+            assert "Traceback (most recent call last)" not in result.output, result
         assert set(self.tmp.iterdir()) == tmp_before, "the run left temporary files"
         return result
+
+    @contextlib.contextmanager
+    def unchanged(self, cwd="."):
+        """Fail if the block changes the checkout, the one that `cwd` is in, or any git folder of theirs."""
+        start = (self.root / cwd).resolve()
+        roots = {
+            self.root,
+            next((folder for folder in (start, *start.parents) if (folder / ".git").exists()), self.root),
+        }
+        before = fingerprints(*roots)
+        yield
+        after = fingerprints(*roots)
+        changed = sorted(path for path in before.keys() | after.keys() if before.get(path) != after.get(path))
+        assert not changed, f"the run changed the checkout: {changed}"
 
     def diff(self, *arguments, **options):
         """`diff ARGUMENTS -o json`, for `Result.actions` and `Result.report`."""
@@ -89,12 +105,18 @@ class Repo(Checkout):
             (folder / Path(program).name).symlink_to(real)
         self.env["PATH"] = f"{self._wrappers}{os.pathsep}{folder}"
 
-    def _snapshot(self):
-        """Every path's mode and content, git's own files included."""
-        return {path: (path.lstat().st_mode, _content(path)) for path in self.root.rglob("*")}
+
+def fingerprints(*roots):
+    """Every path's mode and hash. A linked worktree's and a submodule's git folders lie elsewhere, and count too."""
+    paths = {path for root in roots for path in root.rglob("*")}
+    for pointer in [path for path in paths if path.name == ".git" and path.is_file()]:
+        own = (pointer.parent / pointer.read_text().removeprefix("gitdir:").strip()).resolve()
+        common = own / (own / "commondir").read_text().strip() if (own / "commondir").exists() else own
+        paths |= {*own.rglob("*"), *common.resolve().rglob("*")}
+    return {str(path): (path.lstat().st_mode, _hash(path)) for path in paths}
 
 
-def _content(path):
+def _hash(path):
     if path.is_symlink():
         return path.readlink()
-    return path.read_bytes() if path.is_file() and os.access(path, os.R_OK) else None
+    return hashlib.sha256(path.read_bytes()).digest() if path.is_file() and os.access(path, os.R_OK) else None
