@@ -14,10 +14,20 @@ from kubectl_fluxdiff.adapters.strict_archives import extract
 from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.documents import Json, dig, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sources import semver
 from kubectl_fluxdiff.sources.trees import Entry, Tree, check_size
 
 _CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
+# A revision is `main@sha1:COMMIT`, `main/COMMIT` or the bare commit.
+_COMMIT = regex(r"\b[0-9a-f]{7,64}$")
+
+
+class Origin(NamedTuple):
+    """The git repository and commit that an artifact's annotations say it was built from."""
+
+    url: str
+    commit: str | None
 
 
 class OciRef(NamedTuple):
@@ -46,17 +56,33 @@ class OciFetcher:
         self._repositories: Once[OciRepository] = Once()
         self._tags: Once[list[str]] = Once()
         self._digests: Once[str] = Once()
+        self._manifests: Once[Json] = Once()
         self._layers: Once[Tree] = Once()
 
+    def origin(self, ref: OciRef) -> Origin:
+        annotations = mapping_at(self._open(ref)[2], "annotations")
+        url, revision = (text_at(annotations, f"org.opencontainers.image.{key}") for key in ("source", "revision"))
+        commit = _COMMIT.search(revision)
+        return Origin(url, commit[0] if commit else None)
+
     def tree(self, ref: OciRef) -> Tree:
+        repository, digest, manifest = self._open(ref)
+        layer = text_at(_layer(manifest, ref), "digest")
+        label = f"{ref.url}@{digest[:14]}"
+        return self._layers.get((label, layer), lambda: LayerTree(_cached(ref.url, layer, repository.layer), label))
+
+    def _open(self, ref: OciRef) -> tuple[OciRepository, str, Json]:
+        """Return the repository, and the digest and manifest that `ref` leads to."""
         repository = self._repositories.get(
             (ref.url, ref.plain_http),
             lambda: OciRepository(self._runtime, ref.url, helm_registry_config(), plain_http=ref.plain_http),
         )
         digest = ref.digest or self._digest(ref, repository)
-        layer = text_at(_layer(_manifest(ref.url, digest, repository), ref), "digest")
-        label = f"{ref.url}@{digest[:14]}"
-        return self._layers.get((label, layer), lambda: LayerTree(_cached(ref.url, layer, repository.layer), label))
+        return (
+            repository,
+            digest,
+            self._manifests.get((ref.url, digest), lambda: _manifest(ref.url, digest, repository)),
+        )
 
     def _digest(self, ref: OciRef, repository: OciRepository) -> str:
         tag = self._newest_tag(ref, repository) if ref.semver else ref.tag or "latest"

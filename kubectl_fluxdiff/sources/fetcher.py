@@ -7,7 +7,7 @@ from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.concurrency import Once, warm_up
 from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.sources.fetched_git import GitFetcher
-from kubectl_fluxdiff.sources.fetched_oci import OciFetcher, OciRef
+from kubectl_fluxdiff.sources.fetched_oci import OciFetcher, OciRef, Origin
 from kubectl_fluxdiff.sources.pending import PendingTree
 from kubectl_fluxdiff.sources.refs import GitRef
 from kubectl_fluxdiff.sources.trees import Tree
@@ -34,6 +34,10 @@ class Fetcher:
         """An OCIRepository's layer. `digest` overrides its `spec.ref`."""
         ref = OciRef.of(spec, digest)
         return self._start(ref, lambda: self._oci.tree(ref))
+
+    def origin(self, spec: Json, digest: str | None = None) -> Origin:
+        """Where that layer was built from. This waits for the artifact's manifest."""
+        return self._oci.origin(OciRef.of(spec, digest))
 
     def _start(self, key: Hashable, fetch: Callable[[], Tree]) -> PendingTree:
         def work() -> Tree:

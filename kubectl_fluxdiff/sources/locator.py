@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from kubectl_fluxdiff.documents import Json, mapping_at, text_at
-from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import GIT_REPOSITORY, SOURCE_GROUP, Kind, ObjectId, labelled_owner, source_id
 from kubectl_fluxdiff.records import record
@@ -14,6 +14,7 @@ from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.lag import Unmerged, as_merged
 from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE, NotLocalError, SourceObjects, not_local, peek
 from kubectl_fluxdiff.sources.other_revisions import OtherRevision
+from kubectl_fluxdiff.sources.own_artifacts import OwnArtifact
 from kubectl_fluxdiff.sources.refs import GitRef, digest_of, status_commit, status_digest
 from kubectl_fluxdiff.sources.trees import Tree
 from kubectl_fluxdiff.sources.working_branch import WorkingBranch
@@ -136,10 +137,29 @@ class Locator:
         if self._is_past and not (past and fits_kind):
             raise NotLocalError(f"{past} is no revision of {id}")
         if id.type == OCI_REPOSITORY:
-            return Found(fetcher.oci(spec, past if self._is_past else status_digest(live)), spec)
+            return Found(fetcher.oci(spec, past) if self._is_past else self._layer(id, spec, status_digest(live)), spec)
         commit = past if self._is_past else status_commit(live)
         ref = GitRef("commit", commit) if commit else GitRef.of(spec)
         return Found(fetcher.git(url, ref, submodules=_takes_submodules(spec)), spec)
+
+    def _layer(self, id: ObjectId, spec: Json, digest: str | None) -> Tree:
+        """Return an OCI artifact's files, with the checkout's edits if it is built from this repository."""
+        checkout, fetcher = self._checkout, self._checkout.fetcher
+        assert fetcher is not None
+        layer = fetcher.oci(spec, digest)
+        # No push changes what a digest names.
+        if text_at(spec, "ref", "digest") or not checkout.remotes:
+            return layer
+        try:
+            origin = fetcher.origin(spec, digest)
+            if repository_of(origin.url) not in checkout.remotes:
+                return layer
+            files = layer.wait()
+        except FluxdiffError:
+            return layer  # Whatever reads it reports the failure.
+        own = OwnArtifact(checkout, id, text_at(spec, "url"), files, origin.commit)
+        edited: Tree | None = checkout.answers.get((id, files, self._commit), lambda: own.with_edits(self._commit))
+        return edited or layer
 
     def _untouched(self, id: ObjectId, spec: Json) -> Json | None:
         """The live source, if the merge leaves its URL and ref as they are."""
