@@ -1,14 +1,18 @@
 """Where a cluster's evaluation begins: the folder that `flux bootstrap` was given, or that a FluxInstance syncs."""
 
+import os
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 from pathlib import Path
 
 from kubectl_fluxdiff.discover.before import Before
 from kubectl_fluxdiff.discover.run_setup import RunSetup
+from kubectl_fluxdiff.discover.survey import Survey
 from kubectl_fluxdiff.discover.work_list import RootsAlone, WorkList
-from kubectl_fluxdiff.documents import text_at
+from kubectl_fluxdiff.documents import Json, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.flux_instance import FluxInstance
 from kubectl_fluxdiff.model.kustomization import Kustomization
@@ -20,6 +24,9 @@ from kubectl_fluxdiff.sources.addresses import repository_of
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE
 from kubectl_fluxdiff.sources.resolver import Locations
+from kubectl_fluxdiff.sources.trees import Entry
+
+_OVERLAYS_NAMED = 20
 
 
 def cluster_roots(
@@ -33,15 +40,35 @@ def cluster_roots(
     place = folder or only_cluster(checkout, [checkout.root / path for path in setup.survey(None).clusters()])
     path = clamp(place.relative_to(checkout.root_of(place)).as_posix())
 
-    def located(root: Kustomization) -> Locations:
-        return replace(locations, folders={root.id: place, **locations.folders})
+    def located(root: Kustomization, folder: Path = place) -> Locations:
+        return replace(locations, folders={root.id: folder, **locations.folders})
 
     root = _bootstrap_kustomization(f"./{path or '.'}")
+
+    def probe(folder: Path) -> list[RenderedObject]:
+        work = WorkList(setup, RootsAlone(located(root, folder), {root.id: root}), Before(), commit)
+        work.add_roots([root])
+        work.advance()
+        return [rendered for rendered in work.members[root.id].objects if not rendered.skip_reason]
+
     # The folder often declares its own root, so it is rendered once with a stand-in to find that.
-    probe = WorkList(setup, RootsAlone(located(root), {root.id: root}), Before(), commit)
-    probe.add_roots([root])
-    probe.advance()
-    objects = [rendered for rendered in probe.members[root.id].objects if not rendered.skip_reason]
+    objects = probe(place)
+    rendered_ids = {rendered.id for rendered in objects}
+    if checkout.root_of(place) == checkout.root:
+        # What `flux bootstrap` has applied stays in force, even if the folder's kustomization file does not list it.
+        sync_file = clamp(f"{path}/flux-system/gotk-sync.yaml")
+        is_unlisted = objects and root.id not in rendered_ids and setup.files(commit).kind(sync_file) is Entry.FILE
+        bootstrapped = probe(place / "flux-system") if is_unlisted else []
+        objects += (rendered for rendered in bootstrapped if rendered.id == root.id)
+
+        @cache
+        def hand_applied(id: ObjectId) -> Json | None:
+            if id.type != GIT_REPOSITORY or id in rendered_ids:
+                return None
+            source = setup.survey(commit).hand_applied(id, path)
+            return source if repository_of(text_at(source, "spec", "url")) in checkout.remotes else None
+
+        locations = replace(locations, hand_applied=hand_applied)
     declared = [Kustomization(r.content, r.masked) for r in objects if r.id.type == KUSTOMIZATION]
     own = [k for k in declared if k.folder == path and (path or k.source.type == GIT_REPOSITORY)]
     own = [k for k in own if k.source.kind != "ExternalArtifact"]
@@ -91,9 +118,12 @@ def only_cluster(checkout: Checkout, folders: list[Path]) -> Path:
     if len(folders) == 1:
         return folders[0]
     if not folders:
+        overlays = [os.path.relpath(checkout.root / path) for path in Survey(checkout.files_to_commit()).overlays()]
+        flags = "".join(f"\n  --path {shlex.quote(path)}" for path in overlays[:_OVERLAYS_NAMED])
+        advice = flags and f", or name a plain overlay to `diff --base` or `build --dry-run`:{flags}"
         raise FluxdiffError(
             f"found no cluster folder in {checkout.root}: no flux-system/gotk-sync.yaml, no clusters/*, and no Flux "
-            "Kustomization. Pass --cluster-path"
+            f"Kustomization. Pass --cluster-path{advice}"
         )
     listed = "".join(f"\n  --cluster-path {label_of(checkout, folder)}" for folder in folders)
     raise FluxdiffError(f"this checkout has several cluster folders; choose one:{listed}")

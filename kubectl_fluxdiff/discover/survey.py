@@ -22,6 +22,7 @@ from kubectl_fluxdiff.sources.trees import Entry, Tree, is_yaml
 _OWNER_SIGN = regex(rb"kustomize\.toolkit\.fluxcd\.io/v\d|fluxcd\.controlplane\.io/v\d")
 # A search that begins with plain letters is many times quicker, and this one reads the whole checkout.
 _INSTANCE_SIGN = regex(rb"nstance(?:(?<=FluxInstance)|(?<=instance): *\r?$)", re.MULTILINE)
+_SOURCE_SIGN = regex(rb"""(?m)^["']?kind["']?: *["']?GitRepository""")
 _COMPUTED = regex(r"\$\{[^}]*\}|<<.*?>>")
 _PATH_IN_TEMPLATE = regex(r"""^ *path: *["']?(.*?)["']? *$""", re.MULTILINE)
 _STAGE = regex(r"(?:prod|stag|stg|dev|test|qa|uat)\w*|\d+")
@@ -62,6 +63,33 @@ class Survey:
         }
         chosen = likely or {f for f in candidates if self._applied_folders(f)} or candidates
         return sorted(f for f in chosen if f in certain or not any(is_within(f, other) for other in chosen - {f}))
+
+    def overlays(self) -> list[str]:
+        """Return the folders whose kustomization file no other one lists."""
+        files = (file for name in NAMES for file in self._tree.find(name) if _up(file) not in self._references)
+        whole = (file for file in files if all(text_at(d, "kind") != "Component" for d in self._documents(file)))
+        return sorted({_up(file) for file in whole if not file.startswith(".")})
+
+    def hand_applied(self, id: ObjectId, cluster: str) -> Json | None:
+        """Return the GitRepository `id` from the file nearest to a cluster's folder. Other clusters' don't count."""
+        found: dict[int, list[Json]] = {}
+        for file, manifest in self._git_repositories:
+            declared = ObjectId.of(manifest)
+            if declared in (id, id._replace(namespace="")) and not self._is_of_another(file, cluster):
+                found.setdefault(len(posixpath.commonpath([file, cluster])), []).append(manifest)
+        first, *others = found[max(found)] if found else [{}]
+        return first if first and all(other.get("spec") == first.get("spec") for other in others) else None
+
+    @cached_property
+    def _git_repositories(self) -> list[tuple[str, Json]]:
+        files = (file for file in self._manifests("") if _SOURCE_SIGN.search(self._read(file)))
+        return [(file, m) for file in files for m in self._documents(file) if ObjectId.of(m).type == GIT_REPOSITORY]
+
+    def _is_of_another(self, file: str, cluster: str) -> bool:
+        if is_within(file, cluster) or file in self._closure(cluster, through_flux=True):
+            return False
+        others = (folder for folder in self.clusters() if folder != cluster and _holds_any(folder, self._owner_files))
+        return any(is_within(file, folder) or file in self._closure(folder, through_flux=True) for folder in others)
 
     def instances(self, folder: str = "") -> list[FluxInstance]:
         return [instance for _, instance in self._instances_with_files(folder)]
@@ -131,6 +159,9 @@ class Survey:
         applied = {folder: self._applied_folders(folder, reach[folder]) for folder in candidates}
 
         def is_below(folder: str, other: str) -> bool:
+            # A root's own manifest may lie in a subfolder that it does not list, such as `flux-system`.
+            if folder in certain and other not in certain and is_within(other, folder):
+                return False
             # An application that its parent has stopped listing still lies inside the parent's path.
             inside = folder not in certain and any(is_within(folder, path) for path in applied[other] - {other})
             return (inside or folder in reach[other]) and other not in reach[folder]

@@ -1,6 +1,7 @@
 """What resolving a source needs of the run, and what it says when the files are not at hand."""
 
 import contextlib
+from collections.abc import Callable
 from typing import Protocol
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
@@ -26,6 +27,24 @@ class SourceObjects(Protocol):
     def live(self, id: ObjectId) -> Json | None: ...
 
     def select(self, kind: Kind, namespace: str) -> list[ObjectId]: ...
+
+
+class WithHandApplied:
+    """The same objects, and also the sources that no owner declares because someone applies them by hand."""
+
+    def __init__(self, objects: SourceObjects, hand_applied: Callable[[ObjectId], Json | None]) -> None:
+        self.cluster = objects.cluster
+        self._objects = objects
+        self._hand_applied = hand_applied
+
+    def find(self, id: ObjectId) -> Json | None:
+        return self._objects.find(id) or self._hand_applied(id)
+
+    def live(self, id: ObjectId) -> Json | None:
+        return self._objects.live(id)
+
+    def select(self, kind: Kind, namespace: str) -> list[ObjectId]:
+        return self._objects.select(kind, namespace)
 
 
 def peek(objects: SourceObjects, id: ObjectId) -> Json | None:

@@ -1,7 +1,7 @@
 """From a Flux source's id to the tree of files that its artifact would hold."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,7 +20,7 @@ from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.clone import Include
 from kubectl_fluxdiff.sources.lag import Unmerged
 from kubectl_fluxdiff.sources.locator import Found, Locator
-from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE, NotLocalError, SourceObjects, not_local
+from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE, NotLocalError, SourceObjects, WithHandApplied, not_local
 from kubectl_fluxdiff.sources.pending import PendingTree
 from kubectl_fluxdiff.sources.refs import GitRef
 from kubectl_fluxdiff.sources.shaping import artifact_of
@@ -39,6 +39,8 @@ class Locations:
     """The folders of Kustomizations, whatever their `spec.path`."""
     fallbacks: Mapping[ObjectId, Path] = field(default_factory=dict)
     """Folders for sources whose files would otherwise not be at hand."""
+    hand_applied: Callable[[ObjectId], Json | None] | None = None
+    """With no cluster, finds the manifest of a source that no owner declares."""
 
 
 @record
@@ -69,11 +71,11 @@ class SourceResolver:
         A folder that lacks `commit` is read as it is now, unless `needs_commit` makes that a NotLocalError.
         """
         self.checkout = checkout
-        self._objects = objects
+        self._objects = WithHandApplied(objects, locations.hand_applied) if locations.hand_applied else objects
         self._locations = locations
         self._needs_commit = needs_commit
         self._located = [owner for owner in located if isinstance(owner, Kustomization)]
-        self._locator = Locator(checkout, objects, commit, self._located, is_past=needs_commit)
+        self._locator = Locator(checkout, self._objects, commit, self._located, is_past=needs_commit)
         self._found: dict[ObjectId, Found] = {}
         self._unmerged: dict[ObjectId, Unmerged] = {}
         self._resolved: dict[ObjectId, Tree] = {}

@@ -39,6 +39,13 @@ LAYOUTS = {
         bootstrapped("envs/a") | {"envs/b/apps.yaml": applies("./apps")},
         ["envs/a", "envs/b"],
     ),
+    "a kustomization file omits flux-system": (
+        bootstrapped("clusters/a")
+        | bootstrapped("clusters/b")
+        | {"clusters/a/kustomization.yaml": overlay("ks.yaml"), "clusters/a/ks.yaml": applies("./apps")}
+        | {"clusters/base/conf.yaml": config_map("a")},
+        ["clusters/a", "clusters/b"],
+    ),
     "a home lab": (HOME_LAB, ["kubernetes/flux/cluster"]),
     "an application that nothing lists any more": (
         HOME_LAB | {"kubernetes/apps/media/old/ks.yaml": applies("./kubernetes/apps/media/a/app", "old")},
