@@ -13,7 +13,7 @@ spec:
     It only reads and dry-runs, and a diff never shows a Secret's values.
   caveats: |
     These programs must be on PATH:
-    * python3, version 3.11 to 3.14 (or name one in FLUXDIFF_PYTHON)
+    * python3, version 3.11 to 3.15 (or name one in FLUXDIFF_PYTHON)
     * git
     * sops, only to decrypt
     * helm, only to render HelmReleases

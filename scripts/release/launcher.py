@@ -5,19 +5,16 @@ Its syntax is that of Python 3.6, so that an old Python gets as far as the error
 The release build appends the call of `start`.
 """
 
-import marshal
 import os
 import stat
 import sys
-from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, SourceFileLoader
-from importlib.util import MAGIC_NUMBER
+from importlib.machinery import EXTENSION_SUFFIXES
 
 TYPE_CHECKING = False  # spares the import of typing
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 ARCHIVE = sys.argv[0]
-_PYC_HEADER_BYTES = 16
 
 
 def fail(message: str) -> "NoReturn":
@@ -81,40 +78,6 @@ def unpacked_in_temporary_folder(build_id: str) -> str:
     return folder
 
 
-class CompiledLoader(SourceFileLoader):
-    bytecode = b""
-
-    def get_code(self, fullname: str) -> "Any":
-        return marshal.loads(self.bytecode[_PYC_HEADER_BYTES:])
-
-
-class CompiledFinder:
-    """Finds the bytecode that an earlier start left among the unpacked files.
-
-    Those files never change, so this spares each module Python's search, and its check that the bytecode is current.
-    """
-
-    def __init__(self, packages: str) -> None:
-        self._packages = packages
-
-    def find_spec(self, name: str, path: "Any" = None, target: object = None) -> "ModuleSpec | None":
-        folder, stem = next(iter(path or ()), ""), name.rpartition(".")[2]
-        if not folder.startswith(self._packages):
-            return None
-        loader = CompiledLoader(name, f"{folder}/{stem}.py")
-        cached = f"{folder}/__pycache__/{stem}.{sys.implementation.cache_tag}.pyc"
-        try:
-            with open(cached, "rb", buffering=0) as file:
-                loader.bytecode = file.readall()
-        except OSError:
-            return None
-        if not loader.bytecode.startswith(MAGIC_NUMBER):
-            return None
-        spec = ModuleSpec(name, loader, origin=loader.path)
-        spec.has_location, spec.cached = True, cached
-        return spec
-
-
 def launch(build: "dict[str, Any]") -> None:
     check_python(build)
     if not (sys.flags.isolated and sys.flags.no_site):
@@ -129,7 +92,6 @@ def launch(build: "dict[str, Any]") -> None:
             fail(f"kubectl fluxdiff has nowhere to unpack itself: {error}; set SHIV_ROOT to a writable folder")
     # The archive leaves the path, and the standard library stays ahead of the packages.
     sys.path[:] = [*(entry for entry in sys.path if entry != ARCHIVE), os.path.join(folder, "site-packages")]
-    sys.meta_path.insert(0, CompiledFinder(sys.path[-1]))
     try:
         from kubectl_fluxdiff.cli.main import main
     except ImportError as error:

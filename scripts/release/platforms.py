@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-PYTHONS = ("3.11", "3.12", "3.13", "3.14")
+PYTHONS = ("3.11", "3.12", "3.13", "3.14", "3.15")
 OLDEST_MACOS = "11.0"
 
 
