@@ -14,6 +14,10 @@ from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
 from kubectl_fluxdiff.records import record
 
 _SIGNS_OF_AGE = ('unknown field "sortOptions"', "unknown flag: --load-restrictor")
+_NO_PIPES = (
+    "this build may hold secrets, which go to kustomize through named pipes so that they never reach the disk, "
+    "and this system has no such pipes; run it on Linux or macOS, or under WSL"
+)
 _MEMORY_PER_INPUT_BYTE = 100
 _SMALL_BYTES = 256 * 1024
 _EXECUTABLE_STARTS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
@@ -78,6 +82,8 @@ class Kustomize:
 
         Each of the `piped` files is a named pipe, so its content never reaches the disk.
         """
+        if piped and not hasattr(os, "mkfifo"):
+            raise FluxdiffError(_NO_PIPES)
         command = [*self.command, "--load-restrictor", "LoadRestrictionsNone"]
         self.builds += 1
         stored = {f"source/{path}": content for path, content in files.items() if path not in piped}

@@ -1,5 +1,12 @@
 """Decrypted files reach kustomize through named pipes, which must serve as files do."""
 
+import os
+
+import pytest
+
+from kubectl_fluxdiff.adapters.kustomize import Kustomize, PluginFlags
+from kubectl_fluxdiff.adapters.runtime import Runtime
+from kubectl_fluxdiff.errors import FluxdiffError
 from scripts.testbed.manifests import config_map, encoded, overlay
 
 
@@ -26,3 +33,17 @@ def test_a_build_that_fails_before_it_reads_a_decrypted_file_still_ends(repo):
     result = repo.run("build", "--dry-run", "--path", "apps", "--decrypt")
 
     assert (result.code, "apps/broken.yaml" in result.stderr) == (2, True)
+
+
+def test_with_no_named_pipes_a_secret_build_says_why_and_writes_nothing_while_others_work(monkeypatch, tmp_path):
+    monkeypatch.delattr(os, "mkfifo")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    runtime = Runtime(60)
+    kustomize = Kustomize(runtime, PluginFlags())
+    files = {"kustomization.yaml": b"configMapGenerator: [{name: made, files: [key]}]", "key": b"words"}
+
+    with pytest.raises(FluxdiffError, match=r"named pipes.*WSL"):
+        kustomize.build(files, "", piped=["key"])
+    assert not list(tmp_path.iterdir())
+    assert b"words" in kustomize.build(files, "")
+    runtime.close()
