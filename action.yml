@@ -6,7 +6,9 @@ branding:
 
 inputs:
   fail-on:
-    description: The actions and risks that fail the job, with commas between them. An error always fails it.
+    description: >-
+      The actions and risks that fail the job, with commas between them. An error always fails it,
+      and so does a change that was not judged, unless this is `none`.
     default: none
   helm:
     description: Whether to render HelmReleases.
@@ -27,13 +29,22 @@ inputs:
 runs:
   using: composite
   steps:
+    # Each use gets a folder of its own, since setup-micromamba fails on a program that an earlier one has left.
+    - id: folder
+      name: Make a folder for the programs
+      shell: bash
+      run: echo "path=$(mktemp -d "$RUNNER_TEMP/fluxdiff.XXXXXX")" >> "$GITHUB_OUTPUT"
     - id: programs
       name: Install Python, kustomize and helm
-      uses: mamba-org/setup-micromamba@v2
+      uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
       with:
+        micromamba-version: 2.0.5-0
+        micromamba-binary-path: ${{ steps.folder.outputs.path }}/bin/micromamba
+        micromamba-root-path: ${{ steps.folder.outputs.path }}/root
         environment-file: ${{ github.action_path }}/scripts/ci/environment.yaml
         init-shell: none
         generate-run-shell: false
+        post-cleanup: none
     - name: Install the plugin
       shell: bash
       env:

@@ -15,11 +15,14 @@ _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 def github_lines(report: DiffReport) -> Iterator[Line]:
-    yield from map(annotation, problems_of(report))
+    """GitHub keeps the first ten annotations of each level, so the summary and the risks lead theirs."""
+    problems = list(problems_of(report))
+    yield from (annotation(problem) for problem in problems if problem.severity == "error")
+    yield _command("notice", summary(report), title="Flux diff")
     for (risk, reason), marked in risks_of(changes_of(report)).items():
         message = f"{names_of(marked)}{where(clusters_of(marked), report)}: {reason}"
         yield _command("notice" if risk is Risk.RESTART else "warning", message, title=f"Risk: {risk}")
-    yield _command("notice", summary(report), title="Flux diff")
+    yield from (annotation(problem) for problem in problems if problem.severity != "error")
 
 
 def annotation(problem: Problem) -> Line:

@@ -2,7 +2,7 @@
 name: kubectl-fluxdiff
 channels: [conda-forge, nodefaults]
 dependencies:
-  - python=3.13
-  - pip
+  - python==3.13.16
+  - pip==26.2.1
   - kustomize==5.8.1
   - kubernetes-helm==4.2.0

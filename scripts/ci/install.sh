@@ -4,4 +4,4 @@ set -eu
 project="$(dirname "$0")/../.."
 # -I keeps Python from importing modules from the current folder, which holds the pull request.
 "$1/bin/python" -I -m pip install --quiet --no-deps --require-hashes --requirement "$project/requirements/archive.txt"
-"$1/bin/python" -I -m pip install --quiet --no-deps "$project"
+"$1/bin/python" -I -m pip install --quiet --no-deps --build-constraint "$project/requirements/dev.txt" "$project"

@@ -4,6 +4,7 @@ Run it in the checkout as `python -I review.py github` or `gitlab`, with the Pyt
 variables say which request it is, and docs/ci.md lists ours. It is one file, since -I imports nothing from beside it.
 """
 
+import contextlib
 import itertools
 import json
 import os
@@ -12,8 +13,10 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
@@ -23,6 +26,8 @@ MARKER = "<!-- kubectl-fluxdiff -->"
 FAILED = f"{MARKER}\n## Flux diff\n\n**The diff failed, so nothing was compared.** The job's log says why.\n"
 PAGE_SIZE = 100
 TIMEOUT_SECONDS = 60
+PAUSES = (1, 3, 9)
+LONGEST_PAUSE = 120
 
 
 class JobError(Exception):
@@ -32,6 +37,7 @@ class JobError(Exception):
 @dataclass(frozen=True)
 class PullRequest:
     base: str
+    """The target branch. A commit would not tell the diff which of the followed branches the request goes into."""
     head: str
     api: str
     comments: str
@@ -41,6 +47,8 @@ class PullRequest:
     """The address of one comment, without the id."""
     is_read_only: bool = False
     """The forge gives this job a token that may not write, whatever the workflow asks for."""
+    base_commit: str = ""
+    """The commit that `base` must be given, if the clone has no branch that can stand for the target."""
 
 
 def github_request() -> PullRequest:
@@ -65,11 +73,27 @@ def github_request() -> PullRequest:
 def gitlab_request() -> PullRequest:
     if not (number := os.environ.get("CI_MERGE_REQUEST_IID")):
         raise JobError("this job has no merge request; run it in a merge request pipeline")
-    api = os.environ["CI_API_V4_URL"]
-    notes = f"{api}/projects/{os.environ['CI_MERGE_REQUEST_PROJECT_ID']}/merge_requests/{number}/notes"
+    api, project = os.environ["CI_API_V4_URL"], os.environ["CI_MERGE_REQUEST_PROJECT_ID"]
+    notes = f"{api}/projects/{project}/merge_requests/{number}/notes"
     # The first is set only where the checkout is already merged with the target branch.
-    base = os.environ.get("CI_MERGE_REQUEST_TARGET_BRANCH_SHA") or os.environ["CI_MERGE_REQUEST_DIFF_BASE_SHA"]
-    return PullRequest(base, os.environ["CI_COMMIT_SHA"], api, notes, edit_method="PUT", edit_address=notes)
+    commit = os.environ.get("CI_MERGE_REQUEST_TARGET_BRANCH_SHA") or os.environ["CI_MERGE_REQUEST_DIFF_BASE_SHA"]
+    branch = os.environ["CI_MERGE_REQUEST_TARGET_BRANCH_NAME"]
+    # In a fork's pipeline `origin` is the fork, whose branch of that name may even be the request itself.
+    is_fork = os.environ.get("CI_PROJECT_ID", project) != project
+    is_cloned = not is_fork and git("merge-base", "--is-ancestor", commit, f"refs/remotes/origin/{branch}")
+    return PullRequest(
+        base=f"{'origin' if is_cloned else 'merge-target'}/{branch}",
+        head=os.environ["CI_COMMIT_SHA"],
+        api=api,
+        comments=notes,
+        edit_method="PUT",
+        edit_address=notes,
+        base_commit="" if is_cloned else commit,
+    )
+
+
+def git(*arguments: str) -> bool:
+    return subprocess.run(["git", *arguments], capture_output=True).returncode == 0
 
 
 class Comments:
@@ -78,6 +102,19 @@ class Comments:
         self._token = token
 
     def publish(self, body: str) -> None:
+        """Each attempt looks for the comment anew, since a request that was answered with 502 may have posted it."""
+        for pause in PAUSES:
+            try:
+                return self._replace(body)
+            except HTTPError as error:
+                asked = error.headers.get("Retry-After", "")
+                wait = int(asked) if asked.isdecimal() else pause
+                if not is_passing(error) or wait > LONGEST_PAUSE:
+                    raise
+                time.sleep(wait)
+        return self._replace(body)
+
+    def _replace(self, body: str) -> None:
         """Anyone can write the marker, so only a comment by the token's own user is updated."""
         author = self._author()
         for comment in self._all():
@@ -91,7 +128,7 @@ class Comments:
             return _name(self._call("GET", f"{self._request.api}/user"))
         except HTTPError as error:
             # GitHub does not tell the token of a workflow or of an app who it is.
-            if error.code == 403 and (author := os.environ.get("FLUXDIFF_COMMENT_AUTHOR")):
+            if is_forbidden(error) and (author := os.environ.get("FLUXDIFF_COMMENT_AUTHOR")):
                 return author
             raise
 
@@ -110,6 +147,15 @@ class Comments:
             return json.load(response)
 
 
+def is_passing(error: HTTPError) -> bool:
+    """GitHub's secondary rate limit answers 403, and only `Retry-After` tells that from a lack of rights."""
+    return error.code in (408, 429) or error.code >= 500 or (error.code == 403 and "Retry-After" in error.headers)
+
+
+def is_forbidden(error: HTTPError) -> bool:
+    return error.code == 403 and not is_passing(error)
+
+
 def _name(user: dict[str, str] | None) -> str | None:
     return (user.get("login") or user.get("username")) if user else None
 
@@ -125,16 +171,28 @@ def diff_flags() -> list[str]:
 
 def require_head(request: PullRequest) -> None:
     """A checkout of the base branch, which pull_request_target gives by default, would show no changes."""
-    command = ["git", "merge-base", "--is-ancestor", request.head, "HEAD"]
-    if subprocess.run(command, capture_output=True).returncode:
+    if not git("merge-base", "--is-ancestor", request.head, "HEAD"):
         raise JobError(f"the checkout lacks the commit {request.head}; check out the pull request with its history")
+
+
+@contextlib.contextmanager
+def target_branch(request: PullRequest) -> Iterator[None]:
+    """Give the clone the target branch for the length of the diff, if it lacks it."""
+    reference, commit = f"refs/remotes/{request.base}", request.base_commit
+    if commit and not git("update-ref", reference, commit):
+        raise JobError(f"the checkout lacks the target's commit {commit}; set GIT_DEPTH to 0")
+    try:
+        yield
+    finally:
+        if commit:
+            git("update-ref", "-d", reference)
 
 
 def run_diff(request: PullRequest, output: str) -> tuple[int, str]:
     """The exit code and the comment."""
     require_head(request)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, target_branch(request):
         file = Path(folder, "comment.md")
         command = [sys.executable, "-I", "-m", "kubectl_fluxdiff", "diff", f"--base={request.base}", *diff_flags()]
         command += [f"--output={output}", f"--markdown-file={file}"]
@@ -160,11 +218,12 @@ def comment(request: PullRequest, token: str, body: str) -> None:
     try:
         Comments(request, token).publish(body)
     except HTTPError as error:
-        if not (error.code == 403 and request.is_read_only):
-            raise JobError(f"cannot comment: HTTP {error.code} from {error.url}; check the token's rights") from None
+        if not (is_forbidden(error) and request.is_read_only):
+            advice = "run the job again later" if is_passing(error) else "check the token's rights"
+            raise JobError(f"cannot comment: HTTP {error.code} from {error.url}; {advice}") from None
         print("No comment was posted, since this job's token may only read. The job's summary has the diff.")
-    except (OSError, ValueError) as error:
-        # The text of a ValueError may quote the token.
+    except (OSError, ValueError, HTTPException) as error:
+        # The text of the other errors may quote the token or the answer.
         reason = error if isinstance(error, OSError) else "the token or the answer is malformed"
         raise JobError(f"cannot comment through {request.api}: {reason}") from None
 

@@ -1,11 +1,13 @@
 """action.yml and the GitLab job of docs/ci.md, against a forge on loopback. Their installation steps are not run."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -13,6 +15,7 @@ import yaml
 from kubectl_fluxdiff.printers.markdown import MARKER
 from scripts import demo, tools
 from scripts.ci import review
+from scripts.testbed.manifests import config_map, flux_kustomization, git_repository, manifest
 from tests.support.forge import TOKEN, Forge
 from tests.support.repo import Repo
 
@@ -41,7 +44,7 @@ def fleet(tmp_path):
     return repo
 
 
-def job(repo, forge, *, base="main", origin="team/fleet", head=None, **inputs):
+def job(repo, forge, *, base="main", origin="team/fleet", head=None, variables=None, **inputs):
     """Commit, and run the last step of the action or of the GitLab job."""
     repo.commit()
     head = head or repo.git("rev-parse", "HEAD")
@@ -59,7 +62,8 @@ def job(repo, forge, *, base="main", origin="team/fleet", head=None, **inputs):
         script = GITLAB_JOB["script"][-1].replace("/opt/fluxdiff", str(PROJECT)).replace("/opt/programs", sys.prefix)
         env = GITLAB_JOB["variables"] | {"FLUXDIFF_TOKEN": inputs.get("token", TOKEN), "CI_API_V4_URL": forge.url}
         env |= {"CI_MERGE_REQUEST_PROJECT_ID": "3", "CI_MERGE_REQUEST_IID": "7", "CI_COMMIT_SHA": head}
-        env |= {"CI_MERGE_REQUEST_DIFF_BASE_SHA": repo.git("rev-parse", "origin/main")}
+        env |= {"CI_MERGE_REQUEST_DIFF_BASE_SHA": repo.git("rev-parse", "HEAD~1")}
+        env |= {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME": base, "CI_PROJECT_ID": "3", **(variables or {})}
     repo.program = ["bash", "-eo", "pipefail", "-c", script]
     result = repo.run(env=env)
     assert TOKEN not in result.output
@@ -111,6 +115,67 @@ def test_a_token_that_should_write_and_cannot_is_an_error(forge, monkeypatch):
     forge.read_only = True
     with pytest.raises(review.JobError, match="HTTP 403"):
         publish(forge, monkeypatch, MARKER)
+
+
+@pytest.mark.parametrize(
+    ("forge", "clone"),
+    [("github", "whole"), ("gitlab", "whole"), ("gitlab", "without the target"), ("gitlab", "of a fork")],
+    indirect=["forge"],
+)
+def test_a_request_into_a_second_followed_branch_fails_for_the_claim_that_it_deletes(repo, forge, clone):
+    namespace = "flux-system"
+    repo.write(
+        "clusters/one/flux.yaml",
+        git_repository("flux-system", namespace, repo.url, ref={"branch": "main"}),
+        git_repository("production", namespace, repo.url, ref={"branch": "production"}),
+        flux_kustomization("flux-system", namespace, "flux-system", path="./clusters/one"),
+        flux_kustomization("apps", namespace, "production"),
+    )
+    repo.write("apps/settings.yaml", config_map("settings", "shop"))
+    repo.write("apps/claim.yaml", manifest("v1", "PersistentVolumeClaim", "data", "shop", spec={}))
+    repo.commit()
+    for branch in ("main",) if clone == "without the target" else ("main", "production"):
+        repo.git("update-ref", f"refs/remotes/origin/{branch}", "HEAD")
+    repo.remove("apps/claim.yaml")
+    variables = {"CI_MERGE_REQUEST_DIFF_BASE_SHA": repo.git("rev-parse", "HEAD")}
+    if clone == "of a fork":
+        variables["CI_PROJECT_ID"] = "4"
+        repo.commit()
+        repo.git("update-ref", "refs/remotes/origin/production", "HEAD")
+
+    result = job(repo, forge, base="production", fail_on="data-loss", variables=variables)
+
+    assert (result.code, "**data-loss** `PersistentVolumeClaim/shop/data`" in forge.comments[0][1]) == (1, True), result
+    assert "merge-target" not in repo.git("for-each-ref")
+
+
+def test_risks_are_annotated_before_the_warnings_that_would_crowd_them_out(fleet, forge):
+    elsewhere = git_repository("elsewhere", "flux-system", "https://git.example.test/other/fleet")
+    fleet.write("clusters/demo/more.yaml", elsewhere, flux_kustomization("more", "flux-system", "elsewhere"))
+    warnings = [line for line in job(fleet, forge).stdout.splitlines() if line.startswith("::warning")]
+    is_risk = ["title=Risk" in line for line in warnings]
+    assert is_risk[0] and not is_risk[-1] and is_risk == sorted(is_risk, reverse=True), warnings
+
+
+@both_forges
+@pytest.mark.parametrize("method", ["GET", "POST"])
+@pytest.mark.parametrize(
+    ("fault", "pause"),
+    [((408, {}), 1), ((502, {}), 1), ((429, {"Retry-After": 7}), 7), ((403, {"Retry-After": 60}), 60)],
+)
+def test_a_forge_that_fails_once_is_asked_again_and_gets_one_comment(forge, monkeypatch, method, fault, pause):
+    monkeypatch.setattr(review, "time", SimpleNamespace(sleep=(pauses := []).append))
+    forge.login, forge.faults = "ada", {method: [fault]}
+    publish(forge, monkeypatch, MARKER)
+    assert (forge.comments, pauses) == ([("ada", MARKER)], [pause])
+
+
+@pytest.mark.parametrize("faults", [[(503, {"Retry-After": 0})] * 4, [(429, {"Retry-After": 3600})]])
+def test_a_forge_that_stays_down_is_an_error_without_its_words(forge, monkeypatch, faults):
+    forge.faults = {"GET": list(faults)}
+    with pytest.raises(review.JobError, match="again later") as raised:
+        publish(forge, monkeypatch, MARKER)
+    assert TOKEN not in str(raised.value)
 
 
 def test_a_fork_gets_the_summary_and_passes(fleet, forge):
@@ -173,7 +238,24 @@ def test_actionlint_accepts_the_documented_workflow_with_the_actions_inputs(repo
 
 def test_a_job_installs_the_programs_that_the_tests_run():
     packages = yaml.safe_load((PROJECT / "scripts/ci/environment.yaml").read_text())["dependencies"]
-    assert set(packages) - set(tools.CLIENTS) == {"python=3.13", "pip"}
+    assert {package.partition("==")[0] for package in set(packages) - set(tools.CLIENTS)} == {"python", "pip"}
+
+
+def test_every_action_that_is_used_is_pinned_to_a_commit():
+    texts = [WORKFLOW, *((PROJECT / name).read_text() for name in ("action.yml", ".github/workflows/ci.yaml"))]
+    revisions = set(re.findall(r"uses: \S+@(\S+)", "".join(texts))) - {"VERSION"}
+    assert revisions and all(re.fullmatch("[0-9a-f]{40}", revision) for revision in revisions)
+
+
+def test_each_use_of_the_action_installs_into_a_folder_of_its_own(tmp_path):
+    first, programs, *_ = ACTION["runs"]["steps"]
+    env = {"PATH": os.environ["PATH"], "RUNNER_TEMP": tmp_path, "GITHUB_OUTPUT": tmp_path / "output"}
+    for _ in range(2):
+        subprocess.run(["bash", "-ec", first["run"]], env=env, check=True)
+    folders = {line.removeprefix("path=") for line in (tmp_path / "output").read_text().splitlines()}
+    assert len(folders) == 2 and all(map(os.path.isdir, folders))
+    for name in ("micromamba-binary-path", "micromamba-root-path"):
+        assert programs["with"][name].startswith(f"${{{{ steps.{first['id']}.outputs.path }}}}/")
 
 
 def test_a_markdown_file_that_cannot_be_written_is_a_clear_error(fleet):

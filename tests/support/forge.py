@@ -26,6 +26,8 @@ class Forge(LoopbackServer):
         self.login = BOT if kind == "github" else "project_3_bot"
         self.comments = []
         self.read_only = False
+        self.faults = {}
+        """For a method, the statuses and headers that replace its next answers, after it has had its effect."""
 
     def answer(self, method, path, query, body):
         listing, edit_method, edit_path, author, name = _APIS[self.kind]
@@ -56,7 +58,12 @@ class _Handler(BaseHTTPRequestHandler):
             status, answer = self.server.answer(
                 self.command, url.path, dict(parse_qsl(url.query)), json.loads(sent or "{}")
             )
+        headers = {}
+        if faults := self.server.faults.get(self.command):
+            (status, headers), answer = faults.pop(0), {"message": TOKEN}
         self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(json.dumps(answer).encode())
 
