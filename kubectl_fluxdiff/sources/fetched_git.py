@@ -6,9 +6,11 @@ import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from kubectl_fluxdiff import limits
 from kubectl_fluxdiff.adapters import source_cache
+from kubectl_fluxdiff.adapters.git import Git
 from kubectl_fluxdiff.adapters.git_remote import EMPTY_REPOSITORY, GitRemote, bare_repository, without_login
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.concurrency import Once
@@ -21,6 +23,11 @@ COMMIT = re.compile("[0-9a-f]{40}")
 _LISTED = {"branch": ("--heads",), "tag": ("--tags",), "semver": ("--tags",)}
 
 
+class _Fetched(NamedTuple):
+    git: Git
+    tree: CommitTree
+
+
 class GitFetcher:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -31,7 +38,7 @@ class GitFetcher:
 
     def tree(self, url: str, ref: GitRef, *, submodules: bool) -> CommitTree:
         commit, name = self._resolve(url, ref)
-        tree = self._open(url, commit, name)
+        tree = self._open(url, commit, name).tree
         if submodules:
             self.mount_submodules(tree, url)
         return tree
@@ -43,7 +50,7 @@ class GitFetcher:
                 raise FluxdiffError(f"it has more submodules than the limit of {limits.FETCHED_SUBMODULES}")
             address = _beside(url, submodule.url)
             try:
-                inner = self._open(address, submodule.commit)
+                inner = self._open(address, submodule.commit).tree
             except FluxdiffError as error:
                 raise FluxdiffError(f"the submodule {submodule.path}: {error}") from None
             self.mount_submodules(inner, address, counter)
@@ -57,36 +64,40 @@ class GitFetcher:
             return ref.value.lower(), ""
         options = _LISTED.get(ref.field, ())
         references = self._references.get((url, options), lambda: GitRemote(self._runtime, url).references(*options))
-        name = ref.choose(references)
+        name = ref.choose(references, lambda tag: self._open(url, references[tag], tag).git)
         if name is None:
             wanted = f"tag in the range {ref.value}" if ref.field == "semver" else ref
             raise FluxdiffError(f"{without_login(url)} has no {wanted}")
-        # The name comes from the server, and git would read `+` or `:` in it as part of a refspec.
-        return references[name], name if re.fullmatch(r"refs/[^:*\s]+", name) else ""
+        return references[name], name
 
-    def _open(self, url: str, commit: str, name: str = "") -> CommitTree:
+    def _open(self, url: str, commit: str, name: str = "") -> _Fetched:
         remote, shown = GitRemote(self._runtime, url), without_login(url)
         label, kept = f"{shown}@{commit[:7]}", source_cache.entry(shown, commit)
 
         def fetch() -> Path:
             folder = self._folders.enter_context(self._runtime.folder(EMPTY_REPOSITORY))
-            remote.fetch(commit, folder, name)
+            # The name comes from the server, and git would read `+` or `:` in it as part of a refspec.
+            remote.fetch(commit, folder, name if re.fullmatch(r"refs/[^:*\s]+", name) else "")
             return folder
+
+        def read(folder: Path) -> _Fetched:
+            git = bare_repository(self._runtime, folder)
+            return _Fetched(git, CommitTree(git, commit, label))
 
         if kept.is_dir():
             try:
-                return CommitTree(bare_repository(self._runtime, kept), commit, label)
+                return read(kept)
             except FluxdiffError:
                 if not self._runtime.remaining():
                     raise
                 source_cache.discard(kept)
         folder = self._repositories.get((url, commit), fetch)
-        tree = CommitTree(bare_repository(self._runtime, folder), commit, label)
+        fetched = read(folder)
         # FETCH_HEAD holds the URL, which may hold a secret.
         source_cache.store(
             kept, lambda place: shutil.copytree(folder, place, ignore=shutil.ignore_patterns("FETCH_HEAD"))
         )
-        return tree
+        return fetched
 
 
 def _beside(url: str, submodule_url: str) -> str:

@@ -1,14 +1,16 @@
 """What a source's `spec.ref` follows, and which revision its status has."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from kubectl_fluxdiff.adapters.git import Git
 from kubectl_fluxdiff.documents import Json, dig, text_at
 from kubectl_fluxdiff.model.owner import commit_of
 from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sources import semver
 
 BRANCHES, TAGS = "refs/heads/", "refs/tags/"
+_COMMITTED = regex(r"(?m)^committer .*> (\d+) ")
 _DIGEST = regex(r"(?:^|@)(sha256:[0-9a-f]{64})$")
 
 
@@ -38,11 +40,18 @@ class GitRef(NamedTuple):
     def is_branch(self) -> bool:
         return self.field == "branch"
 
-    def choose(self, references: Mapping[str, str]) -> str | None:
-        """The full name of the reference that it follows among a repository's."""
+    def choose(self, references: Mapping[str, str], holder: Callable[[str], Git] | None = None) -> str | None:
+        """The full name of the reference that it follows among a repository's.
+
+        Of several tags with one version, Flux takes that with the latest commit. `holder` gives a repository that
+        holds the commit of a tag.
+        """
         if self.field == "semver":
             tags = {name: name.removeprefix(TAGS) for name in references if name.startswith(TAGS)}
-            return semver.newest(tags, self.value)
+            tied = semver.highest(tags, self.value)
+            if holder and len({references[name] for name in tied}) > 1:
+                return max(tied, key=lambda name: _commit_time(holder(name), references[name]))
+            return max(tied, default=None)
         # A kustomize base names a revision as git would, and git tries a tag before a branch.
         by_field = {"branch": [BRANCHES], "tag": [TAGS], "revision": ["", "refs/", TAGS, BRANCHES]}
         prefixes = by_field.get(self.field, [""])
@@ -53,6 +62,12 @@ class GitRef(NamedTuple):
 
 
 DEFAULT_BRANCH = GitRef("branch", "master")
+
+
+def _commit_time(git: Git, id: str) -> int:
+    (commit,) = git.blobs([f"{id}^{{commit}}"]).values()
+    committed = _COMMITTED.search(commit.decode(errors="replace"))
+    return int(committed[1]) if committed else 0
 
 
 def digest_of(revision: str) -> str | None:

@@ -1,17 +1,19 @@
-"""Choosing a tag by `ref.semver`, in the dialect of Go's Masterminds/semver. Python's libraries speak npm's."""
+"""Versions and their ranges, in the dialect of Go's Masterminds/semver. Python's libraries speak npm's."""
 
 import re
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.regexes import regex
 
+T = TypeVar("T")
+
 _MOST_CHARACTERS = 512
-_NUMBER = r"(0|[1-9]\d{0,18})"
+_MOST_VERSION_CHARACTERS = 256
 _LABELS = r"[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*"
 _SUFFIX = rf"(?:-({_LABELS}))?(?:\+{_LABELS})?"
-_VERSION = regex(rf"v?{_NUMBER}\.{_NUMBER}\.{_NUMBER}{_SUFFIX}", re.ASCII)
+_VERSION = regex(rf"v?(\d+)(?:\.(\d+))?(?:\.(\d+))?{_SUFFIX}", re.ASCII)
 _PART = r"(\d+|[xX*])"
 _COMPARISON = regex(
     rf"(!=|[<>]=?|=[<>]?|~>?|\^|)\s*v?{_PART}(?:\.{_PART})?(?:\.{_PART})?{_SUFFIX}(?:\s*,\s*|\s+|$)", re.ASCII
@@ -28,19 +30,56 @@ class _Version(NamedTuple):
     labels: tuple[tuple[bool, int, str], ...]
 
 
-def newest(versions: Mapping[str, str], wanted: str) -> str | None:
-    """The tag with the highest version in the range `wanted`. `versions` gives each tag's version."""
-    allows = _range(wanted)
-    parsed = ((_parse(version), tag) for tag, version in versions.items())
-    matching = [(version, tag) for version, tag in parsed if version and allows(version)]
-    return max(matching)[1] if matching else None
+def is_full(text: str) -> bool:
+    """Whether Flux takes a tag or an index's entry for a version, as `2026.01.5` is and `1.2` is not.
+
+    See ParseVersion in https://github.com/fluxcd/pkg/blob/main/version/version.go.
+    """
+    return text.count(".") >= 2 and _parse(text) is not None
+
+
+def is_strict(text: str) -> bool:
+    """Whether it is a version by the letter of Semantic Versioning: no `v`, and no leading zeros."""
+    return normalised(text) == text.partition("+")[0]
+
+
+def normalised(text: str) -> str | None:
+    """Print a version as the library does, with three numbers and no `v`. Build metadata is dropped."""
+    if (version := _parse(text)) is None:
+        return None
+    _, dash, prerelease = text.partition("+")[0].partition("-")
+    return ".".join(map(str, version.numbers)) + dash + prerelease
+
+
+def satisfies(text: str, wanted: str, field: str) -> bool:
+    """Whether a chart's own version, which may have fewer than three numbers, is in the range `wanted`."""
+    allows, version = _range(wanted, field), _parse(text)
+    return version is not None and allows(version)
+
+
+def highest(versions: Mapping[T, str], wanted: str, field: str = "ref.semver") -> list[T]:
+    """The keys with the highest version in the range `wanted`, which an error calls `field`.
+
+    There may be several, since a `v`, leading zeros and build metadata do not count.
+    """
+    allows = _range(wanted, field)
+    parsed = {key: _parse(text) for key, text in versions.items() if is_full(text)}
+    matching = {key: version for key, version in parsed.items() if version and allows(version)}
+    best = max(matching.values(), default=None)
+    return [key for key, version in matching.items() if version == best]
+
+
+def newest(versions: Mapping[str, str], wanted: str, field: str = "ref.semver") -> str | None:
+    """The first of the `highest` tags. `versions` gives each tag's version."""
+    return next(iter(highest(versions, wanted, field)), None)
 
 
 def _parse(text: str) -> _Version | None:
-    match = _VERSION.fullmatch(text)
+    match = _VERSION.fullmatch(text) if len(text) <= _MOST_VERSION_CHARACTERS else None
     if match is None or re.search(r"(?:^|\.)0\d+(?:\.|$)", match[4] or ""):
         return None
-    return _version([int(number) for number in match.groups()[:3]], match[4])
+    numbers = [int(number or 0) for number in match.groups()[:3]]
+    return _version(numbers, match[4]) if max(numbers) < 2**64 else None
 
 
 def _version(numbers: list[int], prerelease: str | None) -> _Version:
@@ -86,10 +125,12 @@ class _Comparison(NamedTuple):
         return version >= bound and (is_anything or shares(min(given, 2)))
 
 
-def _range(text: str) -> Callable[[_Version], bool]:
+def _range(text: str, field: str) -> Callable[[_Version], bool]:
     if len(text) > _MOST_CHARACTERS:
-        raise FluxdiffError(f"ref.semver is longer than Flux's limit of {_MOST_CHARACTERS} characters")
-    alternatives = [_comparisons(part.strip(), text) for part in _HYPHEN_RANGE.sub(r">=\1 <=\2", text).split("||")]
+        raise FluxdiffError(f"{field} is longer than Flux's limit of {_MOST_CHARACTERS} characters")
+    alternatives = [_comparisons(part.strip()) for part in _HYPHEN_RANGE.sub(r">=\1 <=\2", text).split("||")]
+    if not all(alternatives):
+        raise FluxdiffError(f"{field} is invalid: {text!r} is not a range of versions")
 
     def allows(version: _Version) -> bool:
         # A pre-release counts only in an alternative that mentions one.
@@ -99,10 +140,11 @@ def _range(text: str) -> Callable[[_Version], bool]:
     return allows
 
 
-def _comparisons(text: str, whole: str) -> list[_Comparison]:
+def _comparisons(text: str) -> list[_Comparison]:
+    """The result is empty for malformed text."""
     matches = list(_COMPARISON.finditer(text))
-    if not matches or "".join(match[0] for match in matches) != text or text.endswith(","):
-        raise FluxdiffError(f"ref.semver is invalid: {whole!r} is not a range of versions")
+    if "".join(match[0] for match in matches) != text or text.endswith(","):
+        return []
     comparisons = []
     for match in matches:
         parts = match.groups()[1:4]

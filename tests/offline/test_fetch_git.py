@@ -81,6 +81,14 @@ def test_each_kind_of_ref(upstream, fetch, ref, expected):
     assert fetch(upstream.url, ref=ref) == {"version": expected}
 
 
+def test_of_tags_with_one_version_that_with_the_latest_commit_wins(upstream, fetch):
+    for tag, year in (("1.0.0+a", 2021), ("1.0.0+b", 2023), ("v1.0.0", 2022), ("0.9.0", 2024)):
+        upstream.env["GIT_COMMITTER_DATE"] = f"{year}-01-01T00:00:00Z"
+        upstream.release(tag)
+
+    assert fetch(upstream.url, ref={"semver": "*"}) == {"version": "1.0.0+b"}
+
+
 def test_a_commit_that_no_ref_points_at(upstream, fetch):
     upstream.write("version", "old")
     commit = upstream.commit().rpartition(":")[2]

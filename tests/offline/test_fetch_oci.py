@@ -210,6 +210,7 @@ def test_the_login_does_not_follow_a_redirect_to_the_layer(repo, faulty, pull):
 def test_insecure_does_not_send_the_login_of_an_https_registry_in_the_clear(repo, runtime, faulty, monkeypatch):
     log_in(repo, "registry.example.test")
     monkeypatch.setenv("http_proxy", f"http://{faulty.address}")
+    monkeypatch.setenv("https_proxy", f"http://{faulty.address}")
     faulty.answers["http://registry.example.test/v2/addon/tags/list"] = (401, {"WWW-Authenticate": "Basic"}, b"")
 
     with pytest.raises(FluxdiffError, match="HTTP status 401"):

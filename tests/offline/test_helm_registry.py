@@ -7,10 +7,10 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from kubectl_fluxdiff.adapters.helm import Helm
 from kubectl_fluxdiff.adapters.registry import OciRepository
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.render.helm.downloads import Downloads, RemoteChart
 from kubectl_fluxdiff.render.helm.oci import OciArtifact, resolve
 from tests.support.charts import flux_source, helm_release, package, settings, use_helm
 from tests.support.review import branch_off
@@ -88,6 +88,7 @@ def registry():
 
 @pytest.fixture
 def runtime(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "docker"))
     monkeypatch.setenv("HELM_REGISTRY_CONFIG", str(tmp_path / "helm.json"))
     runtime = Runtime(120)
@@ -132,7 +133,7 @@ def test_any_tag_is_pulled_unless_it_is_another_version(repo, registry, tmp_path
 def test_a_range_takes_the_newest_tag_that_passes_the_filter(runtime, registry, options, expected):
     registry.publish(b"", "latest", "1.9.0", "v1.10.0", "1.11.0_build", "1.12", "2.0.0-rc.10", "2.0.0-rc.9", "3.0.0")
 
-    assert resolve(OciArtifact(registry.url, plain_http=True, **options), Helm(runtime)).tag == expected
+    assert resolve(OciArtifact(registry.url, plain_http=True, **options), Downloads(runtime)).tag == expected
 
 
 @pytest.mark.parametrize(
@@ -140,14 +141,14 @@ def test_a_range_takes_the_newest_tag_that_passes_the_filter(runtime, registry, 
     [
         ({"semver": "9.x"}, "no tag of"),
         ({"semver": "one"}, "is invalid"),
-        ({"semver": "*", "semver_filter": "("}, "is invalid"),
+        ({"semver": "*", "semver_filter": "("}, "is not a regular expression"),
     ],
 )
 def test_a_range_that_gives_no_tag_is_an_error(runtime, registry, options, cause):
     registry.publish(b"", "1.0.0")
 
     with pytest.raises(FluxdiffError, match=cause):
-        resolve(OciArtifact(registry.url, plain_http=True, **options), Helm(runtime))
+        resolve(OciArtifact(registry.url, plain_http=True, **options), Downloads(runtime))
 
 
 @pytest.mark.parametrize("challenge", ['Basic realm="charts"', 'Bearer realm="http://{}/token",service="charts"'])
@@ -167,7 +168,7 @@ def test_a_credential_helper_supplies_the_login(runtime, registry, tmp_path, mon
     registry.publish(b"", "latest")
     registry.challenge = "Basic"
 
-    assert Helm(runtime).tags(registry.url, plain_http=True) == ["latest"]
+    assert Downloads(runtime).tags(registry.url, plain_http=True) == ["latest"]
 
 
 @pytest.mark.parametrize("way", ["its own address", "a redirect", "the next page"])
@@ -183,3 +184,13 @@ def test_another_host_never_gets_the_login(registry, logged_in, way):
             logged_in(other if way == "its own address" else registry).tags()
 
     assert f"Basic {LOGIN}" not in other.authorizations
+
+
+@pytest.mark.parametrize(("wanted", "expected"), [("1.2", "1.2.1_up2"), ("v3.0.0", "v3.0.0"), ("*", "1.2.1_up2")])
+def test_a_helm_repository_in_a_registry_takes_a_tag_as_it_is_and_a_range_among_strict_versions(
+    runtime, registry, wanted, expected
+):
+    for tag in ("1.2", "1.2.0", "1.2.1_up2", "v3.0.0", "4.01.0"):
+        registry.publish(tag.encode(), tag)
+
+    assert Downloads(runtime).archive(RemoteChart(registry.url, version=wanted, plain_http=True)) == expected.encode()

@@ -105,6 +105,47 @@ def test_a_private_repository_takes_the_users_own_credentials(repo, server, each
     assert not admitted.shows("canary-password")
 
 
+@pytest.mark.usefixtures("each_helm")
+def test_a_repository_that_the_user_has_added_does_not_hinder_another(repo, server, tmp_path):
+    package(repo, server.folder, "1.0.0", VERSION)
+    with ChartServer(tmp_path / "other") as other:
+        package(repo, other.folder, "9.0.0", VERSION)
+        repo.call("helm", "repo", "add", "other", other.url)
+    source = flux_source(repo, "HelmRepository", "charts", url=server.url)
+    repo.write("apps/all.yaml", source, from_repository(repo, "web", "1.0.0"))
+    branch_off(repo)
+
+    assert versions(build(repo)) == {"web": "1.0.0"}
+
+
+@pytest.mark.parametrize(
+    ("wanted", "complaint"),
+    [("1.0.0", "has the version 2.0, and Flux refuses it"), ("", "is not a range"), ("^2.0.0", None)],
+)
+def test_a_local_dependency_must_be_in_its_range(repo, wanted, complaint):
+    write_chart(repo, name="lib", version="2.0")
+    write_chart(repo, VERSION, dependencies=[{"name": "lib", "version": wanted, "repository": "file://../lib"}])
+    repo.write("apps/web.yaml", helm_release(repo))
+    branch_off(repo)
+
+    result = build(repo)
+
+    assert result.code == (2 if complaint else 0)
+    assert not complaint or (complaint in result.stderr and "charts/web/Chart.yaml" in result.stderr)
+
+
+@pytest.mark.parametrize("said", ["v3.12.3+g3a31588", "Client: v2.17.0+ga690bad"])
+def test_too_old_a_helm_is_told_the_oldest_that_works(repo, said):
+    write_chart(repo, VERSION)
+    repo.write("apps/web.yaml", helm_release(repo))
+    branch_off(repo)
+    repo.wrap("helm", f'echo "{said}"')
+
+    result = build(repo)
+
+    assert (result.code, "is too old; install 3.13 or later" in result.stderr) == (2, True)
+
+
 def test_a_fixed_version_is_cached_and_a_damaged_entry_is_fetched_again(repo, server):
     package(repo, server.folder, "1.0.0", VERSION)
     source = flux_source(repo, "HelmRepository", "charts", url=server.url)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.sources.semver import newest
+from kubectl_fluxdiff.sources.semver import is_full, is_strict, newest, normalised
 
 OPERATORS = ("", "=", "!=", ">", "<", ">=", "=>", "<=", "=<", "~", "~>", "^")
 BOUNDS = (
@@ -27,6 +27,7 @@ BOUNDS = (
     "1.2.3-rc.1",
     "1.2.x-0",
     "1.x-0",
+    "01.02",
 )
 RANGES = [
     *map("".join, itertools.product(OPERATORS, BOUNDS)),
@@ -48,6 +49,7 @@ VERSIONS = (
         "1.2.4",
     ),
     *("1.3.0", "2.0.0", "1.2.0-0", "1.2.3-rc.1", "1.2.3-rc.10", "1.2.3-alpha", "1.3.0-rc.1", "2.0.0-rc.1"),
+    *("01.02.03", "v0.02.9", "1.2-rc.1"),
 )
 TEMPLATE = """
 allowed:
@@ -70,7 +72,7 @@ def test_a_range_allows_what_the_library_of_flux_allows(repo):
 
 
 def test_the_highest_full_version_wins():
-    tags = ["1.9.0", "1.10.0-rc.9", "v1.10.0-rc.10", "1.11", "01.12.0", "latest"]
+    tags = ["1.9.0", "1.10.0-rc.9", "v1.10.0-rc.10", "1.11", "1.12.0-01", "latest"]
 
     assert newest(dict(zip(tags, tags, strict=True)), ">=0.0.0-0") == "v1.10.0-rc.10"
 
@@ -79,3 +81,17 @@ def test_the_highest_full_version_wins():
 def test_a_malformed_range_is_an_error(wanted):
     with pytest.raises(FluxdiffError, match=r"ref\.semver"):
         newest({}, wanted)
+
+
+@pytest.mark.parametrize(
+    ("text", "full", "strict", "printed"),
+    [
+        ("1.2.3-rc.1+up-2", True, True, "1.2.3-rc.1"),
+        ("v2026.01.5", True, False, "2026.1.5"),
+        ("1.2", False, False, "1.2.0"),
+        (f"1.0.{2**64}", False, False, None),
+        ("latest", False, False, None),
+    ],
+)
+def test_what_counts_as_a_version(text, full, strict, printed):
+    assert (is_full(text), is_strict(text), normalised(text)) == (full, strict, printed)

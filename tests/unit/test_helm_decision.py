@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import pytest
 
-from kubectl_fluxdiff.adapters.helm import RemoteChart
 from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
 from kubectl_fluxdiff.model.helm_release import CrdAction, HelmRelease, why_kept
 from kubectl_fluxdiff.model.rendering import Cause, Unknown
 from kubectl_fluxdiff.render.helm.charts import Chart, LocalChart
 from kubectl_fluxdiff.render.helm.decision import ReleaseAction, decide, decide_from_base
+from kubectl_fluxdiff.render.helm.downloads import RemoteChart
 from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs
 from kubectl_fluxdiff.render.helm.values import Confidential
 from kubectl_fluxdiff.render.helm.versions import UNKNOWN_COMMIT, ChartId, identify
 from scripts.testbed.manifests import config_map, manifest
 
 INSTALL, UPGRADE, REINSTALL, NOTHING = ReleaseAction
-REMOTE = Chart(RemoteChart("https://charts.example.test", "web", "1.0.0"), follows_revision=False)
+REMOTE = Chart(RemoteChart("oci://charts.example.test/web", version="1.0.0"), follows_revision=False)
 IN_GIT = Chart(LocalChart(None, "web"), follows_revision=False)
 VALUES = {"colour": "blue"}
 DEPLOYED = DeployedRelease("", VALUES, 4, "web", "1.0.0", latest_revision=4, templates={"templates/a.yaml": "old"})
@@ -170,7 +170,7 @@ def test_a_chart_that_follows_the_revision(commit, template, expected):
 def test_the_base_stands_for_the_deployed_release_and_no_helm_is_needed(before, after, action):
     inputs = ReleaseInputs(LIVE, REMOTE, VALUES)
 
-    decision = decide_from_base(replace(inputs, **after), replace(inputs, **before), lambda c: identify(c, helm=None))
+    decision = decide_from_base(replace(inputs, **after), replace(inputs, **before), lambda c: identify(c, None))
 
     assert decision.action is action
 

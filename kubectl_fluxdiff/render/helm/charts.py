@@ -7,13 +7,14 @@ from collections.abc import Mapping
 
 from kubectl_fluxdiff import limits, yamlio
 from kubectl_fluxdiff.adapters.archives import unpack
-from kubectl_fluxdiff.adapters.helm import Helm, RemoteChart
 from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, merge_maps, text_at, without
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.render.helm.downloads import Downloads, RemoteChart
 from kubectl_fluxdiff.render.helm.oci import OciArtifact, resolve
 from kubectl_fluxdiff.render.helm.subchart_archives import opened
+from kubectl_fluxdiff.sources import semver
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 _DEPENDENCY_LISTS = ("Chart.lock", "requirements.lock", "requirements.yaml", "Chart.yaml")
@@ -43,14 +44,14 @@ class Chart:
     """The merge changes that HelmChart's spec, which makes source-controller package the chart again."""
 
 
-def chart_files(chart: Chart, helm: Helm) -> dict[str, bytes]:
+def chart_files(chart: Chart, downloads: Downloads) -> dict[str, bytes]:
     """The whole chart. A subchart's archive is opened: `charts/NAME.tgz/` is a folder here."""
     origin = chart.origin
     if isinstance(origin, LocalChart):
-        files = _local(origin, helm, 0)
+        files = _local(origin, downloads, 0)
     else:
-        remote = resolve(origin, helm).pinned if isinstance(origin, OciArtifact) else origin
-        files = _unpacked(helm.pull(remote), "the chart")
+        remote = resolve(origin, downloads).pinned if isinstance(origin, OciArtifact) else origin
+        files = _unpacked(downloads.archive(remote), "the chart")
     files = opened(files)
     if any(name.endswith("values.schema.json") and _LOCAL_SCHEMA.search(content) for name, content in files.items()):
         raise FluxdiffError("the chart's values.schema.json refers to a file outside the chart")
@@ -113,14 +114,14 @@ def with_version(files: dict[str, bytes], version: str) -> dict[str, bytes]:
     return files | {"Chart.yaml": re.sub(rb"(?m)^version:.*", lambda _: line, files.get("Chart.yaml", b""))}
 
 
-def _local(chart: LocalChart, helm: Helm | None, depth: int) -> dict[str, bytes]:
+def _local(chart: LocalChart, downloads: Downloads | None, depth: int) -> dict[str, bytes]:
     files = _read(chart)
     if chart.tree.kind(chart.path) is Entry.FILE:
         return files
     if depth > limits.CHART_DEPTH:
         manifest = chart.tree.origin(posixpath.join(chart.path, "Chart.yaml"))
         raise FluxdiffError(f"chart dependencies nest deeper than the limit of {limits.CHART_DEPTH}", file=manifest)
-    return files | _missing_dependencies(chart, files, helm, depth)
+    return files | _missing_dependencies(chart, files, downloads, depth)
 
 
 def _read(chart: LocalChart) -> dict[str, bytes]:
@@ -140,10 +141,11 @@ def _read(chart: LocalChart) -> dict[str, bytes]:
 
 
 def _missing_dependencies(
-    chart: LocalChart, files: dict[str, bytes], helm: Helm | None, depth: int
+    chart: LocalChart, files: dict[str, bytes], downloads: Downloads | None, depth: int
 ) -> dict[str, bytes]:
     listing = next(name for name in _DEPENDENCY_LISTS if name in files)
-    document = yamlio.load(files[listing], chart.tree.origin(posixpath.join(chart.path, listing)))
+    place = chart.tree.origin(posixpath.join(chart.path, listing))
+    document = yamlio.load(files[listing], place)
     wanted = dict.fromkeys(
         (clamp(text_at(entry, "name")), text_at(entry, "repository"), str(entry.get("version") or ""))
         for entry in mappings_at(document, "dependencies")
@@ -155,12 +157,24 @@ def _missing_dependencies(
             continue
         if repository.startswith("file://"):
             path = clamp(posixpath.join(chart.path, repository.removeprefix("file://")))
-            inner = _local(LocalChart(chart.tree, path), helm, depth + 1)
+            inner = _local(LocalChart(chart.tree, path), downloads, depth + 1)
+            _require_version(name, name_and_version(inner)[1], version, place)
         else:
-            inner = _unpacked(helm.pull(in_repository(repository, name, version)), name) if helm else {}
+            inner = _unpacked(downloads.archive(in_repository(repository, name, version)), name) if downloads else {}
         # Aliases may ask for two versions of one chart.
         added |= {f"charts/{name}-{number}/{file}": content for file, content in inner.items()}
     return added
+
+
+def _require_version(name: str, found: str, wanted: str, file: str) -> None:
+    """Source-controller's addLocalDependency fails the build of a chart whose dependency is out of its range."""
+    try:
+        fits = semver.satisfies(found, wanted, f"the version of the dependency {name}")
+    except FluxdiffError as error:
+        raise FluxdiffError(error.message, file=file) from None
+    if not fits:
+        fault = f"the dependency {name} has the version {found}, and Flux refuses it since this file asks for {wanted}"
+        raise FluxdiffError(f"{fault}; change one of the two", file=file)
 
 
 def in_repository(url: str, name: str, version: str, *, plain_http: bool = False) -> RemoteChart:

@@ -3,7 +3,6 @@
 import contextlib
 from dataclasses import replace
 
-from kubectl_fluxdiff.adapters.helm import RemoteChart
 from kubectl_fluxdiff.documents import Json, dig, list_at, mapping_at, text_at
 from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.model.helm_release import HelmRelease
@@ -12,6 +11,7 @@ from kubectl_fluxdiff.model.owner import commit_of
 from kubectl_fluxdiff.model.rendering import Unknown
 from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.render.helm.charts import Chart, LocalChart, in_repository
+from kubectl_fluxdiff.render.helm.downloads import CHART_LAYER, RemoteChart
 from kubectl_fluxdiff.render.helm.helm_chart import comparable, template_spec
 from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs
 from kubectl_fluxdiff.render.helm.oci import OciArtifact
@@ -19,8 +19,6 @@ from kubectl_fluxdiff.render.helm.values import ValuesEntry, compose, partly_kno
 from kubectl_fluxdiff.render.producer import Inputs
 from kubectl_fluxdiff.sources.refs import GitRef
 from kubectl_fluxdiff.sources.trees import Entry
-
-_CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 
 
 def release_inputs(release: HelmRelease, inputs: Inputs) -> ReleaseInputs:
@@ -112,7 +110,7 @@ def _oci_artifact(spec: Json) -> OciArtifact:
         semver_filter,
         tag,
         plain_http=bool(spec.get("insecure")),
-        underscore_is_plus=text_at(spec, "layerSelector", "mediaType") == _CHART_LAYER,
+        underscore_is_plus=text_at(spec, "layerSelector", "mediaType") == CHART_LAYER,
     )
 
 

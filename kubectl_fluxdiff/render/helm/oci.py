@@ -1,33 +1,12 @@
 """Which artifact an OCIRepository points at (source-controller's getArtifactRef)."""
 
-import json
-import re
 from typing import NamedTuple
 
-from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.adapters.helm import Helm, HelmError, ReleaseContext, RemoteChart
-from kubectl_fluxdiff.documents import text_at
+from kubectl_fluxdiff import patterns
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.records import record
-
-_NUMBER = r"(?:0|[1-9]\d{0,17})"
-_IDENTIFIER = rf"(?:{_NUMBER}|\d*[A-Za-z-][0-9A-Za-z-]*)"
-_VERSION = re.compile(
-    rf"v?{_NUMBER}(?:\.{_NUMBER}){{2}}(?:-{_IDENTIFIER}(?:\.{_IDENTIFIER})*)?(?:\+[0-9A-Za-z-]+(?:\.[0-9A-Za-z-]+)*)?"
-)
-# Helm's template functions use the same Go libraries as Flux for ranges and patterns, so helm picks the tag.
-_PICKER = {
-    "Chart.yaml": b"{apiVersion: v2, name: picker, version: 1.0.0}",
-    "templates/tag.yaml": b"""
-{{- $best := dict }}
-{{- range .Values.candidates }}
-{{- if and (mustRegexMatch $.Values.filter .tag) (semverCompare $.Values.range .version) }}
-{{- if or (not $best) (gt ((semver .version).Compare (semver $best.version)) 0) }}{{ $best = . }}{{ end }}
-{{- end }}
-{{- end }}
-tag: {{ $best.tag | default "" | quote }}
-""",
-}
+from kubectl_fluxdiff.render.helm.downloads import Downloads, RemoteChart
+from kubectl_fluxdiff.sources import semver
 
 
 @record
@@ -50,29 +29,22 @@ class Resolved(NamedTuple):
     pinned: RemoteChart
 
 
-def resolve(artifact: OciArtifact, helm: Helm) -> Resolved:
+def resolve(artifact: OciArtifact, downloads: Downloads) -> Resolved:
     if artifact.digest:
         tag = ""
     elif artifact.semver:
-        tag = _newest_tag(artifact, helm)
+        tag = _newest_tag(artifact, downloads)
     else:
         tag = artifact.tag or "latest"
-    digest = artifact.digest or helm.digest(artifact.url, tag, plain_http=artifact.plain_http)
-    return Resolved(tag, digest, RemoteChart(f"{artifact.url.rstrip('/')}@{digest}", plain_http=artifact.plain_http))
+    digest = artifact.digest or downloads.digest(artifact.url, tag, plain_http=artifact.plain_http)
+    return Resolved(tag, digest, RemoteChart(artifact.url, plain_http=artifact.plain_http, digest=digest))
 
 
-def _newest_tag(artifact: OciArtifact, helm: Helm) -> str:
-    tags = helm.tags(artifact.url, plain_http=artifact.plain_http)
+def _newest_tag(artifact: OciArtifact, downloads: Downloads) -> str:
+    tags = downloads.tags(artifact.url, plain_http=artifact.plain_http)
+    tags = [tag for tag in tags if patterns.search(artifact.semver_filter, tag)]
     versions = {tag: tag.replace("_", "+") if artifact.underscore_is_plus else tag for tag in tags}
-    candidates = [{"tag": tag, "version": version} for tag, version in versions.items() if _VERSION.fullmatch(version)]
-    values = json.dumps({"candidates": candidates, "range": artifact.semver, "filter": artifact.semver_filter})
-    try:
-        output = helm.template(_PICKER, values, ReleaseContext("picker", "default", None, upgrade=False, hooks=False))
-    except HelmError as error:
-        raise FluxdiffError(
-            f"ref.semver or ref.semverFilter is invalid: {error.message.rpartition('>: ')[2]}"
-        ) from None
-    if not (tag := text_at(yamlio.load(output), "tag")):
+    if not (tag := semver.newest(versions, artifact.semver)):
         criteria = "ref.semver and its filter" if artifact.semver_filter else "ref.semver"
         raise FluxdiffError(f"no tag of {artifact.url} matches {criteria}")
     return tag

@@ -17,6 +17,7 @@ from kubectl_fluxdiff.render.helm.capabilities import offline_capabilities, with
 from kubectl_fluxdiff.render.helm.carried_over import files_and_values
 from kubectl_fluxdiff.render.helm.charts import Chart, chart_files, name_and_version, with_version
 from kubectl_fluxdiff.render.helm.decision import BASE_REVISION, Decision, ReleaseAction
+from kubectl_fluxdiff.render.helm.downloads import Downloads
 from kubectl_fluxdiff.render.helm.failures import place_in_checkout, public_words
 from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs
 from kubectl_fluxdiff.render.helm.manifest import hook_events
@@ -47,15 +48,16 @@ class ReleaseRenderer:
     ) -> None:
         """`cluster` answers `lookup`."""
         self._helm = helm
+        self._downloads = Downloads(helm.runtime)
         self._kustomize = kustomize
         self._capabilities = capabilities
         self._cluster = cluster
 
     def files(self, chart: Chart) -> dict[str, bytes]:
-        return chart_files(chart, self._helm)
+        return chart_files(chart, self._downloads)
 
     def identify(self, chart: Chart, deployed: DeployedRelease | None = None) -> ChartId:
-        return identify(chart, self._helm, deployed)
+        return identify(chart, self._downloads, deployed)
 
     def render(
         self,
@@ -82,7 +84,7 @@ class ReleaseRenderer:
         release = inputs.release
         files, values = files_and_values(inputs, decision, self.files)
         chart = replace(inputs.chart, generation=decision.generation or inputs.chart.generation)
-        predicted = version or flux_version(chart, name_and_version(files)[1], self._helm)
+        predicted = version or flux_version(chart, name_and_version(files)[1], self._downloads)
         # With the deployed commit in place of the unknown one, only what differs for another reason is a change.
         deployed = decision.previous.chart_version if isinstance(decision.previous, DeployedRelease) else ""
         files = with_version(files, with_commit_of(predicted, deployed))

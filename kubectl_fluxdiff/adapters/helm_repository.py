@@ -1,0 +1,124 @@
+"""Reading a Helm repository over HTTP: its index, and the archives that the index names."""
+
+import contextlib
+import json
+import re
+from datetime import datetime
+from urllib.parse import SplitResult, unquote, urljoin, urlsplit
+
+from kubectl_fluxdiff import limits, yamlio
+from kubectl_fluxdiff.adapters.git_remote import without_login
+from kubectl_fluxdiff.adapters.logins import Login, helm_repository_entry
+from kubectl_fluxdiff.adapters.runtime import Runtime
+from kubectl_fluxdiff.concurrency import Once
+from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.records import record
+
+_SCHEMES = ("http://", "https://")
+
+
+@record
+class IndexEntry:
+    name: str
+    version: str
+    url: str
+    created: float
+
+
+class HelmRepository:
+    def __init__(self, runtime: Runtime, url: str) -> None:
+        from kubectl_fluxdiff.adapters.http import HttpClient, Tls
+
+        # The query may be a signature.
+        self.name = without_login(url).partition("?")[0]
+        if not url.startswith(_SCHEMES):
+            raise FluxdiffError(f"{self.name} is not an http, https or oci address")
+        self._address = self._split(url)
+        added = helm_repository_entry(url)
+        self._login = Login(
+            text_at(added, "username") or unquote(self._address.username or ""),
+            text_at(added, "password") or unquote(self._address.password or ""),
+        )
+        self._passes_login = added.get("pass_credentials_all") == "true"
+        files = (text_at(added, key) for key in ("caFile", "certFile", "keyFile"))
+        self._client = HttpClient(runtime, self.name, Tls(added.get("insecure_skip_tls_verify") != "true", *files))
+        self._index: Once[bytes] = Once()
+        self._whole: Once[Json] = Once()
+        self._entries: Once[list[IndexEntry]] = Once()
+
+    def entries(self, chart: str) -> list[IndexEntry]:
+        """The versions of a chart. The index is downloaded once."""
+        return self._entries.get(chart, lambda: [_entry(chart, listed) for listed in self._listed(chart)])
+
+    def archive(self, entry: IndexEntry) -> bytes:
+        what = f"the chart {entry.name} {entry.version}"
+        if entry.url.startswith("oci://"):
+            raise FluxdiffError(
+                f"the index of {self.name} sends {what} to an OCI registry, which Flux does not follow; "
+                "use an OCIRepository, or a HelmRepository of type oci"
+            )
+        if not entry.url:
+            raise FluxdiffError(f"the index of {self.name} has no address for {what}")
+        return self._get(entry.url, what, archive=True)
+
+    def _listed(self, chart: str) -> list[Json]:
+        index = self._index.get(None, lambda: self._get("index.yaml", "the index"))
+        if listed := mappings_at(_parsed(_part_for(chart, index)), chart):
+            return listed
+        whole = self._whole.get(None, lambda: _parsed(index))
+        if not whole.get("apiVersion"):
+            raise FluxdiffError(f"{self.name} is not a Helm repository: its index.yaml is not an index")
+        return mappings_at(whole, "entries", chart)
+
+    def _get(self, reference: str, what: str, *, archive: bool = False) -> bytes:
+        """A relative address keeps the repository's query, as in helm's ResolveReferenceURL."""
+        base, address = self._address, self._split(reference)
+        if not address.scheme:
+            folder = base._replace(path=f"{base.path.rstrip('/')}/").geturl()
+            address = self._split(urljoin(folder, reference))._replace(query=base.query)
+        headers = self._login.basic if self._passes_login or _origin(address) == _origin(base) else {}
+        answer = self._client.send(
+            "GET", address.geturl(), headers=headers, most_bytes=limits.EXTRACTED_BYTES, archive=archive
+        )
+        if (status := answer.response.status_code) != 200:
+            advice = "; try `helm repo add` with your login" if status in (401, 403) else ""
+            raise FluxdiffError(f"cannot read {what} of {self.name}: HTTP status {status}{advice}")
+        return answer.content
+
+    def _split(self, url: str) -> SplitResult:
+        try:
+            return urlsplit(url)
+        except ValueError:
+            raise FluxdiffError(f"the address of {self.name} or of one of its charts is not a URL") from None
+
+
+def _origin(address: SplitResult) -> tuple[str, str]:
+    usual_port = ":443" if address.scheme == "https" else ":80"
+    return address.scheme, address.netloc.rpartition("@")[2].lower().removesuffix(usual_port)
+
+
+def _part_for(chart: str, index: bytes) -> bytes:
+    """One chart's lines of an index that is laid out as helm writes it. A whole index can take seconds to parse."""
+    start = index.find(f"\n  {chart}:\n".encode()) + 1
+    end = re.compile(rb"\n(?=(?:  )?[^\s#-])|\Z").search(index, start)
+    return index[start : end.end()] if start and end else b""
+
+
+def _parsed(text: bytes) -> Json:
+    """Text that cannot be parsed counts as empty, because the parser's complaint would quote the response."""
+    with contextlib.suppress(ValueError, RecursionError):
+        return mapping_at(json.loads(text))
+    try:
+        documents = yamlio.parse(text, typed=False, unique_keys=False)
+    except yamlio.YamlError:
+        return {}
+    return mapping_at(documents[0].value) if documents else {}
+
+
+def _entry(chart: str, listed: Json) -> IndexEntry:
+    try:
+        created = datetime.fromisoformat(text_at(listed, "created")).timestamp()
+    except (ValueError, OverflowError):
+        created = 0.0
+    return IndexEntry(chart, text_at(listed, "version"), text_at(listed, "urls", 0), created)
