@@ -7,24 +7,15 @@ import pytest
 import yaml
 
 from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
-from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.render.helm.charts import Chart
 from kubectl_fluxdiff.render.helm.downloads import Downloads, RemoteChart
 from kubectl_fluxdiff.render.helm.versions import identify
 from scripts.testbed.manifests import encoded
 from tests.support.servers import Canned
-from tests.support.sources import packed, use_environment_of
+from tests.support.sources import packed
 
 LOGIN = f"Basic {encoded('reader:canary-password')}"
-
-
-@pytest.fixture
-def runtime(repo, monkeypatch):
-    use_environment_of(repo, monkeypatch)
-    runtime = Runtime(120)
-    yield runtime
-    runtime.close()
 
 
 @pytest.fixture

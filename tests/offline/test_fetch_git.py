@@ -11,7 +11,6 @@ import pytest
 from kubectl_fluxdiff import limits
 from kubectl_fluxdiff.adapters.cache_home import cache_folder
 from kubectl_fluxdiff.adapters.kustomize import Kustomize, PluginFlags
-from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.render.plan import make_plan
@@ -23,7 +22,7 @@ from tests.conformance.git_server import GitServer
 from tests.support.charts import helm_release
 from tests.support.review import BASE, branch_off, messages
 from tests.support.servers import Canned
-from tests.support.sources import Upstream, contents, resolver, use_environment_of
+from tests.support.sources import Upstream, contents, resolver
 
 LOGIN = f"Basic {base64.b64encode(b'reader:canary-password').decode()}"
 
@@ -37,14 +36,6 @@ def server(tmp_path):
 @pytest.fixture
 def upstream(server):
     return Upstream(server, "addon")
-
-
-@pytest.fixture
-def runtime(repo, monkeypatch):
-    use_environment_of(repo, monkeypatch)
-    runtime = Runtime(120)
-    yield runtime
-    runtime.close()
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ import requests
 from kubectl_fluxdiff import limits
 from kubectl_fluxdiff.adapters.cache_home import cache_folder
 from kubectl_fluxdiff.adapters.registry import OciRepository
-from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.sources.checkout import Checkout
@@ -24,7 +23,6 @@ from tests.support.sources import (
     oci_manifest,
     packed,
     resolver,
-    use_environment_of,
 )
 
 AUTH = base64.b64encode(b"reader:canary-password").decode()
@@ -46,14 +44,6 @@ def published(registry_program, tmp_path_factory):
             requests.put(f"{api}/manifests/{tag}", data=manifest, headers={"Content-Type": MANIFEST}).raise_for_status()
             digests[tag] = digest(manifest)
         yield f"{url}/addon", digests
-
-
-@pytest.fixture
-def runtime(repo, monkeypatch):
-    use_environment_of(repo, monkeypatch)
-    runtime = Runtime(120)
-    yield runtime
-    runtime.close()
 
 
 @pytest.fixture

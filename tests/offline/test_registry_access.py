@@ -8,22 +8,12 @@ import trustme
 
 from kubectl_fluxdiff.adapters.logins import Login, registry_login
 from kubectl_fluxdiff.adapters.registry import OciRepository
-from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.errors import FluxdiffError
 from scripts.testbed.manifests import encoded
 from tests.support.servers import Canned, Tunnel
-from tests.support.sources import use_environment_of
 
 TAGS, LISTED = "/v2/web/tags/list", (200, {}, b'{"tags": ["v1"]}')
 ENTRY, LOGIN = {"auth": encoded("me:word")}, Login("me", "word")
-
-
-@pytest.fixture
-def runtime(repo, monkeypatch):
-    use_environment_of(repo, monkeypatch)
-    runtime = Runtime(120)
-    yield runtime
-    runtime.close()
 
 
 @pytest.fixture

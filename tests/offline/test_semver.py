@@ -7,7 +7,9 @@ import subprocess
 import pytest
 import yaml
 
+from kubectl_fluxdiff.adapters.git import Git
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.sources.refs import GitRef
 from kubectl_fluxdiff.sources.semver import is_full, is_strict, newest, normalised
 
 OPERATORS = ("", "=", "!=", ">", "<", ">=", "=>", "<=", "=<", "~", "~>", "^")
@@ -95,3 +97,14 @@ def test_a_malformed_range_is_an_error(wanted):
 )
 def test_what_counts_as_a_version(text, full, strict, printed):
     assert (is_full(text), is_strict(text), normalised(text)) == (full, strict, printed)
+
+
+def test_a_tie_between_annotated_tags_goes_by_the_time_of_their_commits(repo, runtime):
+    for tag, year in (("1.0.0+a", 2023), ("1.0.0+b", 2021)):
+        repo.env["GIT_COMMITTER_DATE"] = f"{year}-01-01T00:00:00Z"
+        repo.commit()
+        repo.env["GIT_COMMITTER_DATE"] = f"{4050 - year}-01-01T00:00:00Z"
+        repo.git("tag", "--message=release", tag)
+    git = Git(runtime, repo.root)
+
+    assert GitRef("semver", "*").choose(git.references(), lambda _: git) == "refs/tags/1.0.0+a"
