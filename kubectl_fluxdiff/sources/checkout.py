@@ -11,7 +11,7 @@ from kubectl_fluxdiff.concurrency import Once, warm_up
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.sources.branches import Branches
-from kubectl_fluxdiff.sources.git_trees import RevisionTree, WorkingTree
+from kubectl_fluxdiff.sources.git_trees import ReviewedTree, RevisionTree, WorkingTree
 from kubectl_fluxdiff.sources.next_commit import NextCommitTree
 from kubectl_fluxdiff.sources.trees import FolderTree, Tree
 
@@ -109,6 +109,16 @@ class Checkout:
         tree = self._trees.get((folder, None), open_tree)
         assert tree is not None
         return tree
+
+    def files_to_push(self, folder: Path) -> Tree:
+        """Return the files for a build that takes them from the disk, and not through git."""
+        working = self.files(folder)
+        if self.base is None or not (isinstance(working, WorkingTree) and working.git.filters()):
+            return working
+        base = self.merge_base()
+        if not self.files_at(base, folder, as_checked_out=True):
+            return working
+        return self._next_commits.get((working, base), lambda: ReviewedTree(working, base))
 
     def files_to_commit(self, folder: Path | None = None) -> Tree:
         """Return the files as `git add --all` would record them. A folder unknown to git is taken as it is."""

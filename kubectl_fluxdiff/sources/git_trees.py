@@ -61,6 +61,24 @@ class WorkingTree(FolderTree):
         return self.git.is_sparse()
 
 
+class ReviewedTree(WorkingTree):
+    """The disk, for comparing with the commit `base`, which has only what a clean filter made of a file.
+
+    So a file that has changed passes through its filter here too. That also keeps a git-crypt file's plaintext out.
+    """
+
+    def __init__(self, working: WorkingTree, base: str) -> None:
+        super().__init__(working.root, working.checkout, working.git.runtime)
+        self._attributes = working.git.attributes(working.git.edited_since(base))
+        self._files = working.git.listing(base)
+
+    def read(self, path: str) -> bytes:
+        converted = self.converted(path, self._attributes.get(path, {}))
+        if converted is None or (path in self._files and is_blob(converted, self._files[path][1])):
+            return super().read(path)
+        return converted
+
+
 class RevisionTree(Tree):
     """A commit. A file comes from the disk where its hash shows it to be the same, which is far quicker than git."""
 

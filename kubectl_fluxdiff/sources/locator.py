@@ -62,7 +62,7 @@ class Locator:
             raise NotLocalError(f"git does not have the commit {commit}")
         if files:
             return Found(files, spec, is_working_tree=True)
-        files = checkout.files_to_commit(root) if is_git else checkout.files(root)
+        files = checkout.files_to_commit(root) if is_git else checkout.files_to_push(root)
         merged, unmerged = self._merged(id, root, files)
         return Found(merged, spec, is_working_tree=True, unmerged=unmerged)
 

@@ -114,6 +114,18 @@ def test_a_filtered_file_that_was_only_touched_is_no_change(repo, kind):
     assert (result.code, result.actions) == (0, {})
 
 
+@pytest.mark.parametrize("flags", [[*BASE[2:], "--local-sources=Bucket/flux-system/x=."]])
+def test_a_review_from_the_disk_shows_an_encrypted_files_change_without_its_plaintext(repo, flags):
+    repo.git("config", "filter.crypt.clean", "sha256sum")
+    repo.write(".gitattributes", "app.conf filter=crypt\n")
+    repo.write("apps/kustomization.yaml", overlay(configMapGenerator=[{"name": "c", "files": ["app.conf"]}]))
+    repo.write("apps/app.conf", "canary-one\n")
+    branch_off(repo, repo.kustomization(targetNamespace="shop", sourceRef={"kind": "Bucket", "name": "x"}))
+    repo.write("apps/app.conf", "canary-two\n")
+    result = repo.run("diff", "--base=main", *flags)
+    assert result.code == 1 and "canary" not in result.output
+
+
 def test_an_edit_is_read_in_the_encoding_that_git_stores(repo, checkout):
     repo.write(".gitattributes", "a.conf working-tree-encoding=UTF-16\n")
     (repo.root / "a.conf").write_bytes("größe\n".encode("utf-16"))
