@@ -73,7 +73,7 @@ class NextCommitTree(Tree):
 
     def why_absent(self, path: str) -> str | None:
         kind = self._working.kind(path)
-        if kind is None or self.kind(path):
+        if kind is None or self.kind(path) or self._is_not_as_checked_out(path):
             return None
         if nested := next((root for root in self._nested_repositories if is_within(path, root)), None):
             return f"{self.origin(nested)} is a git repository of its own, so a commit here holds none of its files"
@@ -84,6 +84,8 @@ class NextCommitTree(Tree):
         return self.gap_at(path) or "git commits no empty folder, so Flux will not find it; add a file such as .gitkeep"
 
     def uncommitted(self, folder: str) -> Iterator[str]:
+        if self._is_not_as_checked_out(folder):
+            return
         committed = self.entries(folder)
         # A folder that cannot be listed is no reason to fail a build that does not need it.
         with contextlib.suppress(FluxdiffError):
@@ -152,6 +154,12 @@ class NextCommitTree(Tree):
     def _read_attributes(self) -> dict[str, dict[str, str]]:
         untracked = (path for path, (_, id) in self._index.items() if not id)
         return self._git.attributes([*self._edited, *untracked])
+
+    def _is_not_as_checked_out(self, path: str) -> bool:
+        """Whether `path` is in a submodule whose files on disk, if any, are those of another commit."""
+        inner = self._in_submodule(path)
+        is_in_one = any(is_within(path, root) for root in self._submodules)
+        return is_in_one and not (inner and isinstance(inner[0], NextCommitTree))
 
     def _in_submodule(self, path: str) -> tuple[Tree, str] | None:
         root = next((root for root in self._submodules if is_within(path, root)), None)

@@ -42,6 +42,7 @@ def test_the_record_wins_over_a_submodule_that_was_left_behind(repo, versions, v
     repo.git(*command.split())
     result = repo.diff(*BASE)
     assert result.actions == expected and "git submodule update" in result.stderr
+    assert "git ignores" not in result.stderr
 
 
 @MOVES
@@ -56,6 +57,7 @@ def test_a_recorded_commit_that_the_submodule_lacks_is_not_no_changes(repo, vers
     repo.git("commit", "--quiet", "--message=Bump")
     result = repo.diff(*BASE)
     assert set(result.actions.values()) == {"skipped"} and "git submodule update" in result.output
+    assert "git ignores" not in result.stderr
 
 
 @pytest.fixture
