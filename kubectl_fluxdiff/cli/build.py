@@ -16,7 +16,7 @@ def build(
     words: Words = None,
     output: Annotated[Literal["yaml", "json"], flag("-o --output", "The output format.")] = "yaml",
     dry_run: DryRun = False,
-    show_secrets: Annotated[bool, flag("--show-secrets", "Print decrypted and other secret values.")] = False,
+    show_secrets: Annotated[bool, flag("--show-secrets", "Print the values of Secrets, and other secrets.")] = False,
 ) -> int:
     """Print the manifests that Flux will apply.
 
@@ -68,6 +68,7 @@ def build(
         problems.append(
             Problem.warning(
                 f"placeholders stand for secret values in {counted(unfit, 'object')}: do not apply this output"
+                + ("" if show_secrets else "; --show-secrets prints the values that are known")
             )
         )
     session.console.problems(problems)

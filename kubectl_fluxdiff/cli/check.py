@@ -36,6 +36,7 @@ def check(
     from kubectl_fluxdiff.printers.structured import check_document, serialise
     from kubectl_fluxdiff.settings import settings_of
     from kubectl_fluxdiff.sops.decryptor import Decryptor
+    from kubectl_fluxdiff.sops.history import FileHistory
     from kubectl_fluxdiff.sources.ignore_rules import is_hidden, parse_rules
 
     session = Session(general)
@@ -51,13 +52,17 @@ def check(
             root = session.checkout.root_of(place if path.is_dir() else place.parent)
             wanted.setdefault(root, []).append(clamp(place.relative_to(root).as_posix()))
         decryptor = Decryptor(Sops(session.runtime)) if decrypt else None
+        history = FileHistory(lambda: session.checkout)
         trees = {session.checkout.files(root): places for root, places in wanted.items()}
         plain = parse_rules(settings_of(session.checkout).plain_secrets, "in plainSecrets")
 
         def may_be_plain(file: str) -> bool:
             return is_hidden(plain, file, False)
 
-        reports = [check_files(tree, files_in(tree, places), decryptor, may_be_plain) for tree, places in trees.items()]
+        reports = [
+            check_files(tree, files_in(tree, places), decryptor, history, may_be_plain)
+            for tree, places in trees.items()
+        ]
         return CheckReport(
             sum(report.files for report in reports), tuple(p for report in reports for p in report.problems)
         )

@@ -22,6 +22,7 @@ from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.printers.terminal import Line
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
+from kubectl_fluxdiff.sops.history import FileHistory
 from kubectl_fluxdiff.sources.checkout import Checkout
 
 T = TypeVar("T")
@@ -44,7 +45,7 @@ class Session:
         self._merges = merges
         self.console = Console(options.color, progress=options.progress_bar and not options.verbose)
         self.runtime = Runtime(min(seconds("--timeout", options.timeout) or _NO_TIMEOUT, _NO_TIMEOUT))
-        self.secrets = KnownSecrets()
+        self.secrets = KnownSecrets(history=FileHistory(lambda: self.checkout))
         logger = logging.getLogger("kubectl_fluxdiff")
         logger.setLevel(logging.DEBUG if options.verbose else logging.WARNING)
         logger.handlers = [_SanitizedLog(self.console, self.secrets)]

@@ -3,6 +3,7 @@
 from kubectl_fluxdiff.cli.options import RenderingOptions
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.regexes import regex
+from kubectl_fluxdiff.render.variables import Uncommitted
 from kubectl_fluxdiff.sources.trees import read_file
 
 # As in a shell, a `#` begins a comment only after a space, and never inside quotes.
@@ -25,4 +26,4 @@ def given_variables(options: RenderingOptions) -> dict[str, str]:
         if not equals:
             raise FluxdiffError("--substitute takes NAME=VALUE")
         variables[name] = value
-    return variables
+    return {name: Uncommitted(value) for name, value in variables.items()}

@@ -107,7 +107,11 @@ class QueryScope:
         objects = RecordedInputs(World(live.cluster, self._setup.secrets), Reads())
         located = [owner for owner in owners if owner.id in self.locations.folders]
         sources = SourceResolver(self._setup.checkout, objects, self.locations, None, located)
-        return owners if len(owners) == 1 else [owner for owner in owners if _is_local(owner, sources)]
+        owners = owners if len(owners) == 1 else [owner for owner in owners if _is_local(owner, sources)]
+        # A file that was encrypted in what Flux applied stays secret, even if its plaintext is committed.
+        if history := self._setup.secrets.history:
+            history.applied = tuple(sorted({owner.applied_commit or "" for owner in owners} - {""}))
+        return owners
 
     def more_roots(self, work: WorkList) -> list[Owner]:
         """The live owners that the evaluated ones turn out to depend on."""

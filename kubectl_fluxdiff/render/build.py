@@ -46,14 +46,22 @@ class Builder:
         """Parses an object's text. Most objects are the same on both sides of a review, and in every cluster."""
 
     def build(
-        self, plan: Plan, files: Mapping[str, bytes], *, may_cache: bool = False, has_secret_spec: bool = False
+        self,
+        plan: Plan,
+        files: Mapping[str, bytes],
+        *,
+        may_cache: bool = False,
+        has_secret_spec: bool = False,
+        secret_files: Sequence[str] = (),
     ) -> list[str]:
         """Return the text of each object. A BuildError may quote secrets, so pass it to `explain`."""
         job = Job(plan.folder, plan.kustomizations, files)
 
         def run() -> list[str]:
             _enforce_limits(plan, files)
-            private = [path for path, content in files.items() if content != plan.files.get(path)]
+            private = [
+                path for path, content in files.items() if content != plan.files.get(path) or path in secret_files
+            ]
             if has_secret_spec:
                 private.append(job.by_folder[job.folder])
             # A shortcut moves text between files, and what is decrypted or secret must stay in its pipe.

@@ -7,6 +7,7 @@ from kubectl_fluxdiff.documents import Json, leaves, without
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render.plan import Plan
+from kubectl_fluxdiff.sanitizer.credentials import holds_credentials, may_hold_credentials
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret
 from kubectl_fluxdiff.sops.values import looks_encrypted
 
@@ -24,12 +25,22 @@ def inputs_may_be_cached(plan: Plan, files: Mapping[str, bytes], kustomization: 
         return False
     if any(document.get("secretGenerator") for document in plan.kustomizations.values()):
         return False
+    # The lines of a key in an env file become the keys of a ConfigMap.
+    if any(use.field == "configMapGenerator" and b"PRIVATE KEY" in files[path] for path, use in plan.uses.items()):
+        return False
     # A Secret's value could be copied into another object, and the Secret itself left out of the output.
     return not (plan.copies_values and any(b"Secret" in content for content in files.values()))
 
 
 def output_may_be_cached(texts: Iterable[str], load: Callable[[str], Json] = yamlio.load) -> bool:
-    return not any(_may_hold_a_plain_secret(text, load) for text in texts)
+    try:
+        return not any(_may_hold_a_plain_secret(text, load) or _holds_a_credential(text, load) for text in texts)
+    except yamlio.YamlError:
+        return False
+
+
+def _holds_a_credential(text: str, load: Callable[[str], Json]) -> bool:
+    return may_hold_credentials(text) and holds_credentials(load(text))
 
 
 def _may_hold_a_plain_secret(text: str, load: Callable[[str], Json]) -> bool:
@@ -38,10 +49,7 @@ def _may_hold_a_plain_secret(text: str, load: Callable[[str], Json]) -> bool:
         return False
     if "\nkind: Secret\n" not in text:
         return _SECRET_FIELD.search(text) is not None
-    try:
-        manifest = load(text)
-    except yamlio.YamlError:
-        return True
+    manifest = load(text)
     # A value under a misspelt field is as secret as one under `data`.
     values = (value for _, value in leaves(without(manifest, *_PUBLIC_FIELDS)))
     # The annotation that `kubectl apply` leaves holds the whole Secret once more.

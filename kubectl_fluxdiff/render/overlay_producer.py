@@ -12,6 +12,7 @@ from kubectl_fluxdiff.render.kustomization_producer import KustomizationRecipe
 from kubectl_fluxdiff.render.producer import Applied, Inputs, Producer, Recipe
 from kubectl_fluxdiff.render.renderer import Renderer
 from kubectl_fluxdiff.render.substitute import Variables
+from kubectl_fluxdiff.sanitizer.credential_names import is_credential
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.resolver import Target
 from kubectl_fluxdiff.sources.trees import Entry, Tree
@@ -44,7 +45,9 @@ class OverlayProducer(Producer):
 
     def __init__(self, renderer: Renderer, variables: Mapping[str, str]) -> None:
         self._renderer = renderer
-        self._variables = Variables(variables)
+        self._variables = Variables(
+            variables, frozenset(name for name in variables if is_credential(name, variables[name]))
+        )
 
     def prepare(self, owner: Owner, inputs: Inputs, applied: Applied) -> Recipe:
         assert isinstance(owner, Overlay) and owner.tree

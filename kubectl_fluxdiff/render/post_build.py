@@ -164,7 +164,7 @@ class PostBuild:
 
     def _hide_known(self, rendered: RenderedObject, hide_copies: Hider) -> RenderedObject:
         start = rendered.masked or rendered.content
-        twin = hide_copies(start)
+        twin = hide_copies(self._inputs.exposed.hide_in(start))
         # A plugin may have decrypted the Secret, so every value in it is hidden.
         if self._plan.runs_plugins and is_secret(twin):
             twin = twin | {

@@ -20,6 +20,7 @@ from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.build import Builder
 from kubectl_fluxdiff.render.cache_policy import inputs_may_be_cached
 from kubectl_fluxdiff.render.decryption import failure_policy
+from kubectl_fluxdiff.render.decryption.exposed import exposed_in
 from kubectl_fluxdiff.render.decryption.failure_policy import FailurePolicy
 from kubectl_fluxdiff.render.decryption.inputs import OpenedInputs, encrypted_inputs, open_inputs
 from kubectl_fluxdiff.render.kustomization_file import SPEC_FIELDS, has_secret_spec
@@ -82,6 +83,8 @@ class Renderer:
         """
         with contextlib.suppress(FluxdiffError):
             if not self.kustomize.plugins.alpha_plugins and not (plan := self.plan(target)).has_remote_bases:
+                if exposed_in(plan, self._seen.history).files:
+                    return []
                 may_cache = inputs_may_be_cached(plan, plan.files, target.kustomization)
                 return self._builder.build(plan, plan.files, may_cache=may_cache)
         return []
@@ -93,12 +96,13 @@ class Renderer:
             for target in targets:
                 try:
                     plan = self.plan(target)
+                    exposed = exposed_in(plan, self._seen.history)
                 except FluxdiffError:
                     continue
                 # An encrypted patch or generator input is rewritten before the build, so a build of the files as they
                 # are would be wasted.
                 is_opened = any(use.role is not Role.RESOURCE for use in encrypted_inputs(plan).values())
-                if not (is_opened or has_secret_spec(target.kustomization)):
+                if not (is_opened or exposed.files or has_secret_spec(target.kustomization)):
                     yield plan, inputs_may_be_cached(plan, plan.files, target.kustomization)
 
         if not self.kustomize.plugins.alpha_plugins:
@@ -123,8 +127,11 @@ class Renderer:
 
     def _render(self, plan: Plan, kustomization: Kustomization | None, variables: Variables) -> Rendering:
         decrypts = kustomization.decrypts if kustomization else self.decryptor is not None
-        inputs = open_inputs(plan, self.decryptor) if decrypts else OpenedInputs(plan.files)
-        self._seen.learn(inputs.plaintexts)
+        inputs = open_inputs(plan, self.decryptor, self._seen.history) if decrypts else OpenedInputs(plan.files)
+        inputs.exposed = exposed_in(plan, self._seen.history)
+        inputs.plaintexts |= inputs.exposed.texts
+        inputs.problems += inputs.exposed.warnings
+        self._seen.learn(inputs.plaintexts | inputs.exposed.keys)
         steps = PostBuild(
             plan, kustomization, inputs, decrypts, self.decryptor, variables, self._options.strict_substitute
         )
@@ -143,9 +150,12 @@ class Renderer:
     def _build(self, plan: Plan, inputs: OpenedInputs, steps: PostBuild, owner: Kustomization | None) -> Rendering:
         if not inputs.buildable:
             return Rendering.failure(Problem.error("a broken patch may alter any object, so none can be shown"))
-        may_cache = inputs_may_be_cached(plan, inputs.files, owner)
+        exposed = inputs.exposed.files
+        may_cache = not exposed and inputs_may_be_cached(plan, inputs.files, owner)
         try:
-            texts = self._builder.build(plan, inputs.files, may_cache=may_cache, has_secret_spec=has_secret_spec(owner))
+            texts = self._builder.build(
+                plan, inputs.files, may_cache=may_cache, has_secret_spec=has_secret_spec(owner), secret_files=exposed
+            )
             return steps.run(texts, self._builder.load)
         except BuildError as error:
             return Rendering.failure(*explain(error, plan, inputs.files, inputs.plaintexts | inherited_secrets(owner)))

@@ -8,9 +8,10 @@ from kubectl_fluxdiff.documents import FieldPath, Json, item_name, same
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sanitizer import HIDDEN
-from kubectl_fluxdiff.sanitizer.placeholders import is_secret
+from kubectl_fluxdiff.sanitizer.credentials import hide_credentials
+from kubectl_fluxdiff.sanitizer.placeholders import hidden_places
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
-from kubectl_fluxdiff.sanitizer.twins import leaf_text
+from kubectl_fluxdiff.sanitizer.twins import hidden_values, leaf_text
 
 Place = tuple[str, ...]
 """A path to a field that is the same on both sides of a diff.
@@ -22,14 +23,10 @@ Line = tuple[Place, str]
 _BEFORE, _AFTER = " (before)", " (after)"
 _ANY_ITEM = "[]"
 SELDOM_SECRET = ("image", "tag", "version", "semver")
-_COPIES_OF_MANIFEST = (
-    "kubectl.kubernetes.io/last-applied-configuration",
-    "kapp.k14s.io/original",
-    "objectset.rio.cattle.io/applied",
-)
-_PUBLIC_FIELDS_OF_A_SECRET = ("apiVersion", "kind", "metadata", "type", "immutable")
 _MAPS = (("data",), ("labels",), ("annotations",))
 _SHORTEST_COPY = 4
+_SHORTEST_CREDENTIAL_COPY = 6
+_PLAIN_WORDS = regex(r"[A-Za-z][a-z_. -]*")
 _WORD = regex(r"\w+")
 
 
@@ -58,6 +55,8 @@ def mask_pair(before: Json | None, after: Json | None, evidence: Evidence) -> tu
     knowledge.copies = {
         text for side in (before, after) for text in knowledge.secret_lines(side) if len(text) >= _SHORTEST_COPY
     }
+    for side in filter(None, (before, after)):
+        knowledge.learn_credentials(side)
     return (
         before and _Side(evidence, knowledge, after, _BEFORE).mask(before),
         after and _Side(evidence, knowledge, before, _AFTER).mask(after),
@@ -81,6 +80,11 @@ def _is_under(place: Place, places: Set[Place]) -> bool:
     return any(place[:depth] in places for depth in range(1, len(place) + 1))
 
 
+def _is_distinctive(credential: str) -> bool:
+    """A password such as `postgres` is also a name and an image, which must stay readable."""
+    return len(credential) >= _SHORTEST_CREDENTIAL_COPY and not _PLAIN_WORDS.fullmatch(credential)
+
+
 class _Knowledge:
     """What the twins say of each place and line."""
 
@@ -97,8 +101,34 @@ class _Knowledge:
         Helm's record hides no key, so a twin made from it never adds to them.
         """
         self._public_keys: set[Place] = set()
+        self._credentials: dict[Line, str] = {}
+        self._credential_values: set[str] = set()
+        learned = []
         for real, twin in evidence.twins:
+            self.public, self._derived = set(), set[Place]()
             self._learn(real, twin, ())
+            learned.append((self.public, self._derived))
+        # What is secret in one rendering is secret in another that has plain text there, which may be the same value.
+        derived = set[Place]().union(*(places for _, places in learned))
+        self.secret_places |= derived
+        self.public = {line for lines, own in learned for line in lines if line[0] in own or line[0] not in derived}
+
+    def learn_credentials(self, document: Json) -> None:
+        if (twin := hide_credentials(document)) is document:
+            return
+        for (place, text), (_, shown) in zip(lines_of(document), lines_of(twin), strict=True):
+            if shown != text:
+                self._credentials[place, text] = shown
+                self._credential_values.update(filter(_is_distinctive, hidden_values(text, shown, whole=False)))
+
+    def without_credentials(self, place: Place, text: str, shown: str) -> str:
+        """Hide the credentials of either side in a line, which the other evidence would have `shown` so."""
+        if (own := self._credentials.get((place, text))) is not None:
+            remains = shown != text and any(part in shown for part in hidden_values(text, own, whole=False))
+            shown = own if shown == text else HIDDEN if remains else shown
+        for value in sorted((v for v in self._credential_values if v in shown), key=len, reverse=True):
+            shown = shown.replace(value, HIDDEN)
+        return shown
 
     def secret_lines(self, document: Json | None) -> list[str]:
         lines = lines_of(document) if self.secret_places else ()
@@ -125,11 +155,11 @@ class _Knowledge:
                 self._learn(item, twin_item, (*place, step_to(item)))
         elif isinstance(real, dict | list):
             self.opaque.add(place)
-            self.secret_places.add(place)
+            self._derived.add(place)
         elif same(real, twin):
             self.public.update(lines_of(real, place))
         else:
-            self.secret_places.add(place)
+            self._derived.add(place)
             real_lines, twin_lines = leaf_text(real).split("\n"), leaf_text(twin).split("\n")
             if len(real_lines) != len(twin_lines):
                 return
@@ -150,10 +180,7 @@ class _Side:
         self._suffix = suffix if other else ""
 
     def mask(self, document: Json) -> Json:
-        always: set[Place] = {("metadata", "annotations", key) for key in _COPIES_OF_MANIFEST}
-        if is_secret(document):
-            always |= {(field,) for field in document if field not in _PUBLIC_FIELDS_OF_A_SECRET}
-        masked: Json = self._walk(document, (), always)
+        masked: Json = self._walk(document, (), hidden_places(document))
         return masked
 
     def _walk(self, value: Any, place: Place, always: set[Place]) -> Any:
@@ -197,6 +224,7 @@ class _Side:
             shown = self._unproven(place, text, value)
         else:
             shown = self._evidence.known.hide_in_value(text)
+        shown = knowledge.without_credentials(place, text, shown)
         return shown if shown == text or on_both_sides else shown + self._suffix
 
     def _unproven(self, place: Place, text: str, value: Any) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import Rendering
+from kubectl_fluxdiff.sanitizer.credentials import hide_credentials_in_message
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets, elide_dumped_fields
 from kubectl_fluxdiff.sanitizer.twins import hidden_values, shown_id
@@ -39,13 +40,14 @@ class Gate:
         return self.secrets.hide_in_message(elide_dumped_fields(text))
 
     def text(self, text: str) -> str:
-        """Hide the secrets in a name or a path."""
-        return self.secrets.hide_within(text, self._public)
+        """Hide the secrets in a name, a path or an address."""
+        return hide_credentials_in_message(self.secrets.hide_within(text, self._public))
 
     def name(self, id: ObjectId) -> ObjectId:
         return id._replace(namespace=self.text(id.namespace), name=self.text(id.name))
 
     def problem(self, problem: Problem) -> Problem:
-        """The problem's file is not masked, since it names a file in the checkout."""
+        """The problem's file is in the checkout, so it can hold no secret but the login of a fetched source."""
         owner = problem.kustomization and self.text(problem.kustomization)
-        return replace(problem, message=self.message(problem.message), kustomization=owner)
+        file = problem.file and hide_credentials_in_message(problem.file)
+        return replace(problem, message=self.message(problem.message), kustomization=owner, file=file)

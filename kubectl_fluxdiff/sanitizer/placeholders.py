@@ -2,13 +2,20 @@
 
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, from_base64, mapping_at, to_base64, without
+from kubectl_fluxdiff.documents import FieldPath, Json, dig, from_base64, map_leaves, mapping_at, to_base64, without
 from kubectl_fluxdiff.model.objects import SECRET, ObjectId
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown, as_written
 from kubectl_fluxdiff.sanitizer import HIDDEN
+from kubectl_fluxdiff.sanitizer.credentials import hide_credentials
 
 SOPS = "**SOPS**"
 SECRET_FIELDS = ("data", "stringData")
+_COPIES_OF_MANIFEST = (
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "kapp.k14s.io/original",
+    "objectset.rio.cattle.io/applied",
+)
+_PUBLIC_FIELDS_OF_A_SECRET = ("apiVersion", "kind", "metadata", "type", "immutable")
 _JSON = f'{{"mask":"{SOPS}"}}'
 _JSON_KEYS = (".dockerconfigjson", ".dockercfg")
 _BY_SOPS_TYPE: dict[str, Any] = {"int": 1, "float": 1, "bool": False}
@@ -16,6 +23,14 @@ _BY_SOPS_TYPE: dict[str, Any] = {"int": 1, "float": 1, "bool": False}
 
 def is_secret(manifest: Json) -> bool:
     return dig(manifest, "kind") == SECRET.name and ObjectId.of(manifest).type == SECRET
+
+
+def hidden_places(manifest: Json) -> set[tuple[str, ...]]:
+    """The fields that are never shown. A Secret's value under a misspelt field is as secret as one under `data`."""
+    places: set[tuple[str, ...]] = {("metadata", "annotations", key) for key in _COPIES_OF_MANIFEST}
+    if is_secret(manifest):
+        places |= {(field,) for field in manifest if field not in _PUBLIC_FIELDS_OF_A_SECRET}
+    return places
 
 
 def secret_values(secret: Json) -> dict[str, str]:
@@ -38,9 +53,29 @@ def acceptable_value(manifest: Json, path: FieldPath, ciphertext: str) -> Any:
 def printable_manifest(rendered: RenderedObject, *, show_secrets: bool) -> tuple[Json, bool]:
     """What `build` prints for an object, and whether placeholders make it unfit to apply."""
     visible = rendered.content if show_secrets or rendered.masked is None else rendered.masked
-    visible = _with_placeholders(rendered.content, visible) if is_secret(rendered.content) else visible
-    printed = as_written(visible)
-    return printed, visible is not rendered.content and printed != as_written(rendered.content)
+    if is_secret(rendered.content):
+        visible = _with_placeholders(rendered.content, visible if show_secrets else _without_values(visible))
+    written = as_written(visible)
+    printed = written if show_secrets else _with_credentials_hidden(written)
+    is_edited = visible is not rendered.content or printed is not written
+    return printed, is_edited and printed != as_written(rendered.content)
+
+
+def _without_values(secret: Json) -> Json:
+    places = hidden_places(secret)
+
+    def hide(path: FieldPath, leaf: Any) -> Any:
+        return HIDDEN if leaf not in (None, "") and not places.isdisjoint((path[:1], path[:3])) else leaf
+
+    hidden: Json = map_leaves(secret, hide)
+    return hidden
+
+
+def _with_credentials_hidden(manifest: Json) -> Json:
+    """A Secret's values are placeholders by now, which must stay valid base64."""
+    values = {field: manifest[field] for field in SECRET_FIELDS if field in manifest and is_secret(manifest)}
+    hidden: Json = hide_credentials(without(manifest, *values) if values else manifest)
+    return hidden | values if values else hidden
 
 
 def _with_placeholders(secret: Json, visible: Json) -> Json:

@@ -9,6 +9,8 @@ from typing import Any
 from kubectl_fluxdiff.documents import from_base64, to_base64
 from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sanitizer import HIDDEN
+from kubectl_fluxdiff.sanitizer.credentials import hide_credentials_in_message
+from kubectl_fluxdiff.sops.history import FileHistory
 
 _DISTINCTIVE = 6
 """From this length on, a value is hidden wherever it turns up. A shorter one would blank unrelated text."""
@@ -25,7 +27,7 @@ _REPORTED_VALUE = regex(
 )
 _GO_JSON_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "&<>\u2028\u2029"}
 _DUMPED_STRUCT = regex(r"(Invalid value: )[\w.\[\]&*]*[{\[].*?[}\]](?=: [a-z])|(?<=\n)(?:@@|[ +-]).*\n?")
-_URL_CREDENTIALS = regex(r"(\bhttps?://|\b[a-z]+://(?=[^/@\s]*:))[^/@\s]+@")
+_UNDECODABLE_LINE = regex(r"(?s)line \[[\d ]*\] has invalid utf8 bytes.*")
 _SECRET_LABEL = regex(r"(?i)((?:pass\w*|token|secret|key|value|credential\w*|bearer)\W{0,2}(?:[:=]| is)\s*)\S.*")
 _PROSE_WORD = regex(r"[(\[]?(?:[A-Za-z][a-z]{0,13}|\d{1,3}|\*{3})[)\]]?[.,:;!?]?")
 
@@ -33,7 +35,9 @@ _PROSE_WORD = regex(r"[(\[]?(?:[A-Za-z][a-z]{0,13}|\d{1,3}|\*{3})[)\]]?[.,:;!?]?
 class KnownSecrets:
     """A registry of secret values. It also recognises the spellings in which programs echo them."""
 
-    def __init__(self, values: Iterable[str] = ()) -> None:
+    def __init__(self, values: Iterable[str] = (), history: FileHistory | None = None) -> None:
+        self.history = history
+        """Tells which values of a plain file are secret, since git has it encrypted."""
         self._lock = threading.Lock()
         self._values: set[str] = set()
         self._names: dict[str, str] = {}
@@ -86,7 +90,7 @@ class KnownSecrets:
             secret = inner.lower() in self._all_spellings() or self._is_fragment(inner.removesuffix("..."))
             return match[0].replace(inner, HIDDEN) if secret and inner not in public else match[0]
 
-        return hide_url_credentials(_QUOTED.sub(quoted, self.hide_within(text, public)))
+        return hide_credentials_in_message(_QUOTED.sub(quoted, self.hide_within(text, public)))
 
     def hide_within(self, text: str, public: Set[str] = frozenset()) -> str:
         """Hides each distinctive value that the text holds whole, except inside one of the `public` words."""
@@ -127,6 +131,7 @@ def hide_in_failure(said: str, given: Iterable[str]) -> str:
 
 def elide_quoted_input(text: str) -> str:
     """Kustomize's errors hold whole objects, patches and lines of its input."""
+    text = _UNDECODABLE_LINE.sub("a line is not UTF-8; save the file as UTF-8", text)
     return _DUMPED_INPUT.sub(rf"\1{HIDDEN}", text)
 
 
@@ -138,10 +143,6 @@ def elide_dumped_fields(text: str) -> str:
 def hide_reported_values(text: str) -> str:
     """Hide each value that the server or sops rejected, since we may not know a controller's secrets."""
     return _REPORTED_VALUE.sub(rf"\1{HIDDEN}", elide_quoted_input(text))
-
-
-def hide_url_credentials(text: str) -> str:
-    return _URL_CREDENTIALS.sub(rf"\1{HIDDEN}@", text)
 
 
 def keep_only_prose(text: str) -> str:

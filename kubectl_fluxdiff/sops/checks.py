@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from kubectl_fluxdiff.documents import dotted, leaves, text_at
+from kubectl_fluxdiff.documents import FieldPath, dotted, keys_of, leaves, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.regexes import regex
@@ -37,7 +37,8 @@ def _check_content(content: bytes, format: Format) -> list[Problem]:
         return [Problem.error("sops cannot read a dotenv file with CRLF line endings; save it with LF", line=1)]
     try:
         documents = read_documents(content, format)
-        return [problem for document in documents if document.is_encrypted for problem in check_document(document)]
+        encrypted = [document for document in documents if document.is_encrypted]
+        return [problem for document in encrypted for problem in (*check_document(document), *_copied(document))]
     except FluxdiffError as error:
         return [Problem.of(error)]
 
@@ -62,6 +63,15 @@ def check_document(document: SopsDocument) -> Iterator[Problem]:
         elif covered and value not in (None, ""):
             message = f"{dotted(path)} is plain text where the file's rule demands ciphertext; set it with `sops edit`"
             yield Problem.error(message, line=line)
+
+
+def _copied(document: SopsDocument) -> Iterator[Problem]:
+    """sops authenticates a value with the keys that lead to it, so one ciphertext cannot serve two keys."""
+    first: dict[str, FieldPath] = {}
+    for path, value in leaves(document.tree):
+        if looks_encrypted(value) and keys_of(first.setdefault(value, path)) != keys_of(path):
+            message = f"{dotted(path)} has the ciphertext of {dotted(first[value])}, which decrypts under one key only"
+            yield Problem.error(f"{message}; set it with `sops edit`", line=document.line_of(*path))
 
 
 def _metadata_fault(document: SopsDocument) -> str | None:

@@ -8,7 +8,7 @@ from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.documents import Json, mappings_at, text_at
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.sops.metadata import KEY_KINDS, spell_key
+from kubectl_fluxdiff.sops.metadata import KEY_KINDS, RULES, spell_key
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 
 CONFIG_NAME = ".sops.yaml"
@@ -19,6 +19,8 @@ _SPELLED_KEYS = (*KEY_KINDS, "azure_keyvault", "hc_vault_transit_uri")
 class CreationRule:
     file: str
     recipients: frozenset[str]
+    selection: Json
+    """Which fields it encrypts, as a sops block would say that."""
 
 
 class CreationRules:
@@ -43,7 +45,9 @@ class CreationRules:
             rule = next((rule for rule in rules if patterns.search(text_at(rule, "path_regex"), path)), None)
         except FluxdiffError as error:
             raise FluxdiffError(error.message, file=file) from None
-        return None if rule is None else CreationRule(file, frozenset(_recipients(rule)))
+        if rule is None:
+            return None
+        return CreationRule(file, frozenset(_recipients(rule)), {name: rule[name] for name in RULES if rule.get(name)})
 
 
 def _read_rules(content: bytes, file: str) -> list[Json]:
@@ -53,9 +57,15 @@ def _read_rules(content: bytes, file: str) -> list[Json]:
     return mappings_at(config, "creation_rules")
 
 
-def comparable(recipient: str) -> str:
+def names_key(wanted: str, actual: str) -> bool:
+    """Whether a rule's recipient is the one in a sops block. An Azure key may be named without its version."""
+    wanted, actual = _comparable(wanted), _comparable(actual)
+    return wanted == actual or (wanted.split("/")[3:4] == ["keys"] and wanted == actual.rpartition("/")[0])
+
+
+def _comparable(recipient: str) -> str:
     """Drop what `.sops.yaml` and a sops block spell differently: a fingerprint's spaces and a KMS key's role."""
-    return recipient.partition("+arn:")[0].replace(" ", "").lower()
+    return recipient.partition("+arn:")[0].replace(" ", "").lower().rstrip("/")
 
 
 def _recipients(rule: Json) -> list[str]:
@@ -69,6 +79,6 @@ def _spelled(kind: str, keys: Any) -> list[str]:
         return [key for entry in keys for key in _spelled(kind, entry)]
     if isinstance(keys, dict):
         if kind == "azure_keyvault":
-            return [f"{keys.get('vaultUrl')}/keys/{keys.get('key')}/{keys.get('version')}"]
+            return [f"{text_at(keys, 'vaultUrl').rstrip('/')}/keys/{keys.get('key')}/{keys.get('version') or ''}"]
         return [spell_key(kind, keys)] if kind in KEY_KINDS else []
     return [key.strip() for key in str(keys or "").split(",")]

@@ -3,32 +3,58 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from kubectl_fluxdiff.concurrency import parallel_map
-from kubectl_fluxdiff.documents import dig, leaves, list_at, text_at
+from kubectl_fluxdiff.documents import dig, dotted, leaves, list_at, text_at
 from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.paths import clamp, is_within
 from kubectl_fluxdiff.report import CheckReport
 from kubectl_fluxdiff.sops.checks import MERGE_MARKER, check_file
-from kubectl_fluxdiff.sops.creation_rules import CONFIG_NAME, CreationRule, CreationRules, comparable
+from kubectl_fluxdiff.sops.creation_rules import CONFIG_NAME, CreationRule, CreationRules, names_key
 from kubectl_fluxdiff.sops.decryptor import Decryptor
 from kubectl_fluxdiff.sops.files import Format, SopsDocument, likely_format, mentions_encryption, read_documents
-from kubectl_fluxdiff.sops.metadata import recipients
+from kubectl_fluxdiff.sops.history import NOT_ENCRYPTED, FileHistory
+from kubectl_fluxdiff.sops.metadata import demands_ciphertext, recipients
 from kubectl_fluxdiff.sops.values import looks_encrypted
 from kubectl_fluxdiff.sources.git_trees import WorkingTree
 from kubectl_fluxdiff.sources.trees import Entry, Tree
+
+_TEMPLATE_SUFFIXES = (
+    ".j2",
+    ".jinja",
+    ".jinja2",
+    ".tpl",
+    ".tmpl",
+    ".gotmpl",
+    ".tftpl",
+    ".template",
+    ".erb",
+    ".example",
+    ".sample",
+    ".dist",
+)
+_SECRET_FIELDS = ("data", "stringData")
 
 
 def check_files(
     tree: Tree,
     paths: Sequence[str],
     decryptor: Decryptor | None,
-    may_be_plain: Callable[[str], bool] = lambda file: False,
+    history: FileHistory,
+    may_be_plain: Callable[[str], bool],
 ) -> CheckReport:
     rules = CreationRules(tree)
 
     def check(path: str) -> list[Problem] | None:
         try:
-            return _check(tree, path, rules, decryptor, may_be_plain(tree.origin(path)))
+            file = tree.origin(path)
+            is_exempt = may_be_plain(file) or path.lower().endswith(_TEMPLATE_SUFFIXES)
+            problems = _check(tree, path, rules, decryptor, is_exempt)
+            if any(problem.is_error for problem in problems or ()):
+                return problems
+            if problems is not None:
+                return problems if decryptor else [*problems, *history.moved_ciphertext(file, tree.read(path))]
+            is_exposed = not is_exempt and history.exposed_values(file, tree.read(path)) and rules.rule_for(path)
+            return [Problem.error(NOT_ENCRYPTED, file)] if is_exposed else None
         except ProgramError:
             raise
         except FluxdiffError as error:
@@ -64,6 +90,10 @@ def _check(
         return check_file(content, format, file) if MERGE_MARKER.search(content) else None
     judged = [document for document in documents if document.metadata or not may_be_plain]
     problems = list(_against_rule(judged, rule, file)) if rule else []
+    if rule and not may_be_plain:
+        problems += [
+            problem for document in documents if document.metadata for problem in _left_plain(document, rule, file)
+        ]
     documents = [document for document in documents if document.is_encrypted]
     if not documents:
         return problems or None
@@ -84,21 +114,40 @@ def _against_rule(documents: list[SopsDocument], rule: CreationRule, file: str) 
             message = f"this Secret is not encrypted, although a rule in {rule.file} covers it; run `sops encrypt -i`"
             yield Problem.error(message, file, document.line)
         if document.metadata and document.is_encrypted and rule.recipients:
-            actual = {comparable(key): key for key in recipients(document.metadata)}
-            wanted = {comparable(key): key for key in rule.recipients}
-            differences = [f"lacks {wanted[key]}" for key in sorted(wanted.keys() - actual.keys())]
-            differences += [f"also has {actual[key]}" for key in sorted(actual.keys() - wanted.keys())]
+            actual, wanted = sorted(recipients(document.metadata)), sorted(rule.recipients)
+            differences = [f"lacks {key}" for key in wanted if not any(names_key(key, own) for own in actual)]
+            differences += [f"also has {own}" for own in actual if not any(names_key(key, own) for key in wanted)]
             if differences:
                 message = f"its recipients differ from the rule in {rule.file}: it {', '.join(differences)}"
                 yield Problem.warning(f"{message}; run `sops updatekeys`", file)
 
 
-def _holds_plain_secret(manifest: object) -> bool:
+def _left_plain(document: SopsDocument, rule: CreationRule, file: str) -> Iterator[Problem]:
+    """A file keeps the rule that it was first encrypted with, whatever `.sops.yaml` has said since.
+
+    A rule that picks no fields is often narrowed on the command line, so it counts only for a Secret's values.
+    """
+    picks_fields = any(name.startswith("encrypted") for name in rule.selection)
+    is_secret = text_at(document.tree, "kind") == "Secret"
+    for path, value in leaves(document.tree) if document.is_encrypted else ():
+        is_judged = picks_fields or (is_secret and path[0] in _SECRET_FIELDS)
+        if is_judged and _is_plain(value) and demands_ciphertext(rule.selection, path):
+            message = (
+                f"{dotted(path)} is plain text, although the rule in {rule.file} covers it: the file keeps an older "
+                "rule; run `sops decrypt -i` and `sops encrypt -i`"
+            )
+            yield Problem.error(message, file, document.line_of(*path))
+
+
+def _is_plain(value: object) -> bool:
     """A value made from variables is a template: the secret is in the variable."""
+    return bool(value) and not looks_encrypted(value) and "${" not in str(value)
+
+
+def _holds_plain_secret(manifest: object) -> bool:
     if (text_at(manifest, "apiVersion"), text_at(manifest, "kind")) != ("v1", "Secret"):
         return any(map(_holds_plain_secret, list_at(manifest, "items")))
-    values = [value for field in ("data", "stringData") for _, value in leaves(dig(manifest, field))]
-    return any(value and not looks_encrypted(value) and "${" not in str(value) for value in values)
+    return any(_is_plain(value) for field in _SECRET_FIELDS for _, value in leaves(dig(manifest, field)))
 
 
 def files_in(tree: Tree, places: list[str]) -> list[str]:

@@ -31,7 +31,7 @@ from kubectl_fluxdiff.model.objects import (
 from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render.plan import Plan
-from kubectl_fluxdiff.sanitizer.text import hide_url_credentials
+from kubectl_fluxdiff.sanitizer.credentials import holds_credentials
 from kubectl_fluxdiff.split.applications import Application, top_of
 
 # The fields of a kustomization file that a Flux Kustomization has too, each under its name there.
@@ -79,7 +79,7 @@ def shared_source(application: Application, old: Kustomization, source: Json | N
             f"{', '.join(application.files)} belongs to no application, and {old.source} cannot be copied to serve it "
             "alone; move it into a folder of its own"
         )
-    if hide_url_credentials(url := text_at(source, "spec", "url")) != url:
+    if holds_credentials(text_at(source, "spec", "url")):
         raise FluxdiffError(f"the URL of {old.source} holds a login, which cannot be printed; move it into a secretRef")
     spec = without(mapping_at(source, "spec"), "suspend") | {"ignore": only(application.files)}
     return _object(source["apiVersion"], old.source.kind, name_of(old, application), source, spec)

@@ -19,6 +19,7 @@ from kubectl_fluxdiff.model.resource_set import ResourceSet
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.kustomization_producer import KustomizationRecipe
 from kubectl_fluxdiff.render.resource_set.renderer import gather, render
+from kubectl_fluxdiff.sanitizer.credentials import holds_credentials
 from kubectl_fluxdiff.sanitizer.twins import twin_pair
 from kubectl_fluxdiff.sources.artifact import Artifact
 from kubectl_fluxdiff.sources.resolver import Target
@@ -61,6 +62,11 @@ def split(member: Evaluation, snapshot: Snapshot, setup: RunSetup, *, as_resourc
     inputs = RecordedInputs(World(setup.cluster, setup.secrets), Reads())
     if shared:
         result.insert(0, specs.shared_source(applications[0], old, _source_to_copy(old, snapshot, inputs)))
+    if holds_credentials(as_written(result)):
+        raise FluxdiffError(
+            f"the spec or the patches of {old.id.key} hold a credential, which cannot be printed; "
+            "move it into a Secret that it names in substituteFrom"
+        )
     if as_resource_set:
         result = [_proven_resource_set(old, result, inputs)]
     parent = snapshot.members.get(member.parent) if member.parent else None

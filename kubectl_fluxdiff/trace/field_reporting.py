@@ -10,9 +10,9 @@ from kubectl_fluxdiff.field_report import FieldStep, FieldTrace, LiveField, NoVa
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import nearest
 from kubectl_fluxdiff.sanitizer import HIDDEN
+from kubectl_fluxdiff.sanitizer.credentials import hide_credentials_in_message
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret
-from kubectl_fluxdiff.sanitizer.text import hide_url_credentials
 from kubectl_fluxdiff.trace.account import Account
 from kubectl_fluxdiff.trace.accounts import account_of
 from kubectl_fluxdiff.trace.chain import Chain
@@ -59,7 +59,7 @@ def sanitized_step(step: FieldStep, gate: Gate) -> FieldStep:
         step,
         description=gate.text(step.description),
         value=_sanitized_value(step.value, gate),
-        file=step.file and hide_url_credentials(step.file),
+        file=step.file and hide_credentials_in_message(step.file),
         steps=tuple(sanitized_step(inner, gate) for inner in step.steps),
     )
 
@@ -117,4 +117,4 @@ def _sanitized_value(value: Any, gate: Gate) -> Any:
     if isinstance(value, list):
         return [_sanitized_value(item, gate) for item in value]
     shown = gate.secrets.hide_copy(value)
-    return hide_url_credentials(shown) if isinstance(shown, str) else shown
+    return hide_credentials_in_message(shown) if isinstance(shown, str) else shown

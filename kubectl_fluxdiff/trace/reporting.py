@@ -11,8 +11,8 @@ from kubectl_fluxdiff.field_report import StepKind
 from kubectl_fluxdiff.model.objects import OWNER_LABEL_PREFIXES, RESOURCE_SET, SECRET, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.report import Link, Trace
+from kubectl_fluxdiff.sanitizer.credentials import hide_credentials_in_message
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
-from kubectl_fluxdiff.sanitizer.text import hide_url_credentials
 from kubectl_fluxdiff.trace.accounts import template_of
 from kubectl_fluxdiff.trace.chain import FORBIDDEN, MISSING, Chain, Step, Tracer
 from kubectl_fluxdiff.trace.field_path import Selector
@@ -83,7 +83,7 @@ class _Reporter:
         except FluxdiffError as error:
             cause = self._secrets.gate.message(str(error))
             return [] if any(cause in note for note in said) else [("Note", f"its file is unknown: {cause}")]
-        fields = [("File", hide_url_credentials(origin.file)), *(("Patch", patch) for patch in origin.patches)]
+        fields = [("File", hide_credentials_in_message(origin.file)), *(("Patch", patch) for patch in origin.patches)]
         if id == self._id and (origin.encrypted or id.type == SECRET):
             fields.append(("Encrypted", "yes, with SOPS" if origin.encrypted else "no"))
         return fields

@@ -12,7 +12,7 @@ from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, SECRET, ObjectId
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
-from kubectl_fluxdiff.sanitizer.text import hide_reported_values, hide_url_credentials, keep_only_prose
+from kubectl_fluxdiff.sanitizer.text import hide_reported_values, keep_only_prose
 from kubectl_fluxdiff.trace.chain import Chain
 from kubectl_fluxdiff.trace.fields import why_not_ready
 from kubectl_fluxdiff.trace.workspace import Workspace
@@ -40,7 +40,7 @@ class StatusSecrets:
         self._in_play = bool(known or inputs or any(Kustomization(link).decrypts for link in links))
 
     def hide_in_field(self, value: str) -> str:
-        return hide_url_credentials(self.gate.text(value))
+        return self.gate.text(value)
 
     def hide_in_status(self, message: str, link: Json) -> str:
         if self._in_play or "Secret" in message:

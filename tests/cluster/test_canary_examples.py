@@ -81,7 +81,7 @@ def test_no_format_shows_a_secret_and_the_rest_stays_readable(planted):
     for line in (
         "-    mode = quiet",
         "+    mode = loud",
-        "+  literal-now: public",
+        "+  literal-now: *** (after)",
         "pg://u:***@one (after)",
         '+  replicas: "1"',
     ):
@@ -108,12 +108,12 @@ def test_removed_fields_stay_hidden_when_git_lacks_the_applied_revision(planted)
     assert_clean(planted, ["diff", "apps"])
 
 
-def test_a_field_that_is_no_longer_encrypted_does_not_show_its_old_value(site):
+def test_a_field_that_is_no_longer_encrypted_shows_neither_value(site):
     conf = config_map("conf", site.namespace, {"dsn": "canary-old"})
     site.encrypt("apps/conf.yaml", conf)
     site.applied(conf, by=site.kustomization(decryption=SOPS))
     site.write("apps/conf.yaml", config_map("conf", site.namespace, {"dsn": "public"}))
-    assert "+  dsn: public" in assert_clean(site, ["diff", "apps"])[0].stdout
+    assert "+  dsn: *** (after)" in assert_clean(site, ["diff", "apps"])[0].stdout
 
 
 FAILURES = {

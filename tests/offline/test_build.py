@@ -82,8 +82,12 @@ def test_a_file_with_only_generators_gains_origin_annotations_as_in_flux(repo):
     assert "config.kubernetes.io/origin" in assert_equals_flux(repo).stdout
 
 
-def test_secrets_are_printed_as_in_flux(repo):
+def test_a_plain_secret_is_printed_as_in_flux_when_that_is_asked_for(repo):
     repo.write("apps/plain.yaml", secret("plain", "shop", {"a": "as written"}))
+    assert build(repo, "--show-secrets").documents == load_documents(repo.call("flux", *COMMAND))
+
+
+def test_encrypted_secrets_are_printed_as_in_flux(repo):
     repo.encrypt("apps/opaque.yaml", secret("opaque", "shop", {"a": "x", "empty": ""}, data={"b": "y"}))
     repo.encrypt(
         "apps/pull.yaml",

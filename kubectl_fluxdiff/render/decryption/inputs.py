@@ -11,6 +11,7 @@ from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import is_marked
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.regexes import regex
+from kubectl_fluxdiff.render.decryption.exposed import Exposed
 from kubectl_fluxdiff.render.decryption.stubs import stub_for
 from kubectl_fluxdiff.render.plan import Plan
 from kubectl_fluxdiff.render.references import Reference, Role
@@ -27,6 +28,7 @@ from kubectl_fluxdiff.sops.files import (
     mentions_encryption,
     read_documents,
 )
+from kubectl_fluxdiff.sops.history import FileHistory
 from kubectl_fluxdiff.sops.values import looks_encrypted
 
 _CONTROLLER_LIMIT = 5 * 1024 * 1024
@@ -50,6 +52,7 @@ class OpenedInputs:
     patched: set[tuple[FieldPath, str]] = field(default_factory=set)
     """What encrypted patches set: the keys that lead to each value, and its text."""
     plaintexts: set[str] = field(default_factory=set)
+    exposed: Exposed = field(default_factory=Exposed)
 
 
 def encrypted_inputs(plan: Plan) -> dict[str, Reference]:
@@ -60,7 +63,7 @@ def encrypted_inputs(plan: Plan) -> dict[str, Reference]:
     }
 
 
-def open_inputs(plan: Plan, decryptor: Decryptor | None) -> OpenedInputs:
+def open_inputs(plan: Plan, decryptor: Decryptor | None, history: FileHistory | None = None) -> OpenedInputs:
     for path, use in plan.uses.items():
         if use.role not in (Role.OTHER, Role.RESOURCE) and len(plan.inputs[path]) > _CONTROLLER_LIMIT:
             raise FluxdiffError("Flux refuses a patch or secret input over 5 MiB", file=plan.tree.origin(path))
@@ -68,7 +71,11 @@ def open_inputs(plan: Plan, decryptor: Decryptor | None) -> OpenedInputs:
     uses = {path: use for path, use in encrypted_inputs(plan).items() if not _opted_out(plan.inputs[path], use)}
 
     def inspect(path: str) -> list[Opened]:
-        return _inspect(plan.inputs[path], path, uses[path], plan.tree.origin(path), decryptor)
+        content, file = plan.inputs[path], plan.tree.origin(path)
+        opened = _inspect(content, path, uses[path], file, decryptor)
+        if opened or decryptor or history is None:
+            return opened
+        return [Opened(problem=problem) for problem in history.moved_ciphertext(file, content)]
 
     results = parallel_map(inspect, uses, _MAX_PARALLEL) if decryptor else map(inspect, uses)
     for (path, use), opened in zip(uses.items(), results, strict=True):

@@ -23,6 +23,8 @@ from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.rendering import Cause, Unknown
 from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.sanitizer import HIDDEN
+from kubectl_fluxdiff.sanitizer.credentials import hide_credentials
 from kubectl_fluxdiff.sanitizer.twins import STAND_IN, leaf_text
 
 _STEP = re.compile(r"\[(\d{1,4})\]|\.?((?:\\.|[^.\[\\])+)")
@@ -66,7 +68,14 @@ def compose(release: HelmRelease, entries: Iterable[ValuesEntry]) -> Json:
             text = entry.content
             read = _read(text, entry.reference) if isinstance(text, str) else partly_known(text)
             values = merge_maps(values, _marked(read or {}, entry.secret))
-    return merge_maps(values, inline)
+    return _with_credentials_marked(merge_maps(values, inline))
+
+
+def _with_credentials_marked(values: Json) -> Json:
+    """A chart may encode a password, or give it another name. One inside a longer text is found again by its form."""
+    twin = hide_credentials(values)
+    marked: Json = map_leaves(values, lambda path, leaf: _marked(leaf, dig(twin, *path) == HIDDEN != leaf))
+    return marked
 
 
 def values_key(reference: Json) -> str:

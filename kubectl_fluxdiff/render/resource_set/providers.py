@@ -14,6 +14,7 @@ from kubectl_fluxdiff.model.resource_set import INPUT_PROVIDER, ResourceSet
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.producer import Inputs
 from kubectl_fluxdiff.sanitizer import HIDDEN
+from kubectl_fluxdiff.sanitizer.credentials import hide_credentials
 
 _ALL_HIDDEN = {HIDDEN: HIDDEN}
 
@@ -87,7 +88,10 @@ def _provider(id: ObjectId, shown_id: ObjectId, pairs: list[tuple[Json, Any]]) -
         return {key: value for key, value in values.items() if value is not None} | {"provider": reference}
 
     input_sets = (
-        InputSet(completed(values, id), completed(twin if isinstance(twin, dict) else _ALL_HIDDEN, shown_id))
+        InputSet(
+            completed(values, id),
+            completed(hide_credentials(twin) if isinstance(twin, dict) else _ALL_HIDDEN, shown_id),
+        )
         for values, twin in pairs
     )
     return Provider(id.name, shown_id.name, tuple(input_sets))

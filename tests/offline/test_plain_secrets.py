@@ -1,0 +1,91 @@
+"""Secrets that git or the user gives in the clear."""
+
+import pytest
+
+from scripts.testbed.manifests import config_map, overlay, resource_set, secret
+from tests.support.charts import helm_release
+from tests.support.review import BASE, SOPS, branch_off, changes
+
+CANARY = "canaryQ7x9"
+BUILD = ("build", "--dry-run", "--cluster-path", "cluster")
+GENERATOR = [{"name": "made", "envs": ["input.env"]}]
+
+
+def test_build_prints_a_secrets_values_only_when_asked(repo):
+    repo.write("apps/all.yaml", secret("login", "shop", {"a": CANARY}), config_map("conf", "shop", {"token": CANARY}))
+    branch_off(repo)
+    hidden = repo.run(*BUILD)
+    assert hidden.code == 0 and not hidden.shows(CANARY) and "2 objects" in hidden.stderr
+    shown = repo.run(*BUILD, "--show-secrets")
+    assert shown.stdout.count(CANARY) == 2 and not shown.stderr
+
+
+def test_a_line_of_an_env_file_that_is_not_utf8_stays_out_of_the_error(repo):
+    repo.write("apps/kustomization.yaml", overlay(secretGenerator=GENERATOR))
+    (repo.root / "apps/input.env").write_bytes(f"A={CANARY}é\n".encode("latin-1"))
+    branch_off(repo)
+    result = repo.run(*BUILD)
+    assert result.code == 2 and "input.env" in result.stderr and "not UTF-8" in result.stderr
+    assert not result.shows(CANARY) and "99 97 110" not in result.output
+
+
+@pytest.mark.parametrize("generator", ["secretGenerator", "configMapGenerator"])
+def test_the_lines_of_a_key_in_an_env_file_are_not_printed_as_names(repo, generator):
+    repo.write("apps/kustomization.yaml", overlay(namespace="shop", **{generator: GENERATOR}))
+    repo.write("apps/input.env", "USER=app\n")
+    branch_off(repo)
+    key = f"-----BEGIN {'PRIVATE'} KEY-----\nMII/{CANARY}\n{CANARY}b==\n-----END PRIVATE KEY-----"
+    repo.write("apps/input.env", f"USER=app\nKEY={key}\n")
+    for result in (repo.run(*BUILD), repo.diff(*BASE)):
+        assert "made" in result.stdout and not result.shows(CANARY)
+
+
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_a_value_given_for_a_secrets_variable_is_hidden(repo, is_declared):
+    repo.write("apps/conf.yaml", config_map("conf", "shop", {"dsn": "${DSN}", "mode": "${MODE}"}))
+    if is_declared:
+        repo.write("cluster/variables.yaml", secret("variables", repo.namespace, {"DSN": "other"}))
+    sources = {"substituteFrom": [{"kind": "Secret", "name": "variables"}], "substitute": {"MODE": "one"}}
+    branch_off(repo, repo.kustomization(postBuild=sources))
+    result = repo.run(*BUILD, "--substitute", f"DSN={CANARY}", "--substitute", "MODE=two")
+    assert result.objects["ConfigMap/conf"]["data"] == {"dsn": "***", "mode": "two"}
+
+
+def test_a_variable_named_as_a_password_is_hidden_wherever_it_lands(repo):
+    repo.write("apps/conf.yaml", config_map("conf", "shop", {"word": "${DB_PASSWORD^^}"}))
+    branch_off(repo, repo.kustomization(postBuild={"substitute": {"DB_PASSWORD": CANARY}}, decryption=SOPS))
+    repo.edit("cluster/apps.yaml", CANARY, f"{CANARY}2")
+    result = repo.diff(*BASE)
+    assert changes(result.entries["ConfigMap/conf"]) == {"/data/word": ("*** (before)", "*** (after)")}
+    assert not result.shows(CANARY)
+
+
+def test_a_password_in_helm_values_is_hidden_in_what_the_chart_makes_of_it(repo):
+    repo.write("charts/web/Chart.yaml", {"apiVersion": "v2", "name": "web", "version": "1.0.0"})
+    repo.write("charts/web/templates/conf.yaml", config_map("conf", None, {"word": "{{ .Values.password | b64enc }}"}))
+    repo.write("apps/release.yaml", helm_release(repo, "web", chart="./charts/web", values={"password": CANARY}))
+    branch_off(repo)
+    repo.edit("apps/release.yaml", CANARY, "another1")
+    result = repo.diff(*BASE, "--helm")
+    assert result.actions == {"HelmRelease/web": "configured", "ConfigMap/conf": "configured"}
+    assert not result.shows(CANARY) and not result.shows("another1")
+
+
+def test_so_is_one_in_a_resource_sets_inputs(repo):
+    template = config_map("conf", "shop", {"word": "<< inputs.password | b64enc >>", "user": "<< inputs.user >>"})
+    inputs = [{"user": "app", "password": CANARY}]
+    repo.write("apps/set.yaml", resource_set("set", "shop", inputs=inputs, resources=[template]))
+    branch_off(repo)
+    result = repo.run(*BUILD)
+    assert result.objects["ConfigMap/conf"]["data"] == {"word": "***", "user": "app"} and not result.shows(CANARY)
+
+
+def test_split_refuses_to_print_a_credential(repo):
+    for name in ("blog", "shop"):
+        repo.write(f"apps/{name}/kustomization.yaml", overlay("conf.yaml"))
+        repo.write(f"apps/{name}/conf.yaml", config_map(name, "shop"))
+    patch = {"patch": f"- op: add\n  path: /data/password\n  value: {CANARY}\n", "target": {"kind": "ConfigMap"}}
+    repo.write("apps/kustomization.yaml", overlay("blog", "shop", patches=[patch]))
+    branch_off(repo)
+    result = repo.run("split", "ks", "apps", *BUILD[1:])
+    assert result.code == 2 and "credential" in result.stderr and not result.shows(CANARY)
