@@ -43,6 +43,7 @@ class Caveat(Enum):
     UNKNOWN_VARIABLE = ("unknownVariable", "object uses", "objects use", "variables whose values are unknown")
     GENERATED_VALUE = ("generatedValue", "object has", "objects have", "values that a chart generates afresh")
     CLIENT_SIDE = ("clientSide", "object was", "objects were", "compared client-side")
+    FORBIDDEN = ("forbidden", "object was", "objects were", "forbidden")
     HELM_NOT_RENDERED = (
         "helmNotRendered",
         "changed HelmRelease was",
@@ -110,6 +111,10 @@ class ObjectReport:
     def is_folded(self) -> bool:
         return bool(self.chart_labels) and not (self.changes or self.message)
 
+    @property
+    def is_forbidden(self) -> bool:
+        return Caveat.FORBIDDEN in self.caveats
+
 
 @record
 class KustomizationReport:
@@ -146,6 +151,8 @@ class DiffReport:
     """The clusters that were compared, apart from remote ones."""
     unjudged: tuple[str, ...] = ()
     """Changed files that no rendering reads, although Flux may."""
+    unjudged_owners: tuple[ObjectId, ...] = ()
+    """The owners that the change reaches, and that could not be rendered in full."""
     unaffected: int = 0
     """How many owners are not listed, since the change does not alter them."""
     left_out: int = 0
@@ -158,6 +165,7 @@ class DiffReport:
             kustomizations=tuple(section for report in reports for section in report.kustomizations),
             problems=tuple(said_once(problem for report in reports for problem in report.problems)),
             charts=tuple(dict.fromkeys(chart for report in reports for chart in report.charts)),
+            unjudged_owners=tuple(dict.fromkeys(id for report in reports for id in report.unjudged_owners)),
             unaffected=sum(report.unaffected for report in reports),
             clusters=tuple(cluster for report in reports for cluster in report.clusters),
         )
@@ -193,6 +201,10 @@ class DiffReport:
     @property
     def has_errors(self) -> bool:
         return Action.FAILED in self.summary() or any(problem.is_error for problem in self.problems)
+
+    @property
+    def is_partly_judged(self) -> bool:
+        return bool(self.unjudged or self.unjudged_owners)
 
 
 @record

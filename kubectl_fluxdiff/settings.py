@@ -27,6 +27,7 @@ _SHAPE = {
     "external": [str],
     "hide": [str],
     "plainSecrets": [str],
+    "notApplied": [str],
 }
 _TYPE_NAMES: dict[type, str] = {dict: "a mapping", list: "a list", str: "text"}
 
@@ -48,6 +49,8 @@ class Settings:
     """Objects, each as `Kind/namespace/name` in lower case."""
     hide: tuple[str, ...] = ()
     plain_secrets: tuple[str, ...] = ()
+    not_applied: tuple[str, ...] = ()
+    """Patterns of the files that no cluster applies."""
     fallback_sources: Mapping[ObjectId, str] = field(default_factory=dict)
     """Folders that serve only for sources that would otherwise be skipped."""
     searches_checkout: bool = True
@@ -76,10 +79,15 @@ def settings_of(checkout: Checkout, base: str | None = None) -> Settings:
     settings = read_settings(checkout.files())
     if not (base and (tree := checkout.files_at(base, checkout.root))):
         return settings
+    return settings.for_review(settings_at(tree))
+
+
+def settings_at(commit: Tree) -> Settings:
+    """The settings before a change. Broken ones count as none, since the change may be the one that mends them."""
     try:
-        return settings.for_review(read_settings(tree))
+        return read_settings(commit)
     except FluxdiffError:
-        return settings.for_review(Settings())  # The branch may be the one that mends it.
+        return Settings()
 
 
 def read_settings(tree: Tree) -> Settings:
@@ -133,6 +141,7 @@ class _Reader:
             external,
             self._texts("hide"),
             self._texts("plainSecrets"),
+            self._texts("notApplied"),
             searches_checkout=not clusters,
         )
 

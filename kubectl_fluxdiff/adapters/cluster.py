@@ -47,6 +47,12 @@ class Resource:
         return f"{collection}/{_segment(name)}" if name else collection
 
 
+@record
+class DryRun:
+    merged: Json
+    warnings: tuple[str, ...] = ()
+
+
 # Every run starts with these, and each has had this version since Flux 2.0, so they need not wait for discovery.
 _WELL_KNOWN = {
     resource.kind: resource
@@ -133,9 +139,9 @@ class Cluster:
 
     def dry_run_apply(
         self, resource: Resource, manifest: Json, as_user: str | None = None, manager: str = FIELD_MANAGER
-    ) -> Json:
+    ) -> DryRun:
         id = ObjectId.of(manifest)
-        merged = self._transport.dry_run(
+        merged, warnings = self._transport.dry_run(
             "PATCH",
             resource.path(id.namespace, id.name),
             manifest,
@@ -143,18 +149,18 @@ class Cluster:
             query={"fieldManager": manager, "force": "true"},
             as_user=as_user,
         )
-        return _checked(merged, "metadata")
+        return DryRun(_checked(merged, "metadata"), warnings)
 
     def dry_run_create(self, resource: Resource, manifest: Json) -> Json:
         path = resource.path(ObjectId.of(manifest).namespace)
-        return self._transport.dry_run("POST", path, manifest, content_type="application/json")
+        return self._transport.dry_run("POST", path, manifest, content_type="application/json").document
 
     def dry_run_delete(self, resource: Resource, id: ObjectId, as_user: str | None = None) -> Json:
         return self._transport.dry_run_delete(resource.path(id.namespace, id.name), as_user)
 
     def dry_run_patch(self, resource: Resource, id: ObjectId, operations: list[Json]) -> Json:
         path = resource.path(id.namespace, id.name)
-        return self._transport.dry_run("PATCH", path, operations, content_type="application/json-patch+json")
+        return self._transport.dry_run("PATCH", path, operations, content_type="application/json-patch+json").document
 
     @property
     def _transport(self) -> "Transport":

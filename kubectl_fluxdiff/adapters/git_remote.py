@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kubectl_fluxdiff.adapters.git import Git, require_recent_git
 from kubectl_fluxdiff.adapters.runtime import Finished, Runtime
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.errors import FluxdiffError, UnavailableError
 from kubectl_fluxdiff.regexes import regex
 
 EMPTY_REPOSITORY = {
@@ -85,7 +85,7 @@ class GitRemote:
             # A server's own lines may quote the credentials that it was sent.
             said = [line for line in done.stderr.splitlines() if line and not line.startswith(("remote:", "warning:"))]
             cause = without_login(said[0].removeprefix("fatal: ")) if said else f"exit status {done.code}"
-            raise FluxdiffError(f"git cannot read {without_login(self._url)}: {cause}")
+            raise UnavailableError(f"git cannot read {without_login(self._url)}: {cause}")
         return done
 
 

@@ -12,7 +12,7 @@ from kubectl_fluxdiff.adapters.logins import Login, helm_repository_entry
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, text_at
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.errors import FluxdiffError, failed_download
 from kubectl_fluxdiff.records import record
 
 _SCHEMES = ("http://", "https://")
@@ -83,7 +83,7 @@ class HelmRepository:
         )
         if (status := answer.response.status_code) != 200:
             advice = "; try `helm repo add` with your login" if status in (401, 403) else ""
-            raise FluxdiffError(f"cannot read {what} of {self.name}: HTTP status {status}{advice}")
+            raise failed_download(f"cannot read {what} of {self.name}: HTTP status {status}{advice}", status)
         return answer.content
 
     def _split(self, url: str) -> SplitResult:

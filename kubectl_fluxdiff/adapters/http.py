@@ -12,7 +12,7 @@ from urllib3.util import create_urllib3_context
 
 from kubectl_fluxdiff import __version__, limits
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.errors import FluxdiffError, UnavailableError
 from kubectl_fluxdiff.records import record
 
 _SILENT_SECONDS = 60.0
@@ -30,7 +30,7 @@ _RETRIES = urllib3.Retry(
 )
 
 
-class UnreachableError(FluxdiffError):
+class UnreachableError(UnavailableError):
     """A request got no whole answer."""
 
 

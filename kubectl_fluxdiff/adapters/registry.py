@@ -13,7 +13,7 @@ from kubectl_fluxdiff.adapters.logins import DOCKER_HUB, Login, helm_file, regis
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.documents import list_at, text_at
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.errors import FluxdiffError, UnavailableError, failed_download
 from kubectl_fluxdiff.regexes import regex
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ class OciRepository:
             answer = client.send("GET", url, headers=self._headers, **options)
         if (status := answer.response.status_code) != 200:
             advice = "; try `helm registry login` or `docker login`" if status in (401, 403) else ""
-            raise FluxdiffError(f"cannot read {what} of {self._url}: HTTP status {status}{advice}")
+            raise failed_download(f"cannot read {what} of {self._url}: HTTP status {status}{advice}", status)
         return answer
 
     def _authorization(self, challenge: str) -> dict[str, str]:
@@ -160,7 +160,7 @@ class OciRepository:
         else:
             answer = self._route.client.send("GET", realm, params=query, headers=login.basic)
         if (status := answer.response.status_code) not in (200, 401, 403):
-            raise FluxdiffError(f"cannot get a token for {self._url}: HTTP status {status}")
+            raise UnavailableError(f"cannot get a token for {self._url}: HTTP status {status}")
         granted = _json(answer.content)
         return text_at(granted, "token") or text_at(granted, "access_token")
 

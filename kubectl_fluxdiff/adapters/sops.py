@@ -4,7 +4,7 @@ import os
 import threading
 
 from kubectl_fluxdiff.adapters.runtime import Finished, Runtime
-from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
+from kubectl_fluxdiff.errors import FluxdiffError, ProgramError, UnavailableError
 from kubectl_fluxdiff.records import record
 
 _AT_ONCE = 16
@@ -18,7 +18,7 @@ _DAMAGE = {
 }
 
 
-class NoKeyError(FluxdiffError):
+class NoKeyError(UnavailableError):
     pass
 
 

@@ -55,7 +55,7 @@ def diff(
     \b
     Exit codes:
       0  no change
-      1  changes
+      1  changes, or a part of the change that was not judged
       2  an error
     """
     from kubectl_fluxdiff.cli.session import Session
@@ -97,6 +97,8 @@ def diff(
         session.console.result(part)
     if report.has_errors:
         return 2
+    if report.is_partly_judged and failing != {"none"}:
+        return 1
     return 1 if failing & {*report.summary(), *report.risks()} else 0
 
 

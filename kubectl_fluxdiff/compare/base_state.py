@@ -79,6 +79,13 @@ class BaseState:
             return False
         return all(self.base.declared.get(id) == self._merge.declared.get(id) for id in member.owner.dependencies)
 
+    def has_new_inputs(self, member: Evaluation) -> bool:
+        return not self.is_untouched(member)
+
+    def earlier_problems(self, member: Evaluation) -> tuple[Problem, ...]:
+        old = self.base.members.get(member.id)
+        return old.problems if old else ()
+
     def is_affected(self, member: Evaluation) -> bool:
         old = self.base.members.get(member.id)
         if old is None or differs(old, member) or member.skip_reason or (member.rendering and member.rendering.gap):

@@ -20,8 +20,13 @@ class Claims:
         self._by_name: dict[tuple[Hashable, Kind, str], list[ObjectId]] = defaultdict(list)
         self._new: dict[tuple[Hashable, Kind], list[ObjectId]] = defaultdict(list)
         self._provisional: dict[tuple[Hashable, ObjectId], ObjectId] = {}
+        self._leavers: dict[tuple[Hashable, ObjectId], list[ObjectId]] = defaultdict(list)
         for member in (*merge.selected, *(m for m in merge.members.values() if m.id not in self.selected)):
             cluster = member.owner.cluster
+            if member.is_complete or member.removed:
+                left = member.applied.inventory.keys() - member.placed.keys()
+                for id in set(map(identify, left)).difference(map(identify, member.placed)) if left else ():
+                    self._leavers[cluster, id].append(member.id)
             for id in (id for id, rendered in member.placed.items() if rendered.part is Part.MANIFEST):
                 self._claims[cluster, identify(id)].append(member.id)
                 self._by_name[cluster, id.type, id.name].append(member.id)
@@ -35,6 +40,10 @@ class Claims:
         # Where the kind's scope could not be learned, a claim still carries the namespace that kustomize gave it.
         unscoped = [] if id.namespace else self._by_name.get((cluster, id.type, id.name), [])
         return self._claims.get((cluster, id)) or unscoped
+
+    def given_up(self, id: ObjectId, cluster: Hashable) -> list[ObjectId]:
+        """The owners that have applied an object, and no longer render it."""
+        return self._leavers.get((cluster, id), [])
 
     def may_be_renamed(self, id: ObjectId, cluster: Hashable) -> bool:
         """Whether an object that seems new may be this one, since an unknown variable is in one of their names."""

@@ -50,15 +50,17 @@ def _own_outcome(member: Evaluation, merge: Snapshot, state: State, moves: Moves
 
 
 def _apply_and_prune(merge: Snapshot, state: State, moves: Moves, stale: StaleObjects) -> Outcomes:
-    def apply(member: Evaluation, id: ObjectId) -> Outcome | None:
-        return moves.attribute(state.predict(member, state.identify(id), member.placed[id]), member)
+    def apply(member: Evaluation, id: ObjectId) -> tuple[Evaluation, Outcome]:
+        return member, state.predict(member, state.identify(id), member.placed[id])
 
-    applied = [(member, id) for member in merge.selected for id in member.placed]
-    pruned = [(member, *entry) for member in merge.selected for entry in stale.of(member).items()]
-    results = parallel_map(lambda task: apply(*task), applied, state.concurrency)
-    results += parallel_map(lambda task: stale.judge(*task), pruned, state.concurrency)
+    def prune(member: Evaluation, id: ObjectId, version: str) -> tuple[Evaluation, Outcome | None]:
+        return member, stale.judge(member, id, version)
+
+    to_apply = [(member, id) for member in merge.selected for id in member.placed]
+    to_prune = [(member, *entry) for member in merge.selected for entry in stale.of(member).items()]
+    applied = moves.attribute(parallel_map(lambda task: apply(*task), to_apply, state.concurrency))
     outcomes: Outcomes = {member.id: [] for member in merge.selected}
-    for member, outcome in zip([task[0] for task in applied] + [task[0] for task in pruned], results, strict=True):
+    for member, outcome in (*applied, *parallel_map(lambda task: prune(*task), to_prune, state.concurrency)):
         if outcome:
             outcomes[member.id].append(outcome)
     return {member.id: with_helms_order(member, outcomes[member.id]) for member in merge.selected}

@@ -66,6 +66,7 @@ def diff_report(
         clusters=(cluster,),
         unaffected=unaffected,
         unjudged=merge.unjudged,
+        unjudged_owners=tuple(gate.name(m.owner.shown_id) for m in merge.selected if _is_unjudged(m, state, changed)),
     )
 
 
@@ -87,6 +88,18 @@ def _object_reports(
 
 def remote_name(cluster: str, remote: str | None) -> str:
     return f"{cluster} (kubeConfig {remote})" if remote else cluster
+
+
+def _is_unjudged(member: Evaluation, state: State, changed: set[ObjectId]) -> bool:
+    """Whether the change reaches an owner whose objects, or some of them, we lack."""
+    rendering = member.rendering
+    # A release that lacks some values is still rendered, and a warning says which.
+    is_partial = rendering and rendering.gap and not rendering.operation
+    if member.left_behind or not (member.skip_reason or is_partial):
+        return False
+    if any(problem.is_error for problem in member.problems):
+        return False
+    return state.has_new_inputs(member) or not changed.isdisjoint((member.id, *member.owner.dependencies))
 
 
 def _chart_changes(merge: Snapshot, gate: Gate) -> Iterator[ChartChange]:
@@ -119,7 +132,7 @@ def _section_report(head: Evaluation, entries: list[ObjectReport], gate: Gate) -
 
 
 def _origin(outcome: Outcome, member: Evaluation, state: State) -> Origin:
-    needs_no_mask = outcome.rendered is not None and outcome.before is None and not outcome.said_by_server
+    needs_no_mask = outcome.rendered is not None and outcome.before is None and not outcome.has_server_words
     return Origin() if needs_no_mask else state.origin(outcome, member)
 
 

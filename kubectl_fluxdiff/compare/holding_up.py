@@ -48,11 +48,11 @@ class HoldUps:
             own = [outcome.noted(doubt) if outcome.action in CHANGES else outcome for outcome in own]
         if member.id in outcomes:
             outcomes[member.id] = own
-        if member.failed or (stage and not self._state.is_suspended(member)):
+        if member.fails_in_flux or (stage and not self._state.is_suspended(member)):
             self._not_ready.add(member.id)
         self._edited |= {outcome.id for outcome in own if outcome.action in CHANGES}
         # An owner that is only edited goes on with its old spec, so it does not wait.
-        blocked = (o for o in own if o.held_up or (o.action is Action.FAILED and not o.is_lost))
+        blocked = (o for o in own if o.held_up or (o.action is Action.FAILED and o.stops_at and not o.is_lost))
         self._waiting |= {o.id for o in blocked if not (o.rendered and o.owner)}
 
     def _why_not_begun(self, member: Evaluation, needed: list[ObjectId]) -> str | None:

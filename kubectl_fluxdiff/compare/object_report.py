@@ -24,12 +24,12 @@ _UNEXPLAINED = "no revision that Flux applied explains them"
 
 def secrets_in(outcome: Outcome, origin: Origin, known: KnownSecrets) -> Iterator[str]:
     """The secret values that other text about this object may repeat: its own annotations, or the server's refusal."""
-    sides = (*outcome.sent, outcome.current) if outcome.said_by_server else (outcome.before, outcome.after)
+    sides = (*outcome.sent, outcome.current) if outcome.has_server_words else (outcome.before, outcome.after)
     manifests = list(filter(None, sides))
     if outcome.id.type == SECRET:
         for manifest in manifests:
             yield from secret_values(manifest).values()
-    if outcome.said_by_server:
+    if outcome.has_server_words:
         evidence = _evidence(outcome, origin, known)
         yield from (value for twin in evidence.twins for value in hidden_values(*twin))
         for manifest in manifests:
@@ -75,11 +75,13 @@ def object_report(
         outcome.cause,
         gate.message(outcome.drifted_by),
     )
+    said = (gate.server_message(text.replace(outcome.id.name, id.name)) for text in outcome.server_warnings)
+    warnings = (*outcome.warnings, *(f"the server warns: {text}" for text in said))
     errors = [Problem.error(f"{id}: {error}") for error in outcome.errors]
     return report, [
         *errors,
         *(replace(fault, message=f"{id}: {fault.message}") for fault in outcome.faults),
-        *(Problem("warning", f"{id}: {warning}", about=f"{id}: ") for warning in outcome.warnings),
+        *(Problem("warning", f"{id}: {warning}", about=f"{id}: ") for warning in warnings),
     ]
 
 

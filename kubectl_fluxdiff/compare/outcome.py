@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from kubectl_fluxdiff.documents import Json, mapping_at, without
+from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
@@ -21,6 +22,7 @@ class Outcome:
     action: Action
     notes: tuple[str, ...] = ()
     said_by_server: str = ""
+    server_warnings: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     before: Json | None = None
     after: Json | None = None
@@ -59,6 +61,16 @@ class Outcome:
 
     def marked(self, risk: Risk, reason: str) -> "Outcome":
         return replace(self, risks=(*self.risks, (risk, reason)))
+
+    @property
+    def has_server_words(self) -> bool:
+        return bool(self.said_by_server or self.server_warnings)
+
+    def uncompared(self, error: FluxdiffError) -> "Outcome":
+        """Our own failure to compare it, which holds nothing up."""
+        is_forbidden = isinstance(error, ApiError) and error.status == 403
+        caveats = self.caveats | {Caveat.FORBIDDEN} if is_forbidden else self.caveats
+        return replace(self, action=Action.FAILED, said_by_server=error.message, caveats=caveats)
 
     @classmethod
     def of(cls, rendered: RenderedObject, id: ObjectId, action: Action, *notes: str) -> "Outcome":

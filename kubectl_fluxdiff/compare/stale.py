@@ -40,11 +40,13 @@ class StaleObjects:
         try:
             current = self._state.current(member, id)
         except ApiError as error:
-            return replace(outcome, action=Action.FAILED, notes=("it left the checkout",), said_by_server=error.message)
+            return outcome.noted("it left the checkout").uncompared(error)
         if current is None:
             return None
         outcome = replace(outcome, current=current)
         if claimants := self._claims.on(id, member.owner.cluster):
+            if self._moves.has_applied(claimants[0], id) and self._moves.may_prune_shared(member, id):
+                return self._moves.with_shared_race(outcome, member.id, claimants[0])
             moved = replace(outcome, action=Action.MOVED, notes=(f"to {self._moves.name(claimants[0])}",))
             if member.id not in labelled_owners(current):
                 return None
@@ -60,6 +62,9 @@ class StaleObjects:
             )
             return replace(outcome, action=Action.SKIPPED, notes=(note,))
         if (other := self._claims.possible(id)) and other.id != member.id:
+            if not other.fails_in_flux:
+                note = f"it may have moved to {self._moves.name(other.id)}, which was not rendered"
+                return replace(outcome, action=Action.SKIPPED, notes=(note,))
             note = (
                 f"it left this {member.id.kind}, maybe for {self._moves.name(other.id)}, which could not be rendered: "
                 "until that is mended, Flux will delete it and then not create it again"

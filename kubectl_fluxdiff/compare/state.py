@@ -1,6 +1,6 @@
 """The state before the merge, with which a snapshot is compared: the cluster, or the base."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from typing import Protocol
 
 from kubectl_fluxdiff.compare.outcome import Outcome
@@ -52,6 +52,12 @@ class State(Protocol):
 
     def is_untouched(self, member: Evaluation) -> bool:
         """Whether the change seems to leave a skipped owner alone."""
+
+    def has_new_inputs(self, member: Evaluation) -> bool:
+        """Whether the change is known to alter what an owner is made from."""
+
+    def earlier_problems(self, member: Evaluation) -> Iterable[Problem]:
+        """The problems of an owner's rendering before the merge."""
 
     def is_affected(self, member: Evaluation) -> bool:
         """Whether to list an owner even if nothing in it changes."""

@@ -7,8 +7,9 @@ from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.concurrency import Once
 from kubectl_fluxdiff.discover.inputs import World, entries_of
 from kubectl_fluxdiff.discover.live_owners import live_instances
-from kubectl_fluxdiff.documents import Json, merge_maps
+from kubectl_fluxdiff.documents import Json, dig, merge_maps
 from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.model import managed_fields
 from kubectl_fluxdiff.model.flux_instance import FluxInstance
 from kubectl_fluxdiff.model.objects import Kind, ObjectId, labelled_owners, version_of
 from kubectl_fluxdiff.model.owner import Owner
@@ -36,6 +37,10 @@ class Before:
 
     def reason_to_orphan(self, owner: Owner) -> str | None:
         return owner.reason_to_orphan()
+
+    def keeps_specs(self, parent: Owner) -> bool:
+        """Whether the owners that `parent` declares go on with the specs that they have."""
+        return False
 
     def is_new(self, id: ObjectId, reader: ObjectId) -> bool:
         """Whether the base lacks the object `id`, and the owner `reader` did not read it there."""
@@ -106,6 +111,22 @@ class InCluster(Before):
             if not owner.reason_to_orphan() and owner.service_account and not self.cluster.get(owner.service_account):
                 return f"its {owner.id.kind}'s service account is gone"
         return owner.reason_to_orphan()
+
+    def is_suspended_by_hand(self, owner: Owner) -> bool:
+        """`flux suspend` sets the field in the cluster, where it stays unless the checkout sets it too."""
+        field, live = owner.suspend_field, self.owner(owner.id)
+        if dig(owner.manifest, *field) is not None or not (live and live.is_suspended):
+            return False
+        entries = managed_fields.entries(live.manifest)
+        setters = [entry for entry in entries if dig(entry, "fieldsV1", *(f"f:{step}" for step in field)) is not None]
+        parent = self.owner(self.parent(owner.id) or owner.id) or owner
+        return not setters or not all(
+            managed_fields.is_applied_by(entry, parent.field_manager) or parent.take_over.displaces(entry)
+            for entry in setters
+        )
+
+    def keeps_specs(self, parent: Owner) -> bool:
+        return parent.is_suspended or self.is_suspended_by_hand(parent)
 
     def _manifest(self, id: ObjectId) -> Json | None:
         try:

@@ -15,7 +15,8 @@ from kubectl_fluxdiff.model.problems import Problem, listed
 from kubectl_fluxdiff.paths import is_within
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.kustomization_file import NAMES
-from kubectl_fluxdiff.settings import FILE
+from kubectl_fluxdiff.settings import FILE, settings_at
+from kubectl_fluxdiff.sources.ignore_rules import is_hidden, parse_rules
 from kubectl_fluxdiff.sources.trees import Entry, content_of, is_yaml
 
 
@@ -48,10 +49,12 @@ class _Coverage:
         self._selected = [member for snapshot in snapshots for member in snapshot.selected]
         self._read = _paths_of(member for snapshot in snapshots for member in snapshot.members.values())
         edited = sorted(setup.checkout.git.edited_since(commit) - self._read - {FILE})
+        # The commit's own settings count, so that a change cannot exempt itself.
+        not_applied = parse_rules(settings_at(self._then).not_applied, "in notApplied")
         self._unread = [
             path
             for path in edited
-            if not _is_hidden(path) and content_of(self._then, path) != content_of(self._now, path)
+            if not (_is_in_dot_folder(path) or is_hidden(not_applied, path, False)) and self._is_changed(path)
         ]
 
     def unjudged(self, *, whole: bool) -> Unjudged:
@@ -66,13 +69,20 @@ class _Coverage:
         suspects = {id for id, files in inside.items() if files}
         # A skipped owner whose files are probably in this checkout may declare others that read any folder.
         if inputs and (whole or suspects or any(self._is_at_home(member) for member in blind)):
-            unjudged.update(inputs)
-            if not blind and not any(member.failed for member in self._selected):
+            if blind or any(member.failed for member in self._selected):
+                unjudged.update(inputs)
+            else:
+                unjudged.update(self._setup.survey(None).reached.intersection(inputs))
                 words = f"no cluster that was found applies {listed(inputs)}; if one does, list it in {FILE}"
                 problems.append(Problem.warning(words))
         if unjudged and not suspects:
             suspects = {m.id for m in blind if self._is_at_home(m)} or {m.id for m in blind}
         return Unjudged(tuple(sorted(unjudged)), frozenset(suspects), tuple(problems))
+
+    def _is_changed(self, path: str) -> bool:
+        """An edited path that is no file on either side is a submodule."""
+        then, now = content_of(self._then, path), content_of(self._now, path)
+        return then != now or (now is None and Entry.LINK not in (self._then.kind(path), self._now.kind(path)))
 
     def _may_hold(self, member: Evaluation, file: str, is_input: bool) -> bool:
         """Whether `file` may be below the owner's path.
@@ -135,7 +145,9 @@ def _is_blind(member: Evaluation) -> bool:
     """Whether an owner may apply files, or make other owners, that the run has not seen."""
     if member.left_behind or member.removed or member.producer.reported_with_parent:
         return False
-    return bool(member.skip_reason or (member.id.type == RESOURCE_SET and member.rendering and member.rendering.gap))
+    rendering = member.rendering
+    lacks_objects = rendering and (rendering.unread_files or (member.id.type == RESOURCE_SET and rendering.gap))
+    return bool(member.skip_reason or lacks_objects)
 
 
 def _paths_of(members: Iterable[Evaluation]) -> set[str]:
@@ -148,5 +160,5 @@ def _parents(path: str) -> Iterator[str]:
         yield path
 
 
-def _is_hidden(path: str) -> bool:
+def _is_in_dot_folder(path: str) -> bool:
     return path.startswith(".") and "/" in path

@@ -70,18 +70,21 @@ def _freeze(work: WorkList, scope: QueryScope) -> Snapshot:
     # An owner that a selected parent leaves behind is already reported among that parent's objects.
     selected = [m for m in selected if not (m.left_behind and m.parent in ids)]
     parents = {a.id: a for m in selected if m.id not in scope.fixed for a in ancestors(m, members) if a.id not in ids}
-    problems = (*scope.problems, *(problem for parent in parents.values() for problem in _about_parent(parent)))
+    problems = (
+        *scope.problems,
+        *(problem for parent in parents.values() for problem in _about_parent(parent, work.before)),
+    )
     sources = {root.source for root in scope.roots if isinstance(root, Kustomization) and not work.world.cluster}
     given = {*sources, *scope.locations.sources, *scope.locations.fallbacks}
     return Snapshot(members, work.world.declarations.all(), tuple(selected), problems, frozenset(given))
 
 
-def _about_parent(parent: Evaluation) -> Iterator[Problem]:
+def _about_parent(parent: Evaluation, before: Before) -> Iterator[Problem]:
     """Warn of a parent that failed or is suspended. It is not in the report, but its state changes the answer."""
     name = parent.owner.shown_id.key
     if parent.failed:
         yield Problem.warning(f"its parent {name} could not be rendered, so its live spec was used: {_error(parent)}")
-    if parent.owner.is_suspended:
+    if parent.owner.is_suspended or before.keeps_specs(parent.owner):
         yield Problem.warning(f"its parent {name} is suspended: a new spec waits until that is resumed")
 
 

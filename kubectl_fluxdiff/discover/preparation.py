@@ -97,9 +97,10 @@ class Preparation:
         declared, declarer = declarations.get(id), self._members.get(declarations.declarer(id) or id)
         left_alone = (
             declared and declarer and before and declarer.owner.reason_to_skip(declared.content, before.manifest)
-        )
+        ) or (before and declarer and declarer.id != id and self._before.keeps_specs(declarer.owner))
         if declared and not (declared.skip_reason or left_alone):
-            return self._setup.producers[id.type].owner(*_placed(declared, id.namespace))
+            owner = self._setup.producers[id.type].owner(*_placed(declared, id.namespace))
+            return owner.applied_over(before) if before else owner
         if before and isinstance(self._before, InCluster) and self.parent(id) != id:
             return as_inherited(before, declared, self._before)
         return before or self.roots.get(id)

@@ -19,6 +19,7 @@ from kubectl_fluxdiff.model.objects import (
 )
 from kubectl_fluxdiff.model.references import flux_references
 from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.render.outline import Wanted
 from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE
 from kubectl_fluxdiff.sources.trees import is_yaml
 
@@ -30,9 +31,9 @@ class Reach:
         self._commit = commit
         self._exhaustive = exhaustive
         self._changed: set[ObjectId] = set()
-        self._sought: set[ObjectId] = set()
+        self._sought = Wanted()
         """Any owner that may declare one of these objects must be rendered, because another's result depends on it."""
-        self._named: set[ObjectId] = set()
+        self._named = Wanted()
         """Any owner that mentions one of these must be rendered, because they are removed, changed or missing."""
         self._lacking: dict[ObjectId, ObjectId] = {}
         """The new references that nothing declares so far, each with a changed object that holds it."""
@@ -48,17 +49,17 @@ class Reach:
         makes_owners = any(map(outline.may_hold_kind, self._setup.producers))
         if makes_owners or outline.may_hold(self._sought) or (outline.remote and self._needs_remote):
             return True
-        return outline.mentions_any(self._named) or any(map(outline.may_define, self._kinds))
+        return outline.may_name(self._named) or any(map(outline.may_define, self._kinds))
 
     def widen(self, base: WorkList, head: WorkList) -> None:
         """Put back on both lists whatever the evaluations so far show to be within reach."""
         pairs = [(id, base.members.get(id), head.members.get(id)) for id in base.members.keys() | head.members.keys()]
         self._changed.update(id for id, old, new in pairs if differs(old, new))
-        self._sought |= base.source_reads.ids | head.source_reads.ids
+        self._sought.add(base.source_reads.ids | head.source_reads.ids)
         for _, old, new in pairs:
             rendered = [member for member in (old, new) if member and member.rendering]
-            self._sought.update(id for member in rendered for id in member.reads)
-            self._sought |= _ids(old) ^ _ids(new)
+            self._sought.add(id for member in rendered for id in member.reads)
+            self._sought.add(_ids(old) ^ _ids(new))
             if new is None or (old and old.rendering is new.rendering):
                 continue
             before = old.placed if old else {}
@@ -73,23 +74,23 @@ class Reach:
     def _note_removal(self, id: ObjectId, old: RenderedObject) -> None:
         """Seek the owners that may still use an object which the change removes."""
         if _may_be_needed(id):
-            self._named.add(id)
+            self._named.add([id])
         if id.type == CRD:
-            self._named.add(id._replace(name=defined_kind(old.content).name))
+            self._named.add([id._replace(name=defined_kind(old.content).name)])
 
     def _follow(self, id: ObjectId, new: RenderedObject, old: RenderedObject | None, head: WorkList) -> None:
         """Seek what it takes to tell whether a changed object will reconcile."""
         if not (builtin_versions(id.type) or id.type == CRD or "fluxcd." in id.group):
             self._kinds.add(id.type)
         if old and id.type in (CONFIG_MAP, SECRET):
-            self._named.add(id)
+            self._named.add([id])
         known = {reference.target for reference in flux_references(old.content, id)} if old else set()
         pending = [r.target for r in flux_references(new.content, id) if r.target not in known]
         for target in pending:
             declared = head.world.declarations.get(target)
             if declared is None:
                 self._lacking[target] = id
-            self._sought.add(target)
+            self._sought.add([target])
             further = flux_references(declared.content, target) if declared else ()
             pending += {r.target for r in further if r.is_dependency}.difference(pending)
 
@@ -100,7 +101,7 @@ class Reach:
         """
         for target, reader in self._lacking.items():
             if head.world.declarations.get(target) is None and target != BOOTSTRAP_SOURCE:
-                self._named |= {target, reader}
+                self._named.add([target, reader])
                 self._needs_remote = True
         self._wake(base, head)
 

@@ -80,6 +80,11 @@ class Evaluation:
     def failed(self) -> bool:
         return self.rendering is not None and self.rendering.failed and not self.removed
 
+    @property
+    def fails_in_flux(self) -> bool:
+        """Whether Flux cannot render it either."""
+        return self.failed and not any(problem.is_ours for problem in self.problems)
+
     def reason_to_keep(self, stale: Json) -> str | None:
         """Say why an object that it applied, and no longer renders, stays. None means that Flux deletes it."""
         recorded = self.applied.rendering and self.applied.rendering.find(ObjectId.of(stale))

@@ -14,6 +14,7 @@ from kubectl_fluxdiff.discover.snapshot import Evaluation
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.model.problems import listed
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject, Rendering
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.producer import Recipe
@@ -47,6 +48,7 @@ class WorkList:
     ) -> None:
         """With `commit`, the files are read from that commit, and not from the working tree."""
         self.members: dict[ObjectId, Evaluation] = {}
+        self.before = before
         self.world = World(setup.cluster, setup.secrets, members=self.members, is_new=before.is_new)
         self._preparation = Preparation(setup, scope, before, commit, self.world)
         self.reads = self._preparation.reads
@@ -85,11 +87,15 @@ class WorkList:
         self._pending.difference_update(wave)
         self._turns.update(wave)
         if any(self._turns[id] > _MOST_TURNS for id in wave):
-            raise FluxdiffError("the Kustomizations keep changing each other's specs or variables, and never settle")
+            # The owners of a cycle take turns, so each has had a fair share of them.
+            restless = (m.owner.shown_id for id, m in self.members.items() if self._turns[id] > _MOST_TURNS // 4)
+            names = listed(sorted(map(str, restless)), 10)
+            raise FluxdiffError(f"{names} keep changing each other's specs or variables, and never settle")
         sources = preparation.sources()
         workers = max([2 * CORES, *(self._setup.producers[id.type].at_once for id in wave)])
-        # With no cluster to wait for, preparing keeps the interpreter busy, and threads would only slow it down.
-        prepared = parallel_map(lambda id: preparation.prepare(id, sources), wave, workers if self.world.cluster else 1)
+        # With no server to wait for, preparing keeps the interpreter busy, and threads would only slow it down.
+        waits = self.world.cluster or self._setup.checkout.fetcher
+        prepared = parallel_map(lambda id: preparation.prepare(id, sources), wave, workers if waits else 1)
         parallel_map(self._render, self._prefetch(prepared), workers)
         for id, member in zip(wave, prepared, strict=True):
             self._record(id, member and self._with_rendering(member))

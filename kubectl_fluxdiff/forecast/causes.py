@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from kubectl_fluxdiff.compare.changes import field_changes
 from kubectl_fluxdiff.compare.comparison import Outcomes
-from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.discover.provenance import Provenance
 from kubectl_fluxdiff.discover.snapshot import Evaluation
 from kubectl_fluxdiff.documents import Json, leaves, same, text_at
+from kubectl_fluxdiff.model import managed_fields
 from kubectl_fluxdiff.model.rendering import as_written
 from kubectl_fluxdiff.report import CHANGES, Action, ChangeCause
 
@@ -67,6 +67,9 @@ def _editors(outcome: Outcome, member: Evaluation) -> Iterator[Json]:
     # The sides are swapped, so that the positions in each list are those of the live object.
     changes = [change for change in field_changes(after, before) if change.op != "remove"]
     paths = [list(map(str, path)) for change in changes for path, _ in leaves(change.new, change.path)]
+    own = [e for e in managed_fields.entries(live) if managed_fields.is_applied_by(e, member.owner.field_manager)]
+    # A manager that changes a field takes it from the controller, so a field that both hold is as Flux left it.
+    paths = [path for path in paths if not any(_holds(entry, live, path) for entry in own)]
     for entry in managed_fields.entries(live):
         is_other = text_at(entry, "manager") != member.owner.field_manager and entry.get("subresource") != "status"
         if is_other and any(_holds(entry, live, path) for path in paths):

@@ -1,13 +1,23 @@
 """The deletions that take data with them."""
 
+import contextlib
 from collections.abc import Iterator, Set
 
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.concurrency import parallel_map
-from kubectl_fluxdiff.documents import Json, dig
+from kubectl_fluxdiff.documents import Json, dig, mappings_at, text_at
 from kubectl_fluxdiff.errors import ApiError
-from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, STATEFUL_SET, VOLUME_CLAIM, Kind, ObjectId, defined_kind
+from kubectl_fluxdiff.model.objects import (
+    CRD,
+    FLUX_INSTANCE,
+    NAMESPACE,
+    STATEFUL_SET,
+    VOLUME_CLAIM,
+    Kind,
+    ObjectId,
+    defined_kind,
+)
 from kubectl_fluxdiff.model.problems import counted, listed
 from kubectl_fluxdiff.report import Action, Risk
 
@@ -18,6 +28,45 @@ _AT_STAKE = {
     NAMESPACE: "everything in it",
     CRD: "every resource of its kind",
     STATEFUL_SET: "its pods, and whatever they keep outside their claims",
+    FLUX_INSTANCE: "Flux's controllers and CRDs, and so every Flux object in the cluster",
+}
+# The kinds of well-known database and storage operators whose deletion removes data, by group.
+_HOLDS_DATA = {
+    "acid.zalan.do": "postgresql",
+    "apps.foundationdb.org": "FoundationDBCluster",
+    "cassandra.datastax.com": "CassandraDatacenter",
+    "ceph.rook.io": "CephCluster CephBlockPool CephFilesystem CephObjectStore",
+    "clickhouse.altinity.com": "ClickHouseInstallation",
+    "couchbase.com": "CouchbaseCluster CouchbaseBucket",
+    "crdb.cockroachlabs.com": "CrdbCluster",
+    "dragonflydb.io": "Dragonfly",
+    "elasticsearch.k8s.elastic.co": "Elasticsearch",
+    "k8s.mariadb.com": "MariaDB Database",
+    "k8ssandra.io": "K8ssandraCluster",
+    "kafka.strimzi.io": "Kafka KafkaNodePool KafkaTopic",
+    "longhorn.io": "Volume",
+    "minio.min.io": "Tenant",
+    "moco.cybozu.com": "MySQLCluster",
+    "mongodbcommunity.mongodb.com": "MongoDBCommunity",
+    "mysql.oracle.com": "InnoDBCluster",
+    "objectbucket.io": "ObjectBucketClaim",
+    "opensearch.opster.io": "OpenSearchCluster",
+    "pgv2.percona.com": "PerconaPGCluster",
+    "pingcap.com": "TidbCluster",
+    "postgres-operator.crunchydata.com": "PostgresCluster",
+    "postgresql.cnpg.io": "Cluster",
+    "psmdb.percona.com": "PerconaServerMongoDB",
+    "pxc.percona.com": "PerconaXtraDBCluster",
+    "rabbitmq.com": "RabbitmqCluster Queue Vhost",
+    "redis.redis.opstreelabs.in": "Redis RedisCluster RedisReplication",
+    "scylla.scylladb.com": "ScyllaCluster",
+    "snapshot.storage.k8s.io": "VolumeSnapshot VolumeSnapshotContent",
+    "stackgres.io": "SGCluster",
+}
+_AT_STAKE |= {
+    Kind(group, name): "the data that its operator keeps for it"
+    for group, names in _HOLDS_DATA.items()
+    for name in names.split()
 }
 # Kubernetes makes these by itself, and nobody will miss them.
 _AUTOMATIC_KINDS = ("Event", "Endpoints", "EndpointSlice", "Lease", "PodMetrics", "LocalSubjectAccessReview", "Binding")
@@ -26,8 +75,6 @@ _AUTOMATIC_OBJECTS = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca
 
 def with_data_loss(outcome: Outcome, cluster: Cluster | None, reported: Set[ObjectId]) -> Outcome:
     """`reported` are the objects that have an entry of their own."""
-    if outcome.id.type not in _AT_STAKE:
-        return outcome
     if outcome.action in (Action.DELETED, Action.REPLACED):
         fate = "it is deleted" if outcome.action is Action.DELETED else "it is deleted and created again"
     elif outcome.is_lost:
@@ -35,6 +82,10 @@ def with_data_loss(outcome: Outcome, cluster: Cluster | None, reported: Set[Obje
     elif outcome.may_be_recreated:
         fate = "its move may delete it first"
     else:
+        return outcome
+    if cluster and (claims := _owned_claims(outcome, cluster)):
+        return outcome.marked(Risk.DATA_LOSS, f"{fate}, along with the claims that it owns: {listed(claims)}")
+    if outcome.id.type not in _AT_STAKE:
         return outcome
     reason = f"{fate}, along with {_at_stake(outcome)}"
     if cluster and outcome.id.type in (NAMESPACE, CRD):
@@ -49,6 +100,28 @@ def _at_stake(outcome: Outcome) -> str:
     if outcome.id.type == _VOLUME and dig(spec, "persistentVolumeReclaimPolicy") != "Delete":
         return "the cluster's link to its storage, which itself is retained"
     return _AT_STAKE[outcome.id.type]
+
+
+def _owned_claims(outcome: Outcome, cluster: Cluster) -> list[str]:
+    """The claims that the garbage collector deletes with an object, since their ownerReferences lead up to it."""
+    uid, resource = text_at(outcome.current, "metadata", "uid"), cluster.resource(VOLUME_CLAIM, "v1")
+
+    def is_owned(manifest: Json, namespace: str, seen: frozenset[str]) -> bool:
+        for reference in mappings_at(manifest, "metadata", "ownerReferences"):
+            own = text_at(reference, "uid")
+            if own == uid:
+                return True
+            group, _, version = text_at(reference, "apiVersion").rpartition("/")
+            id = ObjectId(group, text_at(reference, "kind"), namespace, text_at(reference, "name"))
+            with contextlib.suppress(ApiError):
+                if own not in seen and is_owned(cluster.get(id, version) or {}, namespace, seen | {own}):
+                    return True
+        return False
+
+    with contextlib.suppress(ApiError):
+        claims = cluster.select(resource, outcome.id.namespace) if resource and uid else {}
+        return [id.key for id, claim in claims.items() if is_owned(claim, id.namespace, frozenset())]
+    return []
 
 
 def _contents(outcome: Outcome, cluster: Cluster, reported: Set[ObjectId]) -> Iterator[str]:

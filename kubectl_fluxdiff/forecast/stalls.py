@@ -4,11 +4,12 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from kubectl_fluxdiff.compare.state import State
 from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.documents import Json, dotted
 from kubectl_fluxdiff.forecast.provision import Provision, is_made_by
 from kubectl_fluxdiff.model.objects import CONFIG_MAP, RESOURCE_SET, SECRET, SOURCE_GROUP, ObjectId
-from kubectl_fluxdiff.model.problems import FieldProblem, Problem, listed, nearest
+from kubectl_fluxdiff.model.problems import FieldProblem, Problem, UnsetVariable, listed, nearest
 from kubectl_fluxdiff.model.references import Reference, flux_references
 
 
@@ -21,6 +22,24 @@ class Stalls:
 
 def find_stalls(merge: Snapshot, provision: Provision, external: Set[str]) -> Stalls:
     return _Finder(merge, provision, external).find()
+
+
+def with_unset_variables(merge: Snapshot, state: State) -> tuple[Snapshot, dict[ObjectId, str]]:
+    """Make an error of each variable that the change leaves unset. Also return what each such owner waits for.
+
+    One that was unset before stays a warning, since the cluster then runs a Flux that allows it, or is stalled already.
+    """
+    members, until = dict(merge.members), {}
+    for member in merge.selected:
+        problems = member.rendering.problems if member.rendering and not (member.removed or member.failed) else ()
+        unset = [problem for problem in problems if isinstance(problem, UnsetVariable)]
+        earlier = state.earlier_problems(member) if unset else ()
+        known = {problem.name for problem in earlier if isinstance(problem, UnsetVariable)}
+        if member.rendering and (new := [problem for problem in unset if problem.name not in known]):
+            said = tuple(p.as_error() if isinstance(p, UnsetVariable) and p in new else p for p in problems)
+            members[member.id] = replace(member, rendering=replace(member.rendering, problems=said))
+            until[member.id] = f"${{{new[0].name}}} is set"
+    return replace(merge, members=members, selected=tuple(members.get(m.id, m) for m in merge.selected)), until
 
 
 class _Finder:

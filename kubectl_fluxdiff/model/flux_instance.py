@@ -98,7 +98,7 @@ class FluxInstance(OperatorOwner):
             spec = {"endpoint": url, "bucketName": reference}
         else:
             spec = {"url": url, "ref": {"tag" if kind == "OCIRepository" else "name": reference}}
-        spec["interval"] = sync.get("interval") or "1m0s"
+        spec["interval"] = _as_go_prints(sync.get("interval") or "1m")
         if sync.get("pullSecret"):
             spec["secretRef"] = {"name": sync["pullSecret"]}
         if sync.get("provider"):
@@ -119,3 +119,15 @@ class FluxInstance(OperatorOwner):
 def _targets_deployment(patch: Json, name: str) -> bool:
     kind, pattern = (text_at(patch, "target", field) or ".*" for field in ("kind", "name"))
     return "target" in patch and patterns.fullmatch(kind, "Deployment") and patterns.fullmatch(pattern, name)
+
+
+def _as_go_prints(interval: object) -> object:
+    """The operator parses the interval, so `1m`, which is also the CRD's default, reaches the source as `1m0s`."""
+    import durationpy
+
+    try:
+        minutes, seconds = divmod(durationpy.from_str(str(interval)).total_seconds(), 60)
+    except (ValueError, OverflowError):
+        return interval
+    hours, minutes = divmod(int(minutes), 60)
+    return f"{hours}h" * bool(hours) + f"{minutes}m" * bool(hours or minutes) + f"{seconds:g}s"

@@ -1,10 +1,12 @@
 """A Flux HelmRelease."""
 
 import hashlib
+from dataclasses import replace
 from enum import Enum, auto
 from typing import Literal
 
-from kubectl_fluxdiff.documents import Json, dig, mapping_at, mappings_at, text_at, to_bytes
+from kubectl_fluxdiff.documents import FieldPath, Json, dig, mapping_at, mappings_at, text_at, to_bytes
+from kubectl_fluxdiff.model.managed_fields import emptied_maps, with_nulls
 from kubectl_fluxdiff.model.objects import ObjectId, source_id
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.scopes import is_cluster_scoped
@@ -25,6 +27,9 @@ class CrdAction(Enum):
 
 @record
 class HelmRelease(Owner):
+    emptied_values: tuple[FieldPath, ...] = ()
+    """The values that git writes as `{}`, and that are null until Flux applies the HelmRelease once more."""
+
     field_manager = "helm-controller"
     normalises = False
     protection = "helm.sh/resource-policy: keep"
@@ -68,6 +73,13 @@ class HelmRelease(Owner):
 
     def place(self, id: ObjectId) -> ObjectId:
         return id._replace(namespace="" if is_cluster_scoped(id.type) else id.namespace or self.release_namespace)
+
+    def applied_over(self, before: Owner) -> "HelmRelease":
+        old, new = (side.spec.get("values") or None for side in (before, self))
+        if not (paths := tuple(emptied_maps(old, new, ("spec", "values")))):
+            return self
+        masked = self.masked and with_nulls(self.masked, paths)
+        return replace(self, manifest=with_nulls(self.manifest, paths), masked=masked, emptied_values=paths)
 
     @property
     def helm_metadata(self) -> Json:

@@ -23,6 +23,11 @@ class TakeOver(NamedTuple):
     metadata: Mapping[str, tuple[str, ...]]
     """The labels and annotations that it removes."""
 
+    def displaces(self, entry: Json) -> bool:
+        """Whether it takes over the fields of an entry of `managedFields`."""
+        prefixes = self.managers.get(text_at(entry, "operation"), ())
+        return not entry.get("subresource") and text_at(entry, "manager").startswith(prefixes)
+
 
 @record
 class Owner:
@@ -77,6 +82,10 @@ class Owner:
     def place(self, id: ObjectId) -> ObjectId:
         """Where its controller sends an object that it renders."""
         return id
+
+    def applied_over(self, before: "Owner") -> "Owner":
+        """The owner as the server stores it when it takes the place of `before`."""
+        return self
 
     @property
     def service_account(self) -> ObjectId | None:

@@ -25,6 +25,8 @@ class Problem:
     """The kind of the owner that `kustomization` names."""
     objects: frozenset[ObjectId] = field(default=frozenset(), compare=False)
     """The objects whose comparison a warning limits."""
+    is_ours: bool = field(default=False, compare=False)
+    """Only this run has the problem, so it says nothing of what Flux will do."""
 
     @classmethod
     def warning(cls, message: str, file: str | None = None, line: int | None = None) -> "Problem":
@@ -36,7 +38,7 @@ class Problem:
 
     @classmethod
     def of(cls, error: FluxdiffError) -> "Problem":
-        return cls.error(error.message, error.file, error.line)
+        return cls("error", error.message, error.file, error.line, is_ours=error.is_ours)
 
     @property
     def is_error(self) -> bool:
@@ -51,6 +53,20 @@ class FieldProblem(Problem):
     path: FieldPath = ()
     line_in_field: int = 0
     """The line within the field, counted from 1, if the field is a block of text."""
+
+
+@record
+class UnsetVariable(Problem):
+    name: str = ""
+
+    @classmethod
+    def named(cls, name: str, file: str | None, line: int | None) -> "UnsetVariable":
+        message = f"the variable ${{{name}}} is not set and was left empty; Flux 2.9 and later refuse that"
+        return cls("warning", message, file, line, name=name)
+
+    def as_error(self) -> "UnsetVariable":
+        message = f"the variable ${{{self.name}}} is not set; set it or give it a default"
+        return replace(self, severity="error", message=message)
 
 
 @record

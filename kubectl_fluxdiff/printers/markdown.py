@@ -83,7 +83,7 @@ def _verdict(report: DiffReport) -> str:
     elif CHANGES & counts.keys():
         lead = ""
     else:
-        lead = "Some changes were not judged." if report.unjudged else "No changes."
+        lead = "Some changes were not judged." if report.is_partly_judged else "No changes."
     if not lead:
         verdict = f"**{changes}.**"
     elif changes:

@@ -1,5 +1,6 @@
 """Warnings and errors, worded as kubectl's."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -39,10 +40,10 @@ def problems_of(report: DiffReport) -> list[Problem]:
         )
         for section in report.kustomizations
         for entry in section.objects
-        if entry.action is Action.FAILED
+        if entry.action is Action.FAILED and not entry.is_forbidden
     ]
     causes: dict[Problem, list[Problem]] = {}
-    for problem in (*failures, *report.problems):
+    for problem in (*failures, *_forbidden(report), *report.problems):
         message = problem.message.removeprefix(problem.about)
         causes.setdefault(Problem(problem.severity, message, problem.file, problem.line), []).append(problem)
     return [
@@ -55,6 +56,12 @@ def problems_of(report: DiffReport) -> list[Problem]:
         )
         for cause, found in causes.items()
     ]
+
+
+def _forbidden(report: DiffReport) -> Iterator[Problem]:
+    if ids := [entry.id for entry in report.objects() if entry.is_forbidden]:
+        kinds = listed(counted(count, kind) for kind, count in Counter(id.kind for id in ids).most_common())
+        yield Problem.error(f"forbidden, and so not compared: you may not read {kinds} ({listed(map(str, ids), 3)})")
 
 
 def _subjects(problems: list[Problem]) -> str:

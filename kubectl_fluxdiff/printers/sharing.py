@@ -27,11 +27,11 @@ class Part:
 
 
 def changes_of(report: DiffReport) -> list[Change]:
-    """Everything that is not unchanged, in the order of the report."""
+    """Everything that is neither unchanged nor forbidden, in the order of the report."""
     merged: dict[object, Change] = {}
     own_hunks: dict[Change, list[list[Line]]] = {}
     for section in report.kustomizations:
-        for entry in (entry for entry in section.objects if entry.action is not Action.UNCHANGED):
+        for entry in (e for e in section.objects if e.action is not Action.UNCHANGED and not e.is_forbidden):
             summary = replace(entry, before=None, after=None if entry.before else entry.after)
             change = merged.setdefault((section.id, repr(summary)), Change(section, entry, []))
             if report.spans_clusters:

@@ -39,7 +39,7 @@ def diff_document(report: DiffReport) -> Json:
         report.problems,
         summary={action.value: count for action, count in report.summary().items()},
         caveats=dict(Counter(key for entry in report.objects() for key in sorted({c.key for c in entry.caveats}))),
-        **_present(unjudged=list(report.unjudged)),
+        **_present(unjudged=list(report.unjudged), unjudgedOwners=list(map(_identity, report.unjudged_owners))),
         kustomizations=[_kustomization(kustomization) for kustomization in report.kustomizations],
     )
 

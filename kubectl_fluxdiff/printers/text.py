@@ -135,7 +135,7 @@ def _without_counts(report: DiffReport) -> str:
         return f"{counted(report.unaffected, 'other Kustomization')} unaffected"
     if report.has_errors or report.is_all_skipped:
         return "nothing was compared"
-    return "" if report.unjudged else "no changes"
+    return "" if report.is_partly_judged else "no changes"
 
 
 def limits_of(report: DiffReport, quote: Callable[[str], str] = str) -> list[str]:
@@ -143,10 +143,13 @@ def limits_of(report: DiffReport, quote: Callable[[str], str] = str) -> list[str
     failed = Counter(section.id.kind for section in report.kustomizations if section.failed)
     skipped = Counter(section.id.kind for section in report.kustomizations if section.skip_reason)
     limits = []
-    if report.unjudged:
-        were = "was" if len(report.unjudged) == 1 else "were"
-        files = counted(len(report.unjudged), "changed file")
-        limits.append(f"{files} {were} not judged ({quote(listed(report.unjudged, 3))})")
+    unjudged = {"changed file": list(report.unjudged)}
+    for id in report.unjudged_owners:
+        unjudged.setdefault(f"changed {id.kind}", []).append(id.key)
+    for noun, names in unjudged.items():
+        if names:
+            were = "was" if len(names) == 1 else "were"
+            limits.append(f"{counted(len(names), noun)} {were} not judged ({quote(listed(names, 3))})")
     limits += (f"{counted(count, kind)} failed" for kind, count in failed.items())
     limits += (f"{counted(count, kind)} skipped" for kind, count in skipped.items())
     limits += (caveat.sentence(count) for caveat, count in report.caveats().items())

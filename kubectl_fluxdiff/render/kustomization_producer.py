@@ -8,18 +8,18 @@ from dataclasses import field, replace
 from functools import cached_property
 
 from kubectl_fluxdiff.concurrency import warm_up
-from kubectl_fluxdiff.documents import FieldPath, to_bytes
+from kubectl_fluxdiff.documents import FieldPath, list_at
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION, ObjectId, api_version
 from kubectl_fluxdiff.model.owner import Owner, commit_of
-from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.problems import Problem, UnsetVariable
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render import earlier_builds, locating
 from kubectl_fluxdiff.render.hashed_names import adopt_names
 from kubectl_fluxdiff.render.outline import Outline
-from kubectl_fluxdiff.render.plan import Plan
+from kubectl_fluxdiff.render.plan import Plan, files_in_reach, fingerprint
 from kubectl_fluxdiff.render.plugins import PluginsOffError
 from kubectl_fluxdiff.render.post_build import inherited_secrets
 from kubectl_fluxdiff.render.producer import Applied, Inputs, Past, Place, Producer, Recipe
@@ -71,18 +71,18 @@ class KustomizationRecipe(Recipe):
     def fingerprint(self) -> Hashable:
         kustomization, plan = self.target.kustomization, self.plan
         spec = json.dumps(kustomization.spec if kustomization else None, sort_keys=True, default=repr)
-        return spec, (plan.fingerprint, plan.warnings) if plan else self._why_unplanned(), self.variables.key
+        return spec, (plan.fingerprint, plan.warnings) if plan else self._unplanned, self.variables.key
 
     @cached_property
     def outline(self) -> Outline:
         plan = self.plan
         if plan is None:
-            return Outline(tuple(self._manifests_in_folder()), unbounded=True)
+            paths = frozenset(map(self.target.tree.origin, self._files_in_reach))
+            return Outline(tuple(self._files_in_reach.values()), unbounded=True, paths=paths)
         return Outline(
-            (*plan.files.values(), *map(to_bytes, self.variables.values.values())),
+            (*plan.files.values(), *self.variables.spellings(plan.files.values())),
             renames=plan.adds_to_names or plan.copies_values,
-            unbounded=bool(plan.gap or plan.runs_plugins),
-            remote=plan.has_remote_bases,
+            unbounded=bool(plan.gap or plan.runs_plugins or plan.has_remote_bases),
             paths=frozenset(map(plan.tree.origin, (*plan.inputs, *plan.kustomizations))),
         )
 
@@ -120,22 +120,23 @@ class KustomizationRecipe(Recipe):
             )
         return self.found_obstacles
 
-    def _why_unplanned(self) -> str:
-        """Return the error that keeps the plan from being made.
+    @property
+    def _unplanned(self) -> Hashable:
+        """The error that keeps the plan from being made, and the files that the plan might have held.
 
         The error names the ref of a source or base that cannot be fetched, so a new ref still changes the fingerprint.
         """
         try:
             self.renderer.plan(self.target)
         except FluxdiffError as error:
-            return error.message
-        return ""
+            return error.message, fingerprint(self.target.folder, self._files_in_reach)
+        return None
 
-    def _manifests_in_folder(self) -> Iterator[bytes]:
-        tree, folder = self.target.tree, self.target.folder
-        with contextlib.suppress(FluxdiffError):
-            paths = tree.walk(folder) if tree.kind(folder) is Entry.FOLDER else ()
-            yield from (tree.read(path) for path in paths if path.endswith((".yaml", ".yml")))
+    @cached_property
+    def _files_in_reach(self) -> dict[str, bytes]:
+        kustomization = self.target.kustomization
+        components = list_at(kustomization.spec, "components") if kustomization else []
+        return files_in_reach(self.target.tree, self.target.folder, components)
 
 
 class KustomizationProducer(Producer):
@@ -267,7 +268,9 @@ def _known_already(
         return None
     if then.plan.fingerprint == recipe.plan.fingerprint and inherited_secrets(old) <= inherited_secrets(new):
         return rendering
-    return earlier_builds.unedited_part(rendering, then.plan, recipe.plan) if public else None
+    # Only a whole rendering tells whether a variable was unset before.
+    may_be_partial = public and not any(isinstance(problem, UnsetVariable) for problem in rendering.problems)
+    return earlier_builds.unedited_part(rendering, then.plan, recipe.plan) if may_be_partial else None
 
 
 def _obstacles(kustomization: Kustomization, inputs: Inputs) -> Iterator[Problem]:

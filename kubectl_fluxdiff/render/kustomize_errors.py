@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.kustomize import BuildError
@@ -23,6 +24,10 @@ _TRIED_AS_FILE = regex(
 )
 # It tries an address as a repository once it has failed to download it as a file.
 _TRIED_AS_REPOSITORY = regex(r"(?s)accumulation err='accumulating resources from \S+ (Get .*?)': failed to run .*")
+_UNREACHED = regex(
+    r"dial tcp|proxyconnect|unable to access|Could not read from remote|could not read Username|Authentication failed"
+    r"|hit \S+ timeout|tls: |status code (?:40[138]|429|5\d\d)|connection reset|: EOF"
+)
 _ENTERED = regex(r"recursed accumulation of path '([^']*)': ")
 _WRAPPING = regex(r'accumulating (?:resources|components): |accumulateDirectory: "?')
 
@@ -35,7 +40,7 @@ def explain(error: BuildError, plan: Plan, files: Mapping[str, bytes], secrets: 
     if plan.runs_plugins:
         return [Problem.error(plugin_failure(error.message))]
     said = hide_in_failure(error.message, [*secrets, *_plain_secrets(plan, files)])
-    return [_unnested(said, plan)]
+    return [replace(_unnested(said, plan), is_ours=plan.has_remote_bases and bool(_UNREACHED.search(error.message)))]
 
 
 def _faults(content: bytes, file: str) -> Iterator[Problem]:

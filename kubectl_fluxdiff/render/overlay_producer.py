@@ -26,7 +26,7 @@ class Overlay(Owner):
     def at(cls, checkout: Checkout, folder: Path, commit: str | None) -> "Overlay | None":
         """Return the overlay in `folder`, or None if the commit lacks that folder."""
         root = checkout.root_of(folder)
-        tree = (commit and checkout.files_at(commit, root, as_checked_out=True)) or checkout.files(root)
+        tree = (commit and checkout.files_at(commit, root, as_checked_out=True)) or checkout.files_to_push(root)
         path = clamp(folder.relative_to(root).as_posix())
         manifest = {"apiVersion": f"{OVERLAY.group}/v1beta1", "kind": OVERLAY.name, "metadata": {"name": path or "."}}
         return None if commit and tree.kind(path) is not Entry.FOLDER else cls(manifest, tree=tree)

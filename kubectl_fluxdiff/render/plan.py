@@ -12,11 +12,11 @@ from urllib.parse import unquote
 
 from kubectl_fluxdiff import limits, yamlio
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
-from kubectl_fluxdiff.documents import Json, leaves, list_at, to_bytes
+from kubectl_fluxdiff.documents import Json, leaves, list_at, mapping_at, to_bytes
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.paths import is_within
+from kubectl_fluxdiff.paths import clamp, is_within
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.render import kustomization_file, remote_bases
@@ -26,7 +26,7 @@ from kubectl_fluxdiff.render.plugins import Listing, PluginResolver
 from kubectl_fluxdiff.render.references import PLUGIN_FIELDS, Reference, Role, is_remote, references
 from kubectl_fluxdiff.sources.artifact import Artifact
 from kubectl_fluxdiff.sources.ignore_rules import is_brought_back, is_hidden, parse_rules
-from kubectl_fluxdiff.sources.trees import Entry, Tree
+from kubectl_fluxdiff.sources.trees import Entry, Tree, is_yaml
 
 if TYPE_CHECKING:
     from kubectl_fluxdiff.sources.fetcher import Fetcher
@@ -140,6 +140,29 @@ def make_plan(
     return _Planner(visible, kustomize, fetcher).plan(folder, spec, is_ignored)
 
 
+def files_in_reach(tree: Tree, folder: str, components: list[object]) -> dict[str, bytes]:
+    """The files that a build which cannot be planned may read once it is mended."""
+    files: dict[str, bytes] = {}
+    pending = [folder, *(clamp(posixpath.join(folder, str(name))) for name in components)]
+    for path in pending:
+        found: list[str] = []
+        with contextlib.suppress(FluxdiffError):
+            if tree.kind(path) is Entry.FOLDER:
+                found = [file for file in tree.walk(path) if is_yaml(file) or _is_kustomization_file(file)]
+            elif tree.kind(path) is Entry.FILE:
+                files[path] = tree.read(path)
+                if _is_kustomization_file(path):
+                    documents = yamlio.parse(files[path], unique_keys=False)
+                    targets = (r.target for d in documents for r in references(mapping_at(d.value)))
+                    found = [clamp(posixpath.join(posixpath.dirname(path), target)) for target in targets]
+        pending += set(found).difference(pending) if found else ()
+    return files
+
+
+def _is_kustomization_file(path: str) -> bool:
+    return posixpath.basename(path) in kustomization_file.NAMES
+
+
 class _Planner:
     def __init__(self, tree: Tree, kustomize: Kustomize, fetcher: "Fetcher | None") -> None:
         self._bases = remote_bases.WithRemoteBases(tree, fetcher) if fetcher else None
@@ -251,7 +274,11 @@ class _Planner:
         try:
             kind = tree.kind(path)
         except FluxdiffError as error:
-            raise refuse(f"it cannot be fetched: {error}") if address else error from None
+            if not address:
+                raise
+            unfetched = error.reworded(f"{reference.field} lists {address}, but it cannot be fetched: {error}")
+            unfetched.file = tree.origin(listing)
+            raise unfetched from None
         # Flux lifts kustomize's load restrictions only for its own source.
         is_remote_file = kind is Entry.FILE and self._bases and self._bases.root_of(path)
         if is_remote_file and not is_within(path, posixpath.dirname(listing)):

@@ -20,7 +20,7 @@ from kubectl_fluxdiff.documents import (
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.objects import ObjectId, owner_labels
-from kubectl_fluxdiff.model.problems import Problem, UnknownVariables
+from kubectl_fluxdiff.model.problems import Problem, UnknownVariables, UnsetVariable
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, as_written
 from kubectl_fluxdiff.render import labels
 from kubectl_fluxdiff.render.decryption import failure_policy
@@ -110,7 +110,7 @@ class PostBuild:
                 opened = decrypt(rendered, self._inputs, self._decryptor) if self._decryptor else rendered
                 return opened, text if opened is rendered else None
             except (DamagedError, NoKeyError) as error:
-                problem = self._about(rendered, error.message)
+                problem = replace(self._about(rendered, error.message), is_ours=error.is_ours)
                 self._inputs.problems.append(problem)
                 file = problem.file or "its file"
                 if isinstance(error, NoKeyError):
@@ -198,13 +198,9 @@ class PostBuild:
             return
         users = self._substitution.users
         for name in sorted(self._substitution.unset):
-            place = self._plan.locate(f"${{{name}")
-            if self._strict:
-                self._failed = True
-                yield Problem.error(f"the variable ${{{name}}} is not set; set it or give it a default", *place)
-            else:
-                message = f"the variable ${{{name}}} is not set and was left empty; Flux 2.9 and later refuse that"
-                yield replace(Problem.warning(message, *place), objects=frozenset(users.get(name, ())))
+            unset = UnsetVariable.named(name, *self._plan.locate(f"${{{name}"))
+            self._failed |= self._strict
+            yield unset.as_error() if self._strict else replace(unset, objects=frozenset(users.get(name, ())))
         for name, reason in sorted(self._substitution.unknown.items()):
             file, line = self._plan.locate(f"${{{name}")
             yield replace(

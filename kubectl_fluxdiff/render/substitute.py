@@ -1,13 +1,15 @@
 """Post-build substitution (fluxcd/pkg kustomize.SubstituteVariables), once for real and once for the twin."""
 
+import contextlib
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import field, replace
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 from kubectl_fluxdiff import limits, yamlio
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, map_leaves
+from kubectl_fluxdiff.documents import FieldPath, Json, dig, map_leaves, to_bytes, to_text
 from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import IDENTITY_PATHS, KUSTOMIZE_GROUP, ObjectId
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
@@ -19,6 +21,7 @@ from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.twins import STAND_IN, align, hide_all_but_identity
 
 _NAME = regex(r"[_A-Za-z][_A-Za-z0-9]*")
+_WORD_WITH_VARIABLES = regex(r"(?<![\w./-])[\w./-]*+(?:\$\{(?:[^${}]|\$\{[^${}]*+\})*+\}[\w./-]*+)+")
 _MAY_CHANGE = regex(r"\$[${]|[0-9]{16}")
 # An integer past 2**53 takes this many digits even in hexadecimal, unless it has an exponent.
 _MAY_BE_HUGE = regex(r"[0-9a-fA-F_.]{14}|[0-9._][eE]")
@@ -44,6 +47,14 @@ class Variables:
 
     def why_unknown(self, name: str) -> str | None:
         return None if name in self.values else self.unknown.get(name) or self.unread
+
+    def spellings(self, files: Iterable[bytes]) -> Iterator[bytes]:
+        """What substitution makes of each word in `files` that has a variable in it."""
+        for word in {word for file in files for word in _words_with_variables(file)}:
+            with contextlib.suppress(SubstitutionError):
+                parts = envsubst.parse(word)
+                texts = (p if isinstance(p, str) else p.evaluate(lambda name: self.values.get(name, "")) for p in parts)
+                yield to_bytes("".join(texts))
 
 
 class Substitution:
@@ -145,6 +156,11 @@ class Substitution:
 def _needed(expression: Expression, variables: Variables) -> list[Expression]:
     """Return the expressions whose variables are needed. A default that does not apply needs none."""
     return [expression] if expression.has_default and variables.values.get(expression.name) else list(expression.walk())
+
+
+@cache
+def _words_with_variables(file: bytes) -> list[str]:
+    return _WORD_WITH_VARIABLES.findall(to_text(file)) if b"${" in file else []
 
 
 def _rounded(_: FieldPath, leaf: Any) -> Any:

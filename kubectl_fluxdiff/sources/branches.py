@@ -74,7 +74,8 @@ class Branches:
                 return self._git.offline().commit(ref.value) if re.fullmatch("[0-9a-fA-F]{7,}", ref.value) else None
             remotes = [name for name, repository in self.remotes if not url or repository == repository_of(url)]
             names = [f"{_REMOTES}{remote}/{ref.value}" for remote in remotes if ref.is_branch]
-            name = next((name for name in names if name in self._references), None) or ref.choose(self._references)
+            name = next((name for name in names if name in self._references), None)
+            name = name or ref.choose(self._references, lambda _: self._git.offline())
             return self._git.offline().commit(self._references[name]) if name else None
 
         return self._commits.get((url, ref), find)

@@ -52,7 +52,7 @@ class GitFetcher:
             try:
                 inner = self._open(address, submodule.commit).tree
             except FluxdiffError as error:
-                raise FluxdiffError(f"the submodule {submodule.path}: {error}") from None
+                raise error.reworded(f"the submodule {submodule.path}: {error}") from None
             self.mount_submodules(inner, address, counter)
             tree.mount(submodule.path, inner)
 

@@ -40,7 +40,7 @@ class GitRef(NamedTuple):
     def is_branch(self) -> bool:
         return self.field == "branch"
 
-    def choose(self, references: Mapping[str, str], holder: Callable[[str], Git] | None = None) -> str | None:
+    def choose(self, references: Mapping[str, str], holder: Callable[[str], Git]) -> str | None:
         """The full name of the reference that it follows among a repository's.
 
         Of several tags with one version, Flux takes that with the latest commit. `holder` gives a repository that
@@ -49,7 +49,7 @@ class GitRef(NamedTuple):
         if self.field == "semver":
             tags = {name: name.removeprefix(TAGS) for name in references if name.startswith(TAGS)}
             tied = semver.highest(tags, self.value)
-            if holder and len({references[name] for name in tied}) > 1:
+            if len({references[name] for name in tied}) > 1:
                 return max(tied, key=lambda name: _commit_time(holder(name), references[name]))
             return max(tied, default=None)
         # A kustomize base names a revision as git would, and git tries a tag before a branch.

@@ -27,7 +27,7 @@ def artifact_of(checkout: Checkout, id: ObjectId, spec: Json, files: Tree, inclu
                 # Naming the ref lets a review tell a bump that failed from a failure that the base has too.
                 ref = ", ".join(f"{field} {value}" for field, value in mapping_at(spec, "ref").items())
                 at_ref = f" ({ref})" if ref else ""
-                raise FluxdiffError(f"cannot fetch the source {id}: {error}{at_ref}") from None
+                raise error.reworded(f"cannot fetch the source {id}: {error}{at_ref}") from None
             return artifact_of(checkout, id, spec, fetched, includes)
 
         return checkout.artifacts.get(

@@ -81,6 +81,8 @@ class Scenario:
     flags: tuple = ()
     starts_failing: bool = False
     """A HelmRelease is not Ready at commit A."""
+    is_passing: bool = False
+    """The result lasts only until Flux reconciles again, so it is judged before that."""
 
     @property
     def has_releases(self):

@@ -79,7 +79,7 @@ class Stage(Repo):
 
     def _diff(self, *arguments, key):
         keyed = {"SOPS_AGE_KEY_FILE": self.key_file if key else None}
-        return self.diff("--strict-substitute", *["--decrypt"] * key, *arguments, *self.scenario.flags, env=keyed)
+        return self.diff(*["--decrypt"] * key, *arguments, *self.scenario.flags, env=keyed)
 
     def _await_refusal(self, obj):
         with suppress(ApiError):

@@ -84,7 +84,8 @@ class Bench:
         after = observe(stage)
         # Flux misses what went with a Namespace or a CRD, or was lost in a move, only at its next reconciliation.
         gone, moved = before.keys() - after.keys(), judge.moves(result)
-        if scenario.expect is not None or any(key[1] in _HOLDERS or key in moved for key in gone):
+        is_lasting = scenario.expect is not None and not scenario.is_passing
+        if is_lasting or any(key[1] in _HOLDERS or key in moved for key in gone):
             flux.settle(everything=True)
             after = observe(stage)
         events = judge.Events(before, after, flux.not_ready())

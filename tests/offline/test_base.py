@@ -1,12 +1,22 @@
 """`diff --base`: the working tree against its merge-base, with no cluster."""
 
+import json
 import random
 import shutil
 
 import pytest
 
 from scripts.testbed.manifests import config_map, deployment, overlay, secret
+from tests.conformance.git_server import GitServer
 from tests.support.review import BASE, SOPS, branch_off, changes, messages
+from tests.support.sources import Upstream
+
+
+@pytest.fixture
+def server(tmp_path):
+    with GitServer(tmp_path / "served") as running:
+        yield running
+
 
 KEEP = {"kustomize.toolkit.fluxcd.io/prune": "disabled"}
 
@@ -223,8 +233,8 @@ def test_a_kustomization_that_the_change_cannot_reach_is_not_built(repo):
     assert len([call for call in calls() if call.startswith("build")]) == 3  # The root, and app3 on each side.
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_rendering_only_what_is_affected_gives_the_report_of_a_full_render(repo, seed):
+@pytest.mark.parametrize("seed", range(8))
+def test_rendering_only_what_is_affected_gives_the_report_of_a_full_render(repo, server, seed):
     chance = random.Random(seed)
     names = [f"app{number}" for number in range(7)]
     post_build = {"substituteFrom": [{"kind": "ConfigMap", "name": "all-vars"}]}
@@ -238,11 +248,33 @@ def test_rendering_only_what_is_affected_gives_the_report_of_a_full_render(repo,
         repo.write(f"{name}/all.yaml", config_map(f"of-{name}", data={"size": "${SIZE}", "colour": "blue"}))
     specs = [{"postBuild": post_build} if chance.random() < 0.4 else {} for _ in names]
     kustomizations = [repo.kustomization(name, **spec) for name, spec in zip(names, specs, strict=True)]
-    branch_off(repo, repo.kustomization("vars"), *kustomizations)
     a, b, c, d, e, f = chance.sample(names, 6)
+    # Each of these Kustomizations reads a file that another reads too, and no text in the checkout plainly declares it.
+    disguise = ["remote base", "UTF-16", "variable", "escape"][seed % 4]
+    inner = repo.kustomization("inner", path="./common", targetNamespace="inner")
+    if disguise == "remote base":
+        upstream = Upstream(server, "base")
+        upstream.write("kustomization.yaml", overlay("inner.yaml"))
+        upstream.write("inner.yaml", inner)
+        upstream.release("v1")
+        repo.write("outer/kustomization.yaml", overlay(f"{upstream.url}?ref=v1"))
+    elif disguise == "UTF-16":
+        file = repo.write("outer/inner.yaml", inner)
+        file.write_bytes(file.read_text().encode("utf-16"))
+    elif disguise == "variable":
+        repo.write("outer/inner.yaml", inner | {"apiVersion": "kustomize.${GROUP}/${VERSION:=v1}"})
+    else:
+        repo.write("outer/inner.yaml", json.dumps(inner, indent=2).replace("toolkit", "t\\u006folkit"))
+    outer = repo.kustomization("outer", postBuild={"substitute": {"GROUP": "toolkit.fluxcd.io"}})
+    user = deployment("user", a)
+    user["spec"]["template"]["spec"]["containers"][0]["envFrom"] = [{"configMapRef": {"name": "of-${APP}"}}]
+    repo.write("user/user.yaml", user)
+    using = repo.kustomization("user", postBuild={"substitute": {"APP": a}})
+    branch_off(repo, repo.kustomization("vars"), outer, using, *kustomizations)
+    repo.edit("common/common.yaml", "blue", "green")
     edits = [
         lambda: repo.edit(f"{a}/all.yaml", "blue", "red"),
-        lambda: repo.edit("common/common.yaml", "blue", "red"),
+        lambda: repo.edit(f"{a}/all.yaml", "of-", "renamed-"),
         lambda: repo.edit("vars/vars.yaml", "small", "large"),
         lambda: repo.remove(f"cluster/{b}.yaml"),
         lambda: repo.write(f"{c}/kustomization.yaml", overlay(f"../{d}")),
@@ -254,7 +286,7 @@ def test_rendering_only_what_is_affected_gives_the_report_of_a_full_render(repo,
 
     quick, full = repo.diff(*BASE), repo.diff(*BASE, "--exhaustive")
 
-    assert quick.actions
+    assert "inner" in [section["name"] for section in quick.report["kustomizations"]]
     assert (quick.code, quick.report) == (full.code, full.report)
 
 

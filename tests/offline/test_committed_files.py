@@ -114,7 +114,7 @@ def test_a_filtered_file_that_was_only_touched_is_no_change(repo, kind):
     assert (result.code, result.actions) == (0, {})
 
 
-@pytest.mark.parametrize("flags", [[*BASE[2:], "--local-sources=Bucket/flux-system/x=."]])
+@pytest.mark.parametrize("flags", [[*BASE[2:], "--local-sources=Bucket/flux-system/x=."], ["--path=apps"]])
 def test_a_review_from_the_disk_shows_an_encrypted_files_change_without_its_plaintext(repo, flags):
     repo.git("config", "filter.crypt.clean", "sha256sum")
     repo.write(".gitattributes", "app.conf filter=crypt\n")

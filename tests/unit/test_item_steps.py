@@ -1,8 +1,8 @@
 import json
 import random
 
-from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.compare.live.shortcut import is_already_applied
+from kubectl_fluxdiff.model import managed_fields
 
 
 def test_the_index_finds_the_steps_that_trying_each_would():

@@ -8,18 +8,12 @@ from urllib3 import exceptions
 
 from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.regexes import regex
 
 _PAUSES = (0.05, 0.2, 0.5)
 _THROTTLED_PAUSES = (0.1, 0.25, 0.5, 1.0, 1.0, 2.0, 2.0, 2.0)
 # These exceed the API server's own limits: 34 seconds for admission webhooks, and 60 for any request.
 _FIRST_SILENCE_SECONDS = 40.0
 _LAST_SILENCE_SECONDS = 70.0
-# Server-side apply answers 500 for these faults of the manifest or the live object, which no retry mends.
-_BAD_OBJECT = regex(
-    r"failed to (create typed (patch|live) object|create manager for existing fields|convert (new|live) object"
-    r"|prune fields|merge config)|field not declared in schema|duplicate entries for key|^(errors:\n +)?\.\w\S*: "
-)
 
 
 @record
@@ -64,7 +58,7 @@ class Retries:
     def after_refusal(self, refusal: ApiError, retry_after: str) -> float | None:
         if refusal.status == 429:
             pause = next(self._throttled_pauses, None)
-        elif refusal.status in (502, 503, 504) or (refusal.status == 500 and not _BAD_OBJECT.search(refusal.message)):
+        elif refusal.is_passing:
             pause = next(self._pauses, None)
         else:
             return None

@@ -4,12 +4,13 @@ import contextlib
 import http.client
 import json
 import logging
+import re
 import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 from urllib.parse import urlencode
 
 import urllib3
@@ -21,7 +22,7 @@ from kubectl_fluxdiff.adapters.connection.pool import open_pool, proxy_for, sile
 from kubectl_fluxdiff.adapters.connection.retries import Breakdown, Retries
 from kubectl_fluxdiff.adapters.connection.slots import Slots
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.documents import Json, text_at, to_bytes
+from kubectl_fluxdiff.documents import Json, text_at, to_bytes, to_text
 from kubectl_fluxdiff.errors import ApiError, ClusterError
 from kubectl_fluxdiff.records import secret_record
 from kubectl_fluxdiff.regexes import regex
@@ -32,6 +33,7 @@ _CONNECT_SECONDS = 10.0
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _CHUNK_BYTES = 256 * 1024
 _LONE_SURROGATE = regex("[\ud800-\udfff]")
+_WARNING = regex(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 _CONTROL_CHARACTER = regex("[\0-\x1f\x7f]")
 
 
@@ -49,6 +51,13 @@ class _Answer:
     status: int
     body: bytes
     retry_after: str
+    warnings: tuple[str, ...]
+
+
+class Reply(NamedTuple):
+    document: Json
+    warnings: tuple[str, ...]
+    """The texts of the server's Warning headers."""
 
 
 class Transport:
@@ -75,18 +84,18 @@ class Transport:
             self._common_headers.append(("Accept-Encoding", "gzip"))
 
     def read(self, path: str, query: Mapping[str, str] | None = None) -> Json:
-        return self._send(self._build("GET", path, query))
+        return self._send(self._build("GET", path, query)).document
 
     def read_metadata(self, path: str) -> Json:
         """Read only an object's metadata, so that content which we do not need never reaches us."""
         request = self._build("GET", path, None)
         headers = (("Accept", _METADATA_ONLY), *(header for header in request.headers if header[0] != "Accept"))
-        return self._send(replace(request, headers=headers))
+        return self._send(replace(request, headers=headers)).document
 
     def dry_run_delete(self, path: str, as_user: str | None = None) -> Json:
         # The server reads a DELETE's options from its body if it has one, and otherwise from its query.
         options = {"apiVersion": "v1", "kind": "DeleteOptions", "dryRun": ["All"], "propagationPolicy": "Background"}
-        return self._send(self._build("DELETE", path, None, ("application/json", _encode(options)), as_user))
+        return self._send(self._build("DELETE", path, None, ("application/json", _encode(options)), as_user)).document
 
     def dry_run(
         self,
@@ -97,7 +106,7 @@ class Transport:
         content_type: str,
         query: Mapping[str, str] | None = None,
         as_user: str | None = None,
-    ) -> Json:
+    ) -> Reply:
         return self._send(self._build(method, path, query, (content_type, _encode(body)), as_user))
 
     def _build(
@@ -121,7 +130,7 @@ class Transport:
             headers.append(("Content-Type", content[0]))
         return _Request(method, path, url, tuple(headers), content[1] if content else None)
 
-    def _send(self, request: _Request) -> Json:
+    def _send(self, request: _Request) -> Reply:
         retries = Retries()
         may_renew = True
         started = time.monotonic()
@@ -136,7 +145,7 @@ class Transport:
                 pause = retries.after_breakdown(outcome)
             elif 200 <= outcome.status < 300:
                 self._credentials.confirm(credential)
-                return self._decode(request, outcome)
+                return Reply(self._decode(request, outcome), outcome.warnings)
             elif outcome.status != 401:
                 error = _refusal(outcome)
                 pause = retries.after_refusal(error, outcome.retry_after)
@@ -195,7 +204,7 @@ class Transport:
                 preload_content=False,
             )
             body = _read_body(response, started + allowed, silence)
-            outcome = _Answer(response.status, body, response.headers.get("Retry-After", ""))
+            outcome = _Answer(response.status, body, response.headers.get("Retry-After", ""), _warnings(response))
             self._last_answer_time = time.monotonic()
         except (urllib3.exceptions.HTTPError, http.client.HTTPException, OSError) as error:
             outcome = Breakdown.of(error)
@@ -232,6 +241,12 @@ def _header_value(name: str) -> str:
     if _CONTROL_CHARACTER.search(name):
         raise ClusterError(f"cannot impersonate {name!r}: it holds a control character")
     return to_bytes(name).decode("latin-1")
+
+
+def _warnings(response: urllib3.BaseHTTPResponse) -> tuple[str, ...]:
+    """The server writes UTF-8, while http.client reads Latin-1."""
+    headers = to_text(", ".join(response.headers.getlist("Warning")).encode("latin-1"))
+    return tuple(re.sub(r"\\(.)", r"\1", text) for text in _WARNING.findall(headers))
 
 
 def _read_body(response: urllib3.BaseHTTPResponse, deadline: float, silence: float) -> bytes:

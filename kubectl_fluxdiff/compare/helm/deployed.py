@@ -14,12 +14,12 @@ from kubectl_fluxdiff.compare.helm.client_side import (
     without_stale_string_data,
 )
 from kubectl_fluxdiff.compare.ignored_fields import pointers_ignored_by, without_pointers
-from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.compare.live.server_side import Application, ServerSideApply
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.compare.renderings import compare_rendered
 from kubectl_fluxdiff.discover.snapshot import Evaluation
 from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, merge_maps, same
+from kubectl_fluxdiff.model import managed_fields
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kind
 from kubectl_fluxdiff.model.helm_release import HelmRelease, outlasts_its_run, why_kept
 from kubectl_fluxdiff.model.objects import ObjectId, owner_labels
@@ -98,7 +98,9 @@ class DeployedObjects:
             return sent
         if sent.action is Action.CONFIGURED and (drift := self._drift(subject, stored)):
             return self._without_ignored(replace(sent, notes=(*sent.notes, *drift.notes[-1:]))) or drift
-        return sent if is_exact else self._against_record(subject, stored, self._release.id)
+        if is_exact:
+            return sent
+        return replace(self._against_record(subject, stored, self._release.id), server_warnings=sent.server_warnings)
 
     def _against_record(self, subject: Application, stored: RenderedObject | None, holder: ObjectId | None) -> Outcome:
         new = subject.rendered

@@ -38,7 +38,11 @@ def _uninstall_hooks(member: Evaluation, release: HelmRelease) -> Iterator[Outco
 
 def _after_refusals(release: HelmRelease, operation: Operation, outcomes: list[Outcome]) -> Iterator[Outcome]:
     """The outcomes are in the order in which Helm applies the manifest."""
-    refused = [o for o in outcomes if o.action is Action.FAILED and o.rendered and o.rendered.part is Part.MANIFEST]
+    refused = [
+        o
+        for o in outcomes
+        if o.action is Action.FAILED and o.stops_at and o.rendered and o.rendered.part is Part.MANIFEST
+    ]
     if not refused:
         yield from outcomes
         return

@@ -3,10 +3,10 @@
 from typing import Any
 
 from kubectl_fluxdiff.adapters.cluster import FIELD_MANAGER
-from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.compare.live.equivalence import Equivalence, context_of
 from kubectl_fluxdiff.compare.zero_values import with_zeros_defaulted
 from kubectl_fluxdiff.documents import Json, item_name, without
+from kubectl_fluxdiff.model import managed_fields
 from kubectl_fluxdiff.model.objects import ObjectId
 
 

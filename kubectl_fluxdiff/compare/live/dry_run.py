@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
-from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
+from kubectl_fluxdiff.adapters.cluster import Cluster, DryRun, Resource
 from kubectl_fluxdiff.compare.arrivals import Arrivals
 from kubectl_fluxdiff.documents import Json, map_leaves, mapping_at, merge_maps, text_at, without
 from kubectl_fluxdiff.errors import ApiError
@@ -11,6 +12,8 @@ from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.regexes import regex
+
+T = TypeVar("T")
 
 _LACKS_RIGHT = regex(r"cannot (?:patch|create|update|delete) resource|RBAC permissions not currently held")
 _OTHER_NAME = "-dry-run"
@@ -42,7 +45,7 @@ class DryRunner:
             self.not_impersonated.add(kustomization.id)
         return None if kustomization.id in self.not_impersonated else kustomization.service_account
 
-    def apply(self, resource: Resource, manifest: Json, kustomization: Owner) -> Json | Unvalidated:
+    def apply(self, resource: Resource, manifest: Json, kustomization: Owner) -> DryRun | Unvalidated:
         """Raises ApiError where the controller would get one too."""
         try:
             return self._as_controller(
@@ -61,11 +64,11 @@ class DryRunner:
         try:
             self._as_controller(owner, partial(self._cluster.dry_run_delete, resource, id))
         except ApiError as error:
-            if error.status != 404 and not self._excuse(error, owner, None):
+            if error.status != 404 and not error.is_passing and not self._excuse(error, owner, None):
                 return error
         return None
 
-    def _as_controller(self, owner: Owner, request: Callable[[str | None], Json]) -> Json:
+    def _as_controller(self, owner: Owner, request: Callable[[str | None], T]) -> T:
         account = self.service_account(owner)
         try:
             return request(account and f"system:serviceaccount:{account.namespace}:{account.name}")

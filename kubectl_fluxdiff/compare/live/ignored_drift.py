@@ -1,9 +1,10 @@
 """What the controller sends for the fields of `spec.ignore` when it updates an object for another reason."""
 
+from kubectl_fluxdiff.adapters.cluster import FIELD_MANAGER
 from kubectl_fluxdiff.compare.ignored_fields import ABSENT, steps_of, value_at
-from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.documents import Json, clone, same
 from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model import managed_fields
 
 
 class IgnoreRuleError(FluxdiffError):
@@ -16,7 +17,7 @@ def with_live_values(desired: Json, live: Json, merged: Json, pointers: list[str
     others = [
         entry
         for entry in managed_fields.entries(live)
-        if entry.get("operation") == "Apply" and not (entry.get("subresource") or managed_fields.is_fluxs(entry))
+        if entry.get("operation") == "Apply" and not (entry.get("subresource") or entry.get("manager") == FIELD_MANAGER)
     ]
     for pointer in pointers:
         if not (steps := steps_of(pointer)):

@@ -5,13 +5,13 @@ from typing import Any
 
 from kubectl_fluxdiff.compare.helm.objects import is_from_crds_folder
 from kubectl_fluxdiff.compare.ignored_fields import pointers_ignored_by, without_pointers
-from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.compare.outcome import Outcome
 from kubectl_fluxdiff.compare.state import Origin
 from kubectl_fluxdiff.compare.unknowns import desired_state
 from kubectl_fluxdiff.discover.provenance import Provenance
 from kubectl_fluxdiff.discover.snapshot import Evaluation
 from kubectl_fluxdiff.documents import Json, text_at
+from kubectl_fluxdiff.model import managed_fields
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, ObjectId, labelled_owner, labelled_owners
 from kubectl_fluxdiff.model.rendering import as_written
 from kubectl_fluxdiff.sanitizer.content import Line, Place, lines_of, step_to

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
+from kubectl_fluxdiff.adapters.cluster import Cluster, DryRun, Resource
 from kubectl_fluxdiff.compare.arrivals import Arrivals
 from kubectl_fluxdiff.compare.ignored_fields import (
     pointers_ignored_by,
@@ -17,19 +17,23 @@ from kubectl_fluxdiff.compare.live import takeover
 from kubectl_fluxdiff.compare.live.client_side import apply_locally
 from kubectl_fluxdiff.compare.live.dry_run import READ_ONLY, DryRunner, Unvalidated, is_immutable_error
 from kubectl_fluxdiff.compare.live.ignored_drift import IgnoreRuleError, with_live_values
-from kubectl_fluxdiff.compare.live.managed_fields import is_overwritten
 from kubectl_fluxdiff.compare.live.shortcut import is_already_applied
 from kubectl_fluxdiff.compare.normalise import without_undeclared
 from kubectl_fluxdiff.compare.outcome import Outcome, created_view, drift_view
 from kubectl_fluxdiff.compare.unknowns import Filled, fill
 from kubectl_fluxdiff.documents import Json, clone, dig, mapping_at, mappings_at, same, without
 from kubectl_fluxdiff.errors import ApiError
-from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, ObjectId, labelled_owners
+from kubectl_fluxdiff.model import managed_fields
+from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
+from kubectl_fluxdiff.model.managed_fields import is_overwritten
+from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, SECRET, ObjectId, labelled_owners
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.model.stages import Stage
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.report import Action, Caveat
+
+_NO_VERDICT = "the server did not judge it"
 
 
 @record
@@ -53,7 +57,7 @@ class ServerSideApply:
 
     def predict(self, subject: Application) -> Outcome:
         outcome = self._predict(subject)
-        if outcome.action is Action.FAILED:
+        if outcome.action is Action.FAILED and _NO_VERDICT not in outcome.notes:
             # The controller looks for Secrets that are still encrypted before it applies anything.
             stage = Stage.DEFINITIONS if subject.rendered.refusal else subject.rendered.stage
             return replace(outcome, stops_at=stage)
@@ -88,6 +92,8 @@ class ServerSideApply:
             result = self._apply(subject, resource, filled)
         except ApiError as error:
             assert resource is not None
+            if error.is_passing:
+                return outcome.noted(_NO_VERDICT).uncompared(error)
             return self._refused(outcome, subject, resource, filled, error)
         return self._compare(outcome, subject, resource, filled, result)
 
@@ -100,17 +106,17 @@ class ServerSideApply:
             return "it has no namespace, and Flux gives it none; set one, or the Kustomization's spec.targetNamespace"
         return None
 
-    def _apply(self, subject: Application, resource: Resource | None, filled: Filled) -> Json | Unvalidated:
+    def _apply(self, subject: Application, resource: Resource | None, filled: Filled) -> DryRun | Unvalidated:
         manifest, live = filled.manifest, subject.live
         # The service account may have lost a right since the last apply, which only a dry-run shows.
         may_skip = not self._exhaustive and not self.dry_runner.service_account(subject.owner)
         if live and may_skip and is_already_applied(manifest, live, subject.owner.field_manager):
-            return live
+            return DryRun(live)
         if resource is None:
             return Unvalidated("its CustomResourceDefinition arrives in the same change")
         if live and subject.rendered.provisional_name:
             # If it differs at all it is a new object, so the server's view of updating this one does not matter.
-            return apply_locally(manifest, live, manager=subject.owner.field_manager)
+            return DryRun(apply_locally(manifest, live, manager=subject.owner.field_manager))
         return self.dry_runner.apply(resource, manifest, subject.owner)
 
     def _refused(
@@ -148,7 +154,7 @@ class ServerSideApply:
         subject: Application,
         resource: Resource | None,
         filled: Filled,
-        result: Json | Unvalidated,
+        result: DryRun | Unvalidated,
     ) -> Outcome:
         manifest, live = filled.manifest, subject.live
         if isinstance(result, Unvalidated):
@@ -161,9 +167,14 @@ class ServerSideApply:
                 outcome = replace(outcome, caveats=outcome.caveats | {Caveat.CLIENT_SIDE})
                 how = "compared client-side"
             outcome = outcome.noted(f"{how}, since {result.reason}")
+        elif not (subject.id.type == SECRET and subject.rendered.has_unknowns):
+            # The server would warn of the placeholders in a Secret that was not decrypted.
+            outcome = replace(outcome, server_warnings=result.warnings)
         if live is None:
             return replace(outcome, action=Action.CREATED, after=created_view(subject.rendered))
-        merged = dry_run = _merged_locally(subject, manifest, live) if isinstance(result, Unvalidated) else result
+        merged = dry_run = (
+            _merged_locally(subject, manifest, live) if isinstance(result, Unvalidated) else result.merged
+        )
         needs_clean_up = takeover.needs_clean_up(live, manifest, subject.owner.take_over)
         cleaned = needs_clean_up and subject.owner.cleans_up(manifest, live)
         if cleaned:
@@ -173,7 +184,7 @@ class ServerSideApply:
         pointers = pointers_ignored_by(subject.owner.ignore_rules, dry_run)
         marked = _marked(merged, filled)
         if marked is live or not (cleaned or _differs(live, marked, pointers)):
-            return replace(outcome, action=Action.UNCHANGED, notes=(), sent=())
+            return replace(outcome, action=Action.UNCHANGED, notes=(), sent=(), server_warnings=())
         if pointers:
             try:
                 sent = with_live_values(manifest, live, dry_run, pointers)
@@ -195,8 +206,10 @@ class ServerSideApply:
         try:
             result = self.dry_runner.apply(resource, filled.manifest, subject.owner)
         except ApiError as error:
+            if error.is_passing:
+                return outcome.noted(_NO_VERDICT).uncompared(error)
             return replace(outcome, said_by_server=error.message, passes_dry_run=True)
-        merged = apply_locally(filled.manifest, subject.live) if isinstance(result, Unvalidated) else result
+        merged = apply_locally(filled.manifest, subject.live) if isinstance(result, Unvalidated) else result.merged
         merged = self._cleaned_up(subject, resource, merged, filled.manifest) if cleaned else merged
         before, after = drift_view(subject.live), drift_view(_marked(merged, filled))
         return replace(outcome, action=Action.CONFIGURED, before=before, after=after)
@@ -215,6 +228,9 @@ class ServerSideApply:
         stripped = takeover.clean_up(merged, manifest, subject.owner.take_over)
         if resource is None or same(without(stripped, "metadata"), without(merged, "metadata")):
             return stripped
+        if not builtin_versions(subject.id.type):
+            emptied = managed_fields.emptied_maps(without(merged, "metadata"), stripped)
+            stripped = managed_fields.with_nulls(stripped, emptied)
         return self.dry_runner.with_defaults(resource, subject.id, stripped)
 
     def _lacks_namespace(self, id: ObjectId) -> bool:

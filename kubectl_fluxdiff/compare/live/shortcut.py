@@ -3,10 +3,10 @@
 from typing import Any
 
 from kubectl_fluxdiff.adapters.cluster import FIELD_MANAGER
-from kubectl_fluxdiff.compare.live import managed_fields
 from kubectl_fluxdiff.compare.normalise import is_typed
 from kubectl_fluxdiff.compare.zero_values import with_zeros_defaulted
 from kubectl_fluxdiff.documents import Json, same, without
+from kubectl_fluxdiff.model import managed_fields
 from kubectl_fluxdiff.model.objects import ObjectId
 
 # Applying one of these as `{}` leaves the server's defaults in it. An atomic struct, such as a selector, is emptied.

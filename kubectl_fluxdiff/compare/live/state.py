@@ -1,14 +1,14 @@
 """The cluster as the state before the merge."""
 
 import contextlib
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from dataclasses import replace
 from functools import partial
 
 from kubectl_fluxdiff.compare.arrivals import Arrivals
 from kubectl_fluxdiff.compare.helm.deployed import DeployedObjects
 from kubectl_fluxdiff.compare.helm.objects import as_helm_applies
-from kubectl_fluxdiff.compare.live import managed_fields, origins, takeover
+from kubectl_fluxdiff.compare.live import origins
 from kubectl_fluxdiff.compare.live.objects import LiveObjects
 from kubectl_fluxdiff.compare.live.server_side import Application, ServerSideApply
 from kubectl_fluxdiff.compare.outcome import Outcome
@@ -16,13 +16,15 @@ from kubectl_fluxdiff.compare.renderings import compare_rendered
 from kubectl_fluxdiff.compare.state import Origin
 from kubectl_fluxdiff.discover.provenance import Provenance
 from kubectl_fluxdiff.discover.snapshot import Evaluation
-from kubectl_fluxdiff.documents import Json, dig
+from kubectl_fluxdiff.documents import Json, text_at
 from kubectl_fluxdiff.errors import ApiError, ClusterError, FluxdiffError
-from kubectl_fluxdiff.model.objects import ObjectId, labelled_owners, version_of
+from kubectl_fluxdiff.model.objects import SOURCE_GROUP, ObjectId, labelled_owners, version_of
 from kubectl_fluxdiff.model.owner import ready_condition
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.render.producer import Past
 from kubectl_fluxdiff.report import Action
+from kubectl_fluxdiff.sanitizer.text import keep_only_prose
 
 
 class LiveState:
@@ -70,8 +72,7 @@ class LiveState:
         except ClusterError:
             raise
         except FluxdiffError as error:
-            failure = Outcome.of(rendered, id, Action.FAILED, "it could not be compared")
-            return replace(failure, said_by_server=error.message)
+            return Outcome.of(rendered, id, Action.FAILED, "it could not be compared").uncompared(error)
 
     def _predict(self, member: Evaluation, id: ObjectId, rendered: RenderedObject) -> Outcome:
         owner, operation = member.owner, member.rendering and member.rendering.operation
@@ -96,28 +97,42 @@ class LiveState:
         return refusal.message if refusal else None
 
     def is_suspended(self, member: Evaluation) -> bool:
-        """`flux suspend` sets the field in the cluster, where it stays unless the checkout sets it too."""
-        field = member.owner.suspend_field
-        if dig(member.owner.manifest, *field) is not None or not (member.before and member.before.is_suspended):
-            return member.owner.is_suspended
-        entries = managed_fields.entries(member.before.manifest)
-        setters = [entry for entry in entries if dig(entry, "fieldsV1", *(f"f:{step}" for step in field)) is not None]
-        parent = self._merge.members.get(member.parent or member.id, member).owner
-        return not setters or not all(
-            managed_fields.is_applied_by(entry, parent.field_manager) or takeover.is_displaced(entry, parent.take_over)
-            for entry in setters
-        )
+        return member.owner.is_suspended or self.provenance.live.is_suspended_by_hand(member.owner)
 
     def is_not_ready(self, id: ObjectId) -> bool:
+        return self._failure(id) is not None
+
+    def _failure(self, id: ObjectId) -> str | None:
+        """What the controller says of a Flux object that fails now."""
         with contextlib.suppress(ApiError):
-            return ready_condition(self.provenance.live.cluster.listed_or_get(id)).get("status") == "False"
-        return False
+            ready = ready_condition(self.provenance.live.cluster.listed_or_get(id))
+            return text_at(ready, "message") if ready.get("status") == "False" else None
+        return None
+
+    def _failing_now(self, member: Evaluation) -> Iterator[Problem]:
+        owner = member.before
+        if owner is None or member.removed or member.skip_reason:
+            return
+        for id in (*(id for id in owner.dependencies if id.group == SOURCE_GROUP), owner.id):
+            if (message := self._failure(id)) is not None:
+                # The controller may echo a value that this run has not seen.
+                if id == owner.id and not self.provenance.pasts.get(id, Past()).public:
+                    message = keep_only_prose(message)
+                is_head = id == owner.id and not member.producer.reported_with_parent
+                yield Problem.warning(f"{'it' if is_head else id} is not Ready now: {message}")
 
     def is_news(self, problem: Problem, member: Evaluation, changed: Set[ObjectId]) -> bool:
         return True
 
     def is_untouched(self, member: Evaluation) -> bool:
         return False
+
+    def has_new_inputs(self, member: Evaluation) -> bool:
+        return member.before is None
+
+    def earlier_problems(self, member: Evaluation) -> list[Problem]:
+        past = self.provenance.pasts.get(member.id, Past())
+        return [problem for rendering in past.renderings.values() for problem in rendering.problems]
 
     def is_affected(self, member: Evaluation) -> bool:
         return True
@@ -126,7 +141,8 @@ class LiveState:
         return origins.origin_of(outcome, member, self._recorded_by.get(outcome.id, ()), self.provenance)
 
     def problems(self, member: Evaluation) -> list[Problem]:
-        if member.id not in self._server.dry_runner.not_impersonated or not member.owner.service_account:
-            return []
-        account = member.owner.service_account.name
-        return [Problem.warning(f"you may not impersonate its service account {account}, so your own rights were used")]
+        problems = list(self._failing_now(member))
+        if member.id in self._server.dry_runner.not_impersonated and (account := member.owner.service_account):
+            message = f"you may not impersonate its service account {account.name}, so your own rights were used"
+            problems.append(Problem.warning(message))
+        return problems

@@ -128,7 +128,7 @@ def _values_entries(release: HelmRelease, inputs: Inputs) -> tuple[list[ValuesEn
         try:
             data = inputs.data(id)
         except ApiError as error:
-            raise FluxdiffError(f"cannot read its values in {id}: {error.message}") from None
+            raise error.reworded(f"cannot read its values in {id}: {error.message}") from None
         value = (data or {}).get(key)
         if data is None and inputs.cluster is None:
             unread[f"{id} is not in the checkout"] = None

@@ -8,11 +8,11 @@ from functools import cached_property
 
 from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
-from kubectl_fluxdiff.documents import to_bytes
+from kubectl_fluxdiff.documents import dotted, to_bytes
 from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.helm_release import HelmRelease
 from kubectl_fluxdiff.model.objects import ObjectId
-from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.problems import FieldProblem, Problem
 from kubectl_fluxdiff.model.rendering import Operation, Part, RenderedObject, Rendering
 from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.render.helm.charts import LocalChart, files_at_hand
@@ -28,6 +28,10 @@ from kubectl_fluxdiff.render.producer import Recipe
 _KEEPS_ITS_PACKAGE = (
     "Flux ignores edits to a chart whose version stays; "
     "raise the version in Chart.yaml, or set reconcileStrategy: Revision"
+)
+_IS_NULL = (
+    "is emptied to {}, which the server stores as null. So the upgrade drops the chart's defaults there, until Flux "
+    "applies the HelmRelease again. Remove the key to get the defaults at once"
 )
 _IS_STALLED = "is stalled: Flux has used up its retries, and tries again only when its spec, values or chart change"
 
@@ -145,6 +149,9 @@ class ReleaseRecipe(Recipe):
         return replace(before, problems=tuple(problems), operation=operation, seeks_crds=False)
 
     def _advice(self, decision: Decision) -> Iterator[Problem]:
+        release = self.inputs.release
+        for path in release.emptied_values:
+            yield FieldProblem("warning", f"{release.id}: {dotted(path)} {_IS_NULL}", subject=release.id, path=path)
         if decision.stalled:
             yield Problem.warning(f"{self.inputs.release.id} {_IS_STALLED}")
         if decision.ignores_edits:

@@ -18,6 +18,7 @@ NEW_IMAGE = deployment("web", NS, image="example.test/app:2")
 EVERY_KIND = [samples.new(kind, kind.lower()) for kind in samples.KINDS if kind != "Widget"]
 HOOKS = samples.new("ValidatingWebhookConfiguration", "hooks")
 WIDGETS = custom_resource_definition("Widget", samples.GROUP)
+EMPTY_WIDGET = samples.new("Widget", "empty") | {"spec": {}}
 FROZEN = conf(immutable=True)
 AS_TENANT = {"cluster/apps.yaml": kustomization(serviceAccountName="tenant")}
 
@@ -241,5 +242,13 @@ SCENARIOS = [
         {"apps/x.yaml": manifest("source.toolkit.fluxcd.io/v1", "Bucket", "x", NS, spec={"colour": "red"})},
         {"Bucket/x": "failed"},
         fails=True,
+    ),
+    Scenario(
+        "a map that the clean-up leaves empty is stored as a null",
+        {"cluster/widgets.yaml": WIDGETS, "apps/widget.yaml": EMPTY_WIDGET},
+        {"apps/widget.yaml": stub(EMPTY_WIDGET, metadata={"labels": {"tier": "a"}}, spec={})},
+        {"Widget/empty": "configured"},
+        drift=(ByHand("patch", stub(EMPTY_WIDGET, spec={"size": 9})),),
+        is_passing=True,
     ),
 ]

@@ -302,4 +302,13 @@ SCENARIOS = [
         configured("HelmRelease/web", "Kustomization/inner")
         | {"ConfigMap/blue": "deleted", "ConfigMap/red": "created"},
     ),
+    scenario(
+        "a value that is emptied to {} is null, and so drops the chart's defaults",
+        chart(rendered(limits="toJson .Values.limits"), {"limits": {"cpu": 1}})
+        | releases(release(values={"limits": {"memory": 2}})),
+        releases(release(values={"limits": {}})),
+        upgraded("web"),
+        says="which the server stores as null",
+        is_passing=True,
+    ),
 ]

@@ -113,4 +113,12 @@ SCENARIOS = [
         | {"cluster/new.yaml": [kustomization("new", "own"), source("own")], "new/conf.yaml": conf("n")},
         BOTH | {"Kustomization/new": "created", "GitRepository/own": "created", "ConfigMap/n": "created"},
     ),
+    Scenario(
+        "stall: a variable that the change leaves unset",
+        TWO | infra(postBuild={"substitute": {"COLOUR": "red"}}),
+        EDITS | {"infra/conf.yaml": conf("i", "dark ${COLUOR}")},
+        {"ConfigMap/a": "configured", "ConfigMap/i": "configured"},
+        fails=True,
+        says="held up until ${COLUOR} is set",
+    ),
 ]

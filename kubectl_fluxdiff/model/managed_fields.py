@@ -1,22 +1,17 @@
 """Reading `managedFields`: who owns which field of a live object."""
 
 import json
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from kubectl_fluxdiff.adapters.cluster import FIELD_MANAGER
-from kubectl_fluxdiff.documents import FieldPath, Json, mappings_at, same
+from kubectl_fluxdiff.documents import FieldPath, Json, clone, dig, mappings_at, same
 
 _GONE = object()
 
 
 def entries(manifest: Json) -> list[Json]:
     return mappings_at(manifest, "metadata", "managedFields")
-
-
-def is_fluxs(entry: Json) -> bool:
-    return is_applied_by(entry, FIELD_MANAGER)
 
 
 def is_applied_by(entry: Json, manager: str) -> bool:
@@ -130,6 +125,23 @@ def _release_child(child: Any, released: Json | None, kept: Json | None) -> Any:
         return _GONE
     rest = release(child, released, kept)
     return _GONE if kept is None and rest in ({}, []) else rest
+
+
+def emptied_maps(old: Any, new: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
+    """The maps from which an apply removes every entry. In a custom resource, the server stores a null for each."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        if old and not new:
+            yield path
+        for key in new:
+            yield from emptied_maps(old.get(key), new[key], (*path, key))
+
+
+def with_nulls(manifest: Json, paths: Iterable[FieldPath]) -> Json:
+    result: Json = clone(manifest)
+    for path in paths:
+        if isinstance(holder := dig(result, *path[:-1]), dict):
+            holder[path[-1]] = None
+    return result
 
 
 def _merge(tree: Json, other: Json) -> None:
