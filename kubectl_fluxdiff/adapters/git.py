@@ -278,7 +278,7 @@ class Git:
         return {path: (head[:6], head.rpartition(" ")[2]) for head, path in rows}
 
     def possibly_changed(self, commit: str) -> set[str]:
-        command = ("diff-index", "--name-only", "--relative", "--ignore-submodules", "-z", commit, "--")
+        command = ("diff-index", "--name-only", "--relative", "--ignore-submodules=dirty", "-z", commit, "--")
         return self._edits.get(command, lambda: set(self._unfiltered_records(*command)))
 
     def edited_since(self, commit: str) -> set[str]:

@@ -118,7 +118,7 @@ def connect(timeout=60, **flags):
 
 
 def identity(transport):
-    return transport.dry_run("POST", REVIEWS, REVIEW, content_type="application/json")["status"]["userInfo"]
+    return transport.dry_run("POST", REVIEWS, REVIEW, content_type="application/json").document["status"]["userInfo"]
 
 
 def name_of(transport):

@@ -44,7 +44,7 @@ def apply(transport, obj=None, query=None, path=f"{CONFIG_MAPS}/probe", **option
         content_type="application/apply-patch+yaml",
         query={"fieldManager": "test", **(query or {})},
         **options,
-    )
+    ).document
 
 
 def read(transport):
@@ -63,7 +63,7 @@ def test_a_caller_cannot_turn_the_dry_run_off(connect, cluster):
     applied = apply(transport, config_map(data={"a": "1"}), query={"dryRun": ""})
     created = transport.dry_run("POST", CONFIG_MAPS, config_map(data={"a": "2"}), content_type="application/json")
 
-    assert (applied["data"], created["data"]) == ({"a": "1"}, {"a": "2"})
+    assert (applied["data"], created.document["data"]) == ({"a": "1"}, {"a": "2"})
     assert not cluster.exists(config_map())
 
 

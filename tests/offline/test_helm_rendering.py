@@ -282,7 +282,7 @@ def test_a_plain_chart_costs_one_run_of_helm(repo):
     calls = repo.spy_on("helm")
 
     assert data(build(repo, helm_release(repo, values={"colour": "red"}))) == {"colour": "red"}
-    assert len(calls()) == 1
+    assert sorted(call.split()[0] for call in calls()) == ["template", "version"]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ import pytest
 from kubectl_fluxdiff.compare.live.client_side import apply_locally
 from kubectl_fluxdiff.compare.live.shortcut import is_already_applied
 from kubectl_fluxdiff.compare.normalise import normalise
-from kubectl_fluxdiff.compare.renderings import compare_renderings
+from kubectl_fluxdiff.compare.renderings import compare_rendered
+from kubectl_fluxdiff.model.kustomization import Kustomization
 from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
 from kubectl_fluxdiff.report import Action
 
@@ -27,7 +28,7 @@ def service(**port):
 
 def compare(old, new, **traits):
     rendered = RenderedObject(new, **traits)
-    return compare_renderings(rendered.id, old and RenderedObject(old, **traits), rendered, "main", {})
+    return compare_rendered(rendered.id, old and RenderedObject(old, **traits), rendered, "main", Kustomization({}))
 
 
 def owned(live, fields):

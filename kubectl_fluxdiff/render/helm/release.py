@@ -16,7 +16,7 @@ from kubectl_fluxdiff.model.rendering import Cause, Part, RenderedObject, Render
 from kubectl_fluxdiff.render.helm.capabilities import offline_capabilities, with_group_versions
 from kubectl_fluxdiff.render.helm.carried_over import files_and_values
 from kubectl_fluxdiff.render.helm.charts import Chart, chart_files, name_and_version, with_version
-from kubectl_fluxdiff.render.helm.decision import BASE_REVISION, Decision, ReleaseAction
+from kubectl_fluxdiff.render.helm.decision import Decision, ReleaseAction
 from kubectl_fluxdiff.render.helm.downloads import Downloads
 from kubectl_fluxdiff.render.helm.failures import place_in_checkout, public_words
 from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs
@@ -59,32 +59,15 @@ class ReleaseRenderer:
     def identify(self, chart: Chart, deployed: DeployedRelease | None = None) -> ChartId:
         return identify(chart, self._downloads, deployed)
 
-    def render(
-        self,
-        inputs: ReleaseInputs,
-        decision: Decision | None = None,
-        *,
-        api_versions: Iterable[str] = (),
-        upgrade: bool = False,
-        hooks: bool | None = None,
-        version: str | None = None,
-    ) -> Rendering:
+    def render(self, inputs: ReleaseInputs, decision: Decision, *, api_versions: Iterable[str] = ()) -> Rendering:
         """All that the `decision` applies: a Namespace, CRDs, the manifest and the hooks that run.
 
-        With no decision it is an install or, with `upgrade`, the upgrade that made the base's release.
-        `api_versions` are added to the capabilities, and `version` replaces the chart's.
-        Hooks come only with a decision, unless `hooks` says otherwise.
+        `api_versions` are added to the capabilities.
         """
-        if hooks is None:
-            hooks = decision is not None
-        if decision is None and upgrade:
-            decision = Decision(ReleaseAction.UPGRADE, revision=BASE_REVISION)
-        elif decision is None:
-            decision = Decision(ReleaseAction.INSTALL)
         release = inputs.release
         files, values = files_and_values(inputs, decision, self.files)
         chart = replace(inputs.chart, generation=decision.generation or inputs.chart.generation)
-        predicted = version or flux_version(chart, name_and_version(files)[1], self._downloads)
+        predicted = flux_version(chart, name_and_version(files)[1], self._downloads)
         # With the deployed commit in place of the unknown one, only what differs for another reason is a change.
         deployed = decision.previous.chart_version if isinstance(decision.previous, DeployedRelease) else ""
         files = with_version(files, with_commit_of(predicted, deployed))
@@ -94,7 +77,7 @@ class ReleaseRenderer:
             *_namespace(release, decision),
             *(_labelled(RenderedObject(crd, part=Part.CRD), release, common=False) for crd in _crds(runs, chart)),
             # A hook may have the name of an object in the manifest, and `Rendering.by_id` keeps the last.
-            *sorted(_manifest_and_hooks(objects, release, decision, hooks), key=lambda r: r.part is Part.MANIFEST),
+            *sorted(_manifest_and_hooks(objects, release, decision), key=lambda r: r.part is Part.MANIFEST),
         ]
         problems = [Problem.warning(f"{release.id} was rendered without some values: {why}") for why in inputs.unread]
         is_of_base = decision.upgrades and decision.previous is None
@@ -180,9 +163,9 @@ def _namespace(release: HelmRelease, decision: Decision) -> Iterator[RenderedObj
 
 
 def _manifest_and_hooks(
-    objects: list[RenderedObject], release: HelmRelease, decision: Decision, hooks: bool
+    objects: list[RenderedObject], release: HelmRelease, decision: Decision
 ) -> Iterator[RenderedObject]:
-    acts = hooks and decision.action is not ReleaseAction.NOTHING
+    acts = decision.action is not ReleaseAction.NOTHING
     for rendered in objects:
         written = as_written(rendered.content) if rendered.has_unknowns else rendered.content
         if not hook_events(written):
