@@ -13,9 +13,9 @@ from pathlib import Path
 
 import yaml
 
-from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.forecast.api_server.definitions import TABLE, schema_in
 from kubectl_fluxdiff.model.objects import CRD, defined_kind
+from kubectl_fluxdiff.support.documents import Json
 
 # Flux Operator adds its kinds to these lists when it installs the CRDs of notification-controller.
 OPERATOR_KINDS = ("FluxInstance", "ResourceSet", "ResourceSetInputProvider")

@@ -7,9 +7,6 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.concurrency import Once, parallel_map
-from kubectl_fluxdiff.documents import Json, list_at, mappings_at, text_at
-from kubectl_fluxdiff.errors import ApiError
 from kubectl_fluxdiff.model.objects import (
     CONFIG_MAP,
     FLUX_INSTANCE,
@@ -22,7 +19,10 @@ from kubectl_fluxdiff.model.objects import (
     api_version,
     version_of,
 )
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support.concurrency import Once, parallel_map
+from kubectl_fluxdiff.support.documents import Json, list_at, mappings_at, text_at
+from kubectl_fluxdiff.support.errors import ApiError
+from kubectl_fluxdiff.support.records import record
 
 if TYPE_CHECKING:
     from kubectl_fluxdiff.adapters.connection.kubeconfig import Connection

@@ -10,16 +10,15 @@ from pathlib import Path
 
 from kubectl_fluxdiff.adapters.git_state import GitFolder, checkout_root
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.concurrency import Once
-from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
 from kubectl_fluxdiff.model.problems import nearest
-from kubectl_fluxdiff.regexes import regex
+from kubectl_fluxdiff.support.concurrency import Once
+from kubectl_fluxdiff.support.errors import FluxdiffError, ProgramError
 
 OLDEST_GIT = (2, 30)
 """The first whose `rev-parse` has --end-of-options."""
 
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
-_BRANCH = regex(r"(?![0-9a-f]{7,}$|HEAD$)\w[\w./-]*")
+_BRANCH = re.compile(r"(?![0-9a-f]{7,}$|HEAD$)\w[\w./-]*")
 _MOST_CONFLICTS = 127
 _MOST_MOVES = 1000
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from kubectl_fluxdiff.adapters.git import Git, require_recent_git
 from kubectl_fluxdiff.adapters.runtime import Finished, Runtime
-from kubectl_fluxdiff.errors import FluxdiffError, UnavailableError
-from kubectl_fluxdiff.regexes import regex
+from kubectl_fluxdiff.support.errors import FluxdiffError, UnavailableError
 
 EMPTY_REPOSITORY = {
     "HEAD": b"ref: refs/heads/main\n",
@@ -17,12 +16,12 @@ EMPTY_REPOSITORY = {
 
 # No user or host begins with a dash, which ssh would take for an option.
 _HOST = r"(?:\w[\w.-]*|\[[0-9a-f:.]+\])"
-_ADDRESS = regex(
+_ADDRESS = re.compile(
     rf"(?:(?:https?://(?:[^/@\s]+@)?|ssh://(?:\w[\w.-]*@)?){_HOST}(?::\d+)?/|\w[\w.-]*@{_HOST}:)(?!-)[^\x00-\x20\x7f]+",
     re.IGNORECASE | re.ASCII,
 )
-_CLIMBS = regex(r"(?:^|[/:])(?:\.|%2e){2}(?:/|$)", re.IGNORECASE)
-_LOGIN = regex(r"(?<=://)[^/\s]*@")
+_CLIMBS = re.compile(r"(?:^|[/:])(?:\.|%2e){2}(?:/|$)", re.IGNORECASE)
+_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 # A server that stops sending must not use up the --timeout of the whole run.
 _SETTINGS = (
     "gc.auto=0",

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 _PATH_VARIABLES = ("GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_SHALLOW_FILE", "GIT_GRAFT_FILE")
 _OTHER_VARIABLES = (

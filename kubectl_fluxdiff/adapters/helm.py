@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.runtime import Finished, Runtime
-from kubectl_fluxdiff.concurrency import CORES, Once
-from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support.concurrency import CORES, Once
+from kubectl_fluxdiff.support.errors import FluxdiffError, ProgramError
+from kubectl_fluxdiff.support.records import record
 
 _OLDEST = (3, 13)
 """The first with `template --dry-run=server`, which lets a chart call `lookup`."""

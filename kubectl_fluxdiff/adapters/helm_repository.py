@@ -6,14 +6,15 @@ import re
 from datetime import datetime
 from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 
-from kubectl_fluxdiff import limits, yamlio
 from kubectl_fluxdiff.adapters.git_remote import without_login
 from kubectl_fluxdiff.adapters.logins import Login, helm_repository_entry
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.concurrency import Once
-from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, text_at
-from kubectl_fluxdiff.errors import FluxdiffError, failed_download
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.support import limits
+from kubectl_fluxdiff.support.concurrency import Once
+from kubectl_fluxdiff.support.documents import Json, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.support.errors import FluxdiffError, failed_download
+from kubectl_fluxdiff.support.records import record
 
 _SCHEMES = ("http://", "https://")
 

@@ -9,10 +9,10 @@ from dataclasses import field
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.helm import Capabilities
-from kubectl_fluxdiff.documents import Json, from_base64, mapping_at, mappings_at, text_at
-from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import SECRET, api_version
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support.documents import Json, from_base64, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.records import record
 
 
 @record

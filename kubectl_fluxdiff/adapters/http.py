@@ -10,10 +10,11 @@ import urllib3
 from requests.adapters import HTTPAdapter
 from urllib3.util import create_urllib3_context
 
-from kubectl_fluxdiff import __version__, limits
+from kubectl_fluxdiff import __version__
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.errors import FluxdiffError, UnavailableError
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support import limits
+from kubectl_fluxdiff.support.errors import FluxdiffError, UnavailableError
+from kubectl_fluxdiff.support.records import record
 
 _SILENT_SECONDS = 60.0
 """Flux's own default. A server that never answers must not use up the --timeout of the whole run."""

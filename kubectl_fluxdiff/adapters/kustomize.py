@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.concurrency import Once
-from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support.concurrency import Once
+from kubectl_fluxdiff.support.errors import FluxdiffError, ProgramError
+from kubectl_fluxdiff.support.records import record
 
 _SIGNS_OF_AGE = ('unknown field "sortOptions"', "unknown flag: --load-restrictor")
 _NO_PIPES = (

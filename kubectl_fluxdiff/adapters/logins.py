@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.documents import Json, mapping_at, mappings_at, text_at, to_base64
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.support.documents import Json, mapping_at, mappings_at, text_at, to_base64
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 DOCKER_HUB = ("docker.io", "index.docker.io", "registry-1.docker.io")
 _DOCKER_HUB_KEY = "https://index.docker.io/v1/"

@@ -16,13 +16,12 @@ from typing import Any
 from urllib.parse import unquote
 
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
-from kubectl_fluxdiff.documents import Json
-from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.model.objects import SECRET, Kind, api_version
-from kubectl_fluxdiff.regexes import regex
+from kubectl_fluxdiff.support.documents import Json
+from kubectl_fluxdiff.support.errors import ApiError, FluxdiffError
 
 _THREAD_NAME = "helm lookup"
-_PATH = regex(
+_PATH = re.compile(
     r"/(?:api|apis/(?P<group>[^/]+))/(?P<version>[^/]+)"
     r"(?:(?:/namespaces/(?P<namespace>[^/]+))?/(?P<plural>[^/]+)(?:/(?P<name>[^/]+))?)?"
 )

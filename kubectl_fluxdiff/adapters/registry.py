@@ -3,32 +3,32 @@
 import contextlib
 import hashlib
 import json
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, urljoin
 from urllib.request import parse_http_list, parse_keqv_list
 
-from kubectl_fluxdiff import limits
 from kubectl_fluxdiff.adapters.logins import DOCKER_HUB, Login, helm_file, registry_login
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.concurrency import Once
-from kubectl_fluxdiff.documents import list_at, text_at
-from kubectl_fluxdiff.errors import FluxdiffError, UnavailableError, failed_download
-from kubectl_fluxdiff.regexes import regex
+from kubectl_fluxdiff.support import limits
+from kubectl_fluxdiff.support.concurrency import Once
+from kubectl_fluxdiff.support.documents import list_at, text_at
+from kubectl_fluxdiff.support.errors import FluxdiffError, UnavailableError, failed_download
 
 if TYPE_CHECKING:
     from kubectl_fluxdiff.adapters.http import Answer, HttpClient
 
-_ADDRESS = regex(r"oci://([\w.:\[\]-]+)/((?:\w[\w.-]*/)*\w[\w.-]*)/?")
+_ADDRESS = re.compile(r"oci://([\w.:\[\]-]+)/((?:\w[\w.-]*/)*\w[\w.-]*)/?")
 _MANIFEST_TYPES = (
     "application/vnd.oci.image.manifest.v1+json",
     "application/vnd.oci.image.index.v1+json",
     "application/vnd.docker.distribution.manifest.v2+json",
     "application/vnd.docker.distribution.manifest.list.v2+json",
 )
-_DIGEST = regex(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
-_TAG = regex(r"\w[\w.+-]*")
-_OWN_PORT = regex(r":(?!443$)\d+$")
+_DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
+_TAG = re.compile(r"\w[\w.+-]*")
+_OWN_PORT = re.compile(r":(?!443$)\d+$")
 _PROBE_SECONDS = 5.0
 
 

@@ -14,8 +14,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support.errors import FluxdiffError, ProgramError
+from kubectl_fluxdiff.support.records import record
 
 log = logging.getLogger(__name__)
 

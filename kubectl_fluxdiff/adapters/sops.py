@@ -4,8 +4,8 @@ import os
 import threading
 
 from kubectl_fluxdiff.adapters.runtime import Finished, Runtime
-from kubectl_fluxdiff.errors import FluxdiffError, ProgramError, UnavailableError
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support.errors import FluxdiffError, ProgramError, UnavailableError
+from kubectl_fluxdiff.support.records import record
 
 _AT_ONCE = 16
 _WRONG_MAC = (51, 52)

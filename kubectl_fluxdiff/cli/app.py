@@ -8,8 +8,8 @@ import typer
 
 from kubectl_fluxdiff.cli.arguments import normalised
 from kubectl_fluxdiff.cli.help import GroupedHelp
-from kubectl_fluxdiff.cli.option_groups import with_option_groups
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.cli.options import with_option_groups
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 PROGRAM = "kubectl fluxdiff"
 _COMMANDS = ("diff", "build", "get", "trace", "check", "split", "version")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 _BOOLEANS = {**dict.fromkeys(("1", "t", "true"), True), **dict.fromkeys(("0", "f", "false"), False)}
 _COLOUR_MODES = ("auto", "always", "never")

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from kubectl_fluxdiff.cli.options import DryRun, GeneralOptions, RenderingOptions, ScopeOptions, Words, flag
 from kubectl_fluxdiff.cli.subjects import subjects_in
-from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem, counted, said_once
 from kubectl_fluxdiff.model.rendering import Rendering
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 
 def build(
@@ -31,11 +31,11 @@ def build(
       0  built
       2  an error
     """
-    from kubectl_fluxdiff.cli.build_run import in_flux_order, rendering_of
     from kubectl_fluxdiff.cli.session import Session
     from kubectl_fluxdiff.cli.wiring import Wiring
-    from kubectl_fluxdiff.discover.evaluate import absent
+    from kubectl_fluxdiff.engine.selection import absent
     from kubectl_fluxdiff.printers.structured import manifests_text
+    from kubectl_fluxdiff.report.build import in_flux_order, rendering_of
     from kubectl_fluxdiff.sanitizer.gate import Gate
     from kubectl_fluxdiff.sanitizer.placeholders import printable_manifest
 
@@ -44,15 +44,15 @@ def build(
     def work() -> list[Rendering]:
         kind, names = subjects_in(words)
         wiring = Wiring(session, scope, rendering, kind)
-        (run,) = wiring.runs(names, None if dry_run or wiring.is_overlay(names) else session.cluster, one=True)
+        (run,), _ = wiring.runs(names, None if dry_run or wiring.is_overlay(names) else session.cluster, one=True)
         snapshot = wiring.evaluate(run)
-        if missing := set(names) - {member.id.name for member in snapshot.selected}:
-            raise FluxdiffError(absent(next(iter(missing)), run.query, snapshot.members.values()))
+        if missing := set(names) - {evaluation.id.name for evaluation in snapshot.selected}:
+            raise FluxdiffError(absent(next(iter(missing)), run.query, snapshot.evaluations.values()))
         # A child that the named owner removes is no part of that owner's build.
-        asked = [m for m in snapshot.selected if not m.removed or scope.recursive or not names or m.id.name in names]
+        asked = [e for e in snapshot.selected if not e.removed or scope.recursive or not names or e.id.name in names]
         # A FluxInstance is left out, because its objects are rendered only in part.
-        members = (member for member in in_flux_order(asked) if not member.owner.rendered_in_part)
-        results = [rendering_of(member, snapshot) for member in members]
+        evaluations = (evaluation for evaluation in in_flux_order(asked) if not evaluation.owner.rendered_in_part)
+        results = [rendering_of(evaluation, snapshot) for evaluation in evaluations]
         return [
             Rendering(problems=snapshot.problems),
             *results,

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from kubectl_fluxdiff.cli.options import Decrypt, GeneralOptions, flag
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.report import CheckReport
+from kubectl_fluxdiff.model.report import CheckReport
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 
 def check(
@@ -31,13 +31,13 @@ def check(
     """
     from kubectl_fluxdiff.adapters.sops import Sops
     from kubectl_fluxdiff.cli.session import Session
-    from kubectl_fluxdiff.paths import clamp
+    from kubectl_fluxdiff.engine.settings import settings_of
     from kubectl_fluxdiff.printers.problems import check_lines
     from kubectl_fluxdiff.printers.structured import check_document, serialise
-    from kubectl_fluxdiff.settings import settings_of
     from kubectl_fluxdiff.sops.decryptor import Decryptor
     from kubectl_fluxdiff.sops.history import FileHistory
     from kubectl_fluxdiff.sources.ignore_rules import is_hidden, parse_rules
+    from kubectl_fluxdiff.support.paths import clamp
 
     session = Session(general)
 

@@ -12,9 +12,9 @@ from kubectl_fluxdiff.cli.get import TYPES
 from kubectl_fluxdiff.cli.options import GeneralOptions
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.subjects import KIND_WORDS
-from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION, NAMESPACE
 from kubectl_fluxdiff.printers.terminal import Line
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 # The last line of an answer is one of Cobra's directives, which tells the shell whether to offer files too.
 _FILES, _NO_FILES = ":0", ":4"

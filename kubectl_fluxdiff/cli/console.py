@@ -11,10 +11,10 @@ from typing import TextIO
 import colorama
 from colorama.ansi import clear_line
 
-from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.printers.problems import problem_lines
 from kubectl_fluxdiff.printers.terminal import Line, render
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 _ERASE_LINE = "\r" + clear_line()
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from kubectl_fluxdiff.cli.arguments import comma_list
 from kubectl_fluxdiff.cli.options import GeneralOptions, RenderingOptions, ScopeOptions, Words, flag
 from kubectl_fluxdiff.cli.subjects import subjects_in
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.report import CHANGES, Action, DiffReport, Risk
+from kubectl_fluxdiff.model.report import CHANGES, Action, DiffReport, Risk
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 if TYPE_CHECKING:
     from kubectl_fluxdiff.printers.terminal import Line
@@ -70,19 +70,14 @@ def diff(
         session.checkout.prefetch()
         # These imports come after the prefetch, so that they load while git works.
         from kubectl_fluxdiff.cli import diff_run
-        from kubectl_fluxdiff.cli.remotes import Remotes
         from kubectl_fluxdiff.cli.wiring import Wiring
 
         for rule in rules:
             diff_run.parsed_rule(rule)
         kind, names = subjects_in(words)
         wiring = Wiring(session, scope, rendering, kind, None if base is None else session.checkout.merge_base())
-        if wiring.base:
-            report = diff_run.review(session, wiring, names, whole=not scope.cluster_path, exhaustive=exhaustive)
-        else:
-            remotes = Remotes(session, remote_context)
-            report = diff_run.against_cluster(session, wiring, names, remotes, exhaustive=exhaustive)
-        problems = (*session.source_warnings(), *report.problems, *wiring.problems)
+        report = diff_run.compared(session, wiring, names, remote_context, exhaustive=exhaustive)
+        problems = (*session.source_warnings(), *report.problems)
         hidden = [] if output in ("json", "yaml") else [*rules, *wiring.settings.hide]
         report = diff_run.narrowed(replace(report, named=len(names) == 1, problems=problems), cause, hidden)
         session.console.problems(wiring.advice())

@@ -8,41 +8,29 @@ from pathlib import Path
 from kubectl_fluxdiff.cli.remotes import Remotes
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.wiring import Wiring
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.engine.settings import hide_rule
+from kubectl_fluxdiff.model.report import ChangeCause, DiffReport
 from kubectl_fluxdiff.printers.terminal import Line
-from kubectl_fluxdiff.report import ChangeCause, DiffReport
-from kubectl_fluxdiff.settings import hide_rule
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 
-def review(session: Session, wiring: Wiring, names: tuple[str, ...], *, whole: bool, exhaustive: bool) -> DiffReport:
-    assert wiring.base is not None
-    session.console.progress("rendering")
-    runs = wiring.runs(names, None, for_diff=True)
-    if folder := runs[0].query.cluster_path:
-        wiring.guess_builds(runs[0].setup, folder, recursive=False)
-    # The import comes after the guess, so that it loads while the first build runs.
-    from kubectl_fluxdiff.pipeline.fleet import review_clusters
-
-    return review_clusters(runs, wiring.local_sources, wiring.base, whole=whole, exhaustive=exhaustive)
-
-
-def against_cluster(
-    session: Session, wiring: Wiring, names: tuple[str, ...], remotes: Remotes, *, exhaustive: bool
+def compared(
+    session: Session, wiring: Wiring, names: tuple[str, ...], contexts: list[str] | None, *, exhaustive: bool
 ) -> DiffReport:
-    (run,) = wiring.runs(names, session.cluster, for_diff=True)
-    setup = replace(run.setup, remote=remotes.get)
-    wiring.prefetch(setup, run.query)
+    """`contexts` are the values of --remote-context."""
+    remotes = Remotes(session, contexts)
+    runs, problems = wiring.runs(names, None if wiring.base else session.cluster, for_diff=True)
+    runs = [replace(run, setup=replace(run.setup, remote=remotes.get)) for run in runs]
+    wiring.prefetch(runs[0])
     # The import comes after the prefetch, so that it loads while the first build runs.
-    from kubectl_fluxdiff.pipeline import live
+    from kubectl_fluxdiff.pipeline.diff import diff
 
-    merge, state = live.against_cluster(setup, run.query, wiring.local_sources, exhaustive=exhaustive)
-    session.console.progress("comparing")
-    report = live.report(setup, merge, state, run.name)
-    return replace(report, problems=(*report.problems, *remotes.unused()))
+    report = diff(runs, wiring.base, whole=not wiring.cluster_folders, exhaustive=exhaustive)
+    return replace(report, problems=(*report.problems, *remotes.unused(), *problems))
 
 
 def narrowed(report: DiffReport, cause: str | None, hide: Iterable[str]) -> DiffReport:
-    from kubectl_fluxdiff.compare.filters import only_cause, with_hidden
+    from kubectl_fluxdiff.report.filters import only_cause, with_hidden
 
     return with_hidden(only_cause(report, ChangeCause(cause)) if cause else report, map(parsed_rule, hide))
 
@@ -76,7 +64,7 @@ def printed(report: DiffReport, output: str, session: Session) -> list[str | lis
         from kubectl_fluxdiff.printers.markdown import markdown
 
         return [markdown(report)]
-    from kubectl_fluxdiff.printers import flux, github, name, text
+    from kubectl_fluxdiff.printers import github, scripts, text
 
     if output == "text" and (program := os.environ.get("KUBECTL_EXTERNAL_DIFF")):
         from kubectl_fluxdiff.cli.external_diff import run_external_diff
@@ -84,8 +72,8 @@ def printed(report: DiffReport, output: str, session: Session) -> list[str | lis
         return [run_external_diff(program, report, session.runtime), list(text.text_lines(report, diffs=False))]
     printers: dict[str, Callable[[DiffReport], Iterable[Line]]] = {
         "text": text.text_lines,
-        "flux": flux.flux_lines,
-        "name": name.name_lines,
+        "flux": scripts.flux_lines,
+        "name": scripts.name_lines,
         "github": github.github_lines,
     }
     return [list(printers[output](report))]

@@ -6,11 +6,11 @@ import sys
 from urllib.parse import quote
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.documents import Json
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.model.report import DiffReport, ObjectReport
 from kubectl_fluxdiff.printers.terminal import Line, render
-from kubectl_fluxdiff.printers.yaml_lines import yaml_lines
-from kubectl_fluxdiff.report import DiffReport, ObjectReport
+from kubectl_fluxdiff.printers.unified import yaml_lines
+from kubectl_fluxdiff.support.documents import Json
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 _LONGEST_FILE_NAME = 200
 

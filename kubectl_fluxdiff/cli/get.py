@@ -15,9 +15,9 @@ from kubectl_fluxdiff.cli.options import (
     flag,
 )
 from kubectl_fluxdiff.cli.subjects import KIND_WORDS
-from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem, nearest
-from kubectl_fluxdiff.report import Row
+from kubectl_fluxdiff.model.report import Row
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 TYPES = ("clusters", "ks", "hr", "rset", "images")
 _SINGULARS = {"cluster": "clusters", "image": "images"}
@@ -51,12 +51,12 @@ def get(
     """
     from kubectl_fluxdiff.cli.session import Session
     from kubectl_fluxdiff.cli.wiring import Wiring
-    from kubectl_fluxdiff.discover.clusters import for_each
-    from kubectl_fluxdiff.label_selectors import Selector
-    from kubectl_fluxdiff.listing import Listing, named, omissions, rows_of
+    from kubectl_fluxdiff.engine.clusters import for_each
+    from kubectl_fluxdiff.gocompat.label_selectors import Selector
     from kubectl_fluxdiff.printers.structured import rows_document, serialise
     from kubectl_fluxdiff.printers.tables import table_lines, tree_lines
     from kubectl_fluxdiff.printers.terminal import Line
+    from kubectl_fluxdiff.report.listing import Listing, named, omissions, rows_of
     from kubectl_fluxdiff.sanitizer.gate import Gate
 
     what, *names = words
@@ -71,7 +71,7 @@ def get(
     def work() -> tuple[list[Row], list[Problem]]:
         scope = ScopeOptions(all_namespaces=True, cluster_path=cluster_path, local_sources=local_sources)
         wiring = Wiring(session, scope, rendering)
-        runs = wiring.runs((), None if dry_run or what == "clusters" else session.cluster)
+        runs, _ = wiring.runs((), None if dry_run or what == "clusters" else session.cluster)
         if what == "clusters" and names:
             runs = [run for run in runs if run.name in names]
         # The names of the clusters are known without rendering anything.

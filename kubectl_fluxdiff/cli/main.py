@@ -6,18 +6,6 @@ import signal
 import sys
 from typing import NoReturn
 
-from kubectl_fluxdiff.deferred import defer
-from kubectl_fluxdiff.regexes import compile_lazily_in
-
-# Libraries import these modules for features that most runs do not use.
-_SELDOM_USED = (
-    *("bz2", "calendar", "colorama", "decimal", "hmac", "linecache", "lzma", "mimetypes", "multiprocessing"),
-    *("shellingham", "stringprep", "textwrap", "tokenize"),
-)
-_SELDOM_CALLED = {"importlib.metadata": "version", "pprint": "pformat", "urllib.request": "getproxies"}
-# These modules compile large patterns as they load, and a run uses few of them.
-_SELDOM_MATCHED = ("platform", "urllib3.util.url", "yaml.constructor", "yaml.reader", "yaml.resolver")
-
 
 def main() -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -26,11 +14,6 @@ def main() -> NoReturn:
     gc.set_threshold(200_000, 20, 20)
     # Threads that stage files and read sockets would otherwise wait 5 ms behind a busy one, at every call.
     sys.setswitchinterval(0.001)
-    for module in _SELDOM_USED:
-        defer(module)
-    for module, function in _SELDOM_CALLED.items():
-        defer(module, function)
-    compile_lazily_in(_SELDOM_MATCHED)
     code = run(sys.argv[1:])
     # Everything is flushed and cleaned up by now; threads still waiting on a socket must not hold the exit.
     os._exit(code)
@@ -55,8 +38,8 @@ def _report(error: Exception, arguments: list[str]) -> None:
     """These modules load only now, since `--help` and completion need none of them."""
     from kubectl_fluxdiff.cli.arguments import colour_mode
     from kubectl_fluxdiff.cli.console import Console
-    from kubectl_fluxdiff.errors import FluxdiffError
     from kubectl_fluxdiff.model.problems import Problem
+    from kubectl_fluxdiff.support.errors import FluxdiffError
 
     problem = Problem.of(error) if isinstance(error, FluxdiffError) else Problem.error(_describe_crash(error))
     Console(colour_mode(arguments)).problems([problem])

@@ -1,10 +1,13 @@
 """The flags that several commands share."""
 
+import dataclasses
+import inspect
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import typer
 
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support.records import record
 
 
 def flag(names: str, help: str, metavar: str | None = None, **settings: Any) -> Any:
@@ -113,3 +116,25 @@ class GeneralOptions:
     go_client_tuning: Annotated[
         list[str] | None, flag("--cache-dir --kube-api-burst --kube-api-qps", "", hidden=True)
     ] = None
+
+
+def with_option_groups(command: Callable[..., int]) -> Callable[..., int]:
+    """The command as typer must see it: with each group's fields in place of the group."""
+    declared = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in declared.items() if dataclasses.is_dataclass(p.annotation)
+    }
+    evaluations = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    def call(**values: Any) -> int:
+        built = {
+            name: group(**{field: values.pop(field) for field in evaluations[name]}) for name, group in groups.items()
+        }
+        return command(**values, **built)
+
+    parameters = [p for name, p in declared.items() if name not in groups]
+    parameters += [p for fields in evaluations.values() for p in fields.values()]
+    call.__dict__["__signature__"] = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])
+    call.__annotations__ = {p.name: p.annotation for p in parameters}
+    call.__name__, call.__doc__ = command.__name__, command.__doc__
+    return call

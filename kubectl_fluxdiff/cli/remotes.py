@@ -6,8 +6,8 @@ The Secret that `spec.kubeConfig` refers to is never read.
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.cli.arguments import comma_list
 from kubectl_fluxdiff.cli.session import Session
-from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.support.errors import ClusterError, FluxdiffError
 
 
 class Remotes:

@@ -17,13 +17,13 @@ from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.cli.arguments import seconds
 from kubectl_fluxdiff.cli.console import Console
 from kubectl_fluxdiff.cli.options import GeneralOptions
-from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.printers.terminal import Line
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sops.history import FileHistory
 from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 T = TypeVar("T")
 

@@ -15,8 +15,8 @@ from kubectl_fluxdiff.cli.options import (
     flag,
 )
 from kubectl_fluxdiff.cli.subjects import subjects_in
-from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 if TYPE_CHECKING:
     from kubectl_fluxdiff.split.splitting import Split
@@ -43,9 +43,9 @@ def split(
       0  the new Kustomizations render the same objects
       2  they would not, or another error
     """
-    from kubectl_fluxdiff import yamlio
     from kubectl_fluxdiff.cli.session import Session
     from kubectl_fluxdiff.cli.wiring import Wiring
+    from kubectl_fluxdiff.gocompat import yamlio
     from kubectl_fluxdiff.printers.terminal import Line
     from kubectl_fluxdiff.sanitizer.gate import Gate
 
@@ -60,10 +60,14 @@ def split(
         wiring = Wiring(
             session, ScopeOptions(cluster_path=cluster_path, local_sources=local_sources), RenderingOptions(fetch=fetch)
         )
-        (run,) = wiring.runs(names, None if dry_run else session.cluster, one=True)
+        (run,), _ = wiring.runs(names, None if dry_run else session.cluster, one=True)
         snapshot = wiring.evaluate(run)
-        member = next(member for member in snapshot.selected if (member.id.type, member.id.name) == (kind, names[0]))
-        return splitting.split(member, snapshot, run.setup, as_resource_set=resourceset)
+        evaluation = next(
+            evaluation
+            for evaluation in snapshot.selected
+            if (evaluation.id.type, evaluation.id.name) == (kind, names[0])
+        )
+        return splitting.split(evaluation, snapshot, run.setup, as_resource_set=resourceset)
 
     result, gate = session.supervise(work), Gate(session.secrets)
     session.console.result("".join(f"---\n{yamlio.dump(manifest, sort_keys=False)}" for manifest in result.manifests))

@@ -1,15 +1,10 @@
 """The words after a command that say what it is about: a kind, and names."""
 
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, Kind
+from kubectl_fluxdiff.model.objects import KUSTOMIZATION, OWNER_KINDS, Kind
 from kubectl_fluxdiff.model.problems import nearest
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
-KUSTOMIZATION_WORDS = ("kustomization", "kustomizations", "ks")
-KIND_WORDS = {
-    **dict.fromkeys(KUSTOMIZATION_WORDS, KUSTOMIZATION),
-    **dict.fromkeys(("helmrelease", "helmreleases", "hr"), HELM_RELEASE),
-    **dict.fromkeys(("resourceset", "resourcesets", "rset"), RESOURCE_SET),
-}
+KIND_WORDS = {word: kind for kind, own in OWNER_KINDS.items() for word in own.words}
 
 
 def subjects_in(words: list[str] | None) -> tuple[Kind, tuple[str, ...]]:

@@ -7,9 +7,9 @@ from typing import Annotated, Literal, TypeVar
 import typer
 
 from kubectl_fluxdiff.cli.options import Fetch, GeneralOptions, LocalSources, RenderingOptions, ScopeOptions, flag
-from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.report import Trace, TraceReport
+from kubectl_fluxdiff.model.report import Trace, TraceReport
+from kubectl_fluxdiff.support.errors import ClusterError, FluxdiffError
 
 T = TypeVar("T")
 
@@ -49,14 +49,14 @@ def trace(
     from kubectl_fluxdiff.adapters.cluster import Resource
     from kubectl_fluxdiff.cli.session import Session
     from kubectl_fluxdiff.cli.wiring import Wiring
-    from kubectl_fluxdiff.concurrency import parallel_map
-    from kubectl_fluxdiff.discover.cluster_path import synced_sources
-    from kubectl_fluxdiff.discover.live_owners import live_instances
-    from kubectl_fluxdiff.documents import Json
+    from kubectl_fluxdiff.engine.cluster_folder import synced_sources
     from kubectl_fluxdiff.printers.structured import serialise, trace_document
     from kubectl_fluxdiff.printers.trace import trace_lines
     from kubectl_fluxdiff.sanitizer.gate import Gate
     from kubectl_fluxdiff.sources.resolver import Locations
+    from kubectl_fluxdiff.states.cluster.live_owners import live_instances
+    from kubectl_fluxdiff.support.concurrency import parallel_map
+    from kubectl_fluxdiff.support.documents import Json
 
     if not (words or (kind and selector)):
         raise FluxdiffError("name what to trace, as in `trace deployment web` or `trace deployment -l app=web`")

@@ -1,14 +1,15 @@
 """The variables that `--substitute-file` and `--substitute` set."""
 
+import re
+
 from kubectl_fluxdiff.cli.options import RenderingOptions
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.regexes import regex
-from kubectl_fluxdiff.render.variables import Uncommitted
+from kubectl_fluxdiff.kinds.kustomization.substitute import Uncommitted
 from kubectl_fluxdiff.sources.trees import read_file
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 # As in a shell, a `#` begins a comment only after a space, and never inside quotes.
-_ASSIGNMENT = regex(r"""\s*(?:export\s+)?(\w+)\s*=(?:\s*"(.*?)"|\s*'(.*?)'|(.*?))(?:\s+#.*)?\s*""")
-_OPEN_QUOTE = regex(r"""\s*(?:"[^"]*|'[^']*)""")
+_ASSIGNMENT = re.compile(r"""\s*(?:export\s+)?(\w+)\s*=(?:\s*"(.*?)"|\s*'(.*?)'|(.*?))(?:\s+#.*)?\s*""")
+_OPEN_QUOTE = re.compile(r"""\s*(?:"[^"]*|'[^']*)""")
 
 
 def given_variables(options: RenderingOptions) -> dict[str, str]:

@@ -5,7 +5,7 @@ import re
 import shutil
 
 from kubectl_fluxdiff.cli.options import GeneralOptions
-from kubectl_fluxdiff.errors import ProgramError
+from kubectl_fluxdiff.support.errors import ProgramError
 
 _PROGRAMS = {
     "kustomize": ["version"],
@@ -20,8 +20,8 @@ def version(general: GeneralOptions) -> int:
     """Show our version, and those of the programs found."""
     from kubectl_fluxdiff import __version__
     from kubectl_fluxdiff.cli.session import Session
-    from kubectl_fluxdiff.concurrency import parallel_map
     from kubectl_fluxdiff.printers.terminal import Line
+    from kubectl_fluxdiff.support.concurrency import parallel_map
 
     session = Session(general)
 

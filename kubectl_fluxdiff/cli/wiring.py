@@ -12,34 +12,30 @@ from kubectl_fluxdiff.cli.arguments import comma_list
 from kubectl_fluxdiff.cli.options import RenderingOptions, ScopeOptions
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.variables import given_variables
-from kubectl_fluxdiff.concurrency import CORES, Once, warm_up
-from kubectl_fluxdiff.discover.before import Before, InCluster
-from kubectl_fluxdiff.discover.cluster_path import label_of, only_cluster
-from kubectl_fluxdiff.discover.clusters import ClusterRun, find_clusters
-from kubectl_fluxdiff.discover.evaluate import evaluate
-from kubectl_fluxdiff.discover.head_start import head_start
-from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
-from kubectl_fluxdiff.discover.query import Query
-from kubectl_fluxdiff.discover.run_setup import RunSetup
-from kubectl_fluxdiff.discover.scope import QueryScope, connect_early
-from kubectl_fluxdiff.discover.snapshot import Snapshot
-from kubectl_fluxdiff.discover.survey import Survey
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.label_selectors import Selector
+from kubectl_fluxdiff.engine.cluster_folder import label_of, only_cluster
+from kubectl_fluxdiff.engine.clusters import ClusterRun, find_clusters
+from kubectl_fluxdiff.engine.inputs import Reads, RecordedInputs, World
+from kubectl_fluxdiff.engine.query import Query
+from kubectl_fluxdiff.engine.run_setup import RunSetup
+from kubectl_fluxdiff.engine.settings import ClusterSettings, settings_of, source_named
+from kubectl_fluxdiff.engine.snapshot import Snapshot
+from kubectl_fluxdiff.engine.survey import Survey
+from kubectl_fluxdiff.gocompat.label_selectors import Selector
+from kubectl_fluxdiff.kinds.kustomization.decryption.failure_policy import FailurePolicy
+from kubectl_fluxdiff.kinds.kustomization.guessed_builds import start_guessed_builds
+from kubectl_fluxdiff.kinds.kustomization.overlay import Overlay, OverlayProducer
+from kubectl_fluxdiff.kinds.kustomization.renderer import Renderer, RenderOptions
+from kubectl_fluxdiff.kinds.registry import Toolbox, producers
 from kubectl_fluxdiff.model.builtin_kinds import KUBE_VERSION
-from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, Kind, ObjectId
+from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, OVERLAY, Kind, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, counted
-from kubectl_fluxdiff.paths import clamp
-from kubectl_fluxdiff.render.decryption.failure_policy import FailurePolicy
-from kubectl_fluxdiff.render.instance_producer import InstanceProducer
-from kubectl_fluxdiff.render.kustomization_producer import KustomizationProducer
-from kubectl_fluxdiff.render.overlay_producer import Overlay, OverlayProducer
-from kubectl_fluxdiff.render.producer import Producer
-from kubectl_fluxdiff.render.renderer import Renderer, RenderOptions
-from kubectl_fluxdiff.render.resource_set.producer import ResourceSetProducer
-from kubectl_fluxdiff.settings import ClusterSettings, settings_of, source_named
 from kubectl_fluxdiff.sops.decryptor import Decryptor
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
+from kubectl_fluxdiff.states.choice import state_of
+from kubectl_fluxdiff.states.cluster.roots import connect_early
+from kubectl_fluxdiff.support.concurrency import CORES, Once, warm_up
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.paths import clamp
 
 _EXTRA_SECONDS_PER_KUBECTL_START = 0.07
 _SECONDS_WORTH_SAVING = 0.5
@@ -78,7 +74,6 @@ class Wiring:
         self.local_sources = self._folders(self.settings.sources) | dict(
             map(_local_source, comma_list(scope.local_sources))
         )
-        self.problems: list[Problem] = []
         self.path = folder_of("--path", scope.path) if scope.path else None
         self.kustomize = Kustomize(session.runtime, PluginFlags(options.enable_alpha_plugins, options.enable_exec))
         if not options.no_cache:
@@ -98,30 +93,25 @@ class Wiring:
         )
 
     def setup(self, cluster: Cluster | None, *, for_diff: bool = False, own: ClusterSettings | None = None) -> RunSetup:
-        """This is where each producer is registered. `own` is what .fluxdiff.yaml says of the cluster."""
-        session, own = self._session, own or ClusterSettings("")
-        options = replace(self._options, kube_version=self._options.kube_version or own.kube_version)
-        producers: list[Producer] = [
-            KustomizationProducer(self.renderer, {**own.variables, **self.variables}, own.defaults),
-            ResourceSetProducer(),
-            InstanceProducer(self.kustomize),
-        ]
+        """`own` is what .fluxdiff.yaml says of the cluster."""
+        session, options, own = self._session, self._options, own or ClusterSettings("")
+        kube_version = options.kube_version or own.kube_version
+        variables, apis = {**own.variables, **self.variables}, tuple(comma_list(options.api_versions))
+        tools = Toolbox(session.runtime, self.renderer, cluster, for_diff, variables, own.defaults, kube_version, apis)
+        found = producers(tools, left_out=() if options.helm or self._kind == HELM_RELEASE else [HELM_RELEASE])
         if self.path and cluster is None:
-            producers.append(OverlayProducer(self.renderer, self.variables))
-        if options.helm or self._kind == HELM_RELEASE:
-            from kubectl_fluxdiff.cli.helm_wiring import helm_producer
-
-            producers.append(helm_producer(session.runtime, self.kustomize, cluster, options, for_diff=for_diff))
+            found[OVERLAY] = OverlayProducer(self.renderer, self.variables)
         return RunSetup(
-            {producer.kind: producer for producer in producers},
+            found,
             session.checkout,
             session.secrets,
             cluster,
             for_diff,
             lambda count: session.console.progress(f"rendered {counted(count, 'Kustomization')}"),
             external=self.settings.external,
+            local_sources=self.local_sources,
             fallback_sources=self._folders(self.settings.fallback_sources),
-            kube_version=options.kube_version,
+            kube_version=kube_version,
             surveys=self._surveys,
         )
 
@@ -159,21 +149,26 @@ class Wiring:
 
     def runs(
         self, names: tuple[str, ...], cluster: Cluster | None, *, for_diff: bool = False, one: bool = False
-    ) -> list[ClusterRun]:
-        """One run for the live cluster, or else one for each cluster folder. With `one`, several are an error."""
+    ) -> tuple[list[ClusterRun], list[Problem]]:
+        """One run for the live cluster, or else one for each cluster folder, and the warnings of the search for them.
+
+        With `one`, several are an error.
+        """
         checkout, query = self._session.checkout, self.query(names, cluster)
         setup = self.setup(cluster, for_diff=for_diff)
         if cluster:
-            return [ClusterRun(cluster.connection.context, setup, query)]
-        folders = self.cluster_folders
+            return [ClusterRun(cluster.connection.context, setup, query)], []
+        folders, problems = self.cluster_folders, list[Problem]()
         if query.root or (query.kustomization_file and not folders):
-            return [ClusterRun(label_of(checkout, self.path) if self.path else "", setup, query)]
+            return [ClusterRun(label_of(checkout, self.path) if self.path else "", setup, query)], []
         if not folders:
-            paths, self.problems = find_clusters(setup, self.settings, self.base)
+            paths, problems = find_clusters(setup, self.settings, self.base)
             folders = [checkout.root / path for path in paths]
         if one or query.path or not folders:
             folders = [only_cluster(checkout, folders)]
-        return [self._run(folder, replace(query, among_others=len(folders) > 1), for_diff) for folder in folders]
+        return [
+            self._run(folder, replace(query, among_others=len(folders) > 1), for_diff) for folder in folders
+        ], problems
 
     def _run(self, folder: Path, query: Query, for_diff: bool) -> ClusterRun:
         name = label_of(self._session.checkout, folder)
@@ -183,26 +178,27 @@ class Wiring:
     def _folders(self, sources: Mapping[ObjectId, str]) -> dict[ObjectId, Path]:
         return {id: self._session.checkout.root / path for id, path in sources.items()}
 
-    def prefetch(self, setup: RunSetup, query: Query) -> None:
+    def prefetch(self, run: ClusterRun) -> None:
         """Start a build and the first requests, while the rest of the program loads."""
+        setup, query = run.setup, run.query
         if setup.cluster and self.path:
-            self.guess_builds(setup, self.path, recursive=query.recursive)
+            self._guess_builds(setup, self.path, recursive=query.recursive)
+        elif self.base and query.cluster_path:
+            self._guess_builds(setup, query.cluster_path, recursive=False)
         self._session.console.progress("reading the cluster" if setup.cluster else "rendering")
         connect_early(setup, query)
 
-    def guess_builds(self, setup: RunSetup, folder: Path, *, recursive: bool) -> None:
+    def _guess_builds(self, setup: RunSetup, folder: Path, *, recursive: bool) -> None:
         root, objects = setup.checkout.root_of(folder), RecordedInputs(World(None, setup.secrets), Reads())
         tree = SourceResolver(setup.checkout, objects, Locations()).default_artifact(root)
         path = clamp(folder.relative_to(root).as_posix())
         # A review renders every Kustomization that makes others, whatever has changed.
-        head_start(self.renderer, tree, path, recursive=recursive, parents=self.base is not None)
+        start_guessed_builds(self.renderer, tree, path, recursive=recursive, parents=self.base is not None)
 
     def evaluate(self, run: ClusterRun) -> Snapshot:
         """Evaluate only the merge, for the commands that compare nothing."""
-        setup = run.setup
-        self.prefetch(setup, run.query)
-        live = InCluster(setup.cluster, setup.producers, setup.secrets) if setup.cluster else None
-        return evaluate(setup, QueryScope(setup, run.query, self.local_sources, live), live or Before())
+        self.prefetch(run)
+        return state_of(run.setup).snapshot(run.query)
 
     def advice(self) -> list[Problem]:
         """Suggest installing kustomize, but only if that would have saved noticeable time in this run."""

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kubectl_fluxdiff.alignment import Alignment
-from kubectl_fluxdiff.documents import FieldPath, item_name, same
-from kubectl_fluxdiff.report import FieldChange
+from kubectl_fluxdiff.model.report import FieldChange
+from kubectl_fluxdiff.support.alignment import Alignment
+from kubectl_fluxdiff.support.documents import FieldPath, item_name, same
 
 
 def field_changes(old: Any, new: Any, path: FieldPath = ()) -> Iterator[FieldChange]:

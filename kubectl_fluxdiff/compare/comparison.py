@@ -3,67 +3,76 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
-from kubectl_fluxdiff.compare.claims import Claims
-from kubectl_fluxdiff.compare.consequences import pruned_on_the_way, recreated_after_prune, taken_along
-from kubectl_fluxdiff.compare.helm.sequence import with_helms_order
-from kubectl_fluxdiff.compare.holding_up import HoldUps
-from kubectl_fluxdiff.compare.moves import Moves
-from kubectl_fluxdiff.compare.outcome import Outcome
+from kubectl_fluxdiff.compare.applier import applier_of
+from kubectl_fluxdiff.compare.holding_up import HoldUps, pruned_on_the_way, recreated_after_prune, taken_along
+from kubectl_fluxdiff.compare.moves import Claims, Moves
 from kubectl_fluxdiff.compare.stale import StaleObjects
-from kubectl_fluxdiff.compare.state import State
-from kubectl_fluxdiff.concurrency import parallel_map
-from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot, by_cluster
+from kubectl_fluxdiff.engine.outcome import Outcome
+from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot, by_cluster
+from kubectl_fluxdiff.engine.state import Predictor
 from kubectl_fluxdiff.model.objects import CRD, NAMESPACE, Kind, ObjectId, defined_kind
-from kubectl_fluxdiff.report import Action
+from kubectl_fluxdiff.model.report import Action
+from kubectl_fluxdiff.support.concurrency import parallel_map
 
 Outcomes = dict[ObjectId, list[Outcome]]
 """The outcomes of each selected owner's objects, by the id of the owner."""
 
 
-def compare(merge: Snapshot, state: State, stalled: Mapping[ObjectId, str] | None = None) -> Outcomes:
-    """Predict what happens to each object. This renders nothing: it reads the snapshot, and asks the state."""
-    claims = Claims(merge, state.identify)
-    moves = Moves(merge, state, claims)
-    outcomes = _apply_and_prune(merge, state, moves, StaleObjects(state, claims, moves))
-    _free_by_pruning(outcomes, merge, claims, moves, partial(HoldUps, merge, state, stalled or {}))
-    hold_ups = HoldUps(merge, state, stalled or {})
+def compare(merge: Snapshot, predictor: Predictor, stalled: Mapping[ObjectId, str] | None = None) -> Outcomes:
+    """Predict what happens to each object. This renders nothing: it reads the snapshot, and asks the predictor."""
+    claims = Claims(merge, predictor.identify)
+    moves = Moves(merge, predictor, claims)
+    outcomes = _apply_and_prune(merge, predictor, moves, StaleObjects(predictor, claims, moves))
+    _free_by_pruning(outcomes, merge, claims, moves, partial(HoldUps, merge, predictor, stalled or {}))
+    hold_ups = HoldUps(merge, predictor, stalled or {})
     hold_ups.mark(outcomes)
-    for member in merge.selected:
-        outcomes[member.id] = list(_after_failed_moves(member, outcomes[member.id], hold_ups.stopped, claims, moves))
-    for member in merge.selected:
-        if own := _own_outcome(member, merge, state, moves, claims):
-            outcomes[member.id].insert(0, own)
+    for evaluation in merge.selected:
+        outcomes[evaluation.id] = list(
+            _after_failed_moves(evaluation, outcomes[evaluation.id], hold_ups.stopped, claims, moves)
+        )
+    for evaluation in merge.selected:
+        if own := _own_outcome(evaluation, merge, predictor, moves, claims):
+            outcomes[evaluation.id].insert(0, own)
     for owners in by_cluster(merge.selected).values():
-        outcomes |= _take_along({member.id: outcomes[member.id] for member in owners})
+        outcomes |= _take_along({evaluation.id: outcomes[evaluation.id] for evaluation in owners})
     return outcomes
 
 
-def _own_outcome(member: Evaluation, merge: Snapshot, state: State, moves: Moves, claims: Claims) -> Outcome | None:
+def _own_outcome(
+    evaluation: Evaluation, merge: Snapshot, predictor: Predictor, moves: Moves, claims: Claims
+) -> Outcome | None:
     """A release that is selected without its parent still shows the change to the HelmRelease itself."""
-    parent = next(merge.ancestors(member), None)
-    if not (parent and member.producer.reported_with_parent) or parent.id in claims.selected:
+    parent = next(merge.ancestors(evaluation), None)
+    if parent is None or evaluation.heads_section or parent.id in claims.selected:
         return None
-    if member.id in parent.placed:
-        return state.predict(parent, member.id, parent.placed[member.id])
-    version = parent.applied.inventory.get(member.id)
-    return StaleObjects(state, claims, moves).judge(parent, member.id, version) if member.removed and version else None
+    if evaluation.id in parent.placed:
+        return predictor.predict(parent, evaluation.id, parent.placed[evaluation.id])
+    version = parent.applied.inventory.get(evaluation.id)
+    return (
+        StaleObjects(predictor, claims, moves).judge(parent, evaluation.id, version)
+        if evaluation.removed and version
+        else None
+    )
 
 
-def _apply_and_prune(merge: Snapshot, state: State, moves: Moves, stale: StaleObjects) -> Outcomes:
-    def apply(member: Evaluation, id: ObjectId) -> tuple[Evaluation, Outcome]:
-        return member, state.predict(member, state.identify(id), member.placed[id])
+def _apply_and_prune(merge: Snapshot, predictor: Predictor, moves: Moves, stale: StaleObjects) -> Outcomes:
+    def apply(evaluation: Evaluation, id: ObjectId) -> tuple[Evaluation, Outcome]:
+        return evaluation, predictor.predict(evaluation, predictor.identify(id), evaluation.placed[id])
 
-    def prune(member: Evaluation, id: ObjectId, version: str) -> tuple[Evaluation, Outcome | None]:
-        return member, stale.judge(member, id, version)
+    def prune(evaluation: Evaluation, id: ObjectId, version: str) -> tuple[Evaluation, Outcome | None]:
+        return evaluation, stale.judge(evaluation, id, version)
 
-    to_apply = [(member, id) for member in merge.selected for id in member.placed]
-    to_prune = [(member, *entry) for member in merge.selected for entry in stale.of(member).items()]
-    applied = moves.attribute(parallel_map(lambda task: apply(*task), to_apply, state.concurrency))
-    outcomes: Outcomes = {member.id: [] for member in merge.selected}
-    for member, outcome in (*applied, *parallel_map(lambda task: prune(*task), to_prune, state.concurrency)):
+    to_apply = [(evaluation, id) for evaluation in merge.selected for id in evaluation.placed]
+    to_prune = [(evaluation, *entry) for evaluation in merge.selected for entry in stale.of(evaluation).items()]
+    applied = moves.attribute(parallel_map(lambda task: apply(*task), to_apply, predictor.concurrency))
+    outcomes: Outcomes = {evaluation.id: [] for evaluation in merge.selected}
+    for evaluation, outcome in (*applied, *parallel_map(lambda task: prune(*task), to_prune, predictor.concurrency)):
         if outcome:
-            outcomes[member.id].append(outcome)
-    return {member.id: with_helms_order(member, outcomes[member.id]) for member in merge.selected}
+            outcomes[evaluation.id].append(outcome)
+    return {
+        evaluation.id: applier_of(evaluation).in_order(evaluation, outcomes[evaluation.id])
+        for evaluation in merge.selected
+    }
 
 
 def _free_by_pruning(
@@ -71,11 +80,11 @@ def _free_by_pruning(
 ) -> None:
     """A refused update stops no owner for good if the object moves to it, and the old owner gets as far as pruning."""
     waiting = {
-        (member.id, index): old
-        for member in merge.selected
-        for index, outcome in enumerate(outcomes[member.id])
+        (evaluation.id, index): old
+        for evaluation in merge.selected
+        for index, outcome in enumerate(outcomes[evaluation.id])
         if outcome.action is Action.FAILED and outcome.once_pruned and (old := outcome.owner)
-        if old not in claims.on(outcome.id, member.owner.cluster) and moves.is_pruned_by(old, outcome.id)
+        if old not in claims.on(outcome.id, evaluation.owner.cluster) and moves.is_pruned_by(old, outcome.id)
     }
     while waiting:
         trial = new_hold_ups()
@@ -89,17 +98,21 @@ def _free_by_pruning(
 
 
 def _after_failed_moves(
-    member: Evaluation, outcomes: list[Outcome], stopped: set[ObjectId], claims: Claims, moves: Moves
+    evaluation: Evaluation, outcomes: list[Outcome], stopped: set[ObjectId], claims: Claims, moves: Moves
 ) -> Iterator[Outcome]:
-    """If `member` does not get to apply an object that moves to it, the old owner may still prune that object."""
+    """If `evaluation` does not get to apply an object that moves to it, the old owner may still prune that object."""
     for outcome in outcomes:
         old, rendered = outcome.owner, outcome.rendered
         untouched = outcome.held_up or outcome.action in (Action.SKIPPED, Action.FAILED)
-        if not (untouched and rendered and old) or old in stopped or old in claims.on(outcome.id, member.owner.cluster):
+        if (
+            not (untouched and rendered and old)
+            or old in stopped
+            or old in claims.on(outcome.id, evaluation.owner.cluster)
+        ):
             yield outcome
         elif moves.is_pruned_by(old, outcome.id):
-            comes_back = member.id not in stopped and not member.owner.reason_to_skip(rendered.content, None)
-            yield pruned_on_the_way(outcome, moves.name(old), moves.name(member.id), comes_back=comes_back)
+            comes_back = evaluation.id not in stopped and not evaluation.owner.reason_to_skip(rendered.content, None)
+            yield pruned_on_the_way(outcome, moves.name(old), moves.name(evaluation.id), comes_back=comes_back)
         else:
             yield outcome
 

@@ -1,23 +1,23 @@
 """Finds the owners that Flux will not finish reconciling, and marks the changes that it will not reach as held up."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
-from kubectl_fluxdiff.compare.consequences import held_up, stopping_stage
-from kubectl_fluxdiff.compare.outcome import Outcome
-from kubectl_fluxdiff.compare.state import State
-from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
-from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.engine.outcome import Outcome
+from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot
+from kubectl_fluxdiff.engine.state import Predictor
+from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
+from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.model.references import flux_references
-from kubectl_fluxdiff.model.stages import Stage
-from kubectl_fluxdiff.report import CHANGES, Action
+from kubectl_fluxdiff.model.report import CHANGES, Action
+from kubectl_fluxdiff.model.stages import Stage, apply_order
 
 
 class HoldUps:
-    def __init__(self, merge: Snapshot, state: State, stalled: Mapping[ObjectId, str]) -> None:
+    def __init__(self, merge: Snapshot, predictor: Predictor, stalled: Mapping[ObjectId, str]) -> None:
         """`stalled` are the owners that cannot begin, each with what must happen first."""
         self._merge = merge
-        self._state = state
+        self._predictor = predictor
         self._stalled = stalled
         self._seen: set[ObjectId] = set()
         self._waiting: set[ObjectId] = set()
@@ -26,65 +26,137 @@ class HoldUps:
         self.stopped: set[ObjectId] = set()
 
     def mark(self, outcomes: dict[ObjectId, list[Outcome]]) -> None:
-        for member in self._merge.selected:
-            self._visit(member, outcomes)
+        for evaluation in self._merge.selected:
+            self._visit(evaluation, outcomes)
 
-    def _visit(self, member: Evaluation, outcomes: dict[ObjectId, list[Outcome]]) -> None:
+    def _visit(self, evaluation: Evaluation, outcomes: dict[ObjectId, list[Outcome]]) -> None:
         """Visit the owner's parent and dependencies first, because it may have to wait for them."""
-        if member.id in self._seen:
+        if evaluation.id in self._seen:
             return
-        self._seen.add(member.id)
-        references = [] if member.removed else flux_references(member.owner.manifest, member.id)
+        self._seen.add(evaluation.id)
+        references = [] if evaluation.removed else flux_references(evaluation.owner.manifest, evaluation.id)
         needed = [reference.target for reference in references if reference.is_dependency]
-        for other in filter(None, map(self._merge.members.get, [member.parent or member.id, *needed])):
+        for other in filter(None, map(self._merge.evaluations.get, [evaluation.parent or evaluation.id, *needed])):
             self._visit(other, outcomes)
-        own = outcomes.get(member.id, [])
-        until = self._why_not_begun(member, needed)
+        own = outcomes.get(evaluation.id, [])
+        until = self._why_not_begun(evaluation, needed)
         stage = Stage.DEFINITIONS if until else stopping_stage(own)
         if stage:
-            self.stopped.add(member.id)
-            own = held_up(own, stage, until or f"the failure in its {member.id.kind} is mended")
-        elif any(outcome.action in CHANGES for outcome in own) and (doubt := self._doubt(member, needed)):
+            self.stopped.add(evaluation.id)
+            own = held_up(own, stage, until or f"the failure in its {evaluation.id.kind} is mended")
+        elif any(outcome.action in CHANGES for outcome in own) and (doubt := self._doubt(evaluation, needed)):
             own = [outcome.noted(doubt) if outcome.action in CHANGES else outcome for outcome in own]
-        if member.id in outcomes:
-            outcomes[member.id] = own
-        if member.fails_in_flux or (stage and not self._state.is_suspended(member)):
-            self._not_ready.add(member.id)
+        if evaluation.id in outcomes:
+            outcomes[evaluation.id] = own
+        if evaluation.fails_in_flux or (stage and not self._predictor.is_suspended(evaluation)):
+            self._not_ready.add(evaluation.id)
         self._edited |= {outcome.id for outcome in own if outcome.action in CHANGES}
         # An owner that is only edited goes on with its old spec, so it does not wait.
         blocked = (o for o in own if o.held_up or (o.action is Action.FAILED and o.stops_at and not o.is_lost))
         self._waiting |= {o.id for o in blocked if not (o.rendered and o.owner)}
 
-    def _why_not_begun(self, member: Evaluation, needed: list[ObjectId]) -> str | None:
+    def _why_not_begun(self, evaluation: Evaluation, needed: list[ObjectId]) -> str | None:
         """What must happen before Flux reconciles the owner at all, worded to follow "held up until"."""
-        kind = member.id.kind
-        if member.id in self._waiting:
+        kind = evaluation.id.kind
+        if evaluation.id in self._waiting:
             return f"the change to its {kind} goes ahead"
-        if member.removed:
+        if evaluation.removed:
             return None
-        if self._state.is_suspended(member):
+        if self._predictor.is_suspended(evaluation):
             return f"its suspended {kind} is resumed"
-        if member.recipe and any(obstacle.is_error for obstacle in member.recipe.obstacles):
+        if evaluation.recipe and any(obstacle.is_error for obstacle in evaluation.recipe.obstacles):
             return f"the failure in its {kind} is mended"
         # A suspended source does not hold up a new spec, which Flux applies to the files that the source already has.
-        keeps_spec = member.before is not None and member.id not in self._edited
-        if member.recipe and (source := member.recipe.suspended_source) and keeps_spec:
+        keeps_spec = evaluation.before is not None and evaluation.id not in self._edited
+        if evaluation.recipe and (source := evaluation.recipe.suspended_source) and keeps_spec:
             return f"the suspended {source} is resumed"
         for id in needed:
-            other = self._merge.members.get(id)
-            if other and self._state.is_suspended(other) and _shares_source(member, other):
+            other = self._merge.evaluations.get(id)
+            if other and self._predictor.is_suspended(other) and _shares_source(evaluation, other):
                 return f"the suspended {id.kind} {id.key}, on which it depends, is resumed"
-            if id in self._not_ready and member.id not in self._stalled:
+            if id in self._not_ready and evaluation.id not in self._stalled:
                 return f"the {id.kind} {id.key}, on which it depends, is Ready"
-        return self._stalled.get(member.id)
+        return self._stalled.get(evaluation.id)
 
-    def _doubt(self, member: Evaluation, needed: list[ObjectId]) -> str | None:
+    def _doubt(self, evaluation: Evaluation, needed: list[ObjectId]) -> str | None:
         """The change may well mend a dependency that is not Ready now, so that is only a note."""
-        id = next((id for id in needed if self._state.is_not_ready(id)), None)
+        id = next((id for id in needed if self._predictor.is_not_ready(id)), None)
         return id and f"it waits on the {id.kind} {id.key}, which is not Ready"
 
 
-def _shares_source(member: Evaluation, other: Evaluation) -> bool:
+def _shares_source(evaluation: Evaluation, other: Evaluation) -> bool:
     """A dependency with the same source must have applied the same revision. Any other need only be Ready."""
-    own, others = member.owner, other.owner
+    own, others = evaluation.owner, other.owner
     return isinstance(own, Kustomization) and isinstance(others, Kustomization) and own.source == others.source
+
+
+def stopping_stage(outcomes: list[Outcome]) -> int | None:
+    return min((outcome.stops_at for outcome in outcomes if outcome.stops_at), default=None)
+
+
+def held_up(outcomes: list[Outcome], stage: int, until: str) -> list[Outcome]:
+    """Mark each change that Flux does not reach because it stops at `stage`."""
+
+    failures = [outcome for outcome in outcomes if outcome.stops_at == stage]
+    partly_applied = bool(failures) and all(failure.passes_dry_run for failure in failures)
+
+    def hold(outcome: Outcome) -> Outcome:
+        own_stage = outcome.rendered.stage if outcome.rendered else Stage.PRUNING
+        if outcome.is_lost and own_stage > stage:
+            return replace(outcome, is_lost=False)
+        hands_over = outcome.action is Action.MOVED and not outcome.rendered
+        if outcome.action not in CHANGES or outcome.held_up or own_stage < stage or hands_over:
+            return outcome
+        if partly_applied and own_stage == stage and all(apply_order(outcome.id) < apply_order(f.id) for f in failures):
+            return outcome
+        notes = [f"held up until {until}"]
+        if outcome.action is Action.REPLACED and own_stage == stage and failures:
+            notes.append("meanwhile force may delete it and then not create it again")
+        would = (note.replace("Flux undoes", "Flux would undo") for note in outcome.notes)
+        return replace(outcome, held_up=True, notes=(*would, *notes))
+
+    return list(map(hold, outcomes))
+
+
+def pruned_on_the_way(outcome: Outcome, old: str, new: str, *, comes_back: bool) -> Outcome:
+    """The object moves from the owner `old` to `new`, but `new` does not relabel it, so `old` prunes it."""
+    if outcome.action is Action.FAILED:
+        note = f"it has left {old}, so Flux will delete it and then fail to create it again"
+        return replace(outcome.noted(note), is_lost=True)
+    if comes_back:
+        action, note = Action.REPLACED, f"{old} prunes it, since {new} only creates it when it is absent"
+        if outcome.once_pruned:
+            return _created_anew(outcome, note)
+    else:
+        action, note = Action.DELETED, f"{old} prunes it, since {new} does not take it over"
+    reasons = outcome.notes[-1:] if outcome.held_up or outcome.action is Action.SKIPPED else ()
+    return replace(outcome, action=action, notes=(note, *reasons), warnings=(), held_up=False, before=None, after=None)
+
+
+def recreated_after_prune(outcome: Outcome, old: str, new: str) -> Outcome:
+    """The object moves from `old` to `new` with an edit that the server accepts only in a new object."""
+    note = f"an immutable field changes, so {new} fails until {old} has pruned it, and creates it on its next try"
+    return _created_anew(outcome, note)
+
+
+def _created_anew(outcome: Outcome, note: str) -> Outcome:
+    assert outcome.once_pruned is not None
+    return replace(outcome.once_pruned.noted(note), owner=outcome.owner, current=outcome.current)
+
+
+def taken_along(outcome: Outcome, namespaces: Mapping[str, ObjectId], kinds: Mapping[Kind, ObjectId]) -> Outcome:
+    """`namespaces` and `kinds` are those that the change deletes, each with its Namespace or CRD."""
+    holder = namespaces.get(outcome.id.namespace) or kinds.get(outcome.id.type)
+    if holder is None or outcome.action in (Action.DELETED, Action.FAILED):
+        return outcome
+    still_applied = outcome.rendered is not None and outcome.action is not Action.SKIPPED
+    error = f"Flux will fail to apply it once its {holder.kind} is gone; remove it, or keep that"
+    return replace(
+        outcome,
+        action=Action.FAILED if outcome.action is Action.CREATED else Action.DELETED,
+        notes=(f"its {holder.kind} is deleted, and takes it along",),
+        errors=(error,) if still_applied else (),
+        held_up=False,
+        before=None,
+        after=None,
+    )

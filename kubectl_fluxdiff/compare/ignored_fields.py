@@ -2,10 +2,13 @@
 
 from typing import Any
 
-from kubectl_fluxdiff import patterns
-from kubectl_fluxdiff.documents import Json, list_at, mapping_at, same, text_at
-from kubectl_fluxdiff.label_selectors import Selector
+from kubectl_fluxdiff.adapters.cluster import FIELD_MANAGER
+from kubectl_fluxdiff.gocompat import patterns
+from kubectl_fluxdiff.gocompat.label_selectors import Selector
+from kubectl_fluxdiff.model import managed_fields
 from kubectl_fluxdiff.model.objects import ObjectId, version_of
+from kubectl_fluxdiff.support.documents import Json, clone, list_at, mapping_at, same, steps_of, text_at
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 ABSENT = object()
 
@@ -13,12 +16,6 @@ ABSENT = object()
 def pointers_ignored_by(rules: list[Json], manifest: Json) -> list[str]:
     rules = [rule for rule in rules if _targets(mapping_at(rule, "target"), manifest)]
     return [str(pointer) for rule in rules for pointer in list_at(rule, "paths")]
-
-
-def steps_of(pointer: str) -> list[str]:
-    """Split a JSON pointer. There are no steps if the text is not a pointer, or points at the whole object."""
-    steps = pointer.split("/")[1:] if pointer.startswith("/") else []
-    return [step.replace("~1", "/").replace("~0", "~") for step in steps]
 
 
 def value_at(value: Any, steps: list[str]) -> Any:
@@ -65,3 +62,40 @@ def _targets(target: Json, manifest: Json) -> bool:
         Selector(text_at(target, f"{field}Selector")).matches(mapping_at(manifest, "metadata", f"{field}s"))
         for field in ("label", "annotation")
     )
+
+
+class IgnoreRuleError(FluxdiffError):
+    """The controller fails on one of its ignore rules, after its dry-run has passed."""
+
+
+def with_live_values(desired: Json, live: Json, merged: Json, pointers: list[str]) -> Json:
+    """A field that differs is left to another applier that owns it, and is otherwise sent with its live value."""
+    sent: Json = clone(desired)
+    others = [
+        entry
+        for entry in managed_fields.entries(live)
+        if entry.get("operation") == "Apply" and not (entry.get("subresource") or entry.get("manager") == FIELD_MANAGER)
+    ]
+    for pointer in pointers:
+        if not (steps := steps_of(pointer)):
+            raise IgnoreRuleError(
+                f"spec.ignore has the path {pointer!r}; write it as a JSON pointer, as in /spec/replicas"
+            )
+        held = value_at(live, steps)
+        if same(held, value_at(merged, steps)):
+            continue
+        left_to_another = managed_fields.owns(managed_fields.union(others), live, steps)
+        if value_at(sent, steps) is ABSENT:
+            if left_to_another:
+                continue
+            raise IgnoreRuleError(
+                f"spec.ignore has {pointer}, so Flux tries to send its live value, and fails since the manifest lacks "
+                "that field; keep the field, or take the path out of spec.ignore"
+            )
+        parent = value_at(sent, steps[:-1])
+        key = int(steps[-1]) if isinstance(parent, list) else steps[-1]
+        if left_to_another:
+            del parent[key]
+        else:
+            parent[key] = None if held is ABSENT else held
+    return sent

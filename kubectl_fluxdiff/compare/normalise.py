@@ -3,21 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from kubectl_fluxdiff.documents import (
-    Json,
-    clone,
-    dig,
-    dotted,
-    from_base64,
-    mapping_at,
-    mappings_at,
-    to_base64,
-)
 from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
 from kubectl_fluxdiff.model.objects import CRD, SECRET, Kind, ObjectId, version_of
-from kubectl_fluxdiff.model.rendering import RenderedObject, Unknown
+from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.model.round_trip import round_trip
 from kubectl_fluxdiff.model.workloads import pod_spec_path
+from kubectl_fluxdiff.support.documents import Json, clone, dig, dotted, from_base64, mapping_at, mappings_at, to_base64
+from kubectl_fluxdiff.support.unknown import Unknown
 
 # Flux leaves v1 of these alone, because their Go types would add `rules: null` and so reset aggregated rules.
 _ROLES = (Kind("rbac.authorization.k8s.io", "Role"), Kind("rbac.authorization.k8s.io", "ClusterRole"))

@@ -1,17 +1,20 @@
 """One rendering of an object against another, with no server to ask."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from kubectl_fluxdiff.compare.ignored_fields import pointers_ignored_by, without_pointers
 from kubectl_fluxdiff.compare.normalise import without_undeclared
-from kubectl_fluxdiff.compare.outcome import Outcome, created_view, drift_view
 from kubectl_fluxdiff.compare.unknowns import desired_state, fill
 from kubectl_fluxdiff.compare.zero_values import with_zeros_defaulted, without_added_zeros
-from kubectl_fluxdiff.documents import Json, same
+from kubectl_fluxdiff.engine.outcome import Outcome, created_view, drift_view
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.owner import Owner
-from kubectl_fluxdiff.model.rendering import RenderedObject, as_written
-from kubectl_fluxdiff.report import Action
+from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.model.report import Action, Caveat
+from kubectl_fluxdiff.support.documents import FieldPath, Json, leaves, map_leaves, same
+from kubectl_fluxdiff.support.unknown import Cause, Unknown, as_written
 
 
 def compare_rendered(
@@ -60,3 +63,23 @@ def _as_sent(rendered: RenderedObject, owner: Owner) -> tuple[RenderedObject, tu
 
 def _placed(manifest: Json, id: ObjectId) -> Json:
     return manifest | {"metadata": manifest["metadata"] | {"namespace": id.namespace}}
+
+
+def with_generated_as_text(old: RenderedObject | None, new: RenderedObject, compare: Callable[..., Outcome]) -> Outcome:
+    """Both renderings use the same placeholder for a generated value, so comparing them as text shows other edits."""
+    uncertain = (side for side in (old, new) if side and side.has_unknowns)
+    if old is new or not any(_is_generated(leaf) for side in uncertain for _, leaf in leaves(side.content)):
+        return compare(old, new)
+    outcome = compare(old and _generated_as_text(old), _generated_as_text(new))
+    return replace(outcome, caveats=outcome.caveats | {Caveat.GENERATED_VALUE})
+
+
+def _generated_as_text(rendered: RenderedObject) -> RenderedObject:
+    def as_text(_: FieldPath, leaf: Any) -> Any:
+        return leaf.text if _is_generated(leaf) else leaf
+
+    return replace(rendered, content=map_leaves(rendered.content, as_text), masked=map_leaves(rendered.masked, as_text))
+
+
+def _is_generated(leaf: Any) -> bool:
+    return isinstance(leaf, Unknown) and leaf.cause is Cause.GENERATED

@@ -1,13 +1,20 @@
 """Comparing values that we lack: ciphertext, unknown variables, and what a chart generates."""
 
 import glob
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
 from kubectl_fluxdiff.compare.normalise import is_typed, normalise
-from kubectl_fluxdiff.documents import (
+from kubectl_fluxdiff.model.objects import CONFIG_MAP, ObjectId
+from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.model.report import Caveat
+from kubectl_fluxdiff.sanitizer.content import Place, place_of
+from kubectl_fluxdiff.sanitizer.placeholders import SOPS, acceptable_value, is_secret
+from kubectl_fluxdiff.sanitizer.twins import leaf_text
+from kubectl_fluxdiff.support.documents import (
     FieldPath,
     Json,
     dig,
@@ -19,15 +26,9 @@ from kubectl_fluxdiff.documents import (
     to_base64,
     to_bytes,
 )
-from kubectl_fluxdiff.model.objects import CONFIG_MAP, ObjectId
-from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown, as_written
-from kubectl_fluxdiff.regexes import regex
-from kubectl_fluxdiff.report import Caveat
-from kubectl_fluxdiff.sanitizer.content import Place, place_of
-from kubectl_fluxdiff.sanitizer.placeholders import SOPS, acceptable_value, is_secret
-from kubectl_fluxdiff.sanitizer.twins import leaf_text
+from kubectl_fluxdiff.support.unknown import Cause, Unknown, as_written
 
-_QUANTITY = regex(r"[-+]?[0-9.]+[a-zA-Z]{0,2}")
+_QUANTITY = re.compile(r"[-+]?[0-9.]+[a-zA-Z]{0,2}")
 _SOME_OTHER_VALUE = "\0another value"
 
 

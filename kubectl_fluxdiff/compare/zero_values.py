@@ -3,8 +3,8 @@
 from typing import Any
 
 from kubectl_fluxdiff.compare.normalise import is_typed
-from kubectl_fluxdiff.documents import Json, clone, dig
 from kubectl_fluxdiff.model.objects import SECRET, ObjectId
+from kubectl_fluxdiff.support.documents import Json, clone, dig
 
 # This maps (parent, field) to the zero value that Flux sends when git has none, and the server's default for it.
 _DEFAULTS: dict[tuple[str, str], tuple[Any, Any]] = {

@@ -4,10 +4,7 @@ import contextlib
 from collections.abc import Iterator, Set
 
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
-from kubectl_fluxdiff.compare.outcome import Outcome
-from kubectl_fluxdiff.concurrency import parallel_map
-from kubectl_fluxdiff.documents import Json, dig, mappings_at, text_at
-from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.engine.outcome import Outcome
 from kubectl_fluxdiff.model.objects import (
     CRD,
     FLUX_INSTANCE,
@@ -19,7 +16,10 @@ from kubectl_fluxdiff.model.objects import (
     defined_kind,
 )
 from kubectl_fluxdiff.model.problems import counted, listed
-from kubectl_fluxdiff.report import Action, Risk
+from kubectl_fluxdiff.model.report import Action, Risk
+from kubectl_fluxdiff.support.concurrency import parallel_map
+from kubectl_fluxdiff.support.documents import Json, dig, mappings_at, text_at
+from kubectl_fluxdiff.support.errors import ApiError
 
 _VOLUME = Kind("", "PersistentVolume")
 _AT_STAKE = {

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import product
 
-from kubectl_fluxdiff.compare.outcome import Outcome
-from kubectl_fluxdiff.documents import Json, dig, list_at, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.engine.outcome import Outcome
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import listed
+from kubectl_fluxdiff.model.report import Risk
 from kubectl_fluxdiff.model.workloads import containers_of, pod_spec_path
-from kubectl_fluxdiff.report import Risk
+from kubectl_fluxdiff.support.documents import Json, dig, list_at, mapping_at, mappings_at, text_at
 
 _RBAC = "rbac.authorization.k8s.io"
 Grant = tuple[str, str, str, str]

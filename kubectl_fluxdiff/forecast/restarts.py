@@ -1,12 +1,12 @@
 """Which pods roll, and which keep running although their configuration changes."""
 
-from kubectl_fluxdiff.compare.outcome import Outcome
-from kubectl_fluxdiff.documents import Json, dig, mapping_at, same
+from kubectl_fluxdiff.engine.outcome import Outcome
 from kubectl_fluxdiff.forecast.users import User, Users
 from kubectl_fluxdiff.model.objects import CONFIG_MAP, SECRET
 from kubectl_fluxdiff.model.problems import listed
+from kubectl_fluxdiff.model.report import Action, Risk
 from kubectl_fluxdiff.model.workloads import ROLLING, containers_of
-from kubectl_fluxdiff.report import Action, Risk
+from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, same
 
 _TEMPLATE = ("spec", "template")
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from kubectl_fluxdiff.compare.state import State
-from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
-from kubectl_fluxdiff.documents import Json, dotted
-from kubectl_fluxdiff.forecast.provision import Provision, is_made_by
+from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot
+from kubectl_fluxdiff.engine.state import Predictor, State
+from kubectl_fluxdiff.forecast.providers import Providers, is_made_by
 from kubectl_fluxdiff.model.objects import CONFIG_MAP, RESOURCE_SET, SECRET, SOURCE_GROUP, ObjectId
 from kubectl_fluxdiff.model.problems import FieldProblem, Problem, UnsetVariable, listed, nearest
 from kubectl_fluxdiff.model.references import Reference, flux_references
+from kubectl_fluxdiff.support.documents import Json, dotted
 
 
 @dataclass
@@ -20,42 +20,52 @@ class Stalls:
     problems: list[Problem] = field(default_factory=list)
 
 
-def find_stalls(merge: Snapshot, provision: Provision, external: Set[str]) -> Stalls:
-    return _Finder(merge, provision, external).find()
+def find_stalls(merge: Snapshot, before: State, external: Set[str]) -> Stalls:
+    return _Finder(merge, before, external).find()
 
 
-def with_unset_variables(merge: Snapshot, state: State) -> tuple[Snapshot, dict[ObjectId, str]]:
+def with_unset_variables(merge: Snapshot, predictor: Predictor) -> tuple[Snapshot, dict[ObjectId, str]]:
     """Make an error of each variable that the change leaves unset. Also return what each such owner waits for.
 
     One that was unset before stays a warning, since the cluster then runs a Flux that allows it, or is stalled already.
     """
-    members, until = dict(merge.members), {}
-    for member in merge.selected:
-        problems = member.rendering.problems if member.rendering and not (member.removed or member.failed) else ()
+    evaluations, until = dict(merge.evaluations), {}
+    for evaluation in merge.selected:
+        problems = (
+            evaluation.rendering.problems
+            if evaluation.rendering and not (evaluation.removed or evaluation.failed)
+            else ()
+        )
         unset = [problem for problem in problems if isinstance(problem, UnsetVariable)]
-        earlier = state.earlier_problems(member) if unset else ()
+        earlier = predictor.earlier_problems(evaluation) if unset else ()
         known = {problem.name for problem in earlier if isinstance(problem, UnsetVariable)}
-        if member.rendering and (new := [problem for problem in unset if problem.name not in known]):
+        if evaluation.rendering and (new := [problem for problem in unset if problem.name not in known]):
             said = tuple(p.as_error() if isinstance(p, UnsetVariable) and p in new else p for p in problems)
-            members[member.id] = replace(member, rendering=replace(member.rendering, problems=said))
-            until[member.id] = f"${{{new[0].name}}} is set"
-    return replace(merge, members=members, selected=tuple(members.get(m.id, m) for m in merge.selected)), until
+            evaluations[evaluation.id] = replace(evaluation, rendering=replace(evaluation.rendering, problems=said))
+            until[evaluation.id] = f"${{{new[0].name}}} is set"
+    return replace(
+        merge, evaluations=evaluations, selected=tuple(evaluations.get(e.id, e) for e in merge.selected)
+    ), until
 
 
 class _Finder:
-    def __init__(self, merge: Snapshot, provision: Provision, external: Set[str]) -> None:
+    def __init__(self, merge: Snapshot, before: State, external: Set[str]) -> None:
         self._merge = merge
-        self._provision = provision
+        self._before = before
+        self._providers = Providers(merge, before)
         self._external = external
-        self._selected = {member.id for member in merge.selected}
+        self._selected = {evaluation.id for evaluation in merge.selected}
         self._makers = {
-            id: member
-            for member in merge.members.values()
-            for id, rendered in member.placed.items()
-            if "fluxcd." in id.group and not (member.owner.cluster or rendered.skip_reason or rendered.has_unknown_name)
+            id: evaluation
+            for evaluation in merge.evaluations.values()
+            for id, rendered in evaluation.placed.items()
+            if "fluxcd." in id.group
+            and not (evaluation.owner.cluster or rendered.skip_reason or rendered.has_unknown_name)
         }
         manifests = {id: maker.placed[id].content for id, maker in self._makers.items()}
-        manifests |= {id: member.owner.manifest for id, member in merge.members.items() if not member.removed}
+        manifests |= {
+            id: evaluation.owner.manifest for id, evaluation in merge.evaluations.items() if not evaluation.removed
+        }
         self._references = {id: flux_references(manifest, id) for id, manifest in manifests.items()}
         self._stalls = Stalls()
 
@@ -74,9 +84,9 @@ class _Finder:
         return self._stalls
 
     def _check_target(self, id: ObjectId, reference: Reference) -> None:
-        target, merge, provision = reference.target, self._merge, self._provision
-        member = merge.members.get(target)
-        if target in merge.declared or target in merge.given_sources or (member and not member.removed):
+        target, merge, providers = reference.target, self._merge, self._providers
+        evaluation = merge.evaluations.get(target)
+        if target in merge.declared or target in merge.given_sources or (evaluation and not evaluation.removed):
             return
         # A ResourceSet can wait for any kind, and charts and operators make most of those.
         is_judged = "fluxcd." in target.group or (target.type in (SECRET, CONFIG_MAP) and not reference.is_dependency)
@@ -84,15 +94,15 @@ class _Finder:
             return
         if not (self._concerns(id) and self._is_new(id, reference)) and not self._may_be_pruned(target):
             return
-        exists = provision.before(target) is not None
-        if (exists and not provision.pruner(target)) or (not exists and provision.is_made_elsewhere(target)):
+        exists = self._before.find(target) is not None
+        if (exists and not providers.pruner(target)) or (not exists and self._before.is_made_elsewhere(target)):
             return
         if any(is_made_by(maker, target) for maker in merge.declared.values()):
             return
         complaint = f"names {target}, which " + ("this change deletes" if exists else "nothing provides")
-        if doubt := provision.doubt(target, id):
+        if doubt := providers.doubt(target, id):
             self._say("warning", id, reference, f"{complaint}, although {doubt}", [])
-        elif not (id in merge.members and merge.members[id].failed and not reference.is_dependency):
+        elif not (id in merge.evaluations and merge.evaluations[id].failed and not reference.is_dependency):
             hint = "" if exists else self._hint(target)
             self._stalls.until[id] = f"{target} exists"
             self._say("error", id, reference, complaint, [id], hint)
@@ -105,10 +115,10 @@ class _Finder:
         return nearest(target.name, names) or "; if it is made elsewhere, list it as external in .fluxdiff.yaml"
 
     def _check_lockdown(self, id: ObjectId, reference: Reference) -> None:
-        member, target = self._merge.members.get(id) or self._makers[id], reference.target
+        evaluation, target = self._merge.evaluations.get(id) or self._makers[id], reference.target
         crosses = target.group == SOURCE_GROUP and target.namespace != id.namespace and id.type != RESOURCE_SET
-        if crosses and member.owner.flags.no_cross_namespace_refs and self._concerns(id):
-            was_locked = member.before is None or member.before.flags.no_cross_namespace_refs
+        if crosses and evaluation.owner.flags.no_cross_namespace_refs and self._concerns(id):
+            was_locked = evaluation.before is None or evaluation.before.flags.no_cross_namespace_refs
             if self._is_new(id, reference) or not was_locked:
                 self._stalls.until[id] = "its source is in its own namespace"
                 self._say("error", id, reference, f"names {target}, but Flux runs with --no-cross-namespace-refs", [id])
@@ -118,12 +128,13 @@ class _Finder:
 
     def _may_be_pruned(self, id: ObjectId) -> bool:
         return any(
-            id in member.applied.inventory and (member.is_complete or member.removed) for member in self._merge.selected
+            id in evaluation.applied.inventory and (evaluation.is_complete or evaluation.removed)
+            for evaluation in self._merge.selected
         )
 
     def _is_new(self, id: ObjectId, reference: Reference) -> bool:
-        member = self._merge.members.get(id)
-        before: Json | None = member.before.manifest if member and member.before else self._provision.before(id)
+        evaluation = self._merge.evaluations.get(id)
+        before: Json | None = evaluation.before.manifest if evaluation and evaluation.before else self._before.find(id)
         if before is None:
             return True
         # An empty object stands for one that we may not read, whose references are not known to be new.
@@ -131,7 +142,7 @@ class _Finder:
 
     def _dependencies(self, id: ObjectId) -> Iterator[ObjectId]:
         if (references := self._references.get(id)) is None:
-            references = flux_references(self._provision.before(id) or {}, id) if "fluxcd." in id.group else []
+            references = flux_references(self._before.find(id) or {}, id) if "fluxcd." in id.group else []
         return (reference.target for reference in references if reference.is_dependency)
 
     def _cycle(self, id: ObjectId, target: ObjectId) -> list[ObjectId] | None:
@@ -163,7 +174,7 @@ class _Finder:
         verb = "waits" if len(waiting) == 1 else "wait"
         behind = f"; {listed(waiting)} {verb} behind it" if waiting else ""
         maker: Evaluation | None = self._makers.get(id)
-        head = self._merge.head_of(self._merge.members.get(id) or self._makers[id])
+        head = self._merge.head_of(self._merge.evaluations.get(id) or self._makers[id])
         subject = f"{id}: " if head.id != id else ""
         message = f"{subject}{dotted(reference.path)} {complaint}{behind}{hint}"
         problem = FieldProblem(severity, message, subject=id, path=reference.path)

@@ -1,4 +1,4 @@
-"""Who uses a ConfigMap, Secret, claim, ServiceAccount or Service after the merge."""
+"""Who uses a ConfigMap, Secret, claim, ServiceAccount or Service after the merge, and so needs one that is deleted."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -6,17 +6,30 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.compare.outcome import Outcome
-from kubectl_fluxdiff.discover.snapshot import Evaluation
-from kubectl_fluxdiff.documents import Json, dig
-from kubectl_fluxdiff.errors import ApiError
-from kubectl_fluxdiff.model.objects import Kind, ObjectId, labelled_owners
+from kubectl_fluxdiff.engine.outcome import Outcome
+from kubectl_fluxdiff.engine.snapshot import Evaluation
+from kubectl_fluxdiff.forecast.providers import is_made_by
+from kubectl_fluxdiff.model.objects import (
+    CONFIG_MAP,
+    NAMESPACE,
+    SECRET,
+    SERVICE,
+    SERVICE_ACCOUNT,
+    VOLUME_CLAIM,
+    Kind,
+    ObjectId,
+    labelled_owners,
+)
+from kubectl_fluxdiff.model.problems import listed
 from kubectl_fluxdiff.model.references import Reference, uses
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject
+from kubectl_fluxdiff.model.report import CHANGES, Action, Risk
 from kubectl_fluxdiff.model.workloads import CRON_JOB, POD, ROLLING
-from kubectl_fluxdiff.report import CHANGES, Action
+from kubectl_fluxdiff.support.documents import Json, dig, mapping_at
+from kubectl_fluxdiff.support.errors import ApiError
 
 _LISTED_KINDS = (*ROLLING, CRON_JOB, POD, Kind("networking.k8s.io", "Ingress"))
+_USED_KINDS = (CONFIG_MAP, SECRET, VOLUME_CLAIM, SERVICE, SERVICE_ACCOUNT)
 
 
 class User(NamedTuple):
@@ -26,13 +39,13 @@ class User(NamedTuple):
 
 
 class Users:
-    """Finds users within one cluster. `members` are the owners that send their objects there."""
+    """Finds users within one cluster. `evaluations` are the owners that send their objects there."""
 
     def __init__(
-        self, members: list[Evaluation], outcomes: Mapping[ObjectId, Outcome], cluster: Cluster | None
+        self, evaluations: list[Evaluation], outcomes: Mapping[ObjectId, Outcome], cluster: Cluster | None
     ) -> None:
         self.outcomes = outcomes
-        self._members = members
+        self._evaluations = evaluations
         self._cluster = cluster
 
     def declared(self, id: ObjectId) -> list[User]:
@@ -54,7 +67,12 @@ class Users:
 
     @cached_property
     def staying(self) -> dict[ObjectId, RenderedObject]:
-        placed = (pair for member in self._members for pair in member.placed.items() if pair[1].part is Part.MANIFEST)
+        placed = (
+            pair
+            for evaluation in self._evaluations
+            for pair in evaluation.placed.items()
+            if pair[1].part is Part.MANIFEST
+        )
         spared = (o for o in self.outcomes.values() if o.action is Action.SKIPPED and o.current and not o.rendered)
         kept = {id: r for id, r in placed if id not in self.outcomes or self.outcomes[id].action is not Action.DELETED}
         return {outcome.id: RenderedObject(outcome.current or {}) for outcome in spared} | kept
@@ -76,3 +94,27 @@ class Users:
             resource = self._cluster.resource(kind, "v1")
             return self._cluster.select(resource, namespace) if resource else {}
         return {}
+
+
+def with_in_use(outcome: Outcome, users: Users) -> Outcome:
+    id = outcome.id
+    if outcome.action is not Action.DELETED or id.type not in _USED_KINDS:
+        return outcome
+    namespace = users.outcomes.get(NAMESPACE.id("", id.namespace))
+    # Kubernetes makes the default ServiceAccount again, and an operator does so for what it makes.
+    is_default_account = (id.type, id.name) == (SERVICE_ACCOUNT, "default")
+    comes_back = is_default_account or any(is_made_by(maker, id) for maker in users.staying.values())
+    if comes_back or (namespace and namespace.action is Action.DELETED):
+        return outcome
+    names = [f"{user.id.kind}/{user.id.name}" for user in (*users.declared(id), *users.live(id)) if _needs_it(user)]
+    reason = f"it is deleted, but {listed(names)} still {'needs' if len(set(names)) == 1 else 'need'} it"
+    return outcome.marked(Risk.IN_USE, reason) if names else outcome
+
+
+def _needs_it(user: User) -> bool:
+    annotations = mapping_at(user.manifest, "metadata", "annotations")
+    # cert-manager issues the TLS Secret of an annotated Ingress again.
+    is_issued = user.reference.path[:2] == ("spec", "tls") and any(
+        key.startswith("cert-manager.io/") for key in annotations
+    )
+    return not (user.reference.optional or is_issued)

@@ -15,12 +15,26 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from kubectl_fluxdiff.documents import Json, text_at
-from kubectl_fluxdiff.model.objects import Kind
+from kubectl_fluxdiff.model.objects import CRD, Kind
+from kubectl_fluxdiff.support.documents import Json, text_at
 
 Release = tuple[int, int]
 """The major and minor number of a Kubernetes version."""
 KUBE_VERSION = re.compile(r"v?(\d+)\.(\d+)(?:\.\d+(?:[-+][\w.+-]+)?)?")
+# client-go's scheme lacks the first two, although every cluster serves them. The rest are common custom kinds.
+_CLUSTER_SCOPED = frozenset(
+    [
+        CRD,
+        Kind("apiregistration.k8s.io", "APIService"),
+        Kind("cert-manager.io", "ClusterIssuer"),
+        Kind("external-secrets.io", "ClusterExternalSecret"),
+        Kind("external-secrets.io", "ClusterSecretStore"),
+        Kind("gateway.networking.k8s.io", "GatewayClass"),
+        Kind("kyverno.io", "ClusterPolicy"),
+        Kind("nvidia.com", "ClusterPolicy"),
+        Kind("snapshot.storage.k8s.io", "VolumeSnapshotClass"),
+    ]
+)
 
 
 class BuiltinKind(NamedTuple):
@@ -84,3 +98,7 @@ def _parts() -> list[str]:
 def _release(text: str) -> Release | None:
     major, _, minor = text.partition(".")
     return (int(major), int(minor)) if minor else None
+
+
+def is_cluster_scoped(kind: Kind) -> bool:
+    return kind in _CLUSTER_SCOPED or any(not version.namespaced for version in builtin_versions(kind))

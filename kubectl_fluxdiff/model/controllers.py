@@ -1,9 +1,10 @@
 """The flags of Flux's controllers that change what they do with an owner."""
 
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.regexes import regex
+import re
 
-_FLAG = regex(r"--(default-service-account|no-cross-namespace-refs|no-remote-bases)(?:=([\w.-]*))?")
+from kubectl_fluxdiff.support.records import record
+
+_FLAG = re.compile(r"--(default-service-account|no-cross-namespace-refs|no-remote-bases)(?:=([\w.-]*))?")
 
 
 @record

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, Json, clone, dig, mappings_at, same
+from kubectl_fluxdiff.support.documents import FieldPath, Json, clone, dig, mappings_at, same
 
 _GONE = object()
 

@@ -1,14 +1,17 @@
 """Kubernetes objects: who they are, and what Flux's markers on them say."""
 
+import re
 from typing import NamedTuple
 
-from kubectl_fluxdiff.documents import Json, dig, mapping_at, text_at
+from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, text_at
 
 KUSTOMIZE_GROUP = "kustomize.toolkit.fluxcd.io"
 SOURCE_GROUP = "source.toolkit.fluxcd.io"
 HELM_GROUP = "helm.toolkit.fluxcd.io"
 OPERATOR_GROUP = "fluxcd.controlplane.io"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+HASH_SUFFIX = re.compile(r"-[2456789bcdfghkmt]{10}$")
+"""What kustomize appends to a generated name."""
 IDENTITY_PATHS = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
 
 
@@ -38,12 +41,23 @@ ARTIFACT_GENERATOR = Kind("source.extensions.fluxcd.io", "ArtifactGenerator")
 RESOURCE_SET = Kind(OPERATOR_GROUP, "ResourceSet")
 FLUX_INSTANCE = Kind(OPERATOR_GROUP, "FluxInstance")
 
-OWNER_LABEL_PREFIXES = {
-    KUSTOMIZATION: KUSTOMIZE_GROUP,
-    HELM_RELEASE: HELM_GROUP,
-    RESOURCE_SET: f"resourceset.{OPERATOR_GROUP}",
-    FLUX_INSTANCE: OPERATOR_GROUP,
+
+class OwnerKind(NamedTuple):
+    room: str
+    """Its package in `kinds`."""
+    label_prefix: str
+    """How the labels begin by which it marks its objects."""
+    words: tuple[str, ...] = ()
+    """What the command line calls it."""
+
+
+OWNER_KINDS = {
+    KUSTOMIZATION: OwnerKind("kustomization", KUSTOMIZE_GROUP, ("kustomization", "kustomizations", "ks")),
+    HELM_RELEASE: OwnerKind("helm", HELM_GROUP, ("helmrelease", "helmreleases", "hr")),
+    RESOURCE_SET: OwnerKind("resourceset", f"resourceset.{OPERATOR_GROUP}", ("resourceset", "resourcesets", "rset")),
+    FLUX_INSTANCE: OwnerKind("fluxinstance", OPERATOR_GROUP),
 }
+"""This is where each kind of owner is registered."""
 
 
 class ObjectId(NamedTuple):
@@ -95,6 +109,11 @@ def version_of(manifest: Json) -> str:
     return text_at(manifest, "apiVersion").rpartition("/")[2]
 
 
+def unhashed(id: ObjectId) -> ObjectId:
+    """Return the id without the hash that kustomize appends to a generated name."""
+    return id._replace(name=HASH_SUFFIX.sub("", id.name))
+
+
 def defined_kind(crd: Json | None) -> Kind:
     return Kind(text_at(crd, "spec", "group"), text_at(crd, "spec", "names", "kind"))
 
@@ -114,12 +133,12 @@ def source_id(reference: Json, namespace: str) -> ObjectId:
 
 
 def owner_labels(owner: ObjectId) -> dict[str, str]:
-    prefix = OWNER_LABEL_PREFIXES[owner.type]
+    prefix = OWNER_KINDS[owner.type].label_prefix
     return {f"{prefix}/name": owner.name, f"{prefix}/namespace": owner.namespace}
 
 
 def labelled_owner(manifest: Json, kind: Kind = KUSTOMIZATION) -> ObjectId | None:
-    prefix = OWNER_LABEL_PREFIXES[kind]
+    prefix = OWNER_KINDS[kind].label_prefix
     name = text_at(manifest, "metadata", "labels", f"{prefix}/name")
     return kind.id(text_at(manifest, "metadata", "labels", f"{prefix}/namespace"), name) if name else None
 
@@ -127,7 +146,7 @@ def labelled_owner(manifest: Json, kind: Kind = KUSTOMIZATION) -> ObjectId | Non
 def labelled_owners(manifest: Json) -> list[ObjectId]:
     """Return every owner that the labels name. An object keeps the labels of an earlier owner of another kind."""
     labels = mapping_at(manifest, "metadata", "labels")
-    kinds = (kind for kind, prefix in OWNER_LABEL_PREFIXES.items() if f"{prefix}/name" in labels)
+    kinds = (kind for kind, own in OWNER_KINDS.items() if f"{own.label_prefix}/name" in labels)
     return [owner for kind in kinds if (owner := labelled_owner(manifest, kind))]
 
 

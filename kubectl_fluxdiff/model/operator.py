@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from kubectl_fluxdiff.documents import Json, dig
 from kubectl_fluxdiff.model.objects import KUSTOMIZE_GROUP, LAST_APPLIED, OPERATOR_GROUP, is_marked
 from kubectl_fluxdiff.model.owner import Owner, TakeOver, ready_condition
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support.documents import Json, dig
+from kubectl_fluxdiff.support.records import record
 
 RECONCILE = f"{OPERATOR_GROUP}/reconcile"
 

@@ -1,18 +1,18 @@
 """A Flux object that applies other objects and prunes them, such as a Kustomization or a HelmRelease."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import field
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.model.controllers import ControllerFlags
 from kubectl_fluxdiff.model.objects import SECRET, SERVICE_ACCOUNT, ObjectId, labelled_owner
-from kubectl_fluxdiff.model.rendering import as_written
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.regexes import regex
+from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.support.unknown import as_written
 
-_COMMIT = regex(r"(?:sha1:|/|^)([0-9a-f]{40})$")
+_COMMIT = re.compile(r"(?:sha1:|/|^)([0-9a-f]{40})$")
 
 
 class TakeOver(NamedTuple):

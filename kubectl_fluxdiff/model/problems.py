@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import field, replace
 from typing import Literal
 
-from kubectl_fluxdiff.documents import FieldPath
-from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import ObjectId
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support.documents import FieldPath
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.records import record
 
 
 @record

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, list_at, mapping_at, text_at
+from kubectl_fluxdiff.kinds.resourceset.owner import INPUT_PROVIDER
 from kubectl_fluxdiff.model.objects import (
     ARTIFACT_GENERATOR,
     CONFIG_MAP,
@@ -20,8 +20,8 @@ from kubectl_fluxdiff.model.objects import (
     Kind,
     ObjectId,
 )
-from kubectl_fluxdiff.model.resource_set import INPUT_PROVIDER
 from kubectl_fluxdiff.model.workloads import containers_of, pod_spec_path
+from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, list_at, mapping_at, text_at
 
 _SOURCE = Kind(SOURCE_GROUP, "")
 _DATA = Kind("", "")

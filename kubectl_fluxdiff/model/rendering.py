@@ -1,46 +1,15 @@
 """What rendering gives: objects, what is secret in them, and what could not be known."""
 
+from dataclasses import replace
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any
 
-from kubectl_fluxdiff.documents import Json
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Condition, Problem
 from kubectl_fluxdiff.model.stages import stage_of
-from kubectl_fluxdiff.records import record
-
-
-class Cause(Enum):
-    ENCRYPTED = auto()
-    VARIABLE = auto()
-    GENERATED = auto()
-
-
-@record
-class Unknown:
-    """Stands in an object where the controller will have a value that we lack."""
-
-    cause: Cause
-    text: str
-    """The value as the checkout writes it. The same text means the same value."""
-    sizes: range | None = None
-    """The lengths, in bytes, that the value can have."""
-    literals: tuple[str, ...] = ()
-    """The text around the parts that we lack."""
-    in_base64: bool = False
-    """The cluster holds the base64 of the value that `sizes` and `literals` describe."""
-    may_expand: bool = False
-    """Flux expands any variable in it, so `sizes` hold only if it has none."""
-
-
-def as_written(content: Any) -> Any:
-    """Return a copy of `content` in which each `Unknown` is replaced by its text in the checkout."""
-    if isinstance(content, dict):
-        return {key: child if type(child) is str else as_written(child) for key, child in content.items()}
-    if isinstance(content, list):
-        return [as_written(child) for child in content]
-    return content.text if isinstance(content, Unknown) else content
+from kubectl_fluxdiff.support.documents import Json, mapping_at
+from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.support.unknown import Unknown
 
 
 class Part(Enum):
@@ -131,3 +100,29 @@ class Rendering:
         alike = (r for r in self.objects if r.id.name == id.name and r.id.type == id.type)
         found = self.by_id.get(id) or self.by_id.get(id._replace(namespace=""))
         return found or next((r for r in alike if not id.namespace), None)
+
+
+def with_metadata(rendered: RenderedObject, additions: Json, shown_additions: Json | None = None) -> RenderedObject:
+    """Add the labels and annotations in `additions`. If any is secret, `shown_additions` is their twin."""
+    masked = rendered.masked
+    if masked is not None or shown_additions is not None:
+        masked = _add(masked or rendered.content, shown_additions or additions)
+    return replace(rendered, content=_add(rendered.content, additions), masked=masked)
+
+
+def mistyped_fields(manifest: Json, additions: Json) -> list[str]:
+    """One value that is not text makes the controller discard all of an object's own labels or annotations."""
+    return [field for field in ("labels", "annotations") if additions.get(field) and not _all_text(manifest, field)]
+
+
+def _add(manifest: Json, additions: Json) -> Json:
+    metadata = dict(mapping_at(manifest, "metadata"))
+    for field in ("labels", "annotations"):
+        if added := mapping_at(additions, field):
+            own = mapping_at(metadata, field) if _all_text(manifest, field) else {}
+            metadata[field] = {key: "" if value is None else value for key, value in own.items()} | added
+    return manifest | {"metadata": metadata}
+
+
+def _all_text(manifest: Json, field: str) -> bool:
+    return all(isinstance(value, str | Unknown | None) for value in mapping_at(manifest, "metadata", field).values())

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, Json, clone
+from kubectl_fluxdiff.gocompat.scalars import SCALARS
 from kubectl_fluxdiff.model.builtin_kinds import Field, builtin_kind, fields_of
-from kubectl_fluxdiff.model.go_scalars import SCALARS
-from kubectl_fluxdiff.model.rendering import Unknown
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support.documents import FieldPath, Json, clone
+from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.support.unknown import Unknown
 
 
 @record

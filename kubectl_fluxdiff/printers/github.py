@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.report import DiffReport, Risk
 from kubectl_fluxdiff.printers.problems import describe, problems_of
 from kubectl_fluxdiff.printers.sharing import changes_of, clusters_of, where
 from kubectl_fluxdiff.printers.terminal import Line
 from kubectl_fluxdiff.printers.text import names_of, risks_of, summary
-from kubectl_fluxdiff.report import DiffReport, Risk
 
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})

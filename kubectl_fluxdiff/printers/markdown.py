@@ -1,13 +1,14 @@
 """A pull request's comment."""
 
+import html
+import re
 from collections.abc import Iterator
 from dataclasses import astuple
 
-from kubectl_fluxdiff.documents import mapping_at, text_at
-from kubectl_fluxdiff.model.images import images_in
 from kubectl_fluxdiff.model.objects import HELM_RELEASE
 from kubectl_fluxdiff.model.problems import counted
-from kubectl_fluxdiff.printers.markdown_text import backticks, cell, code, escaped
+from kubectl_fluxdiff.model.report import CHANGES, Action, ChangeCause, ChartChange, DiffReport, ObjectReport
+from kubectl_fluxdiff.model.workloads import images_in
 from kubectl_fluxdiff.printers.problems import describe, problems_of
 from kubectl_fluxdiff.printers.sharing import Change, Part, changes_of, clusters_of, where
 from kubectl_fluxdiff.printers.terminal import printable
@@ -20,8 +21,8 @@ from kubectl_fluxdiff.printers.text import (
     risks_of,
     skipped_by_reason,
 )
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.report import CHANGES, Action, ChangeCause, ChartChange, DiffReport, ObjectReport
+from kubectl_fluxdiff.support.documents import mapping_at, text_at
+from kubectl_fluxdiff.support.records import record
 
 MARKER = "<!-- kubectl-fluxdiff -->"
 LIMIT = 65_536
@@ -33,6 +34,7 @@ _SHARERS = 100
 _UNFOLDED_WARNINGS = 10
 _DESTRUCTIVE = (Action.DELETED, Action.REPLACED)
 _ORDER = (Action.REPLACED, Action.MOVED, Action.CONFIGURED, Action.CREATED)
+_ONE_TEXT = 600
 
 
 @record
@@ -228,3 +230,27 @@ def _image_rows(entry: ObjectReport) -> Iterator[str]:
 def _size(text: str) -> int:
     """Count bytes, to be safe however a forge counts characters."""
     return len(text.encode())
+
+
+def _shortened(text: str) -> str:
+    text = printable(" ".join(text.split()))
+    return text if len(text) <= _ONE_TEXT else f"{text[:_ONE_TEXT]}…"
+
+
+def code(text: str) -> str:
+    text = _shortened(text)
+    ticks = backticks(text, 1)
+    return f"{ticks} {text} {ticks}" if "`" in text or not text else f"`{text}`"
+
+
+def cell(text: str) -> str:
+    # A table is split at its bars before code is recognised, and parsers disagree about escaping them.
+    return code(text.replace("|", "¦"))
+
+
+def escaped(text: str) -> str:
+    return html.escape(_shortened(text))
+
+
+def backticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

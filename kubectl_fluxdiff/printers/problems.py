@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kubectl_fluxdiff.model.problems import Problem, counted, listed
+from kubectl_fluxdiff.model.report import Action, CheckReport, DiffReport
 from kubectl_fluxdiff.printers.sharing import where
 from kubectl_fluxdiff.printers.terminal import RED, YELLOW, Line, paragraph
-from kubectl_fluxdiff.report import Action, CheckReport, DiffReport
 
 
 def describe(problem: Problem) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from kubectl_fluxdiff.model.report import Action, DiffReport, KustomizationReport, ObjectReport
 from kubectl_fluxdiff.printers.terminal import CYAN, Line
 from kubectl_fluxdiff.printers.unified import has_diff, hunks
-from kubectl_fluxdiff.report import Action, DiffReport, KustomizationReport, ObjectReport
 
 
 @dataclass(eq=False)

@@ -4,12 +4,10 @@ import json
 from collections import Counter
 from dataclasses import asdict
 
-from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.documents import Json
+from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.printers.trace import field_document
-from kubectl_fluxdiff.report import (
+from kubectl_fluxdiff.model.report import (
     CheckReport,
     DiffReport,
     FieldChange,
@@ -19,6 +17,8 @@ from kubectl_fluxdiff.report import (
     Row,
     TraceReport,
 )
+from kubectl_fluxdiff.printers.trace import field_document
+from kubectl_fluxdiff.support.documents import Json, pointer_to
 
 _REPEATED_FIELDS = {"Owner": "owners", "Patch": "patches", "Input": "inputs"}
 
@@ -107,8 +107,7 @@ def _object(entry: ObjectReport) -> Json:
 
 
 def _change(change: FieldChange) -> Json:
-    pointer = "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in change.path)
-    document: Json = {"op": change.op, "path": pointer}
+    document: Json = {"op": change.op, "path": pointer_to(change.path)}
     if change.op != "add":
         document["from"] = change.old
     if change.op != "remove":

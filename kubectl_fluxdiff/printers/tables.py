@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import counted, listed
+from kubectl_fluxdiff.model.report import Row
 from kubectl_fluxdiff.printers.terminal import BOLD, Line, printable
-from kubectl_fluxdiff.report import Row
 
 
 def table_lines(rows: Sequence[Row]) -> Iterator[Line]:

@@ -1,13 +1,13 @@
 """Text for a terminal or a log. Colour is ours alone: no character of the input can act as a command."""
 
+import re
 from collections.abc import Iterable
 
 from colorama.ansi import Fore, Style
 
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.regexes import regex
+from kubectl_fluxdiff.support.records import record
 
-_UNPRINTABLE = regex("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 BOLD, RED, GREEN, YELLOW, CYAN = Style.BRIGHT, Fore.RED, Fore.GREEN, Fore.YELLOW, Fore.CYAN
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from kubectl_fluxdiff.model.problems import counted, listed
+from kubectl_fluxdiff.model.report import Action, ChangeCause, DiffReport, KustomizationReport, ObjectReport, Risk
 from kubectl_fluxdiff.printers.sharing import Change, changes_of, clusters_of, where
 from kubectl_fluxdiff.printers.terminal import BOLD, CYAN, GREEN, RED, YELLOW, Line, paragraph
 from kubectl_fluxdiff.printers.unified import header
-from kubectl_fluxdiff.report import Action, ChangeCause, DiffReport, KustomizationReport, ObjectReport, Risk
 
 _STYLES = {Action.CREATED: GREEN, Action.DELETED: RED, Action.FAILED: RED, Action.REPLACED: RED, Action.SKIPPED: ""}
 DRIFT = "Drift that was there already"

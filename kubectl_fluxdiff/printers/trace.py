@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import groupby
 
-from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.documents import Json, dotted, leaves
-from kubectl_fluxdiff.field_report import FieldStep, FieldTrace, NoValue, StepKind
+from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.model.field_report import FieldStep, FieldTrace, NoValue, StepKind
 from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.report import Link, Trace, TraceReport
 from kubectl_fluxdiff.printers.terminal import BOLD, RED, YELLOW, Line, paragraph
-from kubectl_fluxdiff.report import Link, Trace, TraceReport
+from kubectl_fluxdiff.support.documents import Json, dotted, leaves
 
 _VALUE_COLUMN = 17
 _LONGEST_VALUE = 160

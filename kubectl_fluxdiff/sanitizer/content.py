@@ -1,17 +1,17 @@
 """Hiding the two sides of a diff together, so that a changed secret still shows as changed."""
 
+import re
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, Json, item_name, same
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.credentials import hide_credentials
 from kubectl_fluxdiff.sanitizer.placeholders import hidden_places
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sanitizer.twins import hidden_values, leaf_text
+from kubectl_fluxdiff.support.documents import FieldPath, Json, item_name, same
+from kubectl_fluxdiff.support.records import record
 
 Place = tuple[str, ...]
 """A path to a field that is the same on both sides of a diff.
@@ -26,8 +26,8 @@ SELDOM_SECRET = ("image", "tag", "version", "semver")
 _MAPS = (("data",), ("labels",), ("annotations",))
 _SHORTEST_COPY = 4
 _SHORTEST_CREDENTIAL_COPY = 6
-_PLAIN_WORDS = regex(r"[A-Za-z][a-z_. -]*")
-_WORD = regex(r"\w+")
+_PLAIN_WORDS = re.compile(r"[A-Za-z][a-z_. -]*")
+_WORD = re.compile(r"\w+")
 
 
 @record

@@ -1,9 +1,10 @@
 """Telling a credential from a reference to one, by a setting's name and its value."""
 
+import re
 from enum import Enum, auto
 from functools import lru_cache
 
-from kubectl_fluxdiff.regexes import regex
+from kubectl_fluxdiff.model.objects import HASH_SUFFIX
 
 
 class Naming(Enum):
@@ -13,19 +14,19 @@ class Naming(Enum):
     """Such as `tlsSecret` or `secretKey`, which hold the name of a Secret or of its key as often as a secret."""
 
 
-_WORD = regex(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_CREDENTIAL = regex(
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_CREDENTIAL = re.compile(
     r"(?:passwords?|passwd|passphrase|token|api ?keys?|secret ?access ?key|secret key base|\bpsk|\bbind ?pw"
     r"|(?<!by )(?<!proxy )(?<!cgi )\b(?:require|db|root|admin)?pass|masterauth|\w pwd"
     r"|(?:client|jwt|cookie|session|api|app|shared|signing|hmac|consumer) ?secret"
     r"|(?:encryption|signing|master|licen[cs]e|account|auth|shared|shared access|app) ?key)$"
 )
-_AMBIGUOUS = regex(r"(?:secret|(?:secret|private|access) ?key|credentials?|\bauth|^pwd)$")
-_POINTS_ELSEWHERE = regex(r"^(?:existing|use|enable|disable|require|automount|create|generate|from|max|min|num)\b")
-_NO_VALUE = regex(
+_AMBIGUOUS = re.compile(r"(?:secret|(?:secret|private|access) ?key|credentials?|\bauth|^pwd)$")
+_POINTS_ELSEWHERE = re.compile(r"^(?:existing|use|enable|disable|require|automount|create|generate|from|max|min|num)\b")
+_NO_VALUE = re.compile(
     r"(?i)true|false|yes|no|on|off|null|none|nil|~|enabled|disabled|required|optional|auto|read|write|\W*"
 )
-_REFERENCE = regex(
+_REFERENCE = re.compile(
     r"\$\{.+\}|\$\(|\{\{|<<.+>>|<%|\$__\w+\{|%\(\w+\)|\{(?:env|file)[.:]|\*{3}|\*\*SOPS|fluxdiff(?:hidden|gap)"
     r"|^(?:\$(?:[A-Z_][A-Z0-9_]*|[a-z_]+|[a-z][\w.-]*[.:][A-Za-z][\w.-]*)|<.+>|%\w+%?|\{\w*\}|__\w+__|@\w+@)$"
     r"|^(?:ENC\[|!(?:secret|env\w*|include) |ref\+|arn:|os\.environ|(?:vault|env|file|secret|exec):|[a-z][a-z0-9+]*://)"
@@ -33,13 +34,12 @@ _REFERENCE = regex(
     r"|^\$?[a-z_][\w.]*[(\[](?:$|[\"')]|[a-z_.]+[,)\]])"
     r"|^(?:[A-Z0-9]+_)+(?:PASSWORD|TOKEN|SECRET|KEY)$|^(?:[a-z_]+\.)+[A-Za-z_]*(?:[pP]assword|[tT]oken|[sS]ecret)$"
 )
-_NAME_PART = regex(
+_NAME_PART = re.compile(
     r"[a-z]{0,24}(?:[0-9]{1,2}[a-z]{0,12})?|[0-9]{1,4}|[A-Z]{1,16}[0-9]?|[A-Za-z][a-z]+(?:[A-Z][a-z]{2,})*"
 )
-_SEPARATOR = regex(r"[-_./, ]")
-_HASH_SUFFIX = regex(r"-[2456789bcdfghkmt]{10}$")
-_VARIABLE = regex(r"[A-Z0-9_]+")
-_TERM = regex(r"(?i)password|token|secret|key|credentials?|auth")
+_SEPARATOR = re.compile(r"[-_./, ]")
+_VARIABLE = re.compile(r"[A-Z0-9_]+")
+_TERM = re.compile(r"(?i)password|token|secret|key|credentials?|auth")
 
 
 @lru_cache(maxsize=16384)
@@ -66,7 +66,7 @@ def is_credential(name: str, value: str) -> bool:
         return True
     if "\n" in value.strip():
         return name.lower().endswith("key")
-    parts = _SEPARATOR.split(_HASH_SUFFIX.sub("", value.strip()))
+    parts = _SEPARATOR.split(HASH_SUFFIX.sub("", value.strip()))
     if not all(map(_NAME_PART.fullmatch, parts)):
         return True
     # One word is more likely a weak secret than a name, if a variable or a `secretKey` holds it.

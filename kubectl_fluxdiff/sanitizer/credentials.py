@@ -10,21 +10,20 @@ from typing import Any
 
 import yaml
 
-from kubectl_fluxdiff.documents import FieldPath, dig, from_base64, leaves, map_leaves
-from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.credential_names import Naming, is_credential, is_reference, naming_of
+from kubectl_fluxdiff.support.documents import FieldPath, dig, from_base64, leaves, map_leaves
 
 Span = tuple[int, int]
 
 _SHORTEST_TEXT = 8
 _DEEPEST_EMBEDDING = 60
-_HINT = regex(
+_HINT = re.compile(
     r"pass|pwd|token|secret|stringdata|[a-z][ _-]?key|credential|auth|psk|bindpw|bearer |sig=|@|hook|ls0tls1crudjt"
     r"|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|k_live_|eyj"
 )
-_STRUCTURE_HINT = regex(r"pass(?:w|phrase|\b)|token|secret|stringdata|(?:api|access|private)[_-]?key|/data")
-_FORMS = regex(
+_STRUCTURE_HINT = re.compile(r"pass(?:w|phrase|\b)|token|secret|stringdata|(?:api|access|private)[_-]?key|/data")
+_FORMS = re.compile(
     r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?P<pem>(?s:.*?))(?:-----END |\Z)"
     r"|\b(?P<token>gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w.-]{20,}|xox[abeprs]-[\w-]{10,}|[sr]k_live_\w{16,}"
     r"|AGE-SECRET-KEY-1\w{20,}|(?<!-)eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]+)"
@@ -33,23 +32,23 @@ _FORMS = regex(
     r"|\b(?:Bearer|Basic) (?P<header>(?![A-Za-z][a-z-]*\b)[\w.~+/-]{8,}=*)"
     r"|\b(?P<encoded>LS0tLS1CRUdJTi[A-Za-z0-9+/=]+)"
 )
-_LOGIN = regex(r"(?:(?<=http)|(?<=https)|(?=://[^/@\s]*:))://((?![\w.-]+:\d+[?#,])[^/\s\"\\]+)@(?=[\w\[$<{*(])")
-_NAME_END = regex(
+_LOGIN = re.compile(r"(?:(?<=http)|(?<=https)|(?=://[^/@\s]*:))://((?![\w.-]+:\d+[?#,])[^/\s\"\\]+)@(?=[\w\[$<{*(])")
+_NAME_END = re.compile(
     r"(?i)(?:pass(?:words?|wd|phrase)?|pwd|token|secret|keys?|key_base|credentials?|auth|psk|bindpw)"
     r"""(?P<sign>\\?["']?[ \t]*(?:=>|:=|[:=](?![=:]))[ \t]*(?:Invalid value: )?|>| +)"""
 )
-_NAME_START = regex(r"[\w.-]*\Z")
-_LINE_START = regex(r"""[ \t]*(?:- |export |set )?["']?""")
-_QUOTED = regex(r"""\\"(.*?)\\"|"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)\'""")
-_BARE = regex(r"""(?:\$?\{[^{}\n]*\}|\{\{[^{}\n]*\}|<<[^<>\n]*>>|[^\s"'`,;&<})\]\\])+""")
-_REST_OF_LINE = regex(r"[^\n]*[^\s,;\\]")
-_PROSE = regex(r"[A-Za-z][a-z]*(?:['-][a-z]+)*[.:!?]*|[A-Z]{2,5}:?|\d{3}:?|[a-z]+(?:\.[a-zA-Z]+)+:")
-_TEMPLATE_LINE = regex(r"(?m)^[ \t]*(?:(?:<<(?!:).*>>|\{\{.*\}\})[ \t]*)$")
-_TEMPLATE_ACTION = regex(r"<<(?![:<]).{0,500}?>>|\{\{(?!\{).{0,500}?\}\}")
-_PATH_INTO_VALUES = regex(r"/(?:data|stringData)(?:/|$)")
-_HOLDS_REFERENCES = regex(r"(?i)^existing|(?:ref|keys|keymapping|selector|labels)$|^encryptedData$|^sops$")
+_NAME_START = re.compile(r"[\w.-]*\Z")
+_LINE_START = re.compile(r"""[ \t]*(?:- |export |set )?["']?""")
+_QUOTED = re.compile(r"""\\"(.*?)\\"|"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)\'""")
+_BARE = re.compile(r"""(?:\$?\{[^{}\n]*\}|\{\{[^{}\n]*\}|<<[^<>\n]*>>|[^\s"'`,;&<})\]\\])+""")
+_REST_OF_LINE = re.compile(r"[^\n]*[^\s,;\\]")
+_PROSE = re.compile(r"[A-Za-z][a-z]*(?:['-][a-z]+)*[.:!?]*|[A-Z]{2,5}:?|\d{3}:?|[a-z]+(?:\.[a-zA-Z]+)+:")
+_TEMPLATE_LINE = re.compile(r"(?m)^[ \t]*(?:(?:<<(?!:).*>>|\{\{.*\}\})[ \t]*)$")
+_TEMPLATE_ACTION = re.compile(r"<<(?![:<]).{0,500}?>>|\{\{(?!\{).{0,500}?\}\}")
+_PATH_INTO_VALUES = re.compile(r"/(?:data|stringData)(?:/|$)")
+_HOLDS_REFERENCES = re.compile(r"(?i)^existing|(?:ref|keys|keymapping|selector|labels)$|^encryptedData$|^sops$")
 _BESIDE_A_KEY_NAME = frozenset({"remoteRef", "secretName", "existingSecret", "secretPath", "name"})
-_CONTENT_OF_LINE = regex(r"\S(?:.*\S)?")
+_CONTENT_OF_LINE = re.compile(r"\S(?:.*\S)?")
 
 
 def hide_credentials(document: Any) -> Any:

@@ -1,16 +1,16 @@
 """The twin of a patch whose origin is unknown."""
 
+import re
 from collections.abc import Collection
 from itertools import pairwise
 
 import yaml
 
-from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.content import SELDOM_SECRET
 
 _SHOWN_KEYS = ("apiVersion", "kind", "name", "namespace", "op", "path", "from", "$patch", *SELDOM_SECRET)
-_NOT_TEXT = regex(r"[\d.]*|true|false|null")
+_NOT_TEXT = re.compile(r"[\d.]*|true|false|null")
 
 
 def hide_patch_values(patch: str, names: Collection[str] = ()) -> str:

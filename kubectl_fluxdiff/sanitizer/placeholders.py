@@ -2,11 +2,21 @@
 
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, from_base64, map_leaves, mapping_at, to_base64, without
 from kubectl_fluxdiff.model.objects import SECRET, ObjectId
-from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown, as_written
+from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.credentials import hide_credentials
+from kubectl_fluxdiff.support.documents import (
+    FieldPath,
+    Json,
+    dig,
+    from_base64,
+    map_leaves,
+    mapping_at,
+    to_base64,
+    without,
+)
+from kubectl_fluxdiff.support.unknown import Cause, Unknown, as_written
 
 SOPS = "**SOPS**"
 SECRET_FIELDS = ("data", "stringData")

@@ -6,30 +6,29 @@ import threading
 from collections.abc import Iterable, Set
 from typing import Any
 
-from kubectl_fluxdiff.documents import from_base64, to_base64
-from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.credentials import hide_credentials_in_message
 from kubectl_fluxdiff.sops.history import FileHistory
+from kubectl_fluxdiff.support.documents import from_base64, to_base64
 
 _DISTINCTIVE = 6
 """From this length on, a value is hidden wherever it turns up. A shorter one would blank unrelated text."""
-_WORD = regex(r"\w(?:[\w.-]*\w)?")
-_QUOTED = regex(r'"((?:[^"\\\n]|\\.)+)"|`([^`\n]+)`|\'([^\'\n]+)\'|(?<=Value:)([^}]+)|(?<=[vV]alue: )([\w.-]+)')
-_DUMPED_INPUT = regex(
+_WORD = re.compile(r"\w(?:[\w.-]*\w)?")
+_QUOTED = re.compile(r'"((?:[^"\\\n]|\\.)+)"|`([^`\n]+)`|\'([^\'\n]+)\'|(?<=Value:)([^}]+)|(?<=[vV]alue: )([\w.-]+)')
+_DUMPED_INPUT = re.compile(
     r"(with config: |interface \{\}|in object |resource\.Resource|patch:? |bytes: |from \[|line |unmarshal !!\w+ )"
     r'(?:`.*`|\{.*\}|"(?:[^"\\]|\\.)*"|map\[.*\])',
     re.DOTALL,
 )
-_REPORTED_VALUE = regex(
+_REPORTED_VALUE = re.compile(
     r"((?:Invalid|Unsupported|Duplicate) value: |Value:|Input string )"
     r'(?:"(?:[^"\\]|\\.)*"|[^}\n]+?(?=[}:]| does not|$))'
 )
 _GO_JSON_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "&<>\u2028\u2029"}
-_DUMPED_STRUCT = regex(r"(Invalid value: )[\w.\[\]&*]*[{\[].*?[}\]](?=: [a-z])|(?<=\n)(?:@@|[ +-]).*\n?")
-_UNDECODABLE_LINE = regex(r"(?s)line \[[\d ]*\] has invalid utf8 bytes.*")
-_SECRET_LABEL = regex(r"(?i)((?:pass\w*|token|secret|key|value|credential\w*|bearer)\W{0,2}(?:[:=]| is)\s*)\S.*")
-_PROSE_WORD = regex(r"[(\[]?(?:[A-Za-z][a-z]{0,13}|\d{1,3}|\*{3})[)\]]?[.,:;!?]?")
+_DUMPED_STRUCT = re.compile(r"(Invalid value: )[\w.\[\]&*]*[{\[].*?[}\]](?=: [a-z])|(?<=\n)(?:@@|[ +-]).*\n?")
+_UNDECODABLE_LINE = re.compile(r"(?s)line \[[\d ]*\] has invalid utf8 bytes.*")
+_SECRET_LABEL = re.compile(r"(?i)((?:pass\w*|token|secret|key|value|credential\w*|bearer)\W{0,2}(?:[:=]| is)\s*)\S.*")
+_PROSE_WORD = re.compile(r"[(\[]?(?:[A-Za-z][a-z]{0,13}|\d{1,3}|\*{3})[)\]]?[.,:;!?]?")
 
 
 class KnownSecrets:

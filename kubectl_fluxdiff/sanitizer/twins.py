@@ -5,15 +5,14 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from kubectl_fluxdiff.documents import Json, map_leaves, mapping_at, same
 from kubectl_fluxdiff.model.objects import ObjectId
-from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown, as_written
+from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sops.values import looks_encrypted
+from kubectl_fluxdiff.support.documents import Json, map_leaves, mapping_at, same
+from kubectl_fluxdiff.support.unknown import STAND_IN, Cause, Unknown, as_written
 
-STAND_IN = "fluxdiffhidden"
-"""This replaces a secret input. It is a plain YAML scalar and a valid name, and is easy to find afterwards."""
 Hider = Callable[[Json], Json]
 _TYPE_PATHS = (("apiVersion",), ("kind",))
 

@@ -5,16 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from kubectl_fluxdiff.documents import FieldPath, dotted, keys_of, leaves, text_at
-from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.regexes import regex
 from kubectl_fluxdiff.sops.files import Format, SopsDocument, read_documents
 from kubectl_fluxdiff.sops.metadata import RULES, demands_ciphertext, recipients
 from kubectl_fluxdiff.sops.values import looks_encrypted, parse_value
+from kubectl_fluxdiff.support.documents import FieldPath, dotted, keys_of, leaves, text_at
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 MERGE_MARKER = re.compile(rb"^(?:<{7}|={7}|>{7})(?: .*)?\r?$", re.MULTILINE)
-_TIMESTAMP = regex(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)")
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)")
 _RESTORE = "restore it from git history, or encrypt it again"
 
 

@@ -3,13 +3,13 @@
 import posixpath
 from typing import Any
 
-from kubectl_fluxdiff import patterns, yamlio
-from kubectl_fluxdiff.concurrency import Once
-from kubectl_fluxdiff.documents import Json, mappings_at, text_at
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.gocompat import patterns, yamlio
 from kubectl_fluxdiff.sops.metadata import KEY_KINDS, RULES, spell_key
 from kubectl_fluxdiff.sources.trees import Entry, Tree
+from kubectl_fluxdiff.support.concurrency import Once
+from kubectl_fluxdiff.support.documents import Json, mappings_at, text_at
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.records import record
 
 CONFIG_NAME = ".sops.yaml"
 _SPELLED_KEYS = (*KEY_KINDS, "azure_keyvault", "hc_vault_transit_uri")

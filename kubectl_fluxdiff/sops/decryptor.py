@@ -4,15 +4,15 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.sops import DamagedError, NoKeyError, Plaintext, Sops
-from kubectl_fluxdiff.concurrency import Once
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, keys_of, leaves, map_leaves, text_at
+from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.sops.files import Format, SopsDocument, read_documents
 from kubectl_fluxdiff.sops.metadata import is_decrypted_after_build, recipients
 from kubectl_fluxdiff.sops.values import looks_encrypted
+from kubectl_fluxdiff.support.concurrency import Once
+from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, keys_of, leaves, map_leaves, text_at
+from kubectl_fluxdiff.support.records import record
 
 _STALE_MAC = "its MAC is stale: it was edited without sops. Flux ignores that, but `sops decrypt` refuses the file"
 

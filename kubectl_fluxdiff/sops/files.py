@@ -6,12 +6,11 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import Any
 
-from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, leaves, mapping_at, to_text, without
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.regexes import regex
+from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.sops.values import PREFIX
+from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, leaves, mapping_at, to_text, without
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.records import record
 
 
 class Format(StrEnum):
@@ -37,9 +36,9 @@ _MARKERS = {
     Format.YAML: b"mac: ENC[",
     Format.INI: b"[sops]",
 }
-_INI_BLOCK = regex(r'"""([^"\n]*)(?s:.*?)"""')
-_CIPHERTEXT_START = regex(re.escape(PREFIX) + r"data:[A-Za-z0-9+/=]*(?:,|$)")
-_FLATTENED_STEP = regex(r"__(?:map|list)_")
+_INI_BLOCK = re.compile(r'"""([^"\n]*)(?s:.*?)"""')
+_CIPHERTEXT_START = re.compile(re.escape(PREFIX) + r"data:[A-Za-z0-9+/=]*(?:,|$)")
+_FLATTENED_STEP = re.compile(r"__(?:map|list)_")
 
 
 def format_of(name: str) -> Format:

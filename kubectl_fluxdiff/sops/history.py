@@ -6,13 +6,9 @@ import posixpath
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from kubectl_fluxdiff.adapters.git_history import first_commit_with
 from kubectl_fluxdiff.adapters.git_state import checkout_root
-from kubectl_fluxdiff.adapters.pickaxe import first_commit_with
-from kubectl_fluxdiff.concurrency import Once
-from kubectl_fluxdiff.documents import FieldPath, dig, dotted, keys_of, leaves
-from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.records import record
 from kubectl_fluxdiff.sops.files import (
     Format,
     SopsDocument,
@@ -24,8 +20,12 @@ from kubectl_fluxdiff.sops.files import (
 from kubectl_fluxdiff.sops.metadata import demands_ciphertext
 from kubectl_fluxdiff.sops.values import looks_encrypted
 from kubectl_fluxdiff.sources.checkout import Checkout
-from kubectl_fluxdiff.sources.git_trees import WorkingTree
+from kubectl_fluxdiff.sources.git.trees import WorkingTree
 from kubectl_fluxdiff.sources.trees import content_of
+from kubectl_fluxdiff.support.concurrency import Once
+from kubectl_fluxdiff.support.documents import FieldPath, dig, dotted, keys_of, leaves
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.records import record
 
 NOT_ENCRYPTED = "this file is not encrypted, although git has it encrypted; run `sops encrypt -i` before it is pushed"
 

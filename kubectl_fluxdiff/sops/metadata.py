@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kubectl_fluxdiff import patterns
-from kubectl_fluxdiff.documents import FieldPath, Json, keys_of, text_at
+from kubectl_fluxdiff.gocompat import patterns
+from kubectl_fluxdiff.support.documents import FieldPath, Json, keys_of, text_at
 
 RULES = tuple(f"{side}_{how}" for side in ("encrypted", "unencrypted") for how in ("regex", "suffix", "comment_regex"))
 _RECIPIENT_FORMS = {

@@ -2,12 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from kubectl_fluxdiff.concurrency import parallel_map
-from kubectl_fluxdiff.documents import dig, dotted, leaves, list_at, text_at
-from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.paths import clamp, is_within
-from kubectl_fluxdiff.report import CheckReport
+from kubectl_fluxdiff.model.report import CheckReport
 from kubectl_fluxdiff.sops.checks import MERGE_MARKER, check_file
 from kubectl_fluxdiff.sops.creation_rules import CONFIG_NAME, CreationRule, CreationRules, names_key
 from kubectl_fluxdiff.sops.decryptor import Decryptor
@@ -15,8 +11,12 @@ from kubectl_fluxdiff.sops.files import Format, SopsDocument, likely_format, men
 from kubectl_fluxdiff.sops.history import NOT_ENCRYPTED, FileHistory
 from kubectl_fluxdiff.sops.metadata import demands_ciphertext, recipients
 from kubectl_fluxdiff.sops.values import looks_encrypted
-from kubectl_fluxdiff.sources.git_trees import WorkingTree
+from kubectl_fluxdiff.sources.git.trees import WorkingTree
 from kubectl_fluxdiff.sources.trees import Entry, Tree
+from kubectl_fluxdiff.support.concurrency import parallel_map
+from kubectl_fluxdiff.support.documents import dig, dotted, leaves, list_at, text_at
+from kubectl_fluxdiff.support.errors import FluxdiffError, ProgramError
+from kubectl_fluxdiff.support.paths import clamp, is_within
 
 _TEMPLATE_SUFFIXES = (
     ".j2",

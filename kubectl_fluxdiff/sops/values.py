@@ -1,11 +1,12 @@
 """One encrypted value: `ENC[AES256_GCM,data:…,iv:…,tag:…,type:…]`."""
 
-from kubectl_fluxdiff.documents import from_base64, to_bytes
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.regexes import regex
+import re
+
+from kubectl_fluxdiff.support.documents import from_base64, to_bytes
+from kubectl_fluxdiff.support.records import record
 
 PREFIX = "ENC[AES256_GCM,"
-_SHAPE = regex(r"ENC\[AES256_GCM,data:([^,]*),iv:([^,]*),tag:([^,]*),type:([^\]]*)\]")
+_SHAPE = re.compile(r"ENC\[AES256_GCM,data:([^,]*),iv:([^,]*),tag:([^,]*),type:([^\]]*)\]")
 _TYPES = ("str", "int", "float", "bool", "bytes", "time", "comment")
 _IV_BYTES = 32
 _TAG_BYTES = 16

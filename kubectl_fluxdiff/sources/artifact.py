@@ -5,10 +5,7 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
-from kubectl_fluxdiff.documents import to_text
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.paths import is_within, leaves_root
-from kubectl_fluxdiff.sources.clone import Include, clone
+from kubectl_fluxdiff.sources.git.clone import Include, clone
 from kubectl_fluxdiff.sources.ignore_rules import (
     DEFAULT_RANK,
     SPEC_RANK,
@@ -21,6 +18,9 @@ from kubectl_fluxdiff.sources.ignore_rules import (
     winner,
 )
 from kubectl_fluxdiff.sources.trees import Entry, Tree
+from kubectl_fluxdiff.support.documents import to_text
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.paths import is_within, leaves_root
 
 IGNORE_FILE = ".sourceignore"
 _MOST_LINKS = 40

@@ -4,8 +4,8 @@ import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
-from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.sources.trees import Entry, Tree
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 
 class AssembledTree(Tree):

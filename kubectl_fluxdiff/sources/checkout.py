@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from kubectl_fluxdiff.adapters.git import Git
 from kubectl_fluxdiff.adapters.git_state import checkout_root
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.concurrency import Once, warm_up
-from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.sources.branches import Branches
-from kubectl_fluxdiff.sources.git_trees import ReviewedTree, RevisionTree, WorkingTree
-from kubectl_fluxdiff.sources.next_commit import NextCommitTree
+from kubectl_fluxdiff.sources.git.branches import Branches
+from kubectl_fluxdiff.sources.git.next_commit import NextCommitTree
+from kubectl_fluxdiff.sources.git.trees import ReviewedTree, RevisionTree, WorkingTree
 from kubectl_fluxdiff.sources.trees import FolderTree, Tree
+from kubectl_fluxdiff.support.concurrency import Once, warm_up
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 if TYPE_CHECKING:
     from kubectl_fluxdiff.sources.fetcher import Fetcher

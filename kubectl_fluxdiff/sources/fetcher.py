@@ -4,13 +4,12 @@ import threading
 from collections.abc import Callable, Hashable
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.concurrency import Once, warm_up
-from kubectl_fluxdiff.documents import Json
-from kubectl_fluxdiff.sources.fetched_git import GitFetcher
-from kubectl_fluxdiff.sources.fetched_oci import OciFetcher, OciRef, Origin
-from kubectl_fluxdiff.sources.pending import PendingTree
-from kubectl_fluxdiff.sources.refs import GitRef
-from kubectl_fluxdiff.sources.trees import Tree
+from kubectl_fluxdiff.sources.git.fetched import GitFetcher
+from kubectl_fluxdiff.sources.git.refs import GitRef
+from kubectl_fluxdiff.sources.oci.fetched import OciFetcher, OciRef, Origin
+from kubectl_fluxdiff.sources.trees import PendingTree, Tree
+from kubectl_fluxdiff.support.concurrency import Once, warm_up
+from kubectl_fluxdiff.support.documents import Json
 
 _AT_ONCE = 8
 

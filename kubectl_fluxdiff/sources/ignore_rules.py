@@ -4,10 +4,9 @@ import fnmatch
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from kubectl_fluxdiff import patterns
-from kubectl_fluxdiff.documents import to_bytes
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.regexes import regex
+from kubectl_fluxdiff.gocompat import patterns
+from kubectl_fluxdiff.support.documents import to_bytes
+from kubectl_fluxdiff.support.records import record
 
 _VERSION_CONTROL = [".git/", ".gitignore", ".gitmodules", ".gitattributes"]
 _DEFAULTS = [
@@ -15,7 +14,7 @@ _DEFAULTS = [
     *(".github/", ".circleci/", ".travis.yml", ".gitlab-ci.yml", "appveyor.yml", ".drone.yml", "cloudbuild.yaml"),
     *("codeship-services.yml", "codeship-steps.yml", ".goreleaser.yml", ".sops.yaml", ".flux.yaml"),
 ]
-_BUILT_IN = regex("|".join(fnmatch.translate(name) for name in (*_VERSION_CONTROL, *_DEFAULTS)))
+_BUILT_IN = re.compile("|".join(fnmatch.translate(name) for name in (*_VERSION_CONTROL, *_DEFAULTS)))
 # Of the rules that match, the highest rank wins, and then the last. A .sourceignore ranks by its depth.
 DEFAULT_RANK = -2
 _VERSION_CONTROL_RANK = -1

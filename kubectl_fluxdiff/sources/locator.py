@@ -4,20 +4,20 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
-from kubectl_fluxdiff.documents import Json, mapping_at, text_at
-from kubectl_fluxdiff.errors import ApiError, FluxdiffError
-from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
 from kubectl_fluxdiff.model.objects import GIT_REPOSITORY, SOURCE_GROUP, Kind, ObjectId, labelled_owner, source_id
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.sources.addresses import repository_of
 from kubectl_fluxdiff.sources.checkout import Checkout
-from kubectl_fluxdiff.sources.lag import Unmerged, as_merged
+from kubectl_fluxdiff.sources.git.addresses import repository_of
+from kubectl_fluxdiff.sources.git.lag import Unmerged, as_merged
+from kubectl_fluxdiff.sources.git.other_revisions import OtherRevision
+from kubectl_fluxdiff.sources.git.refs import GitRef, digest_of, status_commit, status_digest
+from kubectl_fluxdiff.sources.git.working_branch import WorkingBranch
 from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE, NotLocalError, SourceObjects, not_local, peek
-from kubectl_fluxdiff.sources.other_revisions import OtherRevision
-from kubectl_fluxdiff.sources.own_artifacts import OwnArtifact
-from kubectl_fluxdiff.sources.refs import GitRef, digest_of, status_commit, status_digest
+from kubectl_fluxdiff.sources.oci.own_artifacts import OwnArtifact
 from kubectl_fluxdiff.sources.trees import Tree
-from kubectl_fluxdiff.sources.working_branch import WorkingBranch
+from kubectl_fluxdiff.support.documents import Json, mapping_at, text_at
+from kubectl_fluxdiff.support.errors import ApiError, FluxdiffError
+from kubectl_fluxdiff.support.records import record
 
 OCI_REPOSITORY = Kind(SOURCE_GROUP, "OCIRepository")
 

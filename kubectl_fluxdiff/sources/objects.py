@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Protocol
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.documents import Json
-from kubectl_fluxdiff.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.model.objects import GIT_REPOSITORY, Kind, ObjectId
+from kubectl_fluxdiff.support.documents import Json
+from kubectl_fluxdiff.support.errors import ApiError, FluxdiffError
 
 BOOTSTRAP_SOURCE = GIT_REPOSITORY.id("flux-system", "flux-system")
 

@@ -6,28 +6,27 @@ from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kubectl_fluxdiff.documents import Json, dig, leaves, mapping_at, mappings_at, text_at
-from kubectl_fluxdiff.errors import ApiError, ClusterError, FluxdiffError
-from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
 from kubectl_fluxdiff.model.objects import ARTIFACT_GENERATOR, GIT_REPOSITORY, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
-from kubectl_fluxdiff.model.rendering import Unknown
-from kubectl_fluxdiff.paths import clamp
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.sources.addresses import repository_of
 from kubectl_fluxdiff.sources.assembled import AssembledTree
 from kubectl_fluxdiff.sources.checkout import Checkout
-from kubectl_fluxdiff.sources.clone import Include
-from kubectl_fluxdiff.sources.lag import Unmerged
+from kubectl_fluxdiff.sources.git.addresses import repository_of
+from kubectl_fluxdiff.sources.git.clone import Include
+from kubectl_fluxdiff.sources.git.lag import Unmerged
+from kubectl_fluxdiff.sources.git.refs import GitRef
 from kubectl_fluxdiff.sources.locator import Found, Locator
 from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE, NotLocalError, SourceObjects, WithHandApplied, not_local
-from kubectl_fluxdiff.sources.pending import PendingTree
-from kubectl_fluxdiff.sources.refs import GitRef
 from kubectl_fluxdiff.sources.shaping import artifact_of
-from kubectl_fluxdiff.sources.trees import Entry, Tree
+from kubectl_fluxdiff.sources.trees import Entry, PendingTree, Tree
+from kubectl_fluxdiff.support.documents import Json, dig, leaves, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.support.errors import ApiError, ClusterError, FluxdiffError
+from kubectl_fluxdiff.support.paths import clamp
+from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.support.unknown import Unknown
 
 if TYPE_CHECKING:
-    from kubectl_fluxdiff.sources.generated_artifacts import GeneratedArtifacts
+    from kubectl_fluxdiff.sources.generator.generator import GeneratedArtifacts
 
 
 @record
@@ -269,8 +268,7 @@ class SourceResolver:
         key = (id, via)
         if key not in self._generators:
             # Few repositories have an ArtifactGenerator, so its code loads only here.
-            from kubectl_fluxdiff.sources.artifact_generator import Generator
-            from kubectl_fluxdiff.sources.generated_artifacts import GeneratedArtifacts
+            from kubectl_fluxdiff.sources.generator.generator import GeneratedArtifacts, Generator
 
             generator = Generator(manifest, lambda source: self.tree(source, (*via, id)))
             self._generators[key] = GeneratedArtifacts(generator, self.checkout.artifacts)

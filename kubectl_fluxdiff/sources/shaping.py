@@ -2,15 +2,14 @@
 
 import json
 
-from kubectl_fluxdiff.documents import Json, dig, list_at, mapping_at, text_at
-from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import GIT_REPOSITORY, ObjectId
-from kubectl_fluxdiff.paths import clamp
 from kubectl_fluxdiff.sources.artifact import Artifact
 from kubectl_fluxdiff.sources.checkout import Checkout
-from kubectl_fluxdiff.sources.clone import BrokenSourceError, Include
-from kubectl_fluxdiff.sources.pending import PendingTree
-from kubectl_fluxdiff.sources.trees import Entry, Tree
+from kubectl_fluxdiff.sources.git.clone import BrokenSourceError, Include
+from kubectl_fluxdiff.sources.trees import Entry, PendingTree, Tree
+from kubectl_fluxdiff.support.documents import Json, dig, list_at, mapping_at, text_at
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.paths import clamp
 
 _FIELDS_THAT_SHAPE_AN_ARTIFACT = ("ignore", "recurseSubmodules", "sparseCheckout", "include", "layerSelector")
 

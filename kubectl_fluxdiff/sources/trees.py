@@ -4,14 +4,15 @@ import contextlib
 import os
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
 
-from kubectl_fluxdiff import limits
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.paths import is_within
+from kubectl_fluxdiff.support import limits
+from kubectl_fluxdiff.support.concurrency import Once
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.paths import is_within
 
 
 class Entry(Enum):
@@ -156,3 +157,38 @@ def _entry(item: os.DirEntry[str]) -> Entry | None:
     if item.is_dir():
         return Entry.FOLDER
     return Entry.FILE if item.is_file() else None
+
+
+class PendingTree(Tree):
+    """Lets fetches run side by side. Reading it waits for the files, and raises the error if the fetch failed."""
+
+    def __init__(self, make: Callable[[], Tree]) -> None:
+        self._make = make
+        self._made: Once[Tree] = Once()
+
+    def wait(self) -> Tree:
+        return self._made.get(None, self._make)
+
+    def entries(self, folder: str) -> Mapping[str, Entry]:
+        return self.wait().entries(folder)
+
+    def kind(self, path: str) -> Entry | None:
+        return self.wait().kind(path)
+
+    def read(self, path: str) -> bytes:
+        return self.wait().read(path)
+
+    def origin(self, path: str) -> str:
+        return self.wait().origin(path)
+
+    def find(self, name: str) -> list[str]:
+        return self.wait().find(name)
+
+    def why_absent(self, path: str) -> str | None:
+        return self.wait().why_absent(path)
+
+    def gaps(self) -> Mapping[str, str]:
+        return self.wait().gaps()
+
+    def uncommitted(self, folder: str) -> Iterator[str]:
+        return self.wait().uncommitted(folder)

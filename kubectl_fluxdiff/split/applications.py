@@ -4,13 +4,13 @@ import posixpath
 import re
 from collections import Counter
 
-from kubectl_fluxdiff.documents import Json, list_at
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.paths import clamp, is_within
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.render.plan import Plan
-from kubectl_fluxdiff.render.references import is_remote
+from kubectl_fluxdiff.kustomize.plan import Plan
+from kubectl_fluxdiff.kustomize.references import is_remote
 from kubectl_fluxdiff.sources.trees import Entry
+from kubectl_fluxdiff.support.documents import Json, list_at
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.paths import clamp, is_within
+from kubectl_fluxdiff.support.records import record
 
 SHARED = "shared"
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from kubectl_fluxdiff.documents import Json, dotted, leaves, mapping_at, same, without
-from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import CRD, KUSTOMIZATION, NAMESPACE, ObjectId, defined_kind, owner_labels
 from kubectl_fluxdiff.model.problems import listed
-from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, as_written
+from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
 from kubectl_fluxdiff.sanitizer.twins import shown_id
 from kubectl_fluxdiff.split.specs import CARRIED
+from kubectl_fluxdiff.support.documents import Json, dotted, leaves, mapping_at, same, without
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.unknown import as_written
 
 _HARMLESS = (
     *CARRIED,

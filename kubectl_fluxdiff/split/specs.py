@@ -5,8 +5,21 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.documents import (
+from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
+from kubectl_fluxdiff.kustomize.plan import Plan
+from kubectl_fluxdiff.model.objects import (
+    KUSTOMIZATION,
+    LAST_APPLIED,
+    OPERATOR_GROUP,
+    OWNER_KINDS,
+    RESOURCE_SET,
+    ObjectId,
+    owner_labels,
+)
+from kubectl_fluxdiff.sanitizer.credentials import holds_credentials
+from kubectl_fluxdiff.split.applications import Application, top_of
+from kubectl_fluxdiff.support.documents import (
     Json,
     list_at,
     map_leaves,
@@ -17,28 +30,14 @@ from kubectl_fluxdiff.documents import (
     to_text,
     without,
 )
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import (
-    KUSTOMIZATION,
-    LAST_APPLIED,
-    OPERATOR_GROUP,
-    OWNER_LABEL_PREFIXES,
-    RESOURCE_SET,
-    ObjectId,
-    owner_labels,
-)
-from kubectl_fluxdiff.paths import clamp
-from kubectl_fluxdiff.regexes import regex
-from kubectl_fluxdiff.render.plan import Plan
-from kubectl_fluxdiff.sanitizer.credentials import holds_credentials
-from kubectl_fluxdiff.split.applications import Application, top_of
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.paths import clamp
 
 # The fields of a kustomization file that a Flux Kustomization has too, each under its name there.
 CARRIED = {"namespace": "targetNamespace", "namePrefix": "namePrefix", "nameSuffix": "nameSuffix", "images": "images"}
 _LONGEST_NAME = 63
-_SECRET_KIND = regex(r"\bkind\W+Secret\b")
-_SECRET_FIELD = regex(r"\b(?:data|stringData)\b")
+_SECRET_KIND = re.compile(r"\bkind\W+Secret\b")
+_SECRET_FIELD = re.compile(r"\b(?:data|stringData)\b")
 _BOOKKEEPING = (LAST_APPLIED, "reconcile.fluxcd.io/requestedAt", "config.kubernetes.io/origin")
 
 
@@ -122,7 +121,7 @@ def escaped(manifest: Json) -> Json:
 
 def _object(api_version: str, kind: str, name: str, like: Json, spec: Json) -> Json:
     """Labels are kept, because one may choose the controller's shard."""
-    owners = (key for owner in OWNER_LABEL_PREFIXES for key in owner_labels(owner.id("", "")))
+    owners = (key for owner in OWNER_KINDS for key in owner_labels(owner.id("", "")))
     kept = {"labels": without(mapping_at(like, "metadata", "labels"), *owners)}
     kept["annotations"] = without(mapping_at(like, "metadata", "annotations"), *_BOOKKEEPING)
     metadata = {"name": name, "namespace": ObjectId.of(like).namespace} | {key: own for key, own in kept.items() if own}

@@ -2,29 +2,30 @@
 
 from graphlib import CycleError, TopologicalSorter
 
-from kubectl_fluxdiff.concurrency import parallel_map
-from kubectl_fluxdiff.discover.before import InCluster
-from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
-from kubectl_fluxdiff.discover.provenance import Provenance
-from kubectl_fluxdiff.discover.run_setup import RunSetup
-from kubectl_fluxdiff.discover.snapshot import Evaluation, Snapshot
-from kubectl_fluxdiff.documents import Json, list_at, mappings_at, same
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.engine.inputs import Reads, RecordedInputs, World
+from kubectl_fluxdiff.engine.run_setup import RunSetup
+from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot
+from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
+from kubectl_fluxdiff.kinds.kustomization.producer import KustomizationRecipe
+from kubectl_fluxdiff.kinds.resourceset.owner import ResourceSet
+from kubectl_fluxdiff.kinds.resourceset.renderer import gather, render
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem, counted, listed
 from kubectl_fluxdiff.model.references import flux_references
-from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, as_written
-from kubectl_fluxdiff.model.resource_set import ResourceSet
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.render.kustomization_producer import KustomizationRecipe
-from kubectl_fluxdiff.render.resource_set.renderer import gather, render
+from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
 from kubectl_fluxdiff.sanitizer.credentials import holds_credentials
 from kubectl_fluxdiff.sanitizer.twins import twin_pair
 from kubectl_fluxdiff.sources.artifact import Artifact
 from kubectl_fluxdiff.sources.resolver import Target
 from kubectl_fluxdiff.split import proof, specs
 from kubectl_fluxdiff.split.applications import Application, applications_in, top_of
+from kubectl_fluxdiff.states.cluster.provenance import Provenance
+from kubectl_fluxdiff.states.cluster.state import ClusterState
+from kubectl_fluxdiff.support.concurrency import parallel_map
+from kubectl_fluxdiff.support.documents import Json, list_at, mappings_at, same
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.support.unknown import as_written
 
 
 @record
@@ -34,8 +35,8 @@ class Split:
     problems: list[Problem]
 
 
-def split(member: Evaluation, snapshot: Snapshot, setup: RunSetup, *, as_resource_set: bool) -> Split:
-    old, recipe = _splittable(member, snapshot, setup)
+def split(evaluation: Evaluation, snapshot: Snapshot, setup: RunSetup, *, as_resource_set: bool) -> Split:
+    old, recipe = _splittable(evaluation, snapshot, setup)
     # With no key, ciphertext is compared as it is, and a file that is damaged today does not stand in the way.
     renderer = recipe.renderer.without_key()
     plan, whole = renderer.plan(recipe.target), renderer.render(recipe.target, recipe.variables)
@@ -69,7 +70,7 @@ def split(member: Evaluation, snapshot: Snapshot, setup: RunSetup, *, as_resourc
         )
     if as_resource_set:
         result = [_proven_resource_set(old, result, inputs)]
-    parent = snapshot.members.get(member.parent) if member.parent else None
+    parent = snapshot.evaluations.get(evaluation.parent) if evaluation.parent else None
     substitutes = parent and isinstance(parent.recipe, KustomizationRecipe) and parent.recipe.variables
     printed = as_written(list(map(specs.escaped, result)) if substitutes else result)
     return Split(
@@ -77,19 +78,21 @@ def split(member: Evaluation, snapshot: Snapshot, setup: RunSetup, *, as_resourc
     )
 
 
-def _splittable(member: Evaluation, snapshot: Snapshot, setup: RunSetup) -> tuple[Kustomization, KustomizationRecipe]:
+def _splittable(
+    evaluation: Evaluation, snapshot: Snapshot, setup: RunSetup
+) -> tuple[Kustomization, KustomizationRecipe]:
     """The Kustomization and its recipe. Raises FluxdiffError if it cannot be split at all."""
-    old, recipe = member.owner, member.recipe
-    if setup.cluster and member.id not in snapshot.declared:
-        old = Provenance(snapshot, InCluster(setup.cluster, setup.producers, setup.secrets), {}).with_twin(old)
+    old, recipe = evaluation.owner, evaluation.recipe
+    if setup.cluster and evaluation.id not in snapshot.declared:
+        old = Provenance(snapshot, ClusterState(setup), {}).with_twin(old)
     if not (isinstance(recipe, KustomizationRecipe) and isinstance(old, Kustomization)):
         raise FluxdiffError(
-            f"{old.shown_id.key} could not be rendered: {member.skip_reason or _first_error(member.rendering)}"
+            f"{old.shown_id.key} could not be rendered: {evaluation.skip_reason or _first_error(evaluation.rendering)}"
         )
     if not same(*twin_pair(RenderedObject(old.manifest, old.masked))):
         advice = "move them into a Secret that it names in substituteFrom"
         raise FluxdiffError(f"the spec of {old.shown_id.key} holds secret values, which cannot be printed; {advice}")
-    if any(link.parent == member.id for link in (member, *snapshot.ancestors(member))):
+    if any(link.parent == evaluation.id for link in (evaluation, *snapshot.ancestors(evaluation))):
         raise FluxdiffError(f"{old.id.key} applies itself, so nothing would be left to apply its replacements")
     return old, recipe
 
@@ -124,7 +127,7 @@ def _finished(manifest: Json, old: Kustomization, own: Rendering, needs: list[st
 def _check_names(
     manifests: dict[str, Json], applications: list[Application], old: Kustomization, snapshot: Snapshot
 ) -> None:
-    taken = [name for name in manifests if old.id._replace(name=name) in {*snapshot.members, *snapshot.declared}]
+    taken = [name for name in manifests if old.id._replace(name=name) in {*snapshot.evaluations, *snapshot.declared}]
     if taken or len(manifests) < len(applications):
         raise FluxdiffError(
             f"two Kustomizations would have one name{f', {taken[0]}' if taken else ''}; rename a folder"

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, Json
-from kubectl_fluxdiff.field_report import FieldStep, NoValue
+from kubectl_fluxdiff.model.field_report import FieldStep, NoValue
 from kubectl_fluxdiff.model.objects import ObjectId
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support.documents import FieldPath, Json
+from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.trace.field_path import Selector
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from kubectl_fluxdiff.documents import FieldPath, Json
-from kubectl_fluxdiff.errors import ApiError, ClusterError, FluxdiffError, ProgramError
-from kubectl_fluxdiff.field_report import NoValue
+from kubectl_fluxdiff.model.field_report import NoValue
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, ObjectId
+from kubectl_fluxdiff.support.documents import FieldPath, Json
+from kubectl_fluxdiff.support.errors import ApiError, ClusterError, FluxdiffError, ProgramError
 from kubectl_fluxdiff.trace.account import Account, Question
 from kubectl_fluxdiff.trace.chain import Tracer
 from kubectl_fluxdiff.trace.field_path import Selector, anchored, spelled, value_at

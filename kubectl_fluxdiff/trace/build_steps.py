@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Set
 from itertools import pairwise
 from typing import Any
 
-from kubectl_fluxdiff.concurrency import parallel_map
-from kubectl_fluxdiff.documents import Json, same, text_at
-from kubectl_fluxdiff.field_report import StepKind
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.model.field_report import StepKind
+from kubectl_fluxdiff.support.concurrency import parallel_map
+from kubectl_fluxdiff.support.documents import Json, same, text_at
+from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.trace.field_path import Selector, value_at
 from kubectl_fluxdiff.trace.history import History
 from kubectl_fluxdiff.trace.operations import GENERATOR_FIELDS, PATCH_FIELDS, Operation

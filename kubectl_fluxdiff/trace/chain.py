@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.documents import Json, dig, mapping_at, mappings_at, text_at
-from kubectl_fluxdiff.errors import ApiError
-from kubectl_fluxdiff.model.helm_release import HelmRelease
-from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
+from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
 from kubectl_fluxdiff.model.objects import (
     ARTIFACT_GENERATOR,
     HELM_CHART,
     HELM_RELEASE,
     KUSTOMIZATION,
-    OWNER_LABEL_PREFIXES,
+    OWNER_KINDS,
     ObjectId,
     labelled_owner,
     source_id,
 )
 from kubectl_fluxdiff.model.owner import inventory_of
+from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.support.errors import ApiError
 from kubectl_fluxdiff.trace.fields import artifact_revision, concerns
 
 MISSING, FORBIDDEN = "Not found", "Forbidden"
@@ -96,7 +96,7 @@ class Tracer:
 
     def _manager_id(self, manifest: Json) -> ObjectId | None:
         """Among the labelled managers, prefer one whose inventory lists the object, and then one other than itself."""
-        managers = [manager for kind in OWNER_LABEL_PREFIXES if (manager := labelled_owner(manifest, kind))]
+        managers = [manager for kind in OWNER_KINDS if (manager := labelled_owner(manifest, kind))]
         own_id = ObjectId.of(manifest)
         return min(managers, key=lambda manager: (self._disowns(manager, manifest), manager == own_id), default=None)
 

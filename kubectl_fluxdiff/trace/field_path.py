@@ -6,10 +6,10 @@ A *selector* may pick a list item by its name. A `FieldPath` is what it comes to
 import re
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, dig, item_name
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.field_report import NoValue
+from kubectl_fluxdiff.model.field_report import NoValue
 from kubectl_fluxdiff.sanitizer.twins import leaf_text
+from kubectl_fluxdiff.support.documents import FieldPath, dig, item_name, steps_of
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 Selector = tuple[str | int, ...]
 
@@ -40,7 +40,7 @@ def parse(text: str) -> Selector:
 
 
 def pointer_steps(pointer: str) -> tuple[str, ...]:
-    return tuple(step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:])
+    return tuple(steps_of(pointer))
 
 
 def spelled(selector: Selector, document: Any = None) -> str:

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from kubectl_fluxdiff.documents import Json, dig, item_name, mapping_at, same
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.field_report import FieldStep, FieldTrace, LiveField, NoValue
+from kubectl_fluxdiff.model.field_report import FieldStep, FieldTrace, LiveField, NoValue
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import nearest
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.credentials import hide_credentials_in_message
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret
+from kubectl_fluxdiff.support.documents import Json, dig, item_name, mapping_at, same
+from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.trace.account import Account
 from kubectl_fluxdiff.trace.accounts import account_of
 from kubectl_fluxdiff.trace.chain import Chain

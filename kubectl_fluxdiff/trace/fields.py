@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from kubectl_fluxdiff.documents import Json, dig, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.model.objects import (
     HELM_CHART,
     HELM_RELEASE,
@@ -12,6 +11,7 @@ from kubectl_fluxdiff.model.objects import (
     ObjectId,
     source_id,
 )
+from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, mappings_at, text_at
 
 Field = tuple[str, str]
 

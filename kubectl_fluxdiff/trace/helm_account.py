@@ -3,22 +3,22 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kubectl_fluxdiff import patterns
 from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease, deployed_release
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, leaves, mapping_at, merge_maps, same, text_at
-from kubectl_fluxdiff.errors import ApiError
-from kubectl_fluxdiff.field_report import FieldStep, NoValue, StepKind
-from kubectl_fluxdiff.model.helm_release import HelmRelease
+from kubectl_fluxdiff.gocompat import patterns
+from kubectl_fluxdiff.kinds.helm.gathering import public_values
+from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
+from kubectl_fluxdiff.kinds.helm.stored import Explanation, stored_objects
+from kubectl_fluxdiff.kinds.helm.values import ValuesEntry, compose, unmarked, values_key
+from kubectl_fluxdiff.model.field_report import FieldStep, NoValue, StepKind
 from kubectl_fluxdiff.model.objects import ObjectId, owner_labels
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.render.helm.gathering import public_values
-from kubectl_fluxdiff.render.helm.stored import Explanation, stored_objects
-from kubectl_fluxdiff.render.helm.values import ValuesEntry, compose, unmarked, values_key
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.content import SELDOM_SECRET
 from kubectl_fluxdiff.sanitizer.gate import learn_from
 from kubectl_fluxdiff.sanitizer.twins import twin_pair
+from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, leaves, mapping_at, merge_maps, same, text_at
+from kubectl_fluxdiff.support.errors import ApiError
+from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.trace.account import Account, Question
 from kubectl_fluxdiff.trace.field_path import anchored, resolve, spelled, value_at
 from kubectl_fluxdiff.trace.helm_values import likely_values

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, Json, keys_of, leaves, same
 from kubectl_fluxdiff.sanitizer.twins import leaf_text
+from kubectl_fluxdiff.support.documents import FieldPath, Json, keys_of, leaves, same
 from kubectl_fluxdiff.trace.field_path import Selector
 
 _DISTINCTIVE = 6

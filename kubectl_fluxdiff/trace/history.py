@@ -4,24 +4,23 @@ import re
 from dataclasses import replace
 from functools import cached_property
 
-from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.kustomize import BuildError
-from kubectl_fluxdiff.concurrency import Once
-from kubectl_fluxdiff.documents import Json, text_at
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.kinds.kustomization.decryption.inputs import open_inputs
+from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
+from kubectl_fluxdiff.kinds.kustomization.post_build import unpack
+from kubectl_fluxdiff.kinds.kustomization.substitute import Substitution, Variables
+from kubectl_fluxdiff.kustomize import kustomization_file
+from kubectl_fluxdiff.kustomize.build import Builder
+from kubectl_fluxdiff.kustomize.failures import explain
+from kubectl_fluxdiff.kustomize.kustomization_file import has_secret_spec
+from kubectl_fluxdiff.kustomize.plan import Plan
+from kubectl_fluxdiff.model.objects import HASH_SUFFIX, ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.render import kustomization_file
-from kubectl_fluxdiff.render.build import Builder
-from kubectl_fluxdiff.render.decryption.inputs import open_inputs
-from kubectl_fluxdiff.render.decryption.objects import HASH_SUFFIX
-from kubectl_fluxdiff.render.kustomization_file import has_secret_spec
-from kubectl_fluxdiff.render.kustomize_errors import explain
-from kubectl_fluxdiff.render.lists import unpack
-from kubectl_fluxdiff.render.plan import Plan
-from kubectl_fluxdiff.render.substitute import Substitution, Variables
+from kubectl_fluxdiff.support.concurrency import Once
+from kubectl_fluxdiff.support.documents import Json, text_at
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.trace.marks import (
     mark,
     marks_on,

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from kubectl_fluxdiff.documents import Json, dig, leaves, mapping_at, same, text_at
-from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
-from kubectl_fluxdiff.field_report import FieldStep, NoValue, StepKind
-from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.gocompat import envsubst
+from kubectl_fluxdiff.kinds.kustomization.earlier_builds import adopt_names
+from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
+from kubectl_fluxdiff.kinds.kustomization.post_build import inherited_secrets
+from kubectl_fluxdiff.kinds.kustomization.substitute import Variables, variables_of
+from kubectl_fluxdiff.model.field_report import FieldStep, NoValue, StepKind
 from kubectl_fluxdiff.model.objects import KUSTOMIZE_GROUP, ObjectId, owner_labels
-from kubectl_fluxdiff.model.rendering import RenderedObject, Unknown
-from kubectl_fluxdiff.render import envsubst
-from kubectl_fluxdiff.render.hashed_names import adopt_names
-from kubectl_fluxdiff.render.post_build import inherited_secrets
-from kubectl_fluxdiff.render.substitute import Variables
-from kubectl_fluxdiff.render.variables import variables_of
+from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
 from kubectl_fluxdiff.sanitizer.twins import twin_pair
+from kubectl_fluxdiff.support.documents import Json, dig, leaves, mapping_at, same, text_at
+from kubectl_fluxdiff.support.errors import ClusterError, FluxdiffError
+from kubectl_fluxdiff.support.unknown import Unknown
 from kubectl_fluxdiff.trace.account import Account, Question
 from kubectl_fluxdiff.trace.build_steps import build_steps
 from kubectl_fluxdiff.trace.field_path import spelled, value_at
@@ -33,7 +33,7 @@ def kustomization_account(question: Question, live: Json, workspace: Workspace) 
     kustomization = Kustomization(live, workspace.masked(live, _VALUE_FIELDS))
     variables = variables_of(kustomization, workspace.proven_inputs, {})
     history = History.of(build, question.id, variables)
-    accountant = _Accountant(question, kustomization, variables, workspace)
+    accountant = _FieldTracer(question, kustomization, variables, workspace)
     steps = [*accountant.build_steps(history)]
     steps += accountant.variable_steps(history.result, steps[-1] if steps else None)
     steps += accountant.metadata_steps()
@@ -48,7 +48,7 @@ def kustomization_account(question: Question, live: Json, workspace: Workspace) 
     return Account(steps, value, shown)
 
 
-class _Accountant:
+class _FieldTracer:
     def __init__(
         self, question: Question, kustomization: Kustomization, variables: Variables, workspace: Workspace
     ) -> None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from kubectl_fluxdiff.adapters.blame import blame
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.field_report import Commit
-from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.adapters.git_history import blame
+from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
+from kubectl_fluxdiff.model.field_report import Commit
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.trees import content_of
+from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.trace.account import Account
 from kubectl_fluxdiff.trace.chain import Chain
 

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, map_leaves, mapping_at, mappings_at, same, text_at
-from kubectl_fluxdiff.field_report import LiveField, Manager, NoValue
+from kubectl_fluxdiff.model.field_report import LiveField, Manager, NoValue
 from kubectl_fluxdiff.sanitizer import HIDDEN
+from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, map_leaves, mapping_at, mappings_at, same, text_at
 from kubectl_fluxdiff.trace.account import Account
 from kubectl_fluxdiff.trace.field_path import Selector, resolve, value_at
 from kubectl_fluxdiff.trace.values import as_stored, holds, shown_at

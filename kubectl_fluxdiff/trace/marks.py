@@ -12,10 +12,10 @@ from typing import Any
 
 import yaml
 
-from kubectl_fluxdiff import patterns
-from kubectl_fluxdiff.documents import Json, list_at, mapping_at, merge_maps, text_at, to_bytes, without
-from kubectl_fluxdiff.render.plan import Plan
-from kubectl_fluxdiff.render.references import Role
+from kubectl_fluxdiff.gocompat import patterns
+from kubectl_fluxdiff.kustomize.plan import Plan
+from kubectl_fluxdiff.kustomize.references import Role
+from kubectl_fluxdiff.support.documents import Json, list_at, mapping_at, merge_maps, text_at, to_bytes, without
 from kubectl_fluxdiff.trace.operations import GENERATOR_FIELDS, PATCH_FIELDS, listed_path
 from kubectl_fluxdiff.trace.places import Written
 

@@ -4,10 +4,10 @@ import posixpath
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from kubectl_fluxdiff.documents import Json, list_at
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.render.kustomization_file import NAMES
-from kubectl_fluxdiff.render.plan import Plan
+from kubectl_fluxdiff.kustomize.kustomization_file import NAMES
+from kubectl_fluxdiff.kustomize.plan import Plan
+from kubectl_fluxdiff.support.documents import Json, list_at
+from kubectl_fluxdiff.support.records import record
 
 GENERATOR_FIELDS = {"ConfigMap": "configMapGenerator", "Secret": "secretGenerator"}
 PATCH_FIELDS = ("patchesStrategicMerge", "patches", "patchesJson6902")

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from kubectl_fluxdiff.concurrency import parallel_map
-from kubectl_fluxdiff.documents import Json, leaves
-from kubectl_fluxdiff.errors import FluxdiffError, ProgramError
-from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.kinds.kustomization.decryption.objects import has_sops_block
+from kubectl_fluxdiff.kinds.kustomization.decryption.stubs import stubbed_file
+from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
+from kubectl_fluxdiff.kinds.kustomization.substitute import variables_of
 from kubectl_fluxdiff.model.objects import ObjectId
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.render.decryption.objects import has_sops_block
-from kubectl_fluxdiff.render.decryption.stubs import stubbed_file
-from kubectl_fluxdiff.render.variables import variables_of
 from kubectl_fluxdiff.sops.values import PREFIX
+from kubectl_fluxdiff.support.concurrency import parallel_map
+from kubectl_fluxdiff.support.documents import Json, leaves
+from kubectl_fluxdiff.support.errors import FluxdiffError, ProgramError
+from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.trace.history import History
 from kubectl_fluxdiff.trace.operations import PATCH_FIELDS, Operation, listed_path
 from kubectl_fluxdiff.trace.values import as_stored
@@ -19,7 +19,7 @@ from kubectl_fluxdiff.trace.workspace import Workspace
 
 
 @record
-class Origin:
+class Definition:
     file: str
     patches: tuple[str, ...]
     encrypted: bool
@@ -32,12 +32,12 @@ class OriginFinder:
         self._workspace = workspace
         self._kustomization = kustomization
 
-    def find(self, id: ObjectId, *, with_patches: bool = True) -> Origin:
+    def find(self, id: ObjectId, *, with_patches: bool = True) -> Definition:
         build = self._workspace.marked_build(self._kustomization, id.kind)
         history = History.of(build, id, variables_of(self._kustomization, self._workspace.inputs, {}))
         patches = _altering_patches(history) if with_patches else []
         names = dict.fromkeys(_name(history, patch) for patch in patches)
-        return Origin(str(history.definition), tuple(names), _is_encrypted(history.result))
+        return Definition(str(history.definition), tuple(names), _is_encrypted(history.result))
 
 
 def _altering_patches(history: History) -> list[Operation]:

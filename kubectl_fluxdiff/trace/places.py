@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.documents import FieldPath, Json, dig
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.support.documents import FieldPath, Json, dig
+from kubectl_fluxdiff.support.records import record
 
 
 @record

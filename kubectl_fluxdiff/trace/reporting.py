@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.documents import Json, text_at
-from kubectl_fluxdiff.errors import ClusterError, FluxdiffError
-from kubectl_fluxdiff.field_report import StepKind
-from kubectl_fluxdiff.model.objects import OWNER_LABEL_PREFIXES, RESOURCE_SET, SECRET, ObjectId
+from kubectl_fluxdiff.model.field_report import StepKind
+from kubectl_fluxdiff.model.objects import OWNER_KINDS, RESOURCE_SET, SECRET, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.report import Link, Trace
+from kubectl_fluxdiff.model.report import Link, Trace
 from kubectl_fluxdiff.sanitizer.credentials import hide_credentials_in_message
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
+from kubectl_fluxdiff.support.documents import Json, text_at
+from kubectl_fluxdiff.support.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.trace.accounts import template_of
 from kubectl_fluxdiff.trace.chain import FORBIDDEN, MISSING, Chain, Step, Tracer
 from kubectl_fluxdiff.trace.field_path import Selector
@@ -123,7 +123,7 @@ class _Reporter:
 
 def _why_not_applied(chain: Chain) -> str:
     """The chain has no Kustomization, so it ends at something that Flux did not take from a file."""
-    last = [step for step in chain.links if step.id.type in OWNER_LABEL_PREFIXES][-1]
+    last = [step for step in chain.links if step.id.type in OWNER_KINDS][-1]
     if last.unreadable:
         return f"{last.id} could not be read ({last.unreadable})"
     return f"it comes from {last.id}, which no Kustomization applies"

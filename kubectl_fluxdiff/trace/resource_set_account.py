@@ -4,24 +4,24 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, leaves, same, to_bytes, without
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.field_report import FieldStep, NoValue, StepKind
-from kubectl_fluxdiff.gotemplate.budget import Budget
-from kubectl_fluxdiff.gotemplate.executor import execute
-from kubectl_fluxdiff.gotemplate.expressions import Context
-from kubectl_fluxdiff.gotemplate.marks import Unknowns
+from kubectl_fluxdiff.gocompat.template.budget import Budget
+from kubectl_fluxdiff.gocompat.template.executor import execute
+from kubectl_fluxdiff.gocompat.template.expressions import Context
+from kubectl_fluxdiff.gocompat.template.marks import Unknowns
+from kubectl_fluxdiff.kinds.resourceset.expansion import TemplatePlace
+from kubectl_fluxdiff.kinds.resourceset.marking import Template, marked
+from kubectl_fluxdiff.kinds.resourceset.owner import INPUT_PROVIDER, ResourceSet
+from kubectl_fluxdiff.kinds.resourceset.providers import InputSet, combine
+from kubectl_fluxdiff.kinds.resourceset.renderer import Gathered, gather, origin_of, render
+from kubectl_fluxdiff.model.field_report import FieldStep, NoValue, StepKind
 from kubectl_fluxdiff.model.objects import ObjectId, owner_labels
-from kubectl_fluxdiff.model.rendering import RenderedObject, Unknown, as_written
-from kubectl_fluxdiff.model.resource_set import INPUT_PROVIDER, ResourceSet
-from kubectl_fluxdiff.records import record
-from kubectl_fluxdiff.render.resource_set.expansion import Origin
-from kubectl_fluxdiff.render.resource_set.marking import Template, marked
-from kubectl_fluxdiff.render.resource_set.matrix import combine
-from kubectl_fluxdiff.render.resource_set.providers import InputSet
-from kubectl_fluxdiff.render.resource_set.renderer import Gathered, gather, origin_of, render
+from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.sanitizer.text import hide_in_failure
 from kubectl_fluxdiff.sanitizer.twins import twin_pair
+from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, leaves, same, to_bytes, without
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.support.unknown import Unknown, as_written
 from kubectl_fluxdiff.trace.account import Account, Question
 from kubectl_fluxdiff.trace.field_path import resolve, spelled, value_at
 from kubectl_fluxdiff.trace.places import Written
@@ -69,7 +69,7 @@ class _Made:
     question: Question
     workspace: Workspace
     gathered: Gathered
-    origin: Origin
+    origin: TemplatePlace
     rendered: RenderedObject
 
     @classmethod

@@ -1,8 +1,8 @@
 """From what the user typed to objects, as kubectl reads `TYPE NAME...` and `TYPE/NAME...`."""
 
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
-from kubectl_fluxdiff.documents import Json
-from kubectl_fluxdiff.errors import ApiError, FluxdiffError
+from kubectl_fluxdiff.support.documents import Json
+from kubectl_fluxdiff.support.errors import ApiError, FluxdiffError
 
 EVERYWHERE = ("",)
 """The namespaces to search under -A."""

@@ -3,16 +3,16 @@
 import contextlib
 from collections.abc import Iterator
 
-from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.documents import Json, dig, leaves
-from kubectl_fluxdiff.errors import ApiError
-from kubectl_fluxdiff.model.helm_release import HelmRelease
-from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
+from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, SECRET, ObjectId
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
 from kubectl_fluxdiff.sanitizer.text import hide_reported_values, keep_only_prose
+from kubectl_fluxdiff.support.documents import Json, dig, leaves
+from kubectl_fluxdiff.support.errors import ApiError
 from kubectl_fluxdiff.trace.chain import Chain
 from kubectl_fluxdiff.trace.fields import why_not_ready
 from kubectl_fluxdiff.trace.workspace import Workspace

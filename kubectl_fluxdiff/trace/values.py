@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from kubectl_fluxdiff.documents import Json, dig, map_leaves, mapping_at, same, without
-from kubectl_fluxdiff.field_report import NoValue
-from kubectl_fluxdiff.model.quantities import canonical_quantity
+from kubectl_fluxdiff.gocompat.quantities import canonical_quantity
+from kubectl_fluxdiff.model.field_report import NoValue
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.content import Evidence, mask_pair
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sanitizer.twins import leaf_text
 from kubectl_fluxdiff.sops.values import PREFIX
+from kubectl_fluxdiff.support.documents import Json, dig, map_leaves, mapping_at, same, without
 from kubectl_fluxdiff.trace.field_path import Selector, resolve
 
 _QUANTITY_KEYS = ("cpu", "memory", "storage", "sizeLimit", "hugepages", "gpu")

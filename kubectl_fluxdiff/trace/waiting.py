@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from kubectl_fluxdiff.documents import Json, dig, mappings_at, text_at
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, ObjectId
 from kubectl_fluxdiff.model.owner import inventory_of
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support.documents import Json, dig, mappings_at, text_at
+from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.trace.chain import MISSING, Step, Tracer, inputs_of, referenced
 from kubectl_fluxdiff.trace.fields import is_ready, is_suspended, ready_message, why_not_ready
 

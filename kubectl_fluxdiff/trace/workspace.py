@@ -5,24 +5,24 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.concurrency import Once
-from kubectl_fluxdiff.discover.before import InCluster
-from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
-from kubectl_fluxdiff.discover.past import evaluate_past
-from kubectl_fluxdiff.discover.provenance import Provenance, as_inherited
-from kubectl_fluxdiff.discover.run_setup import RunSetup
-from kubectl_fluxdiff.discover.snapshot import Snapshot
-from kubectl_fluxdiff.discover.work_list import RootsAlone, WorkList
-from kubectl_fluxdiff.documents import FieldPath, Json, dig
-from kubectl_fluxdiff.errors import ApiError, FluxdiffError
-from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.engine.inputs import Reads, RecordedInputs, World
+from kubectl_fluxdiff.engine.run_setup import RunSetup
+from kubectl_fluxdiff.engine.scope import Scope
+from kubectl_fluxdiff.engine.snapshot import Snapshot
+from kubectl_fluxdiff.engine.work_list import WorkList
+from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
+from kubectl_fluxdiff.kinds.kustomization.renderer import Renderer
+from kubectl_fluxdiff.kinds.resourceset.owner import INPUT_PROVIDER
+from kubectl_fluxdiff.kustomize.build import Builder
 from kubectl_fluxdiff.model.objects import CONFIG_MAP, ObjectId, labelled_owners
 from kubectl_fluxdiff.model.rendering import RenderedObject
-from kubectl_fluxdiff.model.resource_set import INPUT_PROVIDER
-from kubectl_fluxdiff.render.build import Builder
-from kubectl_fluxdiff.render.renderer import Renderer
 from kubectl_fluxdiff.sanitizer.twins import hidden_values
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
+from kubectl_fluxdiff.states.cluster.provenance import Provenance, evaluate_past
+from kubectl_fluxdiff.states.cluster.state import ClusterState
+from kubectl_fluxdiff.support.concurrency import Once
+from kubectl_fluxdiff.support.documents import FieldPath, Json, dig
+from kubectl_fluxdiff.support.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.trace.history import MarkedBuild
 
 
@@ -48,8 +48,8 @@ class Workspace:
         return self._setup.cluster
 
     @cached_property
-    def _live(self) -> InCluster:
-        return InCluster(self.cluster, self._setup.producers, self.secrets)
+    def _live(self) -> ClusterState:
+        return ClusterState(self._setup)
 
     def readable(self, id: ObjectId) -> Json | None:
         with contextlib.suppress(ApiError):
@@ -60,7 +60,7 @@ class Workspace:
         def prepare() -> MarkedBuild:
             plan = self.renderer.plan(self.sources.target(kustomization))
             # A parent may have put a secret in its patches, which must then reach kustomize through a pipe.
-            doubted = Kustomization(kustomization.manifest, as_inherited(kustomization, None, self._live).masked)
+            doubted = Kustomization(kustomization.manifest, self._live.unchanged(kustomization, None).masked)
             return MarkedBuild(self._builder, plan, doubted, kind)
 
         return self._builds.get((kustomization.id, kind), prepare)
@@ -83,7 +83,7 @@ class Workspace:
         unrendered = Provenance(Snapshot({}, {}), live, {})
 
         def evaluate() -> Provenance:
-            work = WorkList(setup, RootsAlone(self._locations, {}), live)
+            work = WorkList(setup, Scope(locations=self._locations), live)
             roots = list(filter(None, map(live.owner, owners)))
             # A ResourceSet has no source, and is rendered only together with the owner that declares it.
             for owner in roots:
@@ -92,9 +92,8 @@ class Workspace:
             work.add_roots(roots)
             # An owner that cannot be rendered proves nothing, and so everything stays hidden.
             with contextlib.suppress(FluxdiffError):
-                while work.advance():
-                    pass
-                snapshot = Snapshot(work.members, work.world.declarations.all())
+                work.settle()
+                snapshot = Snapshot(work.evaluations, work.world.declarations.all())
                 return evaluate_past(setup, snapshot, live, self._locations)
             return unrendered
 

@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, item_name, mapping_at, same, text_at, to_text
 from kubectl_fluxdiff.model.objects import IDENTITY_PATHS, SECRET
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, item_name, mapping_at, same, text_at, to_text
+from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.trace.field_path import Selector, descend, pointer_steps, resolve, value_at
 from kubectl_fluxdiff.trace.history import History
 from kubectl_fluxdiff.trace.operations import GENERATOR_FIELDS, PATCH_FIELDS, Operation, listed_path

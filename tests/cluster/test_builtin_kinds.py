@@ -9,10 +9,10 @@ from typing import NamedTuple
 import pytest
 
 from kubectl_fluxdiff.compare.normalise import normalise, without_undeclared
-from kubectl_fluxdiff.documents import dotted
+from kubectl_fluxdiff.model.builtin_kinds import is_cluster_scoped
 from kubectl_fluxdiff.model.objects import CRD, ObjectId, owner_labels
 from kubectl_fluxdiff.model.rendering import RenderedObject
-from kubectl_fluxdiff.model.scopes import is_cluster_scoped
+from kubectl_fluxdiff.support.documents import dotted
 from scripts.testbed import manifests
 from tests.support.proxy import FaultProxy, answer
 

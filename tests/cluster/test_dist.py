@@ -193,7 +193,7 @@ class TestZipapp:
         # Not a folder, since permissions do not stop root.
         homeless = {"HOME": os.devnull, "TMPDIR": tmp_path}
         assert_starts(repo.run("version", env=homeless))
-        (module,) = tmp_path.glob("kubectl-fluxdiff-*/zipapp-*/site-packages/kubectl_fluxdiff/errors.py")
+        (module,) = tmp_path.glob("kubectl-fluxdiff-*/zipapp-*/site-packages/kubectl_fluxdiff/support/errors.py")
         module.unlink()
         assert_starts(repo.run("version", env=homeless))
 

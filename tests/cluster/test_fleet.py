@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kubectl_fluxdiff.sources.addresses import repository_of
+from kubectl_fluxdiff.sources.git.addresses import repository_of
 from scripts.testbed import manifests
 from scripts.testbed.manifests import config_map, deployment, manifest, secret
 from tests.support.sops import SOPS

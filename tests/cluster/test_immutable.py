@@ -4,10 +4,10 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from kubectl_fluxdiff.documents import dig, dotted
-from kubectl_fluxdiff.forecast.immutable import immutable_changes
+from kubectl_fluxdiff.forecast.api_server.immutable import immutable_changes
+from kubectl_fluxdiff.gocompat.scalars import SCALARS
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kind, fields_of
-from kubectl_fluxdiff.model.go_scalars import SCALARS
+from kubectl_fluxdiff.support.documents import dig, dotted
 from scripts.testbed import manifests
 from scripts.testbed.local_cluster import ApiError
 from tests.support.every_kind import (

@@ -25,7 +25,7 @@ from kubectl_fluxdiff.adapters.connection import credentials, kubeconfig
 from kubectl_fluxdiff.adapters.connection.kubeconfig import ConnectionFlags, load_connection
 from kubectl_fluxdiff.adapters.connection.transport import Transport
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.errors import ApiError, ClusterError
+from kubectl_fluxdiff.support.errors import ApiError, ClusterError
 from tests.support.proxy import FaultProxy, answer
 from tests.support.servers import Issuer, Tunnel
 

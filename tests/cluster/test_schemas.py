@@ -5,11 +5,11 @@ import random
 
 import pytest
 
-from kubectl_fluxdiff.documents import dotted
 from kubectl_fluxdiff.forecast.api_server.builtin_rules import ENUMS
-from kubectl_fluxdiff.forecast.schemas import Schemas
-from kubectl_fluxdiff.forecast.served import why_not_served
+from kubectl_fluxdiff.forecast.api_server.schemas import Schemas
+from kubectl_fluxdiff.forecast.api_server.served import why_not_served
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kinds
+from kubectl_fluxdiff.support.documents import dotted
 from scripts.testbed import manifests
 from scripts.testbed.local_cluster import ApiError
 from tests.support.every_kind import ABSENT, IDS, SAMPLES, body_places, edited, sample, server_refusal

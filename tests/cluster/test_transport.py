@@ -10,7 +10,7 @@ from kubectl_fluxdiff.adapters.connection import transport as transport_module
 from kubectl_fluxdiff.adapters.connection.kubeconfig import ConnectionFlags, load_connection
 from kubectl_fluxdiff.adapters.connection.transport import Transport
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.errors import ApiError, ClusterError
+from kubectl_fluxdiff.support.errors import ApiError, ClusterError
 from tests.support.proxy import FaultProxy, answer, cut_body, drip, gather, go_down, reset, stall, with_query
 
 CONFIG_MAPS = "/api/v1/namespaces/default/configmaps"

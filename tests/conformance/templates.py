@@ -11,8 +11,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.documents import same
+from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.support.documents import same
 from tests.support.resource_sets import error_of, rendering, resource_set
 from tests.support.templates import INPUTS, Generator
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_fluxdiff.adapters.blame import blame
+from kubectl_fluxdiff.adapters.git_history import blame
 from kubectl_fluxdiff.adapters.runtime import Runtime
 
 

@@ -8,9 +8,9 @@ import pytest
 
 from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize, PluginFlags
 from kubectl_fluxdiff.adapters.runtime import Runtime
+from kubectl_fluxdiff.kustomize.build import Builder
+from kubectl_fluxdiff.kustomize.plan import make_plan
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kinds
-from kubectl_fluxdiff.render.build import Builder
-from kubectl_fluxdiff.render.plan import make_plan
 from kubectl_fluxdiff.sources.trees import FolderTree
 from tests.support.kustomize_trees import RBAC, RandomTree, json_patch, manifest, merge_patch
 

@@ -4,12 +4,12 @@ import pytest
 
 from kubectl_fluxdiff.adapters.kustomize import Kustomize, PluginFlags
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.field_report import NoValue
-from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
+from kubectl_fluxdiff.kinds.kustomization.substitute import Variables
+from kubectl_fluxdiff.kustomize.build import Builder
+from kubectl_fluxdiff.kustomize.plan import make_plan
+from kubectl_fluxdiff.model.field_report import NoValue
 from kubectl_fluxdiff.model.objects import ObjectId
-from kubectl_fluxdiff.render.build import Builder
-from kubectl_fluxdiff.render.plan import make_plan
-from kubectl_fluxdiff.render.substitute import Variables
 from kubectl_fluxdiff.sources.trees import FolderTree
 from kubectl_fluxdiff.trace.build_steps import build_steps
 from kubectl_fluxdiff.trace.field_path import parse, value_at

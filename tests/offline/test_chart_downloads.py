@@ -7,10 +7,10 @@ import pytest
 import yaml
 
 from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.render.helm.charts import Chart
-from kubectl_fluxdiff.render.helm.downloads import Downloads, RemoteChart
-from kubectl_fluxdiff.render.helm.versions import identify
+from kubectl_fluxdiff.kinds.helm.charts import Chart
+from kubectl_fluxdiff.kinds.helm.downloads import Downloads, RemoteChart
+from kubectl_fluxdiff.kinds.helm.versions import identify
+from kubectl_fluxdiff.support.errors import FluxdiffError
 from scripts.testbed.manifests import encoded
 from tests.support.servers import Canned
 from tests.support.sources import packed

@@ -8,15 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kubectl_fluxdiff import limits
-from kubectl_fluxdiff.adapters.cache_home import cache_folder
+from kubectl_fluxdiff.adapters.caches import cache_folder
 from kubectl_fluxdiff.adapters.kustomize import Kustomize, PluginFlags
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.kustomize.plan import make_plan
 from kubectl_fluxdiff.model.objects import ObjectId
-from kubectl_fluxdiff.render.plan import make_plan
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.fetcher import Fetcher
-from kubectl_fluxdiff.sources.refs import GitRef
+from kubectl_fluxdiff.sources.git.refs import GitRef
+from kubectl_fluxdiff.support import limits
+from kubectl_fluxdiff.support.errors import FluxdiffError
 from scripts.testbed.manifests import config_map, flux_kustomization, git_repository, overlay
 from tests.conformance.git_server import GitServer
 from tests.support.charts import helm_release

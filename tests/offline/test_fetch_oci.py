@@ -6,13 +6,13 @@ import json
 import pytest
 import requests
 
-from kubectl_fluxdiff import limits
-from kubectl_fluxdiff.adapters.cache_home import cache_folder
+from kubectl_fluxdiff.adapters.caches import cache_folder
 from kubectl_fluxdiff.adapters.registry import OciRepository
-from kubectl_fluxdiff.errors import FluxdiffError
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.fetcher import Fetcher
+from kubectl_fluxdiff.support import limits
+from kubectl_fluxdiff.support.errors import FluxdiffError
 from tests.support.charts import flux_source, oci_registry
 from tests.support.servers import Canned
 from tests.support.sources import (

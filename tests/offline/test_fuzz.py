@@ -5,10 +5,9 @@ import contextlib
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.gocompat import envsubst, yamlio
 from kubectl_fluxdiff.model.objects import ObjectId
-from kubectl_fluxdiff.printers.yaml_lines import yaml_lines
-from kubectl_fluxdiff.render import envsubst
+from kubectl_fluxdiff.printers.unified import yaml_lines
 from kubectl_fluxdiff.sops.checks import check_file
 from kubectl_fluxdiff.sops.files import Format
 from kubectl_fluxdiff.sops.values import parse_value

@@ -3,13 +3,13 @@
 import pytest
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.engine.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.model.objects import ObjectId, source_id
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
+from kubectl_fluxdiff.support.errors import FluxdiffError
 from scripts.testbed.manifests import config_map, git_repository, manifest
 from tests.support.review import BASE, branch_off
 

@@ -9,9 +9,9 @@ import pytest
 
 from kubectl_fluxdiff.adapters.registry import OciRepository
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.render.helm.downloads import Downloads, RemoteChart
-from kubectl_fluxdiff.render.helm.oci import OciArtifact, resolve
+from kubectl_fluxdiff.kinds.helm.downloads import Downloads, RemoteChart
+from kubectl_fluxdiff.kinds.helm.oci import OciArtifact, resolve
+from kubectl_fluxdiff.support.errors import FluxdiffError
 from tests.support.charts import flux_source, helm_release, package, settings, use_helm
 from tests.support.review import branch_off
 from tests.support.servers import LoopbackServer

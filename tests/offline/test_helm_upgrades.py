@@ -5,13 +5,13 @@ import pytest
 from kubectl_fluxdiff.adapters.helm import Helm
 from kubectl_fluxdiff.adapters.kustomize import Kustomize, PluginFlags
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.model.helm_release import HelmRelease
+from kubectl_fluxdiff.kinds.helm.charts import Chart, LocalChart
+from kubectl_fluxdiff.kinds.helm.decision import decide_from_base
+from kubectl_fluxdiff.kinds.helm.gathering import ReleaseInputs
+from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
+from kubectl_fluxdiff.kinds.helm.release import ReleaseRenderer
+from kubectl_fluxdiff.kinds.helm.values import Confidential
 from kubectl_fluxdiff.model.rendering import Part
-from kubectl_fluxdiff.render.helm.charts import Chart, LocalChart
-from kubectl_fluxdiff.render.helm.decision import decide_from_base
-from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs
-from kubectl_fluxdiff.render.helm.release import ReleaseRenderer
-from kubectl_fluxdiff.render.helm.values import Confidential
 from kubectl_fluxdiff.sources.trees import FolderTree
 from scripts.testbed.manifests import config_map, custom_resource_definition
 from tests.support.charts import helm_release, settings, write_chart

@@ -6,8 +6,8 @@ from markdown_it import MarkdownIt
 
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.report import Action, DiffReport, FieldChange, KustomizationReport, ObjectReport
 from kubectl_fluxdiff.printers.markdown import LIMIT, MARKER, markdown
-from kubectl_fluxdiff.report import Action, DiffReport, FieldChange, KustomizationReport, ObjectReport
 from scripts.testbed.manifests import config_map, deployment
 from tests.support.charts import helm_release
 from tests.support.review import BASE, branch_off

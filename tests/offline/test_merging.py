@@ -6,7 +6,7 @@ import pytest
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.sources.checkout import Checkout
-from kubectl_fluxdiff.sources.lag import as_merged
+from kubectl_fluxdiff.sources.git.lag import as_merged
 from tests.support.sources import contents
 
 TEXT = "".join(f"line {number}\n" for number in range(20))

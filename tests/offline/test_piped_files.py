@@ -6,7 +6,7 @@ import pytest
 
 from kubectl_fluxdiff.adapters.kustomize import Kustomize, PluginFlags
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.support.errors import FluxdiffError
 from scripts.testbed.manifests import config_map, encoded, overlay
 
 

@@ -8,7 +8,7 @@ import trustme
 
 from kubectl_fluxdiff.adapters.logins import Login, registry_login
 from kubectl_fluxdiff.adapters.registry import OciRepository
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.support.errors import FluxdiffError
 from scripts.testbed.manifests import encoded
 from tests.support.servers import Canned, Tunnel
 

@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from kubectl_fluxdiff.adapters.git import Git
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.sources.refs import GitRef
-from kubectl_fluxdiff.sources.semver import is_full, is_strict, newest, normalised
+from kubectl_fluxdiff.gocompat.semver import is_full, is_strict, newest, normalised
+from kubectl_fluxdiff.sources.git.refs import GitRef
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 OPERATORS = ("", "=", "!=", ">", "<", ">=", "=>", "<=", "=<", "~", "~>", "^")
 BOUNDS = (

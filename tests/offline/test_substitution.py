@@ -6,8 +6,7 @@ import subprocess
 
 import pytest
 
-from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.render import envsubst
+from kubectl_fluxdiff.gocompat import envsubst, yamlio
 from scripts.testbed import manifests
 from tests.support.result import load_documents
 

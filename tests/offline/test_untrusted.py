@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kubectl_fluxdiff import limits
+from kubectl_fluxdiff.support import limits
 from scripts.testbed import manifests
 from scripts.testbed.manifests import config_map, deployment, overlay, resource_set, secret
 from tests.canary.leaks import DiskWatch

@@ -11,10 +11,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from kubectl_fluxdiff.compare.normalise import normalise, without_undeclared
-from kubectl_fluxdiff.documents import clone, dig
+from kubectl_fluxdiff.model.builtin_kinds import is_cluster_scoped
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject
-from kubectl_fluxdiff.model.scopes import is_cluster_scoped
+from kubectl_fluxdiff.support.documents import clone, dig
 from scripts.testbed.local_cluster import ApiError
 
 ABSENT = "<absent>"

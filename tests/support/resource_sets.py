@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from kubectl_fluxdiff.documents import map_leaves
+from kubectl_fluxdiff.kinds.resourceset.owner import ResourceSet
+from kubectl_fluxdiff.kinds.resourceset.renderer import gather, render
 from kubectl_fluxdiff.model.objects import SECRET, ObjectId
-from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
-from kubectl_fluxdiff.model.resource_set import ResourceSet
-from kubectl_fluxdiff.render.resource_set.renderer import gather, render
+from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.placeholders import secret_values
+from kubectl_fluxdiff.support.documents import map_leaves
+from kubectl_fluxdiff.support.unknown import Cause, Unknown
 
 GROUP = "fluxcd.controlplane.io"
 HEAD = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: conf\n  namespace: ns\n"

@@ -6,7 +6,7 @@ import json
 import os
 import tarfile
 
-from kubectl_fluxdiff.discover.inputs import Reads, RecordedInputs, World
+from kubectl_fluxdiff.engine.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets

@@ -3,8 +3,8 @@
 import json
 import random
 
-from kubectl_fluxdiff.gotemplate.functions import FUNCTIONS
-from kubectl_fluxdiff.gotemplate.functions.function import Trait
+from kubectl_fluxdiff.gocompat.template.functions import FUNCTIONS
+from kubectl_fluxdiff.gocompat.template.functions.function import Trait
 
 INPUTS = {
     "name": "Team Blue",

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.discover.before import AtBase, Before, BeforeBase
-from kubectl_fluxdiff.discover.run_setup import RunSetup
-from kubectl_fluxdiff.discover.snapshot import Snapshot
-from kubectl_fluxdiff.discover.work_list import WorkList
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.model.kustomization import Kustomization
+from kubectl_fluxdiff.engine.input_text import InputText
+from kubectl_fluxdiff.engine.producer import Past, Producer, Recipe
+from kubectl_fluxdiff.engine.run_setup import RunSetup
+from kubectl_fluxdiff.engine.scope import Scope
+from kubectl_fluxdiff.engine.snapshot import Snapshot
+from kubectl_fluxdiff.engine.state import State
+from kubectl_fluxdiff.engine.work_list import WorkList
+from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
 from kubectl_fluxdiff.model.objects import CONFIG_MAP, KUSTOMIZATION, owner_labels
-from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
-from kubectl_fluxdiff.render.labels import with_metadata
-from kubectl_fluxdiff.render.outline import Outline
-from kubectl_fluxdiff.render.producer import Past, Producer, Recipe
+from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering, with_metadata
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sources.checkout import Checkout
-from kubectl_fluxdiff.sources.resolver import Locations
+from kubectl_fluxdiff.states.commit.state import CommitState
+from kubectl_fluxdiff.support.errors import FluxdiffError
 from scripts.testbed.manifests import manifest
 
 NS = "shop"
@@ -56,8 +56,8 @@ class ToyRecipe(Recipe):
         return repr(self.owner.spec), self.colour
 
     @property
-    def outline(self):
-        return Outline()
+    def input_text(self):
+        return InputText()
 
 
 class ToyProducer(Producer):
@@ -80,34 +80,27 @@ class ToyProducer(Producer):
         return Past()
 
 
-class _Everything:
-    locations = Locations()
-
-    def __init__(self, fixed):
-        self.fixed = {owner.id: owner for owner in map(Kustomization, fixed)}
-
-    def follows(self, parent, child, members):
-        return True
+def toy_setup(producer=None):
+    checkout = Checkout(Runtime(60), Path(__file__).parent)
+    return RunSetup({KUSTOMIZATION: producer or ToyProducer()}, checkout, KnownSecrets())
 
 
 def evaluate(*roots, before=None, producer=None):
     """The settled work list. In a review, each side has its own spec of the roots."""
-    checkout = Checkout(Runtime(60), Path(__file__).parent)
-    setup = RunSetup({KUSTOMIZATION: producer or ToyProducer()}, checkout, KnownSecrets())
-    work = WorkList(setup, _Everything(roots if before else ()), before or Before())
-    work.add_roots(map(Kustomization, roots))
-    while work.advance():
-        pass
+    owners = tuple(map(Kustomization, roots))
+    scope = Scope(roots=owners, fixed={owner.id: owner for owner in owners if before}, is_whole=True)
+    work = WorkList(toy_setup(producer), scope, before or State())
+    work.settle()
     return work
 
 
 def snapshots(base_root, merge_root):
     """Both sides of a review, with every owner selected."""
-    base = evaluate(base_root, before=BeforeBase())
-    return tuple(map(_frozen, (base, evaluate(merge_root, before=AtBase(base.world)))))
+    base = evaluate(base_root, before=State())
+    return tuple(map(_frozen, (base, evaluate(merge_root, before=CommitState(toy_setup(), "base", base.world)))))
 
 
 def _frozen(work):
-    snapshot = Snapshot(work.members, work.world.declarations.all())
-    parents_first = sorted(work.members.values(), key=lambda member: len(list(snapshot.ancestors(member))))
-    return Snapshot(snapshot.members, snapshot.declared, tuple(parents_first))
+    snapshot = Snapshot(work.evaluations, work.world.declarations.all())
+    parents_first = sorted(work.evaluations.values(), key=lambda evaluation: len(list(snapshot.ancestors(evaluation))))
+    return Snapshot(snapshot.evaluations, snapshot.declared, tuple(parents_first))

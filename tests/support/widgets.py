@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from kubectl_fluxdiff.documents import clone
+from kubectl_fluxdiff.support.documents import clone
 from scripts.testbed.manifests import manifest
 
 WIDGET_CRD = yaml.load(Path(__file__).with_name("widget_crd.yaml").read_text(), yaml.CSafeLoader)

@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from kubectl_fluxdiff.alignment import Alignment
 from kubectl_fluxdiff.compare.changes import field_changes
-from kubectl_fluxdiff.printers.long_lines import around_changes, shortened
+from kubectl_fluxdiff.printers.unified import around_changes, shortened
+from kubectl_fluxdiff.support.alignment import Alignment
 
 
 class Counted(str):

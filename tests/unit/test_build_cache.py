@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from kubectl_fluxdiff import yamlio
 from kubectl_fluxdiff.adapters.build_cache import BuildCache
-from kubectl_fluxdiff.render.cache_policy import output_may_be_cached
+from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.kustomize.cache_policy import output_may_be_cached
 
 KEY = b"\x01" * 32
 CIPHERTEXT = "ENC[AES256_GCM,data:AA==,iv:AA==,tag:AA==,type:str]"

@@ -2,10 +2,9 @@
 
 import pytest
 
-from kubectl_fluxdiff.model.builtin_kinds import builtin_kind, builtin_kinds, fields_of
-from kubectl_fluxdiff.model.go_scalars import SCALARS
+from kubectl_fluxdiff.gocompat.scalars import SCALARS
+from kubectl_fluxdiff.model.builtin_kinds import builtin_kind, builtin_kinds, fields_of, is_cluster_scoped
 from kubectl_fluxdiff.model.objects import CRD, Kind
-from kubectl_fluxdiff.model.scopes import is_cluster_scoped
 
 
 @pytest.mark.parametrize(("version", "lifecycle"), [("v1beta1", ((1, 8), (1, 25))), ("v1", ((1, 21), None))])

@@ -2,7 +2,7 @@
 
 import json
 
-from kubectl_fluxdiff.compare.live.client_side import apply_locally
+from kubectl_fluxdiff.compare.server.client_side import apply_locally
 
 
 def widget(items):

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from kubectl_fluxdiff.concurrency import parallel_map
+from kubectl_fluxdiff.support.concurrency import parallel_map
 
 
 def test_results_keep_the_order_of_the_items():

@@ -5,13 +5,12 @@ import tarfile
 
 import pytest
 
-from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.concurrency import Once
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.sources.artifact_generator import Generator
-from kubectl_fluxdiff.sources.generated_artifacts import GeneratedArtifacts
-from kubectl_fluxdiff.sources.globs import DoubleStar
+from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.sources.generator.generator import GeneratedArtifacts, Generator
+from kubectl_fluxdiff.sources.generator.globs import DoubleStar
 from kubectl_fluxdiff.sources.trees import Entry, FolderTree
+from kubectl_fluxdiff.support.concurrency import Once
+from kubectl_fluxdiff.support.errors import FluxdiffError
 from scripts.testbed.manifests import manifest
 
 APPS = dict.fromkeys(("apps/top.yaml", "apps/x/mid.yaml", "apps/x/y/deep.yaml"), "")

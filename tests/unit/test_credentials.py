@@ -6,12 +6,12 @@ import random
 import pytest
 import yaml
 
-from kubectl_fluxdiff.documents import leaves, to_base64
-from kubectl_fluxdiff.render.cache_policy import output_may_be_cached
+from kubectl_fluxdiff.kustomize.cache_policy import output_may_be_cached
 from kubectl_fluxdiff.sanitizer.content import Evidence, mask_pair
 from kubectl_fluxdiff.sanitizer.credentials import hide_credentials
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
+from kubectl_fluxdiff.support.documents import leaves, to_base64
 
 CANARY = "canaryQ7x9canaryQ7x9"
 SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "data": {"a": CANARY}}

@@ -6,8 +6,8 @@ import random
 import pytest
 
 from kubectl_fluxdiff.compare.changes import field_changes
-from kubectl_fluxdiff.documents import dig
-from kubectl_fluxdiff.report import FieldChange
+from kubectl_fluxdiff.model.report import FieldChange
+from kubectl_fluxdiff.support.documents import dig
 
 A, B = {"name": "a", "value": "1"}, {"name": "b", "value": "2"}
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.field_report import NoValue
+from kubectl_fluxdiff.model.field_report import NoValue
+from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.trace.field_path import anchored, parse, spelled, value_at
 
 POD = {

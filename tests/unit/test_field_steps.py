@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_fluxdiff.field_report import NoValue
+from kubectl_fluxdiff.model.field_report import NoValue
 from kubectl_fluxdiff.trace.build_steps import changes
 from kubectl_fluxdiff.trace.helm_values import likely_values
 from kubectl_fluxdiff.trace.live_field import managers_of

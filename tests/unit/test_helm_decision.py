@@ -5,14 +5,14 @@ from dataclasses import replace
 import pytest
 
 from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
-from kubectl_fluxdiff.model.helm_release import CrdAction, HelmRelease, why_kept
-from kubectl_fluxdiff.model.rendering import Cause, Unknown
-from kubectl_fluxdiff.render.helm.charts import Chart, LocalChart
-from kubectl_fluxdiff.render.helm.decision import ReleaseAction, decide, decide_from_base
-from kubectl_fluxdiff.render.helm.downloads import RemoteChart
-from kubectl_fluxdiff.render.helm.inputs import ReleaseInputs
-from kubectl_fluxdiff.render.helm.values import Confidential
-from kubectl_fluxdiff.render.helm.versions import UNKNOWN_COMMIT, ChartId, identify
+from kubectl_fluxdiff.kinds.helm.charts import Chart, LocalChart
+from kubectl_fluxdiff.kinds.helm.decision import ReleaseAction, decide, decide_from_base
+from kubectl_fluxdiff.kinds.helm.downloads import RemoteChart
+from kubectl_fluxdiff.kinds.helm.gathering import ReleaseInputs
+from kubectl_fluxdiff.kinds.helm.owner import CrdAction, HelmRelease, why_kept
+from kubectl_fluxdiff.kinds.helm.values import Confidential
+from kubectl_fluxdiff.kinds.helm.versions import UNKNOWN_COMMIT, ChartId, identify
+from kubectl_fluxdiff.support.unknown import Cause, Unknown
 from scripts.testbed.manifests import config_map, manifest
 
 INSTALL, UPGRADE, REINSTALL, NOTHING = ReleaseAction

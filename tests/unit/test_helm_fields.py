@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kubectl_fluxdiff.render.helm.fields import NO_EFFECT, OBEYED
+from kubectl_fluxdiff.kinds.helm.fields import NO_EFFECT, OBEYED
 
 
 def exported():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_fluxdiff.render.helm.volatile import pinned
+from kubectl_fluxdiff.kinds.helm.volatile import pinned
 
 
 @pytest.mark.parametrize(

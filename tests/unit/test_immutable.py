@@ -2,9 +2,9 @@
 
 import pytest
 
-from kubectl_fluxdiff.documents import dotted
-from kubectl_fluxdiff.forecast.immutable import immutable_changes
-from kubectl_fluxdiff.model.rendering import Cause, Unknown
+from kubectl_fluxdiff.forecast.api_server.immutable import immutable_changes
+from kubectl_fluxdiff.support.documents import dotted
+from kubectl_fluxdiff.support.unknown import Cause, Unknown
 from scripts.testbed.manifests import deployment, manifest, secret
 from tests.support.every_kind import SAMPLES, body_places, edited, sample
 from tests.support.widgets import WIDGET_CRD, widget

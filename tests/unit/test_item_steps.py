@@ -1,7 +1,7 @@
 import json
 import random
 
-from kubectl_fluxdiff.compare.live.shortcut import is_already_applied
+from kubectl_fluxdiff.compare.server.shortcut import is_already_applied
 from kubectl_fluxdiff.model import managed_fields
 
 

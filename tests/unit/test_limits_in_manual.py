@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from kubectl_fluxdiff import limits
+from kubectl_fluxdiff.support import limits
 
 ROW = re.compile(r"^\|.*\| ([\d,]+) ?(MiB|GiB)?[^|]*\| `([A-Z_]+)` \|$", re.MULTILINE)
 UNITS = {"": 1, "MiB": 2**20, "GiB": 2**30}

@@ -5,7 +5,8 @@ import pytest
 from kubectl_fluxdiff.sanitizer.content import Evidence, lines_of, mask_pair
 from kubectl_fluxdiff.sanitizer.patches import hide_patch_values
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
-from kubectl_fluxdiff.sanitizer.twins import STAND_IN, align, hidden_values
+from kubectl_fluxdiff.sanitizer.twins import align, hidden_values
+from kubectl_fluxdiff.support.unknown import STAND_IN
 from scripts.testbed.manifests import config_map, encoded, secret
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from kubectl_fluxdiff.compare.base_state import BaseState
 from kubectl_fluxdiff.compare.comparison import compare
-from kubectl_fluxdiff.report import Action
+from kubectl_fluxdiff.model.report import Action
+from kubectl_fluxdiff.states.commit.predictor import RenderingPredictor
 from scripts.testbed.manifests import config_map, custom_resource_definition, manifest, namespace
 from tests.support.toy import NS, snapshots, toy
 
@@ -15,7 +15,7 @@ PROTECTED = config_map("conf", NS, annotations={"kustomize.toolkit.fluxcd.io/pru
 def outcomes(before, after):
     """{"owner/object": outcome} for the objects of the root's children, without the unchanged ones."""
     base, merge = snapshots(toy("root", *before), toy("root", *after))
-    found = compare(merge, BaseState(base, merge, "base"))
+    found = compare(merge, RenderingPredictor(base, merge, "base"))
     listed = [(f"{owner.name}/{o.id.name}", o) for owner, own in found.items() for o in own if owner.name != "root"]
     assert len(dict(listed)) == len(listed), "an object is listed twice"
     return {key: outcome for key, outcome in listed if outcome.action is not Action.UNCHANGED}

@@ -5,7 +5,7 @@ from inspect import signature
 
 import pytest
 
-from kubectl_fluxdiff.records import record, secret_record
+from kubectl_fluxdiff.support.records import record, secret_record
 
 
 @pytest.fixture(params=[record, dataclass(frozen=True)], ids=["record", "dataclass"])

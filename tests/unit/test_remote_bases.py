@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_fluxdiff.render.remote_bases import parse
+from kubectl_fluxdiff.kustomize.remote_bases import parse
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@
 
 import pytest
 
-from kubectl_fluxdiff.documents import to_base64
-from kubectl_fluxdiff.errors import ApiError
+from kubectl_fluxdiff.kinds.resourceset.renderer import origin_of, render
 from kubectl_fluxdiff.model.objects import CONFIG_MAP
-from kubectl_fluxdiff.render.resource_set.renderer import origin_of, render
+from kubectl_fluxdiff.support.documents import to_base64
+from kubectl_fluxdiff.support.errors import ApiError
 from tests.support.resource_sets import (
     GROUP,
     HEAD,

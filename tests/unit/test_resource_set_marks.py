@@ -2,8 +2,8 @@
 
 import pytest
 
-from kubectl_fluxdiff.documents import leaves, map_leaves
-from kubectl_fluxdiff.model.rendering import Cause, Unknown, as_written
+from kubectl_fluxdiff.support.documents import leaves, map_leaves
+from kubectl_fluxdiff.support.unknown import Cause, Unknown, as_written
 from tests.support.resource_sets import (
     GROUP,
     HEAD,

@@ -4,16 +4,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from kubectl_fluxdiff.compare.outcome import Outcome
-from kubectl_fluxdiff.documents import merge_maps
+from kubectl_fluxdiff.engine.outcome import Outcome
 from kubectl_fluxdiff.forecast.data_loss import with_data_loss
-from kubectl_fluxdiff.forecast.in_use import with_in_use
 from kubectl_fluxdiff.forecast.privileges import with_privilege
 from kubectl_fluxdiff.forecast.restarts import with_restart
-from kubectl_fluxdiff.forecast.users import Users
+from kubectl_fluxdiff.forecast.users import Users, with_in_use
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject
-from kubectl_fluxdiff.report import Action
+from kubectl_fluxdiff.model.report import Action
+from kubectl_fluxdiff.support.documents import merge_maps
 from scripts.testbed.manifests import (
     config_map,
     deployment,

@@ -3,10 +3,11 @@
 import pytest
 
 from kubectl_fluxdiff.compare.normalise import normalise, without_undeclared
-from kubectl_fluxdiff.documents import clone, dig, same
-from kubectl_fluxdiff.model.quantities import canonical_quantity
-from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
+from kubectl_fluxdiff.gocompat.quantities import canonical_quantity
+from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.model.round_trip import round_trip
+from kubectl_fluxdiff.support.documents import clone, dig, same
+from kubectl_fluxdiff.support.unknown import Cause, Unknown
 
 UNKNOWN = Unknown(Cause.VARIABLE, "${x}")
 RBAC = "rbac.authorization.k8s.io"

@@ -6,14 +6,14 @@ import sys
 
 import pytest
 
-from kubectl_fluxdiff.documents import map_leaves
 from kubectl_fluxdiff.forecast.api_server import builtin_rules
-from kubectl_fluxdiff.forecast.immutable import immutable_changes
-from kubectl_fluxdiff.forecast.schemas import Schemas
-from kubectl_fluxdiff.forecast.served import why_not_served
+from kubectl_fluxdiff.forecast.api_server.immutable import immutable_changes
+from kubectl_fluxdiff.forecast.api_server.schemas import Schemas
+from kubectl_fluxdiff.forecast.api_server.served import why_not_served
+from kubectl_fluxdiff.gocompat.scalars import SCALARS
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kind, fields_of
-from kubectl_fluxdiff.model.go_scalars import SCALARS
-from kubectl_fluxdiff.model.rendering import Cause, Unknown
+from kubectl_fluxdiff.support.documents import map_leaves
+from kubectl_fluxdiff.support.unknown import Cause, Unknown
 from scripts.testbed.manifests import config_map, custom_resource_definition, deployment, flux_kustomization, manifest
 from tests.support.every_kind import ABSENT, SAMPLES, body_places, edited, places, sample
 from tests.support.widgets import WIDGET_CRD, widget
@@ -184,7 +184,7 @@ def test_samples_reach_every_struct_that_has_a_rule():
 
 def test_validator_is_not_loaded_for_a_builtin_kind():
     code = (
-        "import sys; from kubectl_fluxdiff.forecast.schemas import Schemas; "
+        "import sys; from kubectl_fluxdiff.forecast.api_server.schemas import Schemas; "
         f"Schemas([]).refusals({deployment('web')}); print('jsonschema' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

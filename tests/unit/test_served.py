@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_fluxdiff.forecast.served import why_not_served
+from kubectl_fluxdiff.forecast.api_server.served import why_not_served
 from scripts.testbed.manifests import custom_resource_definition, manifest
 
 

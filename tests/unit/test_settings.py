@@ -7,10 +7,10 @@ import jsonschema
 import pytest
 import yaml
 
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.engine.settings import ClusterSettings, Settings, read_settings
 from kubectl_fluxdiff.model.objects import SOURCE_GROUP, ObjectId
-from kubectl_fluxdiff.settings import ClusterSettings, Settings, read_settings
 from kubectl_fluxdiff.sources.trees import FolderTree
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 HEAD = "apiVersion: fluxdiff/v1\nkind: Settings\n"
 # Users have stored this version, so every later release must read this very text.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_fluxdiff.compare.live.shortcut import is_already_applied
+from kubectl_fluxdiff.compare.server.shortcut import is_already_applied
 
 A, B = {"name": "a", "size": 1}, {"name": "b", "size": 2}
 SPEC = {"colour": "blue", "parts": [A, B]}

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kubectl_fluxdiff.adapters.connection.slots import Slots
+from kubectl_fluxdiff.adapters.connection.pool import Slots
 
 
 @pytest.mark.parametrize("most", [1, 2, 5])

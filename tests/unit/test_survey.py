@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from kubectl_fluxdiff.discover.survey import Survey
+from kubectl_fluxdiff.engine.survey import Survey
 from kubectl_fluxdiff.sources.trees import FolderTree
 from scripts.testbed.manifests import config_map, flux_kustomization, manifest, overlay, resource_set
 

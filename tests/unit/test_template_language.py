@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubectl_fluxdiff import limits
-from kubectl_fluxdiff.gotemplate.budget import Budget
-from kubectl_fluxdiff.gotemplate.errors import LimitError, TemplateError
-from kubectl_fluxdiff.gotemplate.executor import execute
-from kubectl_fluxdiff.gotemplate.expressions import Context
-from kubectl_fluxdiff.gotemplate.marks import Unknowns
-from kubectl_fluxdiff.gotemplate.source import Source
-from kubectl_fluxdiff.render.resource_set.marking import marked
+from kubectl_fluxdiff.gocompat.template.budget import Budget
+from kubectl_fluxdiff.gocompat.template.errors import LimitError, TemplateError
+from kubectl_fluxdiff.gocompat.template.executor import execute
+from kubectl_fluxdiff.gocompat.template.expressions import Context
+from kubectl_fluxdiff.gocompat.template.marks import Unknowns
+from kubectl_fluxdiff.gocompat.template.source import Source
+from kubectl_fluxdiff.kinds.resourceset.marking import marked
+from kubectl_fluxdiff.support import limits
 from tests.support.templates import INPUTS
 
 WRITTEN = [

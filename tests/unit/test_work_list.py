@@ -4,8 +4,8 @@ from itertools import permutations
 
 import pytest
 
-from kubectl_fluxdiff import limits
-from kubectl_fluxdiff.errors import FluxdiffError
+from kubectl_fluxdiff.support import limits
+from kubectl_fluxdiff.support.errors import FluxdiffError
 from scripts.testbed.manifests import config_map
 from tests.support.toy import NS, ToyProducer, evaluate, toy, toy_id
 
@@ -17,12 +17,12 @@ def paint(name, colour):
 
 
 def colour_of(work, owner):
-    return work.members[toy_id(owner)].objects[0].content["data"]["colour"]
+    return work.evaluations[toy_id(owner)].objects[0].content["data"]["colour"]
 
 
 def test_an_owner_that_another_renders_is_evaluated_in_turn():
     work = evaluate(toy("root", toy("child", toy("grandchild"))))
-    parents = {id.name: member.parent for id, member in work.members.items()}
+    parents = {id.name: evaluation.parent for id, evaluation in work.evaluations.items()}
     assert parents == {"root": None, "child": toy_id("root"), "grandchild": toy_id("child")}
 
 
@@ -53,15 +53,15 @@ def test_a_child_that_its_parent_stops_declaring_leaves_with_its_objects():
         toy("root", toy("child-COLOUR", paint("of-COLOUR", "a")), reads="late"),
         toy("giver", toy("slow", toy("slower", paint("late", "red")))),
     )
-    names = {id.name for id in (*work.members, *work.world.declarations.all())}
+    names = {id.name for id in (*work.evaluations, *work.world.declarations.all())}
     assert {"child-red", "of-red"} <= names
     assert not {"child-none", "of-none"} & names
 
 
 def test_an_owner_that_fails_does_not_stop_the_others():
     work = evaluate(toy("root", toy("bad", broken=True), toy("good", PAINTED)))
-    assert [id.name for id, member in work.members.items() if member.failed] == ["bad"]
-    assert work.members[toy_id("good")].is_complete
+    assert [id.name for id, evaluation in work.evaluations.items() if evaluation.failed] == ["bad"]
+    assert work.evaluations[toy_id("good")].is_complete
 
 
 def test_owners_that_never_settle_are_an_error():
@@ -73,7 +73,7 @@ def test_nesting_past_the_limit_fails_the_deepest_owner():
     owner = toy("last")
     for depth in reversed(range(limits.KUSTOMIZATION_DEPTH)):
         owner = toy(f"level-{depth}", owner, path=f"./{depth}")
-    (problem,) = evaluate(owner).members[toy_id("last")].problems
+    (problem,) = evaluate(owner).evaluations[toy_id("last")].problems
     assert "deeper than the limit" in problem.message
 
 

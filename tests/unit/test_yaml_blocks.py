@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_fluxdiff import yamlio
+from kubectl_fluxdiff.gocompat import yamlio
 
 
 @pytest.mark.parametrize("header", ["|", ">", "|+", "|2", "|2+", "|+2", "|-", "!!str &name | # a comment |"])

@@ -2,13 +2,14 @@
 
 import pytest
 
-from kubectl_fluxdiff.compare.live.client_side import apply_locally
-from kubectl_fluxdiff.compare.live.shortcut import is_already_applied
 from kubectl_fluxdiff.compare.normalise import normalise
 from kubectl_fluxdiff.compare.renderings import compare_rendered
-from kubectl_fluxdiff.model.kustomization import Kustomization
-from kubectl_fluxdiff.model.rendering import Cause, RenderedObject, Unknown
-from kubectl_fluxdiff.report import Action
+from kubectl_fluxdiff.compare.server.client_side import apply_locally
+from kubectl_fluxdiff.compare.server.shortcut import is_already_applied
+from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
+from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.model.report import Action
+from kubectl_fluxdiff.support.unknown import Cause, Unknown
 
 TYPO = ("Flux drops the unknown field spec.typo; is it a typo?",)
 

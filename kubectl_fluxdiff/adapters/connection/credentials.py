@@ -6,9 +6,9 @@ import time
 from kubectl_fluxdiff.adapters.connection.exec_plugin import run_exec_plugin
 from kubectl_fluxdiff.adapters.connection.kubeconfig import ClientCertificate, Connection, Login
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.documents import to_base64, to_text
-from kubectl_fluxdiff.errors import ClusterError
-from kubectl_fluxdiff.records import secret_record
+from kubectl_fluxdiff.support.documents import to_base64, to_text
+from kubectl_fluxdiff.support.errors import ClusterError
+from kubectl_fluxdiff.support.records import secret_record
 
 
 @secret_record

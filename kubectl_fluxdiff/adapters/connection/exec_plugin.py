@@ -10,9 +10,9 @@ from typing import TextIO
 
 from kubectl_fluxdiff.adapters.connection.kubeconfig import ClientCertificate, Connection, ExecPlugin
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.documents import Json, text_at
-from kubectl_fluxdiff.errors import ClusterError, ProgramError
-from kubectl_fluxdiff.records import secret_record
+from kubectl_fluxdiff.support.documents import Json, text_at
+from kubectl_fluxdiff.support.errors import ClusterError, ProgramError
+from kubectl_fluxdiff.support.records import secret_record
 
 
 @secret_record

@@ -11,8 +11,8 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from kubectl_fluxdiff.adapters.connection.kubeconfig_files import Kubeconfig, Section, load_kubeconfig
-from kubectl_fluxdiff.errors import ClusterError
-from kubectl_fluxdiff.records import record, secret_record
+from kubectl_fluxdiff.support.errors import ClusterError
+from kubectl_fluxdiff.support.records import record, secret_record
 
 SERVICE_ACCOUNT_FOLDER = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _EXEC_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")

@@ -5,10 +5,10 @@ from dataclasses import field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kubectl_fluxdiff import yamlio
-from kubectl_fluxdiff.documents import Json
-from kubectl_fluxdiff.errors import ClusterError
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.support.documents import Json
+from kubectl_fluxdiff.support.errors import ClusterError
+from kubectl_fluxdiff.support.records import record
 
 T = TypeVar("T")
 

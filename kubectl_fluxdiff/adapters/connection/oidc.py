@@ -11,8 +11,8 @@ from kubernetes.client import Configuration
 from kubernetes.config.kube_config import KubeConfigLoader
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.documents import from_base64, to_bytes
-from kubectl_fluxdiff.errors import ClusterError
+from kubectl_fluxdiff.support.documents import from_base64, to_bytes
+from kubectl_fluxdiff.support.errors import ClusterError
 
 log = logging.getLogger(__name__)
 

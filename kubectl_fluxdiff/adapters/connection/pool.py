@@ -5,6 +5,7 @@ import ipaddress
 import logging
 import os
 import ssl
+import threading
 import warnings
 from collections.abc import Iterable
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -18,8 +19,11 @@ from kubectl_fluxdiff.adapters.connection.kubernetes_package import (
     should_bypass_proxies,
 )
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.documents import to_base64
-from kubectl_fluxdiff.errors import ClusterError
+from kubectl_fluxdiff.support.documents import to_base64
+from kubectl_fluxdiff.support.errors import ClusterError
+
+_FIRST_SLOTS = 2
+_PATIENCE_SECONDS = 0.03
 
 
 class _SharedContext(ssl.SSLContext):
@@ -136,3 +140,21 @@ def _route_through(proxy: SplitResult, settings: Configuration, context: ssl.SSL
     if proxy.username:
         user_and_password = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
         settings.proxy_headers = {"Proxy-Authorization": f"Basic {to_base64(user_and_password)}"}
+
+
+class Slots:
+    """Starts with few slots, and adds one for each request that has to wait, until there are `most`.
+
+    A TLS handshake takes as much processor time as several requests, so with a nearby server it is quicker to queue.
+    """
+
+    def __init__(self, most: int) -> None:
+        self._free = threading.Semaphore(min(most, _FIRST_SLOTS))
+        self._unopened = threading.Semaphore(max(0, most - _FIRST_SLOTS))
+
+    def __enter__(self) -> None:
+        if not (self._free.acquire(timeout=_PATIENCE_SECONDS) or self._unopened.acquire(blocking=False)):
+            self._free.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._free.release()

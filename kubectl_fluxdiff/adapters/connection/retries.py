@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from urllib3 import exceptions
 
-from kubectl_fluxdiff.errors import ApiError
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support.errors import ApiError
+from kubectl_fluxdiff.support.records import record
 
 _PAUSES = (0.05, 0.2, 0.5)
 _THROTTLED_PAUSES = (0.1, 0.25, 0.5, 1.0, 1.0, 2.0, 2.0, 2.0)

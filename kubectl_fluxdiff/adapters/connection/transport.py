@@ -18,23 +18,21 @@ import urllib3
 from kubectl_fluxdiff import __version__
 from kubectl_fluxdiff.adapters.connection.credentials import Credential, Credentials
 from kubectl_fluxdiff.adapters.connection.kubeconfig import ClientCertificate, Connection
-from kubectl_fluxdiff.adapters.connection.pool import open_pool, proxy_for, silence_urllib3
+from kubectl_fluxdiff.adapters.connection.pool import Slots, open_pool, proxy_for, silence_urllib3
 from kubectl_fluxdiff.adapters.connection.retries import Breakdown, Retries
-from kubectl_fluxdiff.adapters.connection.slots import Slots
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.documents import Json, text_at, to_bytes, to_text
-from kubectl_fluxdiff.errors import ApiError, ClusterError
-from kubectl_fluxdiff.records import secret_record
-from kubectl_fluxdiff.regexes import regex
+from kubectl_fluxdiff.support.documents import Json, text_at, to_bytes, to_text
+from kubectl_fluxdiff.support.errors import ApiError, ClusterError
+from kubectl_fluxdiff.support.records import secret_record
 
 log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 10.0
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _CHUNK_BYTES = 256 * 1024
-_LONE_SURROGATE = regex("[\ud800-\udfff]")
-_WARNING = regex(r'299 \S+ "((?:[^"\\]|\\.)*)"')
-_CONTROL_CHARACTER = regex("[\0-\x1f\x7f]")
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
+_CONTROL_CHARACTER = re.compile("[\0-\x1f\x7f]")
 
 
 @secret_record

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, list_at, mapping_at
 from kubectl_fluxdiff.forecast.api_server import builtin_rules as rules
 from kubectl_fluxdiff.forecast.api_server.names import DATA_KEY, label_refusals, metadata_refusals
 from kubectl_fluxdiff.forecast.api_server.refusal import (
@@ -19,9 +18,10 @@ from kubectl_fluxdiff.forecast.api_server.refusal import (
 )
 from kubectl_fluxdiff.forecast.api_server.structure import repeats
 from kubectl_fluxdiff.forecast.api_server.values import TYPE_NAMES, of_type
+from kubectl_fluxdiff.gocompat.scalars import SCALARS
 from kubectl_fluxdiff.model.builtin_kinds import fields_of
-from kubectl_fluxdiff.model.go_scalars import SCALARS
-from kubectl_fluxdiff.model.rendering import Unknown
+from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, list_at, mapping_at
+from kubectl_fluxdiff.support.unknown import Unknown
 
 OBJECT_META = "meta/v1.ObjectMeta"
 _SCALAR_NAMES = {

@@ -11,9 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from kubectl_fluxdiff.documents import Json, dig, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.forecast.api_server.refusal import has_unknown
-from kubectl_fluxdiff.regexes import regex
+from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, mappings_at, text_at
 
 FLUX_RELEASE = "Flux 2.9"
 OPERATOR_RELEASE = "Flux Operator 0.58"
@@ -28,7 +27,7 @@ _FLAGS = {
     "x-kubernetes-preserve-unknown-fields": "open",
     "x-kubernetes-embedded-resource": "embedded",
 }
-_UNCHANGED = regex(r"self((?:\.\w+)*)==oldSelf\1|oldSelf((?:\.\w+)*)==self\2")
+_UNCHANGED = re.compile(r"self((?:\.\w+)*)==oldSelf\1|oldSelf((?:\.\w+)*)==self\2")
 
 
 def _are_names(value: Any) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from kubectl_fluxdiff.documents import Json, dig, list_at
 from kubectl_fluxdiff.forecast.api_server.refusal import Refusal, has_unknown, has_variable, must
 from kubectl_fluxdiff.model.objects import (
     FLUX_INSTANCE,
@@ -16,7 +15,8 @@ from kubectl_fluxdiff.model.objects import (
     Kind,
     ObjectId,
 )
-from kubectl_fluxdiff.model.rendering import Unknown
+from kubectl_fluxdiff.support.documents import Json, dig, list_at
+from kubectl_fluxdiff.support.unknown import Unknown
 
 
 class Rule(NamedTuple):

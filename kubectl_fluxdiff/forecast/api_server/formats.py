@@ -5,13 +5,12 @@ import re
 from collections.abc import Callable
 from datetime import date
 
-from kubectl_fluxdiff import patterns
-from kubectl_fluxdiff.documents import from_base64
-from kubectl_fluxdiff.errors import FluxdiffError
-from kubectl_fluxdiff.regexes import regex
+from kubectl_fluxdiff.gocompat import patterns
+from kubectl_fluxdiff.support.documents import from_base64
+from kubectl_fluxdiff.support.errors import FluxdiffError
 
 # Go reads these differently from the `regex` module.
-_ONLY_GO = regex(r"\\Q|\{,|\{[^}]*[deis][^}]*\}")
+_ONLY_GO = re.compile(r"\\Q|\{,|\{[^}]*[deis][^}]*\}")
 
 
 def matches(pattern: str, text: str) -> bool:

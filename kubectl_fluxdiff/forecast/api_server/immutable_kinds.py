@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, dig, list_at, mappings_at, text_at, without
 from kubectl_fluxdiff.forecast.api_server.pair import Pair, differ
 from kubectl_fluxdiff.forecast.api_server.refusal import has_unknown
 from kubectl_fluxdiff.model.builtin_kinds import fields_of
+from kubectl_fluxdiff.support.documents import FieldPath, dig, list_at, mappings_at, text_at, without
 
 Changes = Iterator[FieldPath]
 Rule = Callable[[Pair], Changes]

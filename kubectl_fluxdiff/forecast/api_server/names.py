@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kubectl_fluxdiff.documents import FieldPath, Json, dig, mapping_at, to_bytes
 from kubectl_fluxdiff.forecast.api_server.refusal import Refusal, has_variable, must
 from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
 from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, mapping_at, to_bytes
 
 
 class Syntax(NamedTuple):

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, dig, same
 from kubectl_fluxdiff.forecast.api_server.refusal import has_variable
-from kubectl_fluxdiff.model.rendering import Unknown
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support.documents import FieldPath, dig, same
+from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.support.unknown import Unknown
 
 
 def differences(old: Any, new: Any, path: FieldPath = ()) -> Iterator[FieldPath]:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, dotted, leaves
-from kubectl_fluxdiff.model.rendering import Unknown
-from kubectl_fluxdiff.records import record
+from kubectl_fluxdiff.support.documents import FieldPath, dotted, leaves
+from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.support.unknown import Unknown
 
 _MOST_CHOICES = 16
 

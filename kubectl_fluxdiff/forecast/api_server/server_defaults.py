@@ -5,11 +5,11 @@ from decimal import Decimal
 from typing import Any
 
 from kubectl_fluxdiff.compare.normalise import normalise
-from kubectl_fluxdiff.documents import Json, clone, dig, mapping_at, mappings_at, without
+from kubectl_fluxdiff.gocompat.scalars import SCALARS
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kind, fields_of
-from kubectl_fluxdiff.model.go_scalars import SCALARS
-from kubectl_fluxdiff.model.rendering import Unknown
 from kubectl_fluxdiff.model.round_trip import round_trip
+from kubectl_fluxdiff.support.documents import Json, clone, dig, mapping_at, mappings_at, without
+from kubectl_fluxdiff.support.unknown import Unknown
 
 _SUFFIXES = {
     **{f"{letter}i": Decimal(1024) ** power for power, letter in enumerate("KMGTPE", 1)},

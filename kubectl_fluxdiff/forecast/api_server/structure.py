@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from kubectl_fluxdiff.documents import FieldPath, Json, clone, same
 from kubectl_fluxdiff.forecast.api_server.refusal import (
     Refusal,
     has_unknown,
@@ -17,7 +16,8 @@ from kubectl_fluxdiff.forecast.api_server.refusal import (
     repeated,
     required,
 )
-from kubectl_fluxdiff.model.rendering import Unknown
+from kubectl_fluxdiff.support.documents import FieldPath, Json, clone, same
+from kubectl_fluxdiff.support.unknown import Unknown
 
 _OF_EVERY_OBJECT = ("apiVersion", "kind", "metadata")
 _FREE_FORM = ({"open": True}, {"open": True, "type": "object"})

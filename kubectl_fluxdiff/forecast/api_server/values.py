@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
-from kubectl_fluxdiff.documents import Json, keys_of, leaves
 from kubectl_fluxdiff.forecast.api_server import formats
 from kubectl_fluxdiff.forecast.api_server.refusal import Refusal, has_unknown, has_variable, must, one_of, required
-from kubectl_fluxdiff.model.rendering import Unknown
+from kubectl_fluxdiff.support.documents import Json, keys_of, leaves
+from kubectl_fluxdiff.support.unknown import Unknown
 
 Keyword = Callable[[Any, Any, Any, Any], Any]
 """jsonschema calls it with the validator, the keyword's value, the instance and the schema, and it gives errors."""

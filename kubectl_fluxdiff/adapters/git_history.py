@@ -1,0 +1,47 @@
+"""Asking git's history who last changed a line, and which commit brought a text in."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from kubectl_fluxdiff.adapters.git import Git
+from kubectl_fluxdiff.adapters.runtime import Runtime
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.records import record
+
+# In a partial clone, git would otherwise download the file's history into .git.
+_OFFLINE = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
+
+
+@record
+class Blame:
+    commit: str
+    author: str
+    time: str
+    subject: str
+    may_be_older: bool
+    """The history of a shallow clone ends at this commit, so git attributes every older line to it too."""
+
+
+def blame(runtime: Runtime, file: Path, line: int) -> Blame | None:
+    """Return the commit that last changed a line, or None if the line is not committed."""
+    # In a partial clone, git would otherwise download the file's history into .git.
+    git = Git(runtime, file.parent, {"GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}).offline()
+    try:
+        output = git.blame(file.name, line)
+    except FluxdiffError as error:
+        if "no such path" in error.message:
+            return None
+        raise
+    if not (commit := output.partition(" ")[0]).strip("0"):
+        return None
+    headers = {name: value for name, _, value in (row.partition(" ") for row in output.split("\n")[1:])}
+    time = datetime.fromtimestamp(int(headers["author-time"]), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    is_cut_off = "boundary" in headers and git.is_shallow()
+    return Blame(commit, headers["author"], time, headers["summary"], is_cut_off)
+
+
+def first_commit_with(runtime: Runtime, root: Path, commit: str, path: str, text: str) -> str | None:
+    """The oldest commit up to `commit` in which `path` holds `text`. None if git cannot tell."""
+    options = ["--format=%H", "--no-textconv", "--no-show-signature", "--no-follow", f"-S{text}"]
+    done = runtime.run(["git", "--literal-pathspecs", "log", *options, commit, "--", path], env=_OFFLINE, cwd=root)
+    return None if done.code else next(reversed(done.stdout.decode().split()), None)

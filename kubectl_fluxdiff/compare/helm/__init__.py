@@ -1,1 +1,0 @@
-"""The objects that HelmReleases install, against the deployed release or a revision."""

@@ -1,0 +1,1 @@
+"""What a real API server says that applying an object does."""

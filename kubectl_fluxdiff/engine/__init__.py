@@ -1,0 +1,1 @@
+"""Evaluating a state's roots into a frozen snapshot."""

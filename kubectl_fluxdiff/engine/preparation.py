@@ -1,0 +1,201 @@
+"""One owner's spec, fate and recipe, as far as the owners that are evaluated so far can tell."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from kubectl_fluxdiff.engine.inputs import Reads, RecordedInputs, World
+from kubectl_fluxdiff.engine.run_setup import RunSetup
+from kubectl_fluxdiff.engine.scope import Scope
+from kubectl_fluxdiff.engine.snapshot import Evaluation, ancestors
+from kubectl_fluxdiff.engine.state import State
+from kubectl_fluxdiff.kinds.fluxinstance.owner import FluxInstance
+from kubectl_fluxdiff.model.controllers import ControllerFlags
+from kubectl_fluxdiff.model.objects import DEPLOYMENT, ObjectId
+from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
+from kubectl_fluxdiff.sources.objects import NotLocalError
+from kubectl_fluxdiff.sources.resolver import SourceResolver
+from kubectl_fluxdiff.support import limits
+from kubectl_fluxdiff.support.documents import Json, merge_maps
+from kubectl_fluxdiff.support.errors import ClusterError, FluxdiffError
+
+_CONTROLLERS = ("kustomize-controller", "helm-controller")
+
+
+class Preparation:
+    """It reads `world`, which only the work list changes."""
+
+    def __init__(self, setup: RunSetup, scope: Scope, before: State, commit: str | None, world: World) -> None:
+        self.roots: dict[ObjectId, Owner] = {}
+        self.reads: dict[ObjectId, Reads] = {}
+        self.source_reads = Reads()
+        """What resolving the sources has read. It is kept once for all owners, since hundreds may share a source."""
+        self._setup = setup
+        self.scope = scope
+        self._before = before
+        self._commit = commit
+        self._world = world
+        self._evaluations = world.evaluations
+        self._appliers: dict[ObjectId, ObjectId] = {}
+        self._flags = self._live_flags = self._controller_flags()
+
+    def note_applied(self, owner: ObjectId, ids: Iterable[ObjectId]) -> None:
+        """Remember the owners among `ids`, so that each still has a parent when nothing declares it."""
+        self._appliers |= {child: owner for child in ids if child.type in self._setup.producers}
+
+    def update_flags(self) -> bool:
+        """Read the controllers' flags again, and return whether they have changed."""
+        old, self._flags = self._flags, self._controller_flags()
+        return old != self._flags
+
+    def _controller_flags(self) -> dict[str, ControllerFlags]:
+        """Return the flags that the FluxInstance sets after the merge, or else those of the declared Deployments."""
+        instances = [
+            *(e.owner for e in self._evaluations.values() if isinstance(e.owner, FluxInstance)),
+            *self._before.instances,
+        ]
+        if instances:
+            return {name: instances[0].flags_of(name) for name in _CONTROLLERS}
+        declared = {name: self._world.declarations.get(DEPLOYMENT.id("flux-system", name)) for name in _CONTROLLERS}
+        flags = {name: ControllerFlags.parse(str(rendered.content)) for name, rendered in declared.items() if rendered}
+        return {name: found for name, found in flags.items() if found != ControllerFlags()}
+
+    def sources(self) -> SourceResolver:
+        locations, objects = self.scope.locations, RecordedInputs(self._world, self.source_reads)
+        self.source_reads.ids.update(locations.folders)
+        located = [owner for id in locations.folders if (owner := self._spec(id, None))]
+        return SourceResolver(self._setup.checkout, objects, locations, self._commit, located)
+
+    def parent(self, id: ObjectId) -> ObjectId | None:
+        """Return the owner that declares `id` or, if none does, the one that applied it."""
+        declarers = self._world.declarations.declarers(id)
+        other = min((declarer for declarer in declarers if declarer != id), default=None)
+        if declarers:
+            return other or id
+        return self._appliers.get(id) or self._before.parent(id)
+
+    def _spec(self, id: ObjectId, before: Owner | None) -> Owner | None:
+        """The owner as it will be after the merge."""
+        if id in self.scope.fixed:
+            return self.scope.fixed[id]
+        declarations = self._world.declarations
+        declared, declarer = declarations.get(id), self._evaluations.get(declarations.declarer(id) or id)
+        left_alone = (
+            declared and declarer and before and declarer.owner.reason_to_skip(declared.content, before.manifest)
+        ) or (before and declarer and declarer.id != id and self._before.keeps_specs(declarer.owner))
+        if declared and not (declared.skip_reason or left_alone):
+            owner = self._setup.producers[id.type].owner(*_placed(declared, id.namespace))
+            return owner.applied_over(before) if before else owner
+        if before and self.parent(id) != id:
+            return self._before.unchanged(before, declared)
+        return before or self.roots.get(id)
+
+    def prepare(self, id: ObjectId, sources: SourceResolver) -> Evaluation | None:
+        """Work out an owner's spec, fate and recipe, without rendering it. Return None if nothing leads to it."""
+        parent_id = self.parent(id)
+        parent = self._evaluations.get(parent_id) if parent_id else None
+        if id not in self.roots and not (parent and parent.id != id and self._leads_to(parent, id)):
+            return None
+        before, producer = self._before.owner(id), self._setup.producers[id.type]
+        if (owner := self._spec(id, before)) is None:
+            return None
+        owner = _with_flags(owner, self._flags)
+        if before and self._world.cluster:
+            before = _with_flags(before, self._live_flags or self._flags)
+        evaluation = Evaluation(producer, owner, before, parent=parent_id)
+        reads = self.reads[id] = Reads()
+        try:
+            if self._targets_unreachable_cluster(owner):
+                elsewhere = "spec.kubeConfig sends its objects to another cluster; to diff them there, pass "
+                elsewhere += f"--remote-context {owner.cluster}=CONTEXT"
+                return replace(evaluation, skip_reason=elsewhere, removed=self._is_removed(evaluation))
+            evaluation = replace(evaluation, applied=self._before.applied(before or owner))
+            if self._is_removed(evaluation):
+                evaluation = replace(evaluation, removed=True, orphans=self._before.reason_to_orphan(before or owner))
+                # An owner that prunes itself or its own ancestor is still rendered, since that rendering shows the
+                # deletion.
+                if not self._is_in_cycle(evaluation):
+                    return evaluation
+            elif reason := self._why_left_behind(evaluation, parent):
+                return replace(evaluation, skip_reason=reason, left_behind=True)
+            self._check_depth(evaluation)
+            recipe = producer.prepare(owner, RecordedInputs(self._world, reads, id, sources), evaluation.applied)
+            if self._is_foreign(evaluation):
+                return replace(evaluation, skip_reason="the checkout declares neither it nor anything that it reads")
+            evaluation = replace(evaluation, recipe=recipe)
+        except ClusterError:
+            raise
+        except NotLocalError as error:
+            # If the owner's own rendering has pointed its source elsewhere, keep that rendering: it is the change to
+            # show.
+            earlier = self._evaluations.get(id)
+            repoints = earlier and not self.source_reads.ids.isdisjoint(earlier.placed.keys() - {id})
+            return earlier if repoints else replace(evaluation, skip_reason=error.message)
+        except FluxdiffError as error:
+            evaluation = replace(evaluation, rendering=Rendering.failure(Problem.of(error)))
+        return replace(evaluation, reads=frozenset(reads.ids), data_reads=frozenset(reads.data))
+
+    def _targets_unreachable_cluster(self, owner: Owner) -> bool:
+        """Whether a diff against a cluster has no connection to the other cluster that `spec.kubeConfig` names."""
+        if not (owner.cluster and self._setup.for_diff and self._world.cluster):
+            return False
+        return not self._setup.remote(owner.cluster)
+
+    def _is_foreign(self, evaluation: Evaluation) -> bool:
+        """Whether a live owner without a source has nothing to do with the checkout."""
+        if evaluation.producer.has_source or self._world.cluster is None:
+            return False
+        return not any(map(self._world.declarations.get, (evaluation.id, *self.reads[evaluation.id].ids)))
+
+    def _leads_to(self, parent: Evaluation, child: ObjectId) -> bool:
+        """Whether `child` must be evaluated, because its parent declares it or may be about to delete it."""
+        declares = parent.id in self._world.declarations.declarers(child)
+        if declares:
+            return self.scope.follows(parent, self._setup.producers[child.type], self._evaluations)
+        return child in parent.applied.inventory and (parent.is_complete or parent.removed) and not parent.owner.cluster
+
+    def _is_removed(self, evaluation: Evaluation) -> bool:
+        """Whether the owner's parent will prune it."""
+        parent = self._evaluations.get(evaluation.parent) if evaluation.parent else None
+        if not (evaluation.before and parent) or evaluation.id not in parent.applied.inventory or parent.owner.cluster:
+            return False
+        if evaluation.id in self.scope.fixed or self._world.declarations.get(evaluation.id):
+            return False
+        # Within a cycle, a deletion that the parent's rendering shows must outlast the parent's own deletion.
+        readings = (parent, replace(parent, removed=False)) if parent.removed and parent.rendering else (parent,)
+        return any(evaluation.id not in p.placed and not p.reason_to_keep(evaluation.before.manifest) for p in readings)
+
+    def _why_left_behind(self, evaluation: Evaluation, parent: Evaluation | None) -> str | None:
+        """In a run with no cluster, say why an owner that has left the checkout is not deleted."""
+        if self._world.cluster or evaluation.id in self.roots or self._world.declarations.get(evaluation.id):
+            return None
+        return parent.reason_to_keep(evaluation.owner.manifest) if parent else None
+
+    def _is_in_cycle(self, evaluation: Evaluation) -> bool:
+        return any(link.parent == evaluation.id for link in (evaluation, *ancestors(evaluation, self._evaluations)))
+
+    def _check_depth(self, evaluation: Evaluation) -> None:
+        chain = [ancestor.owner for ancestor in ancestors(evaluation, self._evaluations)]
+        if len(chain) >= limits.KUSTOMIZATION_DEPTH:
+            raise FluxdiffError(f"Kustomizations nest deeper than the limit of {limits.KUSTOMIZATION_DEPTH}")
+        own = evaluation.owner
+        alike = [
+            o for o in chain if o.shown_path == own.shown_path and o.spec.get("sourceRef") == own.spec.get("sourceRef")
+        ]
+        if own.shown_path and len(alike) >= limits.KUSTOMIZATIONS_OF_ONE_PATH_IN_A_CHAIN:
+            raise FluxdiffError(
+                f"{own.shown_path} keeps creating Kustomizations of itself under new names, past the limit"
+            )
+
+
+def _with_flags(owner: Owner, flags: Mapping[str, ControllerFlags]) -> Owner:
+    return replace(owner, flags=flags[owner.field_manager]) if owner.field_manager in flags else owner
+
+
+def _placed(declared: RenderedObject, namespace: str) -> tuple[Json, Json | None]:
+    """Return a declared object and its twin, both moved into `namespace`."""
+    if declared.id.namespace == namespace:
+        return declared.content, declared.masked
+    place = {"metadata": {"namespace": namespace}}
+    return merge_maps(declared.content, place), declared.masked and merge_maps(declared.masked, place)

@@ -1,0 +1,42 @@
+"""What all the evaluations of a run share."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import field
+from pathlib import Path
+
+from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.engine.producer import Producer
+from kubectl_fluxdiff.engine.survey import Survey
+from kubectl_fluxdiff.model.objects import Kind, ObjectId
+from kubectl_fluxdiff.sanitizer.text import KnownSecrets
+from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.sources.trees import Tree
+from kubectl_fluxdiff.support.concurrency import Once
+from kubectl_fluxdiff.support.records import record
+
+
+@record
+class RunSetup:
+    """The producers, the checkout, the cluster and the options of one run."""
+
+    producers: Mapping[Kind, Producer]
+    checkout: Checkout
+    secrets: KnownSecrets
+    cluster: Cluster | None = None
+    for_diff: bool = False
+    """Set for a diff, which skips other clusters' objects and must know where an object moves to or from."""
+    on_progress: Callable[[int], None] = lambda count: None
+    remote: Callable[[str], Cluster | None] = lambda name: None
+    """The user's own connection to a cluster that `spec.kubeConfig` names."""
+    external: frozenset[str] = frozenset()
+    """Objects that are made elsewhere, each as `kind/namespace/name` in lower case."""
+    local_sources: Mapping[ObjectId, Path] = field(default_factory=dict)
+    fallback_sources: Mapping[ObjectId, Path] = field(default_factory=dict)
+    kube_version: str | None = None
+    surveys: Once[Survey] = field(default_factory=Once)
+
+    def files(self, commit: str | None) -> Tree:
+        return (commit and self.checkout.files_at(commit, self.checkout.root)) or self.checkout.files_to_commit()
+
+    def survey(self, commit: str | None) -> Survey:
+        return self.surveys.get(commit, lambda: Survey(self.files(commit)))

@@ -1,0 +1,1 @@
+"""Flux Operator's FluxInstance."""

@@ -1,0 +1,109 @@
+"""Which chart a version or a range selects in a repository, and its archive. One `Downloads` serves a run."""
+
+import contextlib
+import gzip
+import hashlib
+import json
+import zlib
+
+from kubectl_fluxdiff.adapters import caches
+from kubectl_fluxdiff.adapters.caches import cache_folder
+from kubectl_fluxdiff.adapters.helm_repository import HelmRepository
+from kubectl_fluxdiff.adapters.registry import OciRepository, helm_registry_config, is_digest
+from kubectl_fluxdiff.adapters.runtime import Runtime
+from kubectl_fluxdiff.gocompat import semver
+from kubectl_fluxdiff.support.concurrency import Once
+from kubectl_fluxdiff.support.documents import mappings_at, text_at
+from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.records import record
+
+CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
+_CHART_LAYERS = (CHART_LAYER, "application/tar+gzip")
+_FIELD = "the chart's version"
+
+
+@record
+class RemoteChart:
+    url: str
+    """The address of an HTTP repository or, if there is no `name`, of one chart in an OCI registry."""
+    name: str = ""
+    version: str = ""
+    """A version or a range."""
+    plain_http: bool = False
+    digest: str = ""
+
+
+class Downloads:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._archives: Once[bytes] = Once()
+        self._repositories: Once[HelmRepository] = Once()
+        self._registries: Once[OciRepository] = Once()
+        self._tags: Once[list[str]] = Once()
+        self._digests: Once[str] = Once()
+
+    def archive(self, chart: RemoteChart) -> bytes:
+        """One that has exactly the version or digest that was asked for is kept for later runs."""
+        return self._archives.get(chart, lambda: self._cached(chart))
+
+    def tags(self, url: str, *, plain_http: bool) -> list[str]:
+        return self._tags.get((url, plain_http), lambda: self._registry(url, plain_http).tags())
+
+    def digest(self, url: str, tag: str, *, plain_http: bool) -> str:
+        return self._digests.get((url, tag, plain_http), lambda: self._registry(url, plain_http).digest(tag))
+
+    def _cached(self, chart: RemoteChart) -> bytes:
+        file = cache_folder("charts") / f"{hashlib.sha256(repr(chart).encode()).hexdigest()}.tgz"
+        with contextlib.suppress(OSError, EOFError, zlib.error):
+            if gzip.decompress(archive := file.read_bytes()):
+                return archive
+        version, archive = self._from_index(chart) if chart.name else self._from_registry(chart)
+        # `1.0.0` selects `1.0.0+up2` only until there is a `1.0.0+up3`, so it is as open as a range.
+        if chart.digest or (semver.is_full(version) and version.removeprefix("v") == chart.version.removeprefix("v")):
+            caches.store(file, lambda place: place.write_bytes(archive))
+        return archive
+
+    def _from_index(self, chart: RemoteChart) -> tuple[str, bytes]:
+        """As source-controller's ChartRepository.getChartVersion: the same text wins, and else the range decides."""
+        url = chart.url.rstrip("/")
+        repository = self._repositories.get(url, lambda: HelmRepository(self._runtime, url))
+        versions = {entry: entry.version for entry in repository.entries(chart.name)}
+        if not versions:
+            raise FluxdiffError(f"{repository.name} has no chart named {chart.name}")
+        wanted = chart.version or "*"
+        exact = [entry for entry in versions if entry.version == wanted]
+        if not (best := exact or semver.highest(versions, wanted, _FIELD)):
+            raise FluxdiffError(f"{repository.name} has no version of the chart {chart.name} that matches {wanted}")
+        entry = max(best, key=lambda entry: entry.created)
+        return entry.version, repository.archive(entry)
+
+    def _from_registry(self, chart: RemoteChart) -> tuple[str, bytes]:
+        registry = self._registry(chart.url, chart.plain_http)
+        version = "" if chart.digest else self._version_in_registry(chart)
+        # A tag cannot hold `+`, so Helm writes `_` in its place.
+        digest = chart.digest or self.digest(chart.url, version.replace("+", "_"), plain_http=chart.plain_http)
+        if not is_digest(digest):
+            raise FluxdiffError(f"{digest!r} is not a digest, such as sha256: and 64 digits")
+        try:
+            layers = mappings_at(json.loads(registry.manifest(digest)), "layers")
+        except (ValueError, RecursionError):
+            layers = []
+        found = (text_at(layer, "digest") for layer in layers if layer.get("mediaType") in _CHART_LAYERS)
+        if not is_digest(layer := next(found, "")):
+            raise FluxdiffError(f"the artifact {digest} in {chart.url} is not a chart, as `helm push` makes one")
+        return version, registry.layer(layer)
+
+    def _version_in_registry(self, chart: RemoteChart) -> str:
+        """As source-controller's OCIChartRepository.getChartVersion, for which helm lists only strict versions."""
+        if semver.is_full(chart.version):
+            return chart.version
+        tags = (tag.replace("_", "+") for tag in self.tags(chart.url, plain_http=chart.plain_http))
+        wanted = chart.version or "*"
+        if not (version := semver.newest({tag: tag for tag in tags if semver.is_strict(tag)}, wanted, _FIELD)):
+            raise FluxdiffError(f"{chart.url} has no version that matches {wanted}")
+        return version
+
+    def _registry(self, url: str, plain_http: bool) -> OciRepository:
+        return self._registries.get(
+            (url, plain_http), lambda: OciRepository(self._runtime, url, helm_registry_config(), plain_http=plain_http)
+        )

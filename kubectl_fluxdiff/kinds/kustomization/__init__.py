@@ -1,0 +1,1 @@
+"""A Kustomization, as kustomize-controller builds and applies it."""

@@ -1,0 +1,1 @@
+"""Running kustomize: planning which files it reads, building, and the shortcuts."""

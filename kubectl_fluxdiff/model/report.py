@@ -1,0 +1,252 @@
+"""Results, already sanitized. Every output format is a view of these."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import field, replace
+from enum import Enum, StrEnum
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.problems import Condition, Problem, said_once
+from kubectl_fluxdiff.support.documents import Json
+from kubectl_fluxdiff.support.records import record
+
+if TYPE_CHECKING:
+    from kubectl_fluxdiff.model.field_report import FieldTrace
+
+
+class Action(StrEnum):
+    CREATED = "created"
+    CONFIGURED = "configured"
+    REPLACED = "replaced"
+    MOVED = "moved"
+    DELETED = "deleted"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    UNCHANGED = "unchanged"
+
+
+CHANGES = frozenset({Action.CREATED, Action.CONFIGURED, Action.REPLACED, Action.MOVED, Action.DELETED})
+
+
+class Caveat(Enum):
+    """What was not compared in full: its name in JSON, and its words for one object and for several."""
+
+    ENCRYPTED_SECRET = ("encryptedSecret", "encrypted Secret was", "encrypted Secrets were", "not decrypted")
+    ENCRYPTED_OBJECT = (
+        "encryptedObject",
+        "other encrypted object was",
+        "other encrypted objects were",
+        "not decrypted",
+    )
+    UNKNOWN_VARIABLE = ("unknownVariable", "object uses", "objects use", "variables whose values are unknown")
+    GENERATED_VALUE = ("generatedValue", "object has", "objects have", "values that a chart generates afresh")
+    CLIENT_SIDE = ("clientSide", "object was", "objects were", "compared client-side")
+    FORBIDDEN = ("forbidden", "object was", "objects were", "forbidden")
+    HELM_NOT_RENDERED = (
+        "helmNotRendered",
+        "changed HelmRelease was",
+        "changed HelmReleases were",
+        "not rendered (--helm)",
+    )
+    HELM_FAILED = ("helmNotRendered", "HelmRelease was", "HelmReleases were", "not rendered")
+
+    @property
+    def key(self) -> str:
+        return self.value[0]
+
+    def sentence(self, count: int) -> str:
+        _, one, several, predicate = self.value
+        return f"{count} {one if count == 1 else several} {predicate}"
+
+
+class Risk(StrEnum):
+    DATA_LOSS = "data-loss"
+    IMMUTABLE = "immutable"
+    IN_USE = "in-use"
+    PRIVILEGE = "privilege"
+    RESTART = "restart"
+
+
+class ChangeCause(StrEnum):
+    CHECKOUT = "checkout"
+    DRIFT = "drift"
+    BOTH = "both"
+
+
+@record
+class FieldChange:
+    op: Literal["add", "remove", "replace"]
+    path: tuple[str | int, ...]
+    old: Any = None
+    new: Any = None
+
+
+@record
+class ObjectReport:
+    id: ObjectId
+    api_version: str
+    action: Action
+    message: str = ""
+    before: Json | None = None
+    after: Json | None = None
+    changes: tuple[FieldChange, ...] = ()
+    caveats: frozenset[Caveat] = frozenset()
+    helm_release: str | None = None
+    chart_labels: str = ""
+    """How its chart-version labels change. That is left out of `changes`, and said once for the release."""
+    held_up: bool = False
+    """Flux will not get to this change until what its message names is dealt with."""
+    risks: tuple[tuple[Risk, str], ...] = ()
+    """Each risk comes with its reason."""
+    cause: ChangeCause | None = None
+    drifted_by: str = ""
+    """Who changed it in the cluster, and when."""
+    file: str | None = None
+    line: int | None = None
+    """Where an object that fails is written."""
+
+    @property
+    def is_folded(self) -> bool:
+        return bool(self.chart_labels) and not (self.changes or self.message)
+
+    @property
+    def is_forbidden(self) -> bool:
+        return Caveat.FORBIDDEN in self.caveats
+
+
+@record
+class KustomizationReport:
+    id: ObjectId
+    path: str
+    objects: tuple[ObjectReport, ...] = ()
+    conditions: tuple[Condition, ...] = ()
+    skip_reason: str | None = None
+    failed: bool = False
+    cluster: str = ""
+    untouched: bool = False
+    """It is skipped, and nothing suggests that the change bears on it."""
+
+
+@record
+class ChartChange:
+    release: str
+    chart: str
+    old_version: str
+    """Empty for an install."""
+    new_version: str
+
+
+@record
+class DiffReport:
+    kustomizations: tuple[KustomizationReport, ...]
+    problems: tuple[Problem, ...]
+    baseline: str = "live"
+    """What the checkout was compared with: `live` or `base`."""
+    named: bool = False
+    """The user named the first Kustomization."""
+    charts: tuple[ChartChange, ...] = ()
+    clusters: tuple[str, ...] = ()
+    """The clusters that were compared, apart from remote ones."""
+    unjudged: tuple[str, ...] = ()
+    """Changed files that no rendering reads, although Flux may."""
+    unjudged_owners: tuple[ObjectId, ...] = ()
+    """The owners that the change reaches, and that could not be rendered in full."""
+    unaffected: int = 0
+    """How many owners are not listed, since the change does not alter them."""
+    left_out: int = 0
+    """How many changes --cause leaves out."""
+
+    @classmethod
+    def joined(cls, reports: "Sequence[DiffReport]") -> "DiffReport":
+        return replace(
+            reports[0],
+            kustomizations=tuple(section for report in reports for section in report.kustomizations),
+            problems=tuple(said_once(problem for report in reports for problem in report.problems)),
+            charts=tuple(dict.fromkeys(chart for report in reports for chart in report.charts)),
+            unjudged_owners=tuple(dict.fromkeys(id for report in reports for id in report.unjudged_owners)),
+            unaffected=sum(report.unaffected for report in reports),
+            clusters=tuple(cluster for report in reports for cluster in report.clusters),
+        )
+
+    def with_objects(self, change: Callable[[ObjectReport], ObjectReport | None]) -> "DiffReport":
+        """An object for which `change` gives None is left out."""
+        sections = (replace(s, objects=tuple(filter(None, map(change, s.objects)))) for s in self.kustomizations)
+        return replace(self, kustomizations=tuple(sections))
+
+    @cached_property
+    def spans_clusters(self) -> bool:
+        shown = (section.cluster for section in self.kustomizations if not section.skip_reason)
+        return len({*self.clusters, *shown, *filter(None, (problem.cluster for problem in self.problems))}) > 1
+
+    @property
+    def is_all_skipped(self) -> bool:
+        return self.baseline == "live" and bool(self.kustomizations) and all(s.skip_reason for s in self.kustomizations)
+
+    def risks(self) -> set[Risk]:
+        return {risk for entry in self.objects() for risk, _ in entry.risks}
+
+    def objects(self) -> Iterator[ObjectReport]:
+        return (entry for kustomization in self.kustomizations for entry in kustomization.objects)
+
+    def summary(self) -> dict[Action, int]:
+        counts = Counter(entry.action for entry in self.objects())
+        return {action: counts[action] for action in Action if counts[action]}
+
+    def caveats(self) -> dict[Caveat, int]:
+        counts = Counter(caveat for entry in self.objects() for caveat in entry.caveats)
+        return {caveat: counts[caveat] for caveat in Caveat if counts[caveat]}
+
+    @property
+    def has_errors(self) -> bool:
+        return Action.FAILED in self.summary() or any(problem.is_error for problem in self.problems)
+
+    @property
+    def is_partly_judged(self) -> bool:
+        return bool(self.unjudged or self.unjudged_owners)
+
+
+@record
+class Row:
+    """One line of `get`."""
+
+    name: str
+    """As `-o name` prints it."""
+    cells: Json
+    id: ObjectId | None = None
+    parent: ObjectId | None = None
+    labels: Json = field(default_factory=dict)
+
+
+@record
+class CheckReport:
+    files: int
+    problems: tuple[Problem, ...]
+
+
+@record
+class Link:
+    """One step from an object to its source. `fields` carry the names that `flux trace` gives them."""
+
+    id: ObjectId
+    fields: tuple[tuple[str, str], ...] = ()
+    warnings: tuple[str, ...] = ()
+    unreadable: str | None = None
+
+
+@record
+class Trace:
+    subject: Link
+    managed: bool | None
+    """This is None if an owner could not be read, since Flux might manage that owner."""
+    chain: tuple[Link, ...] = ()
+    blockers: tuple[Link, ...] = ()
+    """The chain of `dependsOn` that the object's owner waits on. The last link is the cause."""
+    field: "FieldTrace | None" = None
+
+
+@record
+class TraceReport:
+    traces: tuple[Trace, ...]
+    problems: tuple[Problem, ...]

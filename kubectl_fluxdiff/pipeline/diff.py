@@ -1,0 +1,100 @@
+"""A diff: two states in, a report out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.compare.comparison import Outcomes, compare
+from kubectl_fluxdiff.engine.clusters import ClusterRun, for_each
+from kubectl_fluxdiff.engine.coverage import Unjudged, unjudged_since
+from kubectl_fluxdiff.engine.query import Query
+from kubectl_fluxdiff.engine.run_setup import RunSetup
+from kubectl_fluxdiff.engine.selection import absent
+from kubectl_fluxdiff.engine.snapshot import Snapshot, by_cluster
+from kubectl_fluxdiff.engine.state import Transition
+from kubectl_fluxdiff.forecast.risks import with_risks
+from kubectl_fluxdiff.forecast.stalls import find_stalls, with_unset_variables
+from kubectl_fluxdiff.kinds.helm.reporting import edited_charts, untouched_followers
+from kubectl_fluxdiff.kinds.kustomization.remote import REMOTE_ROOT, RemoteRoot, RemoteRootProducer
+from kubectl_fluxdiff.model.objects import HELM_RELEASE
+from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.report import DiffReport
+from kubectl_fluxdiff.report.diff import diff_report, remote_name
+from kubectl_fluxdiff.sanitizer.gate import Gate
+from kubectl_fluxdiff.states.choice import state_of
+from kubectl_fluxdiff.support.errors import FluxdiffError
+
+
+def diff(runs: Sequence[ClusterRun], base: str | None, *, whole: bool, exhaustive: bool) -> DiffReport:
+    """Compare the checkout with the commit `base`, or else with each run's cluster, in one report.
+
+    `whole` says that `runs` are all the clusters that the checkout has.
+    """
+
+    def of_one(run: ClusterRun) -> list[tuple[DiffReport, Transition]]:
+        return list(_with_remote_clusters(run, base, exhaustive=exhaustive))
+
+    results, failures = for_each(runs, of_one)
+    compared = [found for _, result in results for found in result]
+    snapshots = [side for _, transition in compared for side in (transition.base, transition.merge) if side]
+    setup, query = runs[0].setup, runs[0].query
+    if missing := set(query.names) - {evaluation.id.name for snapshot in snapshots for evaluation in snapshot.selected}:
+        raise FluxdiffError(absent(min(missing), query, (e for own in snapshots for e in own.evaluations.values())))
+    since = base or _applied_commit(setup, snapshots[0])
+    is_all = bool(base) and whole and query.is_whole and not failures
+    unjudged = unjudged_since(setup, since, snapshots, whole=is_all) if since else Unjudged()
+    report = DiffReport.joined([report for report, _ in compared])
+    sections = tuple(replace(s, untouched=s.untouched and s.id not in unjudged.suspects) for s in report.kustomizations)
+    problems = (*failures, *report.problems, *map(Gate(setup.secrets).problem, unjudged.problems))
+    return replace(report, kustomizations=sections, problems=problems, unjudged=unjudged.files)
+
+
+def forecast(setup: RunSetup, transition: Transition) -> tuple[Transition, Outcomes]:
+    """Return the change with the problems that will stall Flux, and its outcomes with their risks."""
+    merge, unset = with_unset_variables(transition.merge, transition.predictor)
+    stalls = find_stalls(merge, transition.before, setup.external)
+
+    def connection(remote: str | None) -> Cluster | None:
+        return setup.remote(remote) if remote else setup.cluster
+
+    outcomes = with_risks(merge, compare(merge, transition.predictor, unset | stalls.until), connection)
+    return replace(transition, merge=replace(merge, problems=(*merge.problems, *stalls.problems))), outcomes
+
+
+def _with_remote_clusters(
+    run: ClusterRun, base: str | None, *, exhaustive: bool
+) -> Iterator[tuple[DiffReport, Transition]]:
+    """Yield the diff of one cluster and, in a review, that of each remote cluster to which it sends Flux objects."""
+    setup, query = run.setup, run.query
+    transition, outcomes = forecast(setup, state_of(setup, base).changed_to(None, query, exhaustive=exhaustive))
+    merge = transition.merge
+    selected = tuple(evaluation for evaluation in merge.selected if evaluation.id.type != REMOTE_ROOT)
+    shown = replace(merge, selected=selected, problems=(*merge.problems, *_about_charts(setup, transition, base)))
+    yield diff_report(replace(transition, merge=shown), outcomes, setup.secrets, run.name), transition
+    if transition.base is None or REMOTE_ROOT in setup.producers or (query.is_named and not query.recursive):
+        return
+    remotely = replace(setup, producers={**setup.producers, REMOTE_ROOT: RemoteRootProducer()}, local_sources={})
+    for name in sorted(filter(None, by_cluster(merge.selected))):
+        old, new = (RemoteRoot.of(side, name, outcomes) for side in (transition.base, merge))
+        if any(rendered.id.type in setup.producers for side in (old, new) for rendered in side.rendering.objects):
+            remote = ClusterRun(
+                remote_name(run.name, name), remotely, Query(recursive=True, root={base: old, None: new}.get)
+            )
+            for report, remote_transition in _with_remote_clusters(remote, base, exhaustive=exhaustive):
+                yield replace(report, clusters=()), remote_transition
+
+
+def _about_charts(setup: RunSetup, transition: Transition, base: str | None) -> Iterator[Problem]:
+    if not (base and transition.base):
+        return
+    if HELM_RELEASE not in setup.producers and (charts := edited_charts(setup.checkout, base)):
+        yield Problem("warning", f"only --helm shows what the edits to {', '.join(charts)} change", about_run=True)
+    yield from untouched_followers(transition.base, transition.merge)
+
+
+def _applied_commit(setup: RunSetup, merge: Snapshot) -> str | None:
+    """The first commit that a selected owner has applied, and that git has."""
+    commits = dict.fromkeys(evaluation.before.applied_commit for evaluation in merge.selected if evaluation.before)
+    return next(
+        (commit for commit in filter(None, commits) if setup.checkout.files_at(commit, setup.checkout.root)), None
+    )

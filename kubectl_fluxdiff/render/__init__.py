@@ -1,1 +1,0 @@
-"""The steps by which Flux's controllers turn files into objects."""

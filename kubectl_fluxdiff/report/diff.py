@@ -1,0 +1,208 @@
+"""From a snapshot and its outcomes to a report. Everything in it has passed the gate."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+
+from kubectl_fluxdiff.compare.applier import applier_of
+from kubectl_fluxdiff.compare.comparison import Outcomes
+from kubectl_fluxdiff.engine.outcome import Explained, OldSide, Outcome
+from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot
+from kubectl_fluxdiff.engine.state import Baseline, Predictor, Transition
+from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
+from kubectl_fluxdiff.model.objects import HELM_RELEASE, RESOURCE_SET, ObjectId
+from kubectl_fluxdiff.model.problems import FieldProblem, Problem, by_cause, said_once
+from kubectl_fluxdiff.model.rendering import Rendering
+from kubectl_fluxdiff.model.report import (
+    CHANGES,
+    Action,
+    Caveat,
+    ChartChange,
+    DiffReport,
+    KustomizationReport,
+    ObjectReport,
+)
+from kubectl_fluxdiff.report.objects import object_report, secrets_in
+from kubectl_fluxdiff.sanitizer.gate import Gate
+from kubectl_fluxdiff.sanitizer.text import KnownSecrets
+
+_FAILURE_STOPS_FLUX = Problem.warning("Flux stops at the stage in which an object fails, and then prunes nothing")
+_NOT_EXPANDED = "its templates were not expanded, so its objects are not shown (-r shows them)"
+
+
+def diff_report(transition: Transition, outcomes: Outcomes, secrets: KnownSecrets, cluster: str = "") -> DiffReport:
+    merge, baseline = transition.merge, transition.baseline
+    changed = {outcome.id for own in outcomes.values() for outcome in own if outcome.action in CHANGES}
+    explained = {
+        evaluation.id: [
+            _explained(_annotated(o, merge, changed), evaluation, baseline, changed) for o in outcomes[evaluation.id]
+        ]
+        for evaluation in merge.selected
+    }
+    # All secrets are registered before any text passes the gate, so that the order of the objects does not matter.
+    for own in chain.from_iterable(explained.values()):
+        secrets.learn(secrets_in(own.outcome, own.old_side, secrets))
+    gate = Gate(secrets, (evaluation.rendering for evaluation in merge.evaluations.values() if evaluation.rendering))
+    reports, problems = [], [*merge.problems, *_unread_variables(merge, transition.predictor)]
+    sections = _sections(merge)
+    for (_, remote), (head, evaluations) in sections.items():
+        affected = any(map(baseline.is_affected, evaluations))
+        if not affected and all(
+            o.action is Action.UNCHANGED for evaluation in evaluations for o in outcomes[evaluation.id]
+        ):
+            continue
+        entries: list[ObjectReport] = []
+        found: list[Problem] = []
+        for evaluation in evaluations:
+            found += map(merge.located, _problems(evaluation, outcomes[evaluation.id], transition, changed))
+            for entry, said in _object_reports(evaluation, explained[evaluation.id], merge, gate, secrets):
+                entries.append(entry)
+                found += (merge.located(problem, evaluation) for problem in said)
+        if affected or any(entry.action in CHANGES for entry in entries) or any(p.is_error for p in found):
+            section = _section_report(head, entries, gate)
+            place = gate.text(remote_name(cluster, remote))
+            reports.append(
+                replace(
+                    section, cluster=place, untouched=bool(head.skip_reason) and baseline.has_new_inputs(head) is False
+                )
+            )
+            problems += [
+                replace(problem, kustomization=section.id.key, owner_kind=section.id.kind) for problem in found
+            ]
+    problems = said_once(gate.problem(replace(problem, cluster=cluster or None)) for problem in problems)
+    charts = tuple(_chart_changes(merge, gate))
+    unaffected = len(sections) - len(reports)
+    return DiffReport(
+        tuple(reports),
+        tuple(problems),
+        baseline.name,
+        charts=charts,
+        clusters=(cluster,),
+        unaffected=unaffected,
+        unjudged=merge.unjudged,
+        unjudged_owners=tuple(
+            gate.name(e.owner.shown_id) for e in merge.selected if _is_unjudged(e, baseline, changed)
+        ),
+    )
+
+
+def _object_reports(
+    evaluation: Evaluation, explained: list[Explained], merge: Snapshot, gate: Gate, secrets: KnownSecrets
+) -> Iterator[tuple[ObjectReport, list[Problem]]]:
+    """The entry of each of an owner's objects, with the problems that concern it."""
+    for own in explained:
+        outcome = own.outcome
+        entry, problems = object_report(
+            applier_of(evaluation).as_reported(evaluation, own, secrets), evaluation.objects, gate
+        )
+        if entry.action is Action.FAILED and outcome.rendered:
+            # Only a problem can be located, so an empty one stands for the object.
+            found_at = merge.located(FieldProblem("error", "", subject=outcome.rendered.id), evaluation)
+            entry = replace(entry, file=found_at.file, line=found_at.line)
+        yield entry, problems
+
+
+def remote_name(cluster: str, remote: str | None) -> str:
+    return f"{cluster} (kubeConfig {remote})" if remote else cluster
+
+
+def _is_unjudged(evaluation: Evaluation, baseline: Baseline, changed: set[ObjectId]) -> bool:
+    """Whether the change reaches an owner whose objects, or some of them, we lack."""
+    rendering = evaluation.rendering
+    # A release that lacks some values is still rendered, and a warning says which.
+    is_partial = rendering and rendering.gap and not rendering.operation
+    if evaluation.left_behind or not (evaluation.skip_reason or is_partial):
+        return False
+    if any(problem.is_error for problem in evaluation.problems):
+        return False
+    return baseline.has_new_inputs(evaluation) or not changed.isdisjoint(
+        (evaluation.id, *evaluation.owner.dependencies)
+    )
+
+
+def _chart_changes(merge: Snapshot, gate: Gate) -> Iterator[ChartChange]:
+    for evaluation in merge.selected:
+        operation = evaluation.rendering and not evaluation.removed and evaluation.rendering.operation
+        if operation and operation.acts and operation.new_version != operation.old_version:
+            texts = (evaluation.owner.shown_id.key, operation.chart, operation.old_version, operation.new_version)
+            yield ChartChange(*map(gate.text, texts))
+
+
+def _sections(merge: Snapshot) -> dict[tuple[ObjectId, str | None], tuple[Evaluation, list[Evaluation]]]:
+    """For each owner that heads a part of the report, and each cluster, the selected owners that are listed there."""
+    sections: dict[tuple[ObjectId, str | None], tuple[Evaluation, list[Evaluation]]] = {}
+    for evaluation in merge.selected:
+        head = merge.head_of(evaluation)
+        sections.setdefault((head.id, evaluation.owner.cluster), (head, []))[1].append(evaluation)
+    return sections
+
+
+def _section_report(head: Evaluation, entries: list[ObjectReport], gate: Gate) -> KustomizationReport:
+    conditions = (head.rendering or Rendering()).conditions
+    return KustomizationReport(
+        gate.name(head.owner.shown_id),
+        head.shown_path,
+        tuple(entries),
+        tuple(replace(condition, message=gate.message(condition.message)) for condition in conditions),
+        head.skip_reason and gate.message(head.skip_reason),
+        head.failed,
+    )
+
+
+def _explained(outcome: Outcome, evaluation: Evaluation, baseline: Baseline, changed: set[ObjectId]) -> Explained:
+    needs_no_mask = outcome.rendered is not None and outcome.before is None and not outcome.has_server_words
+    old_side = OldSide() if needs_no_mask else baseline.old_side(outcome, evaluation)
+    cause, drifted_by = baseline.cause(outcome, evaluation, changed) if outcome.action in CHANGES else (None, "")
+    return Explained(outcome, old_side, cause, drifted_by)
+
+
+def _problems(
+    evaluation: Evaluation, outcomes: list[Outcome], transition: Transition, changed: set[ObjectId]
+) -> Iterator[Problem]:
+    if not evaluation.removed or (evaluation.skip_reason and not evaluation.heads_section):
+        yield from by_cause(
+            problem for problem in evaluation.problems if transition.baseline.is_news(problem, evaluation, changed)
+        )
+    if evaluation.rendering and not evaluation.removed:
+        if evaluation.recipe:
+            yield from evaluation.recipe.obstacles
+        if transition.predictor.is_suspended(evaluation) and (
+            evaluation.heads_section or any(outcome.held_up for outcome in outcomes)
+        ):
+            where = "" if evaluation.owner.is_suspended else " in the cluster"
+            yield Problem.warning(
+                f"{evaluation.subject} is suspended{where}: Flux applies none of this until it is resumed"
+            )
+    yield from transition.baseline.problems(evaluation)
+    if any(outcome.stops_at and outcome.sent for outcome in outcomes):
+        yield _FAILURE_STOPS_FLUX
+
+
+def _annotated(outcome: Outcome, merge: Snapshot, changed: set[ObjectId]) -> Outcome:
+    """Add a note or a caveat to a HelmRelease or ResourceSet whose own objects this run did not render."""
+    if outcome.id.type not in (RESOURCE_SET, HELM_RELEASE):
+        return outcome
+    if evaluation := merge.evaluations.get(outcome.id):
+        unrendered = not evaluation.heads_section and (evaluation.failed or evaluation.skip_reason)
+        return replace(outcome, caveats=outcome.caveats | {Caveat.HELM_FAILED}) if unrendered else outcome
+    if outcome.id.type == RESOURCE_SET:
+        return replace(outcome, notes=(*outcome.notes, _NOT_EXPANDED)) if outcome.id in changed else outcome
+    inputs = HelmRelease(outcome.rendered.content).dependencies if outcome.rendered else []
+    reached = not changed.isdisjoint([outcome.id, *inputs])
+    return replace(outcome, caveats=outcome.caveats | {Caveat.HELM_NOT_RENDERED}) if reached else outcome
+
+
+def _unread_variables(merge: Snapshot, predictor: Predictor) -> Iterator[Problem]:
+    """Warn when encrypted variables change. Their readers were rendered with the live values, so show no change."""
+    readers: dict[ObjectId, list[str]] = {}
+    for evaluation in merge.selected:
+        for id in sorted(evaluation.data_reads):
+            declared = merge.declared.get(id)
+            if declared and declared.encrypted and declared.has_unknowns:
+                readers.setdefault(id, []).append(evaluation.owner.shown_id.key)
+    for id, names in readers.items():
+        declarer = next(evaluation for evaluation in merge.evaluations.values() if id in evaluation.placed)
+        if predictor.predict(declarer, id, declarer.placed[id]).action is Action.CONFIGURED:
+            yield Problem.warning(
+                f"the variables in {id} change; only --decrypt shows what that does to {', '.join(names)}"
+            )

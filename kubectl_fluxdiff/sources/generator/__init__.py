@@ -1,0 +1,1 @@
+"""ExternalArtifacts, as an ArtifactGenerator assembles them."""

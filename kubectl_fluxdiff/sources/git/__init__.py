@@ -1,0 +1,1 @@
+"""GitRepositories: the user's clone, its other revisions, and other repositories."""

@@ -1,0 +1,93 @@
+"""A fetched OCI artifact that was built from this repository. The registry's copy cannot hold the user's edits."""
+
+import posixpath
+from collections.abc import Iterator
+from pathlib import Path
+
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.sources.artifact import Artifact
+from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.sources.git.lag import as_merged
+from kubectl_fluxdiff.sources.objects import not_local
+from kubectl_fluxdiff.sources.trees import Entry, Tree, content_of
+from kubectl_fluxdiff.support.documents import to_bytes
+from kubectl_fluxdiff.support.paths import is_within
+
+
+class OwnArtifact:
+    def __init__(self, checkout: Checkout, id: ObjectId, url: str, layer: Tree, origin: str | None) -> None:
+        """`origin` is the commit that the artifact says it was built from."""
+        self._checkout = checkout
+        self._id = id
+        self._url = url
+        self._layer = layer
+        self._origin = origin and checkout.git.offline().commit(origin)
+
+    def with_edits(self, commit: str | None) -> Tree | None:
+        """Return what would be pushed from `commit` or the working tree, or None if no edit can reach the artifact.
+
+        Raise NotLocalError if an edit may reach it, and no folder is proved to be what is pushed.
+        """
+        checkout = self._checkout
+        is_review = checkout.base is not None
+        since = checkout.merge_base() if is_review else self._origin and checkout.git.fork_point(self._origin)
+        if not since:
+            raise not_local(self._id, "is built from this repository, but from a commit that this clone lacks")
+        proofs = ((at, self._folder_at(at)) for at in (since if is_review else None, self._origin) if at)
+        proved_at, folder = next((proof for proof in proofs if proof[1] is not None), (None, None))
+        if not any(self._edits(since, commit, folder)):
+            return None
+        if folder is None:
+            raise not_local(self._id, "is built from this repository, but is not a plain copy of one folder")
+        root = checkout.root / folder
+        outdated = not_local(self._id, f"was pushed from ./{folder}, which has changed since")
+        if (is_review and proved_at != since) or not root.is_dir():
+            raise outdated
+        files = self._files(commit, root)
+        if not checkout.merges or is_review or commit:
+            return files
+        merged, unmerged = as_merged(checkout, root, files, "its source", self._origin, lambda: None)
+        if unmerged:
+            raise outdated
+        return merged
+
+    def _edits(self, since: str, commit: str | None, folder: str | None) -> Iterator[str]:
+        """Yield the changed files that may go into the artifact."""
+        git, root = self._checkout.git, self._checkout.root
+        then, now = self._files(since, root), self._files(commit, root)
+        for path in git.changes(since, commit) if commit else git.edited_since(since):
+            if not is_within(path, folder or "") or (content := content_of(now, path)) == content_of(then, path):
+                continue
+            # The file that points at the artifact, as in a change of its tag, is not what it is built from.
+            if folder is not None or not (path.endswith(".md") or to_bytes(self._url) in (content or b"")):
+                yield path
+
+    def _folder_at(self, commit: str) -> str | None:
+        """The one folder of `commit` that holds just the artifact's files, less those that Flux ignores in both."""
+
+        def find() -> str | None:
+            root, pushed = self._checkout.root, _contents(self._layer)
+            if not pushed:
+                return None
+            first, tree = next(iter(pushed)), self._files(commit, root)
+            holders = (path for path in tree.find(posixpath.basename(first)) if f"/{path}".endswith(f"/{first}"))
+            folders = [path.removesuffix(first).rstrip("/") for path in holders]
+            found = [
+                folder
+                for folder in folders
+                if all(tree.kind(posixpath.join(folder, path)) is Entry.FILE for path in pushed)
+                and (root / folder).is_dir()
+                and _contents(self._files(commit, root / folder)) == pushed
+            ]
+            return found[0] if len(found) == 1 else None
+
+        folder: str | None = self._checkout.answers.get((self._layer, commit), find)
+        return folder
+
+    def _files(self, commit: str | None, folder: Path) -> Tree:
+        return (commit and self._checkout.files_at(commit, folder)) or self._checkout.files_to_commit(folder)
+
+
+def _contents(files: Tree) -> dict[str, bytes | None]:
+    artifact = Artifact(files)
+    return {path: content_of(artifact, path) for path in artifact.walk()}

@@ -1,0 +1,1 @@
+"""The cluster, a commit and the working tree, each as a `State`."""

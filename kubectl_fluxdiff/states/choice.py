@@ -1,0 +1,11 @@
+"""Which state a run starts from."""
+
+from kubectl_fluxdiff.engine.run_setup import RunSetup
+from kubectl_fluxdiff.engine.state import State
+from kubectl_fluxdiff.states.cluster.state import ClusterState
+from kubectl_fluxdiff.states.commit.state import CommitState
+
+
+def state_of(setup: RunSetup, commit: str | None = None) -> State:
+    """The run's cluster if it has one. Otherwise it is `commit`, or with none the checkout."""
+    return ClusterState(setup) if setup.cluster else CommitState(setup, commit)

@@ -1,0 +1,1 @@
+"""A cluster, whose live owners tell what they have applied."""

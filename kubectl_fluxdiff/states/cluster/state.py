@@ -1,0 +1,165 @@
+"""The cluster as a state."""
+
+import contextlib
+import copy
+from collections.abc import Iterable
+
+from kubectl_fluxdiff.engine.inputs import entries_of
+from kubectl_fluxdiff.engine.producer import Applied
+from kubectl_fluxdiff.engine.query import Query
+from kubectl_fluxdiff.engine.run_setup import RunSetup
+from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot, by_cluster
+from kubectl_fluxdiff.engine.state import State, Transition
+from kubectl_fluxdiff.kinds.fluxinstance.owner import FluxInstance
+from kubectl_fluxdiff.model import managed_fields
+from kubectl_fluxdiff.model.objects import SECRET, ObjectId, labelled_owners
+from kubectl_fluxdiff.model.owner import Owner
+from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.sanitizer.twins import copy_hider
+from kubectl_fluxdiff.states.cluster.live_owners import live_instances
+from kubectl_fluxdiff.states.cluster.objects import LiveObjects
+from kubectl_fluxdiff.states.cluster.provenance import Provenance, evaluate_past, open_revisions
+from kubectl_fluxdiff.states.cluster.roots import LiveRoots
+from kubectl_fluxdiff.support.concurrency import Once, warm_up
+from kubectl_fluxdiff.support.documents import Json, dig, leaves, merge_maps, same
+from kubectl_fluxdiff.support.errors import ApiError
+
+
+class ClusterState(State):
+    def __init__(self, setup: RunSetup) -> None:
+        assert setup.cluster is not None
+        self.cluster = setup.cluster
+        self._setup = setup
+        self._producers = setup.producers
+        self._secrets = setup.secrets
+        self._owners: Once[Owner | None] = Once()
+        self._applied: Once[Applied] = Once()
+        self._objects = LiveObjects(self.cluster, [])
+
+    @property
+    def instances(self) -> list[FluxInstance]:
+        return live_instances(self.cluster)
+
+    def owner(self, id: ObjectId) -> Owner | None:
+        """Return the live owner, or None if it does not exist or the user may not read it."""
+        return self._owners.get(id, lambda: self._read(id)) if id.type in self._producers else None
+
+    def parent(self, id: ObjectId) -> ObjectId | None:
+        owners = labelled_owners(self._manifest(id) or {})
+        return next((owner for owner in owners if owner.type in self._producers), None)
+
+    def applied(self, owner: Owner) -> Applied:
+        key = (owner.id, None if self.owner(owner.id) else repr(owner.spec))
+        return self._applied.get(key, lambda: self._producers[owner.id.type].applied(owner, self.cluster))
+
+    def unchanged(self, owner: Owner, declared: RenderedObject | None) -> Owner:
+        """Its common labels are not masked. They often repeat its objects' names, which would then be hidden too."""
+        merge = Snapshot({}, {owner.id: declared} if declared else {})
+        return Provenance(merge, self, {}).with_twin(owner, sparing=(("commonMetadata",),))
+
+    def reason_to_orphan(self, owner: Owner) -> str | None:
+        with contextlib.suppress(ApiError):
+            if not owner.reason_to_orphan() and owner.service_account and not self.cluster.get(owner.service_account):
+                return f"its {owner.id.kind}'s service account is gone"
+        return owner.reason_to_orphan()
+
+    def is_suspended_by_hand(self, owner: Owner) -> bool:
+        """`flux suspend` sets the field in the cluster, where it stays unless the checkout sets it too."""
+        field, live = owner.suspend_field, self.owner(owner.id)
+        if dig(owner.manifest, *field) is not None or not (live and live.is_suspended):
+            return False
+        entries = managed_fields.entries(live.manifest)
+        setters = [entry for entry in entries if dig(entry, "fieldsV1", *(f"f:{step}" for step in field)) is not None]
+        parent = self.owner(self.parent(owner.id) or owner.id) or owner
+        return not setters or not all(
+            managed_fields.is_applied_by(entry, parent.field_manager) or parent.take_over.displaces(entry)
+            for entry in setters
+        )
+
+    def keeps_specs(self, parent: Owner) -> bool:
+        return parent.is_suspended or self.is_suspended_by_hand(parent)
+
+    def find(self, id: ObjectId) -> Json | None:
+        try:
+            return self.cluster.metadata_of(id) if id.type == SECRET else self._objects.find(id)
+        except ApiError:
+            return {}
+
+    def holders(self, id: ObjectId) -> Iterable[ObjectId]:
+        return labelled_owners(self.find(id) or {})
+
+    def may_gain_from(self, skipped: Evaluation, merge: Snapshot) -> bool:
+        """Whatever it provides is in the cluster already, unless the change edits it or its source."""
+
+        def is_edited(id: ObjectId) -> bool:
+            declared = merge.declared.get(id)
+            written = leaves(declared.content.get("spec") or {}, ("spec",)) if declared else ()
+            return any(not same(dig(self.find(id), *path), leaf) for path, leaf in written)
+
+        return any(map(is_edited, (skipped.id, *skipped.owner.dependencies)))
+
+    def snapshot(self, query: Query) -> Snapshot:
+        roots = LiveRoots(self._setup, self, query)
+        return roots.evaluate(roots.scope(), None)[0]
+
+    def changed_to(self, commit: str | None, query: Query, *, exhaustive: bool) -> Transition:
+        # These load while the first builds run, and a build needs none of them.
+        from kubectl_fluxdiff.forecast.stalls import find_stalls
+        from kubectl_fluxdiff.states.cluster.baseline import ClusterBaseline
+        from kubectl_fluxdiff.states.cluster.predictor import ClusterPredictor
+
+        setup, roots = self._setup, LiveRoots(self._setup, self, query)
+        scope = roots.scope()
+        before = self._expecting(roots.expected(scope))
+        merge, scope = roots.evaluate(scope, commit)
+        # A run for named owners sees only part of the checkout. If something seems missing, another may provide it.
+        if not scope.is_whole and find_stalls(merge, before, setup.external).problems:
+            merge, scope = roots.evaluate(roots.widened(scope), commit)
+        provenance = evaluate_past(setup, merge, self, scope.locations)
+        objects: dict[str | None, LiveObjects] = {None: before._objects}
+        for name, evaluations in by_cluster(merge.evaluations.values()).items():
+            if name and (remote := setup.remote(name)):
+                objects[name] = LiveObjects(
+                    remote, [evaluation.before for evaluation in evaluations if evaluation.before]
+                )
+        predictor = ClusterPredictor(self, provenance, objects, exhaustive=exhaustive)
+        return Transition(before, merge, predictor, ClusterBaseline(predictor, setup.checkout))
+
+    def _expecting(self, owners: list[Owner]) -> "ClusterState":
+        """The same state, which starts to read what these owners have applied."""
+        # A file that was encrypted in what Flux applied stays secret, even if its plaintext is committed.
+        if history := self._secrets.history:
+            history.applied = tuple(sorted({owner.applied_commit or "" for owner in owners} - {""}))
+        state = copy.copy(self)
+        state._objects = LiveObjects(self.cluster, owners)
+        warm_up(state._objects.prefetch)
+        warm_up(lambda: open_revisions(self._setup, owners))
+        return state
+
+    def _manifest(self, id: ObjectId) -> Json | None:
+        try:
+            return self.cluster.listed_or_get(id)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return None
+
+    def _read(self, id: ObjectId) -> Owner | None:
+        """Read a live owner, and mask the values of its parent's Secrets in its spec.
+
+        The parent may have substituted them there, whether or not the checkout can render that parent.
+        """
+        if (manifest := self._manifest(id)) is None:
+            return None
+        parent = self.parent(id)
+        applier = self._manifest(parent) if parent else None
+        values: set[str] = set()
+        if parent and applier:
+            for source in self._producers[parent.type].owner(applier).secret_sources:
+                with contextlib.suppress(ApiError):
+                    entries = entries_of(self.cluster.get(source)) or {}
+                    values |= {value.text or "" for value in entries.values()}
+        self._secrets.learn(values)
+        identity = {key: manifest["metadata"][key] for key in ("name", "namespace")}
+        masked = merge_maps(manifest, copy_hider(values)({"metadata": identity, "spec": manifest.get("spec")}))
+        return self._producers[id.type].owner(manifest, None if masked == manifest else masked)

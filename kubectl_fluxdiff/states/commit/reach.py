@@ -1,0 +1,155 @@
+"""Under `--base`: which owners the change can reach. The others are prepared, but never rendered."""
+
+from functools import cached_property
+
+from kubectl_fluxdiff.engine.input_text import Wanted
+from kubectl_fluxdiff.engine.run_setup import RunSetup
+from kubectl_fluxdiff.engine.snapshot import Evaluation, differs
+from kubectl_fluxdiff.engine.work_list import WorkList
+from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
+from kubectl_fluxdiff.model.objects import (
+    CONFIG_MAP,
+    CRD,
+    SECRET,
+    SERVICE,
+    SERVICE_ACCOUNT,
+    VOLUME_CLAIM,
+    Kind,
+    ObjectId,
+    defined_kind,
+)
+from kubectl_fluxdiff.model.references import flux_references
+from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE
+from kubectl_fluxdiff.sources.trees import is_yaml
+
+
+class Reach:
+    def __init__(self, setup: RunSetup, commit: str, *, exhaustive: bool, among_others: bool = False) -> None:
+        self._among_others = among_others
+        self._setup = setup
+        self._commit = commit
+        self._exhaustive = exhaustive
+        self._changed: set[ObjectId] = set()
+        self._sought = Wanted()
+        """Any owner that may declare one of these objects must be rendered, because another's result depends on it."""
+        self._named = Wanted()
+        """Any owner that mentions one of these must be rendered, because they are removed, changed or missing."""
+        self._lacking: dict[ObjectId, ObjectId] = {}
+        """The new references that nothing declares so far, each with a changed object that holds it."""
+        self._kinds: set[Kind] = set()
+        """Custom kinds of changed objects, whose CRDs may be anywhere."""
+        self._needs_remote = False
+
+    def needs_rendering(self, evaluation: Evaluation) -> bool:
+        assert evaluation.recipe is not None
+        if self._exhaustive or evaluation.id in self._changed:
+            return True
+        text = evaluation.recipe.input_text
+        makes_owners = any(map(text.may_hold_kind, self._setup.producers))
+        if makes_owners or text.may_hold(self._sought) or (text.remote and self._needs_remote):
+            return True
+        return text.may_name(self._named) or any(map(text.may_define, self._kinds))
+
+    def settle(self, base: WorkList, head: WorkList) -> None:
+        while base.is_pending or head.is_pending:
+            # The base goes first, since the merge reads what each owner has applied there.
+            if base.is_pending:
+                head.wake(base.advance())
+            else:
+                head.advance()
+            # Each way of widening is tried only when the earlier ones have found nothing more to render.
+            for widen in (self._widen, self._widen_to_lacking, self._widen_to_remote):
+                if not (base.is_pending or head.is_pending):
+                    widen(base, head)
+                    head.prefetch()
+
+    def _widen(self, base: WorkList, head: WorkList) -> None:
+        """Put back on both lists whatever the evaluations so far show to be within reach."""
+        pairs = [
+            (id, base.evaluations.get(id), head.evaluations.get(id))
+            for id in base.evaluations.keys() | head.evaluations.keys()
+        ]
+        self._changed.update(id for id, old, new in pairs if differs(old, new))
+        self._sought.add(base.source_reads.ids | head.source_reads.ids)
+        for _, old, new in pairs:
+            rendered = [evaluation for evaluation in (old, new) if evaluation and evaluation.rendering]
+            self._sought.add(id for evaluation in rendered for id in evaluation.reads)
+            self._sought.add(_ids(old) ^ _ids(new))
+            if new is None or (old and old.rendering is new.rendering):
+                continue
+            before = old.placed if old else {}
+            if new.rendering or new.removed:
+                for id in before.keys() - _ids(new):
+                    self._note_removal(id, before[id])
+            for id, made in new.placed.items():
+                if before.get(id) != made:
+                    self._follow(id, made, before.get(id), head)
+        self._wake(base, head)
+
+    def _note_removal(self, id: ObjectId, old: RenderedObject) -> None:
+        """Seek the owners that may still use an object which the change removes."""
+        if _may_be_needed(id):
+            self._named.add([id])
+        if id.type == CRD:
+            self._named.add([id._replace(name=defined_kind(old.content).name)])
+
+    def _follow(self, id: ObjectId, new: RenderedObject, old: RenderedObject | None, head: WorkList) -> None:
+        """Seek what it takes to tell whether a changed object will reconcile."""
+        if not (builtin_versions(id.type) or id.type == CRD or "fluxcd." in id.group):
+            self._kinds.add(id.type)
+        if old and id.type in (CONFIG_MAP, SECRET):
+            self._named.add([id])
+        known = {reference.target for reference in flux_references(old.content, id)} if old else set()
+        pending = [r.target for r in flux_references(new.content, id) if r.target not in known]
+        for target in pending:
+            declared = head.world.declarations.get(target)
+            if declared is None:
+                self._lacking[target] = id
+            self._sought.add([target])
+            further = flux_references(declared.content, target) if declared else ()
+            pending += {r.target for r in further if r.is_dependency}.difference(pending)
+
+    def _widen_to_lacking(self, base: WorkList, head: WorkList) -> None:
+        """Render the other owners that mention a missing object.
+
+        If they lacked it at the base already, it is made elsewhere, and the change is not to blame.
+        """
+        for target, reader in self._lacking.items():
+            if head.world.declarations.get(target) is None and target != BOOTSTRAP_SOURCE:
+                self._named.add([target, reader])
+                self._needs_remote = True
+        self._wake(base, head)
+
+    def _widen_to_remote(self, base: WorkList, head: WorkList) -> None:
+        """Render the owners that need a download, if they may hold what is still unaccounted for.
+
+        That is the owner which reads some edited manifest, or a CRD that a changed chart asks for.
+        """
+        evaluations = [*base.evaluations.values(), *head.evaluations.values()]
+        texts = [evaluation.recipe.input_text for evaluation in evaluations if evaluation.recipe]
+        if any(text.remote for text in texts):
+            seeks = any(e.rendering and e.rendering.seeks_crds for e in evaluations if e.id in self._changed)
+            unread = self._edited_manifests.difference(*(text.paths for text in texts))
+            if unread and self._among_others:
+                unread -= self._setup.survey(None).reached
+            self._needs_remote |= seeks or bool(unread)
+            self._wake(base, head)
+
+    def _wake(self, *sides: WorkList) -> None:
+        for work in sides:
+            work.wake(
+                [e.id for e in work.evaluations.values() if e.recipe and not e.rendering and self.needs_rendering(e)]
+            )
+
+    @cached_property
+    def _edited_manifests(self) -> set[str]:
+        return {path for path in self._setup.checkout.git.edited_since(self._commit) if is_yaml(path)}
+
+
+def _ids(evaluation: Evaluation | None) -> set[ObjectId]:
+    return set(evaluation.placed) if evaluation else set()
+
+
+def _may_be_needed(id: ObjectId) -> bool:
+    return id.type in (CONFIG_MAP, SECRET, VOLUME_CLAIM, SERVICE, SERVICE_ACCOUNT) or "fluxcd." in id.group

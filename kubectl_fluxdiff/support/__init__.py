@@ -1,0 +1,1 @@
+"""What every layer builds on: errors, limits, threads, records and documents."""
