@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from kubectl_fluxdiff.adapters.network import Network
 from kubectl_fluxdiff.support.errors import FluxdiffError, ProgramError
 from kubectl_fluxdiff.support.records import record
 
@@ -50,7 +51,8 @@ class Finished:
 
 
 class Runtime:
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float, network: Network | None = None) -> None:
+        self.network = network or Network()
         self._started = time.monotonic()
         self.timeout = timeout
         self._lock = threading.Condition()

@@ -31,6 +31,7 @@ def diff(
         list[str] | None, flag("--fail-on", "The actions and risks that give exit 1. Default: any change.", "LIST")
     ] = None,
     exhaustive: Annotated[bool, flag("--exhaustive", "Dry-run every object; with --base, render everything.")] = False,
+    check_images: Annotated[bool, flag("--check-images", "Ask the registry whether each new image exists.")] = False,
     cause: Annotated[Literal["checkout", "drift"] | None, flag("--cause", "Report only changes of this cause.")] = None,
     hide: Annotated[
         list[str] | None, flag("--hide", "Fold away the diffs of KIND, or KIND:/json/pointer.", "RULE")
@@ -76,7 +77,9 @@ def diff(
             diff_run.parsed_rule(rule)
         kind, names = subjects_in(words)
         wiring = Wiring(session, scope, rendering, kind, None if base is None else session.checkout.merge_base())
-        report = diff_run.compared(session, wiring, names, remote_context, exhaustive=exhaustive)
+        report = diff_run.compared(
+            session, wiring, names, remote_context, exhaustive=exhaustive, check_images=check_images
+        )
         problems = (*session.source_warnings(), *report.problems)
         hidden = [] if output in ("json", "yaml") else [*rules, *wiring.settings.hide]
         report = diff_run.narrowed(replace(report, named=len(names) == 1, problems=problems), cause, hidden)

@@ -15,12 +15,18 @@ from kubectl_fluxdiff.support.errors import FluxdiffError
 
 
 def compared(
-    session: Session, wiring: Wiring, names: tuple[str, ...], contexts: list[str] | None, *, exhaustive: bool
+    session: Session,
+    wiring: Wiring,
+    names: tuple[str, ...],
+    contexts: list[str] | None,
+    *,
+    exhaustive: bool,
+    check_images: bool,
 ) -> DiffReport:
     """`contexts` are the values of --remote-context."""
     remotes = Remotes(session, contexts)
     runs, problems = wiring.runs(names, None if wiring.base else session.cluster, for_diff=True)
-    runs = [replace(run, setup=replace(run.setup, remote=remotes.get)) for run in runs]
+    runs = [replace(run, setup=replace(run.setup, remote=remotes.get, check_images=check_images)) for run in runs]
     wiring.prefetch(runs[0])
     # The import comes after the prefetch, so that it loads while the first build runs.
     from kubectl_fluxdiff.pipeline.diff import diff

@@ -59,7 +59,14 @@ class RenderingOptions:
     failure_policy: Annotated[
         Literal["fail", "skip"] | None, flag("--failure-policy", "What a broken SOPS file does. Default: fail.")
     ] = None
-    helm: Annotated[bool, flag("--helm", "Render each HelmRelease with your helm.")] = False
+    helm: Annotated[
+        bool | None,
+        flag(
+            "--helm/--no-helm",
+            "Render every HelmRelease, or none. By default a diff renders those that it reaches.",
+            show_default=False,
+        ),
+    ] = None
     enable_alpha_plugins: Annotated[bool, flag("--enable-alpha-plugins", "Run kustomize plugins.")] = False
     enable_exec: Annotated[bool, flag("--enable-exec", "Also run KRM exec functions.")] = False
     in_memory_build: Annotated[
@@ -84,6 +91,10 @@ class GeneralOptions:
     ] = None
     timeout: Annotated[str, flag("--timeout", "Give up after this long.", "DURATION")] = "5m"
     concurrency: Annotated[int, flag("--concurrency", "Most requests to the cluster at once.", "N", min=1)] = 16
+    mirror: Annotated[
+        list[str] | None, flag("--mirror", "Download from TO whatever has an address that begins with FROM.", "FROM=TO")
+    ] = None
+    offline: Annotated[bool, flag("--offline", "Download nothing: use the cache alone.")] = False
     color: Annotated[Literal["auto", "always", "never"], flag("--color", "auto needs a terminal and no NO_COLOR.")] = (
         "auto"
     )

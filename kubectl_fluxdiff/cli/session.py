@@ -10,9 +10,10 @@ from concurrent.futures import Future, wait
 from dataclasses import fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.adapters.network import Network
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.cli.arguments import seconds
 from kubectl_fluxdiff.cli.console import Console
@@ -23,7 +24,11 @@ from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sops.history import FileHistory
 from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.support.concurrency import Once
 from kubectl_fluxdiff.support.errors import FluxdiffError
+
+if TYPE_CHECKING:
+    from kubectl_fluxdiff.sources.fetcher import Fetcher
 
 T = TypeVar("T")
 
@@ -43,8 +48,10 @@ class Session:
         self.options = options
         self._base = base
         self._merges = merges
+        self._fetcher: Once[Fetcher] = Once()
         self.console = Console(options.color, progress=options.progress_bar and not options.verbose)
-        self.runtime = Runtime(min(seconds("--timeout", options.timeout) or _NO_TIMEOUT, _NO_TIMEOUT))
+        timeout = min(seconds("--timeout", options.timeout) or _NO_TIMEOUT, _NO_TIMEOUT)
+        self.runtime = Runtime(timeout, Network.of(options.mirror or (), offline=options.offline))
         self.secrets = KnownSecrets(history=FileHistory(lambda: self.checkout))
         logger = logging.getLogger("kubectl_fluxdiff")
         logger.setLevel(logging.DEBUG if options.verbose else logging.WARNING)
@@ -75,11 +82,13 @@ class Session:
     def checkout(self) -> Checkout:
         return Checkout(self.runtime, Path.cwd(), base=self._base, merges=self._merges)
 
-    def allow_fetching(self) -> None:
-        """Turn on --fetch. Call this before any source is resolved."""
-        from kubectl_fluxdiff.sources.fetcher import Fetcher
+    def fetcher(self) -> "Fetcher":
+        def make() -> "Fetcher":
+            from kubectl_fluxdiff.sources.fetcher import Fetcher
 
-        self.checkout.fetcher = self.checkout.fetcher or Fetcher(self.runtime, self.console.progress)
+            return Fetcher(self.runtime, self.console.progress)
+
+        return self._fetcher.get(None, make)
 
     def source_warnings(self) -> list[Problem]:
         """The warnings about where the files came from. They are complete only after everything is evaluated."""

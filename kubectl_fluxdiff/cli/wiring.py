@@ -60,7 +60,7 @@ class Wiring:
         if options.enable_exec and not options.enable_alpha_plugins:
             raise FluxdiffError("--enable-exec needs --enable-alpha-plugins too")
         if options.fetch:
-            session.allow_fetching()
+            session.checkout.fetcher = session.fetcher()
         if options.kube_version and not KUBE_VERSION.fullmatch(options.kube_version):
             raise FluxdiffError(f"{options.kube_version!r} is not a Kubernetes version, such as 1.33 or v1.33.2")
         self._session = session
@@ -86,7 +86,7 @@ class Wiring:
                 tuple(comma_list(options.ignore_paths)),
                 options.strict_substitute,
                 policy,
-                session.checkout.fetcher,
+                session.fetcher,
                 not options.no_cache,
             ),
             session.secrets,
@@ -103,6 +103,7 @@ class Wiring:
             found[OVERLAY] = OverlayProducer(self.renderer, self.variables)
         return RunSetup(
             found,
+            session.runtime,
             session.checkout,
             session.secrets,
             cluster,

@@ -5,6 +5,7 @@ from dataclasses import field
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.engine.producer import Producer
 from kubectl_fluxdiff.engine.survey import Survey
 from kubectl_fluxdiff.model.objects import Kind, ObjectId
@@ -20,6 +21,7 @@ class RunSetup:
     """The producers, the checkout, the cluster and the options of one run."""
 
     producers: Mapping[Kind, Producer]
+    runtime: Runtime
     checkout: Checkout
     secrets: KnownSecrets
     cluster: Cluster | None = None
@@ -32,6 +34,7 @@ class RunSetup:
     """Objects that are made elsewhere, each as `kind/namespace/name` in lower case."""
     local_sources: Mapping[ObjectId, Path] = field(default_factory=dict)
     fallback_sources: Mapping[ObjectId, Path] = field(default_factory=dict)
+    check_images: bool = False
     kube_version: str | None = None
     surveys: Once[Survey] = field(default_factory=Once)
 

@@ -63,9 +63,11 @@ class Caveat(Enum):
 
 class Risk(StrEnum):
     DATA_LOSS = "data-loss"
+    DANGLING = "dangling"
     IMMUTABLE = "immutable"
     IN_USE = "in-use"
     PRIVILEGE = "privilege"
+    MAJOR = "major"
     RESTART = "restart"
 
 

@@ -81,8 +81,9 @@ class ToyProducer(Producer):
 
 
 def toy_setup(producer=None):
-    checkout = Checkout(Runtime(60), Path(__file__).parent)
-    return RunSetup({KUSTOMIZATION: producer or ToyProducer()}, checkout, KnownSecrets())
+    runtime = Runtime(60)
+    checkout = Checkout(runtime, Path(__file__).parent)
+    return RunSetup({KUSTOMIZATION: producer or ToyProducer()}, runtime, checkout, KnownSecrets())
 
 
 def evaluate(*roots, before=None, producer=None):

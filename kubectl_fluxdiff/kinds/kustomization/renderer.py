@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -45,7 +45,8 @@ class RenderOptions:
     ignore_paths: tuple[str, ...] = ()
     strict_substitute: bool = False
     failure_policy: FailurePolicy | None = None
-    fetcher: "Fetcher | None" = None
+    fetcher: "Callable[[], Fetcher] | None" = None
+    """It gives the fetcher of remote bases, which most runs never load."""
     use_cache: bool = False
 
 
@@ -142,10 +143,11 @@ class Renderer:
         return failure_policy.enforce(policy, rendering, inputs, len(kustomization.inventory) if kustomization else 0)
 
     def _plan(self, tree: Tree, folder: str, spec: Json | None) -> Plan:
+        fetcher = self._options.fetcher
         key = (tree, folder, json.dumps(spec, sort_keys=True))
         return self._plans.get(
             key,
-            lambda: make_plan(tree, folder, spec, self._options.ignore_paths, self.kustomize, self._options.fetcher),
+            lambda: make_plan(tree, folder, spec, self._options.ignore_paths, self.kustomize, fetcher and fetcher()),
         )
 
     def _build(self, plan: Plan, inputs: OpenedInputs, steps: PostBuild, owner: Kustomization | None) -> Rendering:
