@@ -51,7 +51,7 @@ def diff(
       kubectl fluxdiff diff                        # all that comes from this checkout
       kubectl fluxdiff diff ks apps -r             # one Kustomization and its descendants
       kubectl fluxdiff diff hr podinfo -n web      # one HelmRelease and its objects
-      kubectl fluxdiff diff --base origin/main --helm -o markdown
+      kubectl fluxdiff diff --base origin/main -o markdown
 
     \b
     Exit codes:
@@ -76,7 +76,14 @@ def diff(
         for rule in rules:
             diff_run.parsed_rule(rule)
         kind, names = subjects_in(words)
-        wiring = Wiring(session, scope, rendering, kind, None if base is None else session.checkout.merge_base())
+        wiring = Wiring(
+            session,
+            scope,
+            rendering,
+            kind,
+            None if base is None else session.checkout.merge_base(),
+            seeks_drift=cause == "drift",
+        )
         report = diff_run.compared(
             session, wiring, names, remote_context, exhaustive=exhaustive, check_images=check_images
         )

@@ -15,19 +15,21 @@ from kubectl_fluxdiff.cli.variables import given_variables
 from kubectl_fluxdiff.engine.cluster_folder import label_of, only_cluster
 from kubectl_fluxdiff.engine.clusters import ClusterRun, find_clusters
 from kubectl_fluxdiff.engine.inputs import Reads, RecordedInputs, World
+from kubectl_fluxdiff.engine.on_demand import Edits
 from kubectl_fluxdiff.engine.query import Query
 from kubectl_fluxdiff.engine.run_setup import RunSetup
 from kubectl_fluxdiff.engine.settings import ClusterSettings, settings_of, source_named
 from kubectl_fluxdiff.engine.snapshot import Snapshot
 from kubectl_fluxdiff.engine.survey import Survey
 from kubectl_fluxdiff.gocompat.label_selectors import Selector
+from kubectl_fluxdiff.kinds.helm.on_demand import ReachedReleases
 from kubectl_fluxdiff.kinds.kustomization.decryption.failure_policy import FailurePolicy
 from kubectl_fluxdiff.kinds.kustomization.guessed_builds import start_guessed_builds
 from kubectl_fluxdiff.kinds.kustomization.overlay import Overlay, OverlayProducer
 from kubectl_fluxdiff.kinds.kustomization.renderer import Renderer, RenderOptions
-from kubectl_fluxdiff.kinds.registry import Toolbox, producers
+from kubectl_fluxdiff.kinds.registry import Toolbox, producer_of
 from kubectl_fluxdiff.model.builtin_kinds import KUBE_VERSION
-from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, OVERLAY, Kind, ObjectId
+from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, OVERLAY, OWNER_KINDS, Kind, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, counted
 from kubectl_fluxdiff.sops.decryptor import Decryptor
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
@@ -55,10 +57,14 @@ class Wiring:
         options: RenderingOptions,
         kind: Kind = KUSTOMIZATION,
         base: str | None = None,
+        *,
+        seeks_drift: bool = False,
     ) -> None:
         """`kind` is the one that the user asks about, and `base` is the commit of a review."""
         if options.enable_exec and not options.enable_alpha_plugins:
             raise FluxdiffError("--enable-exec needs --enable-alpha-plugins too")
+        if options.helm is False and kind == HELM_RELEASE:
+            raise FluxdiffError("--no-helm renders no HelmRelease, so it does not go with `hr`")
         if options.fetch:
             session.checkout.fetcher = session.fetcher()
         if options.kube_version and not KUBE_VERSION.fullmatch(options.kube_version):
@@ -68,6 +74,8 @@ class Wiring:
         self._options = options
         self._kind = kind
         self.base = base
+        self._seeks_drift = seeks_drift
+        self._edits: Once[Edits] = Once()
         self._surveys: Once[Survey] = Once()
         self.variables = given_variables(options)
         self.settings = settings_of(session.checkout, base)
@@ -98,7 +106,13 @@ class Wiring:
         kube_version = options.kube_version or own.kube_version
         variables, apis = {**own.variables, **self.variables}, tuple(comma_list(options.api_versions))
         tools = Toolbox(session.runtime, self.renderer, cluster, for_diff, variables, own.defaults, kube_version, apis)
-        found = producers(tools, left_out=() if options.helm or self._kind == HELM_RELEASE else [HELM_RELEASE])
+        tools = replace(tools, seeks_drift=self._seeks_drift)
+        renders_all = options.helm or self._kind == HELM_RELEASE
+        found = {kind: producer_of(kind, tools) for kind in OWNER_KINDS if kind != HELM_RELEASE or renders_all}
+        on_demand = None
+        if for_diff and not renders_all and options.helm is None:
+            helm = partial(producer_of, HELM_RELEASE, replace(tools, is_on_demand=True))
+            on_demand = ReachedReleases(helm, reaches_all=self._seeks_drift)
         if self.path and cluster is None:
             found[OVERLAY] = OverlayProducer(self.renderer, self.variables)
         return RunSetup(
@@ -113,6 +127,8 @@ class Wiring:
             local_sources=self.local_sources,
             fallback_sources=self._folders(self.settings.fallback_sources),
             kube_version=kube_version,
+            on_demand=on_demand,
+            edits=self._edits,
             surveys=self._surveys,
         )
 

@@ -16,7 +16,7 @@ from kubectl_fluxdiff.sources.ignore_rules import is_hidden, parse_rules
 from kubectl_fluxdiff.sources.trees import Entry, content_of, is_yaml
 from kubectl_fluxdiff.support.documents import text_at
 from kubectl_fluxdiff.support.errors import ProgramError
-from kubectl_fluxdiff.support.paths import is_within
+from kubectl_fluxdiff.support.paths import is_within, parents
 from kubectl_fluxdiff.support.records import record
 
 
@@ -118,7 +118,7 @@ class _Coverage:
                 yield Problem.warning(message, path)
 
     def _nearest_kustomization_file(self, path: str, built: set[str]) -> str | None:
-        for folder in _parents(path):
+        for folder in parents(path):
             found = next((file for name in NAMES if self._now.kind(file := posixpath.join(folder, name))), None)
             # A new folder with a kustomization file of its own is forgotten as a whole, unless something lists it.
             if found and (self._then.kind(found) or self._setup.survey(None).is_listed(folder) or found in self._read):
@@ -128,7 +128,7 @@ class _Coverage:
     def _is_manifest(self, path: str) -> bool:
         if posixpath.basename(path) in NAMES:
             return True
-        is_template = any(self._now.kind(posixpath.join(folder, "Chart.yaml")) for folder in _parents(path))
+        is_template = any(self._now.kind(posixpath.join(folder, "Chart.yaml")) for folder in parents(path))
         with contextlib.suppress(yamlio.YamlError):
             if is_yaml(path) and not is_template:
                 documents = yamlio.parse(
@@ -152,12 +152,6 @@ def _is_blind(evaluation: Evaluation) -> bool:
 
 def _paths_of(evaluations: Iterable[Evaluation]) -> set[str]:
     return {path for evaluation in evaluations if evaluation.recipe for path in evaluation.recipe.input_text.paths}
-
-
-def _parents(path: str) -> Iterator[str]:
-    while path:
-        path = posixpath.dirname(path)
-        yield path
 
 
 def _is_in_dot_folder(path: str) -> bool:

@@ -74,6 +74,9 @@ class InputText:
     def may_name(self, wanted: Wanted) -> bool:
         return bool(wanted) and (self._is_opaque or any(wanted.spelled_by(self._words)))
 
+    def may_spell(self, text: str) -> bool:
+        return self._is_opaque or to_bytes(text.lower()) in self._text
+
     def names(self, id: ObjectId) -> bool:
         """Whether its files spell the object's kind and name. This is a sign, and no proof either way."""
         return to_bytes(id.kind.lower()) in self._text and self._mentions(id.name)

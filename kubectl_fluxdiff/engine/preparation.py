@@ -31,7 +31,7 @@ class Preparation:
         self.reads: dict[ObjectId, Reads] = {}
         self.source_reads = Reads()
         """What resolving the sources has read. It is kept once for all owners, since hundreds may share a source."""
-        self._setup = setup
+        self.setup = setup
         self.scope = scope
         self._before = before
         self._commit = commit
@@ -42,7 +42,7 @@ class Preparation:
 
     def note_applied(self, owner: ObjectId, ids: Iterable[ObjectId]) -> None:
         """Remember the owners among `ids`, so that each still has a parent when nothing declares it."""
-        self._appliers |= {child: owner for child in ids if child.type in self._setup.producers}
+        self._appliers |= {child: owner for child in ids if child.type in self.setup.producers}
 
     def update_flags(self) -> bool:
         """Read the controllers' flags again, and return whether they have changed."""
@@ -65,7 +65,7 @@ class Preparation:
         locations, objects = self.scope.locations, RecordedInputs(self._world, self.source_reads)
         self.source_reads.ids.update(locations.folders)
         located = [owner for id in locations.folders if (owner := self._spec(id, None))]
-        return SourceResolver(self._setup.checkout, objects, locations, self._commit, located)
+        return SourceResolver(self.setup.checkout, objects, locations, self._commit, located)
 
     def parent(self, id: ObjectId) -> ObjectId | None:
         """Return the owner that declares `id` or, if none does, the one that applied it."""
@@ -85,7 +85,7 @@ class Preparation:
             declared and declarer and before and declarer.owner.reason_to_skip(declared.content, before.manifest)
         ) or (before and declarer and declarer.id != id and self._before.keeps_specs(declarer.owner))
         if declared and not (declared.skip_reason or left_alone):
-            owner = self._setup.producers[id.type].owner(*_placed(declared, id.namespace))
+            owner = self.setup.producers[id.type].owner(*_placed(declared, id.namespace))
             return owner.applied_over(before) if before else owner
         if before and self.parent(id) != id:
             return self._before.unchanged(before, declared)
@@ -97,7 +97,10 @@ class Preparation:
         parent = self._evaluations.get(parent_id) if parent_id else None
         if id not in self.roots and not (parent and parent.id != id and self._leads_to(parent, id)):
             return None
-        before, producer = self._before.owner(id), self._setup.producers[id.type]
+        producer = self.setup.producers[id.type]
+        if producer.is_on_demand and id not in self.scope.reached and not (parent and parent.producer.is_on_demand):
+            return None
+        before = self._before.owner(id)
         if (owner := self._spec(id, before)) is None:
             return None
         owner = _with_flags(owner, self._flags)
@@ -138,9 +141,9 @@ class Preparation:
 
     def _targets_unreachable_cluster(self, owner: Owner) -> bool:
         """Whether a diff against a cluster has no connection to the other cluster that `spec.kubeConfig` names."""
-        if not (owner.cluster and self._setup.for_diff and self._world.cluster):
+        if not (owner.cluster and self.setup.for_diff and self._world.cluster):
             return False
-        return not self._setup.remote(owner.cluster)
+        return not self.setup.remote(owner.cluster)
 
     def _is_foreign(self, evaluation: Evaluation) -> bool:
         """Whether a live owner without a source has nothing to do with the checkout."""
@@ -152,7 +155,7 @@ class Preparation:
         """Whether `child` must be evaluated, because its parent declares it or may be about to delete it."""
         declares = parent.id in self._world.declarations.declarers(child)
         if declares:
-            return self.scope.follows(parent, self._setup.producers[child.type], self._evaluations)
+            return self.scope.follows(parent, self.setup.producers[child.type], self._evaluations)
         return child in parent.applied.inventory and (parent.is_complete or parent.removed) and not parent.owner.cluster
 
     def _is_removed(self, evaluation: Evaluation) -> bool:

@@ -146,6 +146,9 @@ class Producer(ABC):
     at_once: ClassVar[int] = 0
     """How many to render side by side, if that is more than the cores suggest."""
 
+    is_on_demand = False
+    """Only the owners that the change reaches are evaluated, and one that we cannot render is no error."""
+
     @abstractmethod
     def prepare(self, owner: Owner, inputs: Inputs, applied: Applied) -> Recipe:
         """Read all that the owner needs, but build nothing. Raises NotLocalError if its files are not at hand."""

@@ -1,11 +1,12 @@
 """What all the evaluations of a run share."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.runtime import Runtime
+from kubectl_fluxdiff.engine.on_demand import Edits, OnDemand
 from kubectl_fluxdiff.engine.producer import Producer
 from kubectl_fluxdiff.engine.survey import Survey
 from kubectl_fluxdiff.model.objects import Kind, ObjectId
@@ -34,8 +35,10 @@ class RunSetup:
     """Objects that are made elsewhere, each as `kind/namespace/name` in lower case."""
     local_sources: Mapping[ObjectId, Path] = field(default_factory=dict)
     fallback_sources: Mapping[ObjectId, Path] = field(default_factory=dict)
+    on_demand: OnDemand | None = None
     check_images: bool = False
     kube_version: str | None = None
+    edits: Once[Edits] = field(default_factory=Once)
     surveys: Once[Survey] = field(default_factory=Once)
 
     def files(self, commit: str | None) -> Tree:
@@ -43,3 +46,14 @@ class RunSetup:
 
     def survey(self, commit: str | None) -> Survey:
         return self.surveys.get(commit, lambda: Survey(self.files(commit)))
+
+    def edits_since(self, commit: str) -> Edits:
+        def find() -> Edits:
+            return Edits(frozenset(self.checkout.git.edited_since(commit)), self.files(commit), self.files(None))
+
+        return self.edits.get(commit, find)
+
+    def with_demanded(self) -> "RunSetup":
+        """The setup once the change has reached an owner that is evaluated on demand."""
+        assert self.on_demand is not None
+        return replace(self, producers={**self.producers, self.on_demand.kind: self.on_demand.producer()})

@@ -27,6 +27,8 @@ class Scope:
     """The owners that the user named, as far as they are known before rendering."""
     is_whole: bool = False
     problems: tuple[Problem, ...] = ()
+    reached: frozenset[ObjectId] = frozenset()
+    """Those to evaluate among the owners that are evaluated on demand."""
 
     @classmethod
     def of(cls, setup: RunSetup, query: Query, commit: str | None, found: Iterable[ObjectId] = ()) -> "Scope":

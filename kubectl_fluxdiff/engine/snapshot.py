@@ -66,6 +66,11 @@ class Evaluation:
             return found
         if self.skip_reason:
             return (Problem.warning(f"{self.id} was not rendered: {self.skip_reason}"),)
+        if self.producer.is_on_demand and self.failed and any(p.is_ours and p.is_error for p in found):
+            about = f"{self.id}: "
+            return tuple(
+                replace(p, severity="warning", message=f"{about}not rendered: {p.message}", about=about) for p in found
+            )
         return tuple(
             replace(p, message=f"{self.id} could not be rendered: {p.message}") if p.is_error else p for p in found
         )

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import replace
 
-from kubectl_fluxdiff.engine.inputs import World
+from kubectl_fluxdiff.engine.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.engine.preparation import Preparation
-from kubectl_fluxdiff.engine.producer import Recipe
+from kubectl_fluxdiff.engine.producer import Inputs, Recipe
 from kubectl_fluxdiff.engine.run_setup import RunSetup
 from kubectl_fluxdiff.engine.scope import Scope
 from kubectl_fluxdiff.engine.snapshot import Evaluation
@@ -69,6 +69,19 @@ class WorkList:
         self.add_roots(scope.roots)
         declared = (id for kind in self._setup.producers for id in self.world.declarations.of_kind(kind))
         self._pending.update(id for id in declared if id not in self.evaluations)
+
+    def demand(self, ids: frozenset[ObjectId]) -> None:
+        """Go on with some of the owners that are evaluated on demand."""
+        preparation = self._preparation
+        self._setup = preparation.setup = self._setup.with_demanded()
+        preparation.scope = replace(self.scope, reached=self.scope.reached | ids)
+        for evaluation in self.evaluations.values():
+            preparation.note_applied(evaluation.id, evaluation.applied.inventory)
+        self._pending |= ids
+
+    def inputs(self) -> Inputs:
+        """What the owners would read now. These reads put nobody back on the list."""
+        return RecordedInputs(self.world, Reads(), sources=self._preparation.sources())
 
     def settle(self) -> None:
         while self.is_pending:

@@ -90,7 +90,7 @@ class Providers:
             for other in self._merge.declared.keys() - self._merge.evaluations.keys():
                 is_other_release = other.type == HELM_RELEASE and other != reader
                 if is_other_release and _may_install(HelmRelease(self._merge.declared[other].content), id):
-                    return f"the chart of {other}, which only --helm renders, may provide it"
+                    return f"the chart of {other}, which was not rendered, may provide it"
         if any(other.type == id.type and rendered.has_unknown_name for other, rendered in self._merge.declared.items()):
             return "an object whose name depends on an unknown variable may be that one"
         return None

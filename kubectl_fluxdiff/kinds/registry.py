@@ -1,6 +1,6 @@
-"""The producers of a run: one from each room that `OWNER_KINDS` names."""
+"""The producers of a run, each from the room that `OWNER_KINDS` names."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from importlib import import_module
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
@@ -25,11 +25,12 @@ class Toolbox:
     """Those that any other source beats."""
     kube_version: str | None
     api_versions: tuple[str, ...]
+    is_on_demand: bool = False
+    seeks_drift: bool = False
+    """The user asks for drift, and so also for drift that Flux leaves alone."""
 
 
-def producers(tools: Toolbox, *, left_out: Container[Kind] = ()) -> dict[Kind, Producer]:
-    """A room that is left out is not even loaded."""
-    rooms = {kind: own.room for kind, own in OWNER_KINDS.items() if kind not in left_out}
-    return {
-        kind: import_module(f"kubectl_fluxdiff.kinds.{room}.producer").producer(tools) for kind, room in rooms.items()
-    }
+def producer_of(kind: Kind, tools: Toolbox) -> Producer:
+    """A room is loaded only here, so a run pays for no kind that it leaves out."""
+    producer: Producer = import_module(f"kubectl_fluxdiff.kinds.{OWNER_KINDS[kind].room}.producer").producer(tools)
+    return producer

@@ -48,7 +48,7 @@ class Caveat(Enum):
         "helmNotRendered",
         "changed HelmRelease was",
         "changed HelmReleases were",
-        "not rendered (--helm)",
+        "not rendered (--no-helm)",
     )
     HELM_FAILED = ("helmNotRendered", "HelmRelease was", "HelmReleases were", "not rendered")
 

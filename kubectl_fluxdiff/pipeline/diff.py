@@ -14,7 +14,8 @@ from kubectl_fluxdiff.engine.snapshot import Snapshot, by_cluster
 from kubectl_fluxdiff.engine.state import Transition
 from kubectl_fluxdiff.forecast.risks import with_risks
 from kubectl_fluxdiff.forecast.stalls import find_stalls, with_unset_variables
-from kubectl_fluxdiff.kinds.helm.reporting import edited_charts, untouched_followers
+from kubectl_fluxdiff.kinds.helm.on_demand import edited_charts
+from kubectl_fluxdiff.kinds.helm.reporting import untouched_followers
 from kubectl_fluxdiff.kinds.kustomization.remote import REMOTE_ROOT, RemoteRoot, RemoteRootProducer
 from kubectl_fluxdiff.model.objects import HELM_RELEASE
 from kubectl_fluxdiff.model.problems import Problem
@@ -73,10 +74,11 @@ def _with_remote_clusters(
     yield diff_report(replace(transition, merge=shown), outcomes, setup.secrets, run.name), transition
     if transition.base is None or REMOTE_ROOT in setup.producers or (query.is_named and not query.recursive):
         return
+    kinds = [*setup.producers, *([setup.on_demand.kind] if setup.on_demand else [])]
     remotely = replace(setup, producers={**setup.producers, REMOTE_ROOT: RemoteRootProducer()}, local_sources={})
     for name in sorted(filter(None, by_cluster(merge.selected))):
         old, new = (RemoteRoot.of(side, name, outcomes) for side in (transition.base, merge))
-        if any(rendered.id.type in setup.producers for side in (old, new) for rendered in side.rendering.objects):
+        if any(rendered.id.type in kinds for side in (old, new) for rendered in side.rendering.objects):
             remote = ClusterRun(
                 remote_name(run.name, name), remotely, Query(recursive=True, root={base: old, None: new}.get)
             )
@@ -87,8 +89,9 @@ def _with_remote_clusters(
 def _about_charts(setup: RunSetup, transition: Transition, base: str | None) -> Iterator[Problem]:
     if not (base and transition.base):
         return
-    if HELM_RELEASE not in setup.producers and (charts := edited_charts(setup.checkout, base)):
-        yield Problem("warning", f"only --helm shows what the edits to {', '.join(charts)} change", about_run=True)
+    is_off = HELM_RELEASE not in setup.producers and not setup.on_demand
+    if is_off and (charts := edited_charts(setup.edits_since(base))):
+        yield Problem("warning", f"--no-helm leaves out what the edits to {', '.join(charts)} change", about_run=True)
     yield from untouched_followers(transition.base, transition.merge)
 
 

@@ -111,10 +111,14 @@ def _is_unjudged(evaluation: Evaluation, baseline: Baseline, changed: set[Object
     rendering = evaluation.rendering
     # A release that lacks some values is still rendered, and a warning says which.
     is_partial = rendering and rendering.gap and not rendering.operation
-    if evaluation.left_behind or not (evaluation.skip_reason or is_partial):
+    earlier = evaluation.applied.rendering
+    lacks_old_side = earlier and earlier.failed and any(problem.is_ours for problem in earlier.problems)
+    if evaluation.left_behind or not (evaluation.skip_reason or is_partial or lacks_old_side):
         return False
     if any(problem.is_error for problem in evaluation.problems):
         return False
+    if evaluation.producer.is_on_demand or evaluation.removed:
+        return True
     return baseline.has_new_inputs(evaluation) or not changed.isdisjoint(
         (evaluation.id, *evaluation.owner.dependencies)
     )

@@ -7,12 +7,12 @@ from typing import Protocol
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.model.objects import GIT_REPOSITORY, Kind, ObjectId
 from kubectl_fluxdiff.support.documents import Json
-from kubectl_fluxdiff.support.errors import ApiError, FluxdiffError
+from kubectl_fluxdiff.support.errors import ApiError, UnavailableError
 
 BOOTSTRAP_SOURCE = GIT_REPOSITORY.id("flux-system", "flux-system")
 
 
-class NotLocalError(FluxdiffError):
+class NotLocalError(UnavailableError):
     """The source's files are not at hand."""
 
 

@@ -1,6 +1,7 @@
 """Paths inside a source: relative, with slashes, and the empty string for the root."""
 
 import posixpath
+from collections.abc import Iterator
 
 
 def clamp(path: str) -> str:
@@ -14,3 +15,10 @@ def is_within(path: str, folder: str) -> bool:
 
 def leaves_root(path: str) -> bool:
     return posixpath.isabs(path) or is_within(posixpath.normpath(path), "..")
+
+
+def parents(path: str) -> Iterator[str]:
+    """The folders above a path, from the nearest to the root."""
+    while path:
+        path = posixpath.dirname(path)
+        yield path

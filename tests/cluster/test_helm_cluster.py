@@ -168,3 +168,43 @@ def test_the_documented_roles_are_enough_for_each_mode(site):
     assert (with_dry_run.actions, "client-side" in with_dry_run.output) == (expected, False)
     assert (without_secrets.code, without_secrets.actions) == (2, expected)
     assert (with_secrets.code, with_secrets.actions) == (1, expected | {"ConfigMap/web": "configured"})
+
+
+def installed(site, **options):
+    chart = write_chart(site, settings(colour=".Values.colour"))
+    helm_install(site, "web", chart, {"colour": "blue"})
+    site.deploy(helm_release(site, values={"colour": "blue"}, **options))
+    return chart
+
+
+def test_with_no_flag_only_a_release_that_the_change_reaches_is_read(site):
+    installed(site)
+    site.write("apps/other.yaml", config_map("other", site.namespace))
+    assert site.diff("ks", "apps").actions == {"ConfigMap/other": "created"}
+    assert not [request for request in site.requests() if "secrets" in repr(request)]
+    site.edit(RELEASE_FILE, "blue", "red")
+    assert changes(site.diff("ks", "apps").entries["ConfigMap/web"]) == {"/data/colour": ("blue", "red")}
+
+
+def test_with_no_flag_an_edit_to_a_chart_is_seen(site):
+    installed(site)
+    write_chart(site, settings(colour='"green"'), version="1.1.0")
+    assert site.diff("ks", "apps").actions == {"ConfigMap/web": "configured"}
+
+
+def test_a_user_who_may_not_read_helms_storage_is_told_what_was_not_judged(site):
+    installed(site)
+    site.edit(RELEASE_FILE, "blue", "red")
+    site.grant(["get", "list"], groups=[f"{name}.toolkit.fluxcd.io" for name in ("kustomize", "source", "helm")])
+    result = site.diff("ks", "apps", "--context", "viewer", "--fail-on", "data-loss")
+    assert (result.code, [owner["name"] for owner in result.report["unjudgedOwners"]]) == (1, ["web"])
+
+
+def test_drift_that_flux_does_not_watch_is_shown_only_when_asked_for(site):
+    installed(site)
+    site.cluster.set_status(helm_release(site), {"lastReleaseRevision": 1})
+    site.cluster.patch(config_map("web", site.namespace), {"data": {"colour": "by hand"}}, "kubectl-edit")
+    assert helm_diff(site).code == 0
+    entry = site.diff("ks", "apps", "--cause", "drift").entries["ConfigMap/web"]
+    assert changes(entry) == {"/data/colour": ("by hand", "blue")}
+    assert entry["heldUp"] and "Flux leaves that until the next upgrade" in entry["message"]

@@ -12,6 +12,10 @@ from kubectl_fluxdiff.support.errors import FluxdiffError
 _EXTENSION_APIS = ("apiextensions.k8s.io/v1/CustomResourceDefinition", "apiregistration.k8s.io/v1/APIService")
 _FIRST_WITH_NEW_BETAS_OFF = (1, 24)
 
+_ASKED = re.compile(rb'APIVersions\.Has\s+"(([a-z0-9-]+(?:\.[a-z0-9-]+)+)/[A-Za-z0-9/]*)')
+# No chart installs these groups: they come with Kubernetes or with the platform.
+_PLATFORM_GROUP = re.compile(rb"(?!gateway\.|snapshot\.|autoscaling\.)[a-z.]+\.k8s\.io|.*\.(?:openshift|gke)\.io")
+
 
 def offline_capabilities(kube_version: str = "", api_versions: Iterable[str] = ()) -> Capabilities:
     """The kinds that a default cluster of `kube_version` serves, or with no version every stable kind."""
@@ -45,3 +49,8 @@ def _is_served(entry: BuiltinKind, release: Release | None) -> bool:
         return True
     on_by_default = entry.introduced is not None and entry.introduced < _FIRST_WITH_NEW_BETAS_OFF
     return on_by_default and release is not None and (entry.removed is None or release < entry.removed)
+
+
+def asked_apis(templates: bytes) -> frozenset[str]:
+    """The APIs that a chart asks `.Capabilities` for, and that another chart may install."""
+    return frozenset(api.decode() for api, group in _ASKED.findall(templates) if not _PLATFORM_GROUP.fullmatch(group))

@@ -4,7 +4,7 @@ import io
 import json
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from kubectl_fluxdiff.adapters.archives import unpack
 from kubectl_fluxdiff.gocompat import semver, yamlio
@@ -68,6 +68,25 @@ def own_files(chart: Chart) -> dict[str, bytes]:
 def files_at_hand(chart: Chart) -> dict[str, bytes]:
     """Read a local chart as `own_files` does, and add the dependencies that lie in the same source."""
     return _with_values_files(chart, _local(chart.origin, None, 0)) if isinstance(chart.origin, LocalChart) else {}
+
+
+def places_of(chart: Chart, depth: int = 0) -> Iterator[str]:
+    """The folders and files of the checkout that a local chart is made from. Raises if there is no such chart."""
+    origin = chart.origin
+    assert isinstance(origin, LocalChart)
+    tree = origin.tree
+    yield from (tree.origin(clamp(name)) for name in chart.values_files)
+    if tree.kind(origin.path) is Entry.FILE:
+        yield tree.origin(origin.path)
+        return
+    files = _read(origin)
+    # An artifact may be assembled from several folders.
+    yield from {posixpath.dirname(tree.origin(posixpath.join(origin.path, name))) for name in files}
+    for listing in _DEPENDENCY_LISTS if depth < limits.CHART_DEPTH else ():
+        for entry in mappings_at(default_values(files, listing), "dependencies"):
+            if (repository := text_at(entry, "repository")).startswith("file://"):
+                path = clamp(posixpath.join(origin.path, repository.removeprefix("file://")))
+                yield from places_of(Chart(LocalChart(tree, path)), depth + 1)
 
 
 def _with_values_files(chart: Chart, files: dict[str, bytes]) -> dict[str, bytes]:

@@ -27,14 +27,16 @@ from kubectl_fluxdiff.model.report import Action, Caveat
 from kubectl_fluxdiff.model.stages import Stage
 from kubectl_fluxdiff.support.documents import Json, mapping_at, mappings_at, merge_maps, same
 
+_LEFT = "Flux leaves that until the next upgrade"
 _FORCED = "upgrade.force replaces the whole object, with any fields that others have set"
 
 
 class DeployedObjects:
-    def __init__(self, server: ServerSideApply, evaluation: Evaluation) -> None:
+    def __init__(self, server: ServerSideApply, evaluation: Evaluation, *, seeks_drift: bool) -> None:
         """`evaluation` is a release that has been rendered."""
         assert isinstance(evaluation.owner, HelmRelease) and evaluation.rendering and evaluation.rendering.operation
         self._server = server
+        self._seeks_drift = seeks_drift
         self._cluster = server.cluster
         self._release = evaluation.owner
         self._before = evaluation.before
@@ -137,17 +139,22 @@ class DeployedObjects:
         return self._operation.acts and bool(self._operation.server_side or builtin_kind(manifest))
 
     def _drift(self, subject: ApplyRequest, stored: RenderedObject) -> Outcome | None:
-        """How the live object differs from Helm's record, where Flux will undo that."""
+        """How the live object differs from Helm's record, where Flux will undo that or the user asks for drift."""
         overwrites = self._overwrites(stored.content)
-        if not (overwrites or corrects_drift(self._release, self._operation, stored)):
+        is_undone = overwrites or corrects_drift(self._release, self._operation, stored)
+        if not (is_undone or self._seeks_drift):
             return None
         found = self._sent(subject, self._as_helm_sends(stored))
-        note = "it has drifted from the release, and " + ("the upgrade" if overwrites else "Flux") + " undoes that"
+        fate = f"{'the upgrade' if overwrites else 'Flux'} undoes that" if is_undone else _LEFT
+        note = f"it has drifted from the release, and {fate}"
         if found.action is Action.CONFIGURED:
             found = self._without_ignored(found) or replace(found, action=Action.UNCHANGED)
-        if found.action is Action.UNCHANGED or (found.action is Action.FAILED and self._operation.acts):
+        if found.action is Action.UNCHANGED or (
+            found.action is Action.FAILED and (self._operation.acts or not is_undone)
+        ):
             return None
-        return replace(found, notes=(*found.notes, note), stops_at=None)
+        notes = (*found.notes, note) if is_undone else (note,)
+        return replace(found, notes=notes, stops_at=None, held_up=not is_undone)
 
     def _without_ignored(self, outcome: Outcome) -> Outcome | None:
         assert outcome.before is not None and outcome.after is not None

@@ -62,7 +62,7 @@ def comparable(spec: Json) -> str:
 
 def release_inputs(release: HelmRelease, inputs: Inputs) -> ReleaseInputs:
     entries, unread = _values_entries(release, inputs)
-    return ReleaseInputs(release, _chart(release, inputs), compose(release, entries), unread)
+    return ReleaseInputs(release, chart_of(release, inputs), compose(release, entries), unread)
 
 
 def public_values(live: HelmRelease, inputs: Inputs) -> Json:
@@ -79,7 +79,7 @@ def public_values(live: HelmRelease, inputs: Inputs) -> Json:
         return {}
 
 
-def _chart(release: HelmRelease, inputs: Inputs) -> Chart:
+def chart_of(release: HelmRelease, inputs: Inputs) -> Chart:
     source = release.chart_source
     if not source.name:
         raise FluxdiffError("it names no chart: set spec.chart or spec.chartRef")

@@ -47,10 +47,12 @@ class HelmProducer(Producer, Applier):
     # Releases spend much of their time waiting for a download.
     at_once = 8
 
-    def __init__(self, renderer: RememberingRenderer, *, for_diff: bool) -> None:
+    def __init__(self, renderer: RememberingRenderer, *, for_diff: bool, is_on_demand: bool, seeks_drift: bool) -> None:
         """A build prints every release. A diff renders only those that Flux will install or upgrade."""
         self._renderer = renderer
         self._for_diff = for_diff
+        self._seeks_drift = seeks_drift
+        self.is_on_demand = is_on_demand
 
     def applied(self, owner: Owner, cluster: Cluster) -> Applied:
         assert isinstance(owner, HelmRelease)
@@ -79,16 +81,16 @@ class HelmProducer(Producer, Applier):
         except FluxdiffError as error:
             unprepared = Unprepared(owner.id, Problem.of(error), excused=isinstance(error, NotLocalError))
             return unprepared.after(before)
-        apis = _declared_apis(owner, inputs)
+        given = (self._renderer, gathered, _declared_apis(owner, inputs), self.is_on_demand and not inputs.cluster)
         if isinstance(before, DeployedRelease) and applied.rendering:
             live = inputs.live(owner.id)
             release = HelmRelease(live) if live else None
-            return AfterDeployed(self._renderer, gathered, apis, release, before, applied.rendering, self._for_diff)
+            return AfterDeployed(*given, release, before, applied.rendering, self._for_diff)
         if isinstance(before, ReleaseRecipe):
-            return AfterBase(self._renderer, gathered, apis, before)
+            return AfterBase(*given, before)
         if applied.is_itself:
-            return BaseRelease(self._renderer, gathered, apis)
-        return Install(self._renderer, gathered, apis, self._for_diff, (before,) if isinstance(before, Problem) else ())
+            return BaseRelease(*given)
+        return Install(*given, self._for_diff, (before,) if isinstance(before, Problem) else ())
 
     def past(
         self, live: Owner, applied: Applied, now: tuple[Recipe, Rendering] | None, inputs_at: Callable[[str], Inputs]
@@ -113,11 +115,13 @@ class HelmProducer(Producer, Applier):
     def needs_live(self, evaluation: Evaluation, rendered: RenderedObject) -> bool:
         operation = evaluation.rendering and evaluation.rendering.operation
         assert isinstance(evaluation.owner, HelmRelease)
-        return not operation or applying.needs_live(evaluation.owner, operation, rendered)
+        return not operation or self._seeks_drift or applying.needs_live(evaluation.owner, operation, rendered)
 
     def on_server(self, evaluation: Evaluation, server: ServerSideApply, subject: ApplyRequest) -> Outcome:
         is_rendered = evaluation.rendering and evaluation.rendering.operation
-        return DeployedObjects(server, evaluation).predict(subject) if is_rendered else server.predict(subject)
+        if not is_rendered:
+            return server.predict(subject)
+        return DeployedObjects(server, evaluation, seeks_drift=self._seeks_drift).predict(subject)
 
     def stage_of_refusal(self, rendered: RenderedObject) -> int:
         """Helm goes on with its other objects when one is refused, but then deletes none."""
@@ -149,4 +153,9 @@ def producer(tools: Toolbox) -> Producer:
         return capabilities(cluster) if cluster else offline_capabilities(tools.kube_version or "", tools.api_versions)
 
     renderer = ReleaseRenderer(Helm(tools.runtime), tools.renderer.kustomize, lambda: asked.get(None, find), cluster)
-    return HelmProducer(RememberingRenderer(renderer), for_diff=tools.for_diff)
+    return HelmProducer(
+        RememberingRenderer(renderer),
+        for_diff=tools.for_diff,
+        is_on_demand=tools.is_on_demand,
+        seeks_drift=tools.seeks_drift,
+    )

@@ -10,20 +10,22 @@ from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
 from kubectl_fluxdiff.engine.input_text import InputText
 from kubectl_fluxdiff.engine.producer import Recipe
 from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.kinds.helm.capabilities import asked_apis
 from kubectl_fluxdiff.kinds.helm.charts import LocalChart, files_at_hand
 from kubectl_fluxdiff.kinds.helm.decision import BASE_REVISION, Decision, ReleaseAction, decide, decide_from_base
 from kubectl_fluxdiff.kinds.helm.gathering import ReleaseInputs
 from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
 from kubectl_fluxdiff.kinds.helm.remembering import RememberingRenderer
 from kubectl_fluxdiff.kinds.helm.stored import Explanation
-from kubectl_fluxdiff.kinds.helm.values import resolved
+from kubectl_fluxdiff.kinds.helm.values import resolved, unmarked
 from kubectl_fluxdiff.kinds.helm.versions import ChartId, with_commit_of
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import FieldProblem, Problem
 from kubectl_fluxdiff.model.rendering import Operation, Part, RenderedObject, Rendering
-from kubectl_fluxdiff.support.documents import dotted, to_bytes
+from kubectl_fluxdiff.support.documents import dotted, leaves, to_bytes
 from kubectl_fluxdiff.support.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.support.unknown import Unknown
 
 _KEEPS_ITS_PACKAGE = (
     "Flux ignores edits to a chart whose version stays; "
@@ -66,6 +68,8 @@ class ReleaseRecipe(Recipe):
     renderer: RememberingRenderer
     inputs: ReleaseInputs
     apis: frozenset[str]
+    is_alone: bool
+    """The run has no cluster and renders few other charts, so one of those may define an API that this one asks for."""
 
     @abstractmethod
     def _render(self) -> Rendering: ...
@@ -112,6 +116,10 @@ class ReleaseRecipe(Recipe):
     def _rendered(self, decision: Decision, chart: ChartId, old_version: str = "") -> Rendering:
         release = self.inputs.release
         rendering = self.renderer.render(self.inputs, decision, self.apis)
+        if rendering.failed and rendering.seeks_crds and self.is_alone:
+            rendering = self.renderer.render(
+                self.inputs, decision, self.apis | asked_apis(b"\n".join(self.files().values()))
+            )
         reinstalls = decision.reason if decision.action is ReleaseAction.REINSTALL else ""
         if rendering.failed:
             if not reinstalls:
@@ -171,6 +179,13 @@ class ReleaseRecipe(Recipe):
             return self._left_alone(decision, Rendering())
         return self._rendered(decision, self.renderer.identify(self.inputs.chart))
 
+    def _installed_in_doubt(self) -> Rendering:
+        """With no earlier rendering that works, a failure may come from the values that we lack."""
+        rendering, values = self._installed(for_diff=True), unmarked(self.inputs.values)
+        if rendering.failed and (self.inputs.unread or any(isinstance(leaf, Unknown) for _, leaf in leaves(values))):
+            return replace(rendering, problems=tuple(replace(problem, is_ours=True) for problem in rendering.problems))
+        return rendering
+
 
 @record
 class Install(ReleaseRecipe):
@@ -180,7 +195,7 @@ class Install(ReleaseRecipe):
     doubts: tuple[Problem, ...]
 
     def _render(self) -> Rendering:
-        rendering = self._installed(for_diff=self.for_diff)
+        rendering = self._installed_in_doubt() if self.for_diff else self._installed(for_diff=False)
         return replace(rendering, problems=(*self.doubts, *rendering.problems))
 
 
@@ -203,7 +218,7 @@ class AfterBase(ReleaseRecipe):
         before = self.base.render()
         if before.failed:
             untouched = self.fingerprint == self.base.fingerprint
-            return _excused(self.inputs.release.id, before) if untouched else self._installed(for_diff=True)
+            return _excused(self.inputs.release.id, before) if untouched else self._installed_in_doubt()
         assert before.operation is not None
         decision = decide_from_base(self._resumed, self.base.inputs, self.renderer.identify)
         if decision.action is ReleaseAction.NOTHING or self.inputs.release.is_suspended:

@@ -1,9 +1,9 @@
 """Remembering each release's rendering, since every new CRD that the run finds makes it be prepared again."""
 
-import re
 from collections.abc import Set
 from dataclasses import replace
 
+from kubectl_fluxdiff.kinds.helm.capabilities import asked_apis
 from kubectl_fluxdiff.kinds.helm.decision import Decision
 from kubectl_fluxdiff.kinds.helm.gathering import ReleaseInputs
 from kubectl_fluxdiff.kinds.helm.release import ReleaseError, ReleaseRenderer
@@ -12,10 +12,6 @@ from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import Rendering
 from kubectl_fluxdiff.support.documents import to_bytes
 from kubectl_fluxdiff.support.errors import ClusterError, FluxdiffError
-
-_ASKED_GROUP = re.compile(rb'APIVersions\.Has\s+"([a-z0-9-]+(?:\.[a-z0-9-]+)+)/')
-# No chart installs these groups: they come with Kubernetes or with the platform.
-_PLATFORM_GROUP = re.compile(rb"(?!gateway\.|snapshot\.|autoscaling\.)[a-z.]+\.k8s\.io|.*\.(?:openshift|gke)\.io")
 
 
 class RememberingRenderer:
@@ -35,8 +31,7 @@ class RememberingRenderer:
         for earlier_key, rendering in done:
             if earlier_key == key:
                 return rendering
-        asked = {group for group in _ASKED_GROUP.findall(text) if not _PLATFORM_GROUP.fullmatch(group)}
-        seeks_crds = not asked <= set(map(to_bytes, groups))
+        seeks_crds = not {api.partition("/")[0] for api in asked_apis(text)} <= groups
         rendering = replace(self._attempt(inputs, decision, relevant), seeks_crds=seeks_crds)
         done.append((key, rendering))
         return rendering

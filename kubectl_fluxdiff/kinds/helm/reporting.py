@@ -1,6 +1,5 @@
 """What a report says once for many objects or releases, such as the labels that carry a chart's version."""
 
-import posixpath
 from dataclasses import replace
 
 from kubectl_fluxdiff.engine.outcome import Explained
@@ -10,10 +9,7 @@ from kubectl_fluxdiff.model.problems import Problem, counted
 from kubectl_fluxdiff.sanitizer.content import place_of
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sanitizer.twins import twin_pair
-from kubectl_fluxdiff.sources.checkout import Checkout
-from kubectl_fluxdiff.sources.trees import Entry, Tree
 from kubectl_fluxdiff.support.documents import FieldPath, dig, leaves, map_leaves, same, text_at
-from kubectl_fluxdiff.support.errors import FluxdiffError
 
 _PLACES = {("metadata", "labels", key) for key in ("helm.sh/chart", "chart", "app.kubernetes.io/version")}
 _PODS = ("spec", "template")
@@ -63,20 +59,3 @@ def untouched_followers(base: Snapshot, merge: Snapshot) -> tuple[Problem, ...]:
     listed = ", ".join(names[:_NAMED]) + (", …" if len(names) > _NAMED else "")
     subject = f"{counted(len(names), 'untouched HelmRelease')} with reconcileStrategy: Revision"
     return (Problem.warning(f"any new commit upgrades {subject}, which is not shown: {listed}"),) if names else ()
-
-
-def edited_charts(checkout: Checkout, commit: str) -> list[str]:
-    now = checkout.files_to_commit()
-    folders = sorted(map(posixpath.dirname, now.find("Chart.yaml")))
-    then = checkout.files_at(commit, checkout.root) if folders else None
-    return [folder or "." for folder in folders if then and _is_edited(folder, then, now)]
-
-
-def _is_edited(folder: str, then: Tree, now: Tree) -> bool:
-    if then.kind(folder) is not Entry.FOLDER:
-        return False
-    try:
-        paths = list(now.walk(folder))
-        return paths != list(then.walk(folder)) or any(now.read(path) != then.read(path) for path in paths)
-    except FluxdiffError:
-        return True

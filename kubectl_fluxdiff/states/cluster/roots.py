@@ -83,13 +83,13 @@ class LiveRoots:
         sources = SourceResolver(self._setup.checkout, objects, scope.locations, None, located)
         return owners if len(owners) == 1 else [owner for owner in owners if _is_local(owner, sources)]
 
-    def evaluate(self, scope: Scope, commit: str | None) -> tuple[Snapshot, Scope]:
-        """Evaluate the merge, and return it with the scope that this took."""
+    def evaluate(self, scope: Scope, commit: str | None) -> tuple[Snapshot, WorkList]:
+        """Evaluate the merge, and return it with the work that this took."""
         work = WorkList(self._setup, scope, self._live, commit)
         work.settle()
         while not work.scope.is_whole and self._add_needed(work):
             work.settle()
-        return required(freeze(work), self._setup, work.scope), work.scope
+        return required(freeze(work), self._setup, work.scope), work
 
     def _add_needed(self, work: WorkList) -> bool:
         """Add the live owners that the evaluated ones turn out to depend on, and return whether there were any."""

@@ -3,26 +3,36 @@
 import contextlib
 import copy
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import compress
+from typing import TYPE_CHECKING
 
 from kubectl_fluxdiff.engine.inputs import entries_of
+from kubectl_fluxdiff.engine.on_demand import Edits, reached_owners
 from kubectl_fluxdiff.engine.producer import Applied
 from kubectl_fluxdiff.engine.query import Query
 from kubectl_fluxdiff.engine.run_setup import RunSetup
+from kubectl_fluxdiff.engine.scope import Scope
 from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot, by_cluster
-from kubectl_fluxdiff.engine.state import State, Transition
+from kubectl_fluxdiff.engine.state import Predictor, State, Transition
+from kubectl_fluxdiff.engine.work_list import WorkList
 from kubectl_fluxdiff.kinds.fluxinstance.owner import FluxInstance
 from kubectl_fluxdiff.model import managed_fields
 from kubectl_fluxdiff.model.objects import SECRET, ObjectId, labelled_owners
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.rendering import RenderedObject
+from kubectl_fluxdiff.model.report import CHANGES
 from kubectl_fluxdiff.sanitizer.twins import copy_hider
 from kubectl_fluxdiff.states.cluster.live_owners import live_instances
 from kubectl_fluxdiff.states.cluster.objects import LiveObjects
 from kubectl_fluxdiff.states.cluster.provenance import Provenance, evaluate_past, open_revisions
 from kubectl_fluxdiff.states.cluster.roots import LiveRoots
-from kubectl_fluxdiff.support.concurrency import Once, warm_up
+from kubectl_fluxdiff.support.concurrency import Once, parallel_map, warm_up
 from kubectl_fluxdiff.support.documents import Json, dig, leaves, merge_maps, same
 from kubectl_fluxdiff.support.errors import ApiError
+
+if TYPE_CHECKING:
+    from kubectl_fluxdiff.states.cluster.predictor import ClusterPredictor
 
 
 class ClusterState(State):
@@ -106,24 +116,57 @@ class ClusterState(State):
         # These load while the first builds run, and a build needs none of them.
         from kubectl_fluxdiff.forecast.stalls import find_stalls
         from kubectl_fluxdiff.states.cluster.baseline import ClusterBaseline
-        from kubectl_fluxdiff.states.cluster.predictor import ClusterPredictor
 
         setup, roots = self._setup, LiveRoots(self._setup, self, query)
         scope = roots.scope()
         before = self._expecting(roots.expected(scope))
-        merge, scope = roots.evaluate(scope, commit)
+        merge, work = roots.evaluate(scope, commit)
         # A run for named owners sees only part of the checkout. If something seems missing, another may provide it.
-        if not scope.is_whole and find_stalls(merge, before, setup.external).problems:
-            merge, scope = roots.evaluate(roots.widened(scope), commit)
-        provenance = evaluate_past(setup, merge, self, scope.locations)
-        objects: dict[str | None, LiveObjects] = {None: before._objects}
-        for name, evaluations in by_cluster(merge.evaluations.values()).items():
-            if name and (remote := setup.remote(name)):
-                objects[name] = LiveObjects(
-                    remote, [evaluation.before for evaluation in evaluations if evaluation.before]
-                )
-        predictor = ClusterPredictor(self, provenance, objects, exhaustive=exhaustive)
+        if not work.scope.is_whole and find_stalls(merge, before, setup.external).problems:
+            merge, work = roots.evaluate(roots.widened(work.scope), commit)
+        predictor = before._predictor(merge, work.scope, exhaustive=exhaustive)
+        if reached := self._reached(merge, work, predictor):
+            before = before._with_demanded()
+            merge, work = LiveRoots(before._setup, before, query).evaluate(replace(work.scope, reached=reached), commit)
+            predictor = before._predictor(merge, work.scope, exhaustive=exhaustive)
         return Transition(before, merge, predictor, ClusterBaseline(predictor, setup.checkout))
+
+    def _predictor(self, merge: Snapshot, scope: Scope, *, exhaustive: bool) -> "ClusterPredictor":
+        from kubectl_fluxdiff.states.cluster.predictor import ClusterPredictor
+
+        objects: dict[str | None, LiveObjects] = {None: self._objects}
+        for name, evaluations in by_cluster(merge.evaluations.values()).items():
+            if name and (remote := self._setup.remote(name)):
+                objects[name] = LiveObjects(remote, [own.before for own in evaluations if own.before])
+        provenance = evaluate_past(self._setup, merge, self, scope.locations)
+        return ClusterPredictor(self, provenance, objects, exhaustive=exhaustive)
+
+    def _reached(self, merge: Snapshot, work: WorkList, predictor: Predictor) -> frozenset[ObjectId]:
+        """The owners that are evaluated on demand, and that the merge changes or gives other inputs."""
+        setup, declarer = self._setup, work.world.declarations.declarer
+        if setup.on_demand is None:
+            return frozenset()
+
+        def is_changed(id: ObjectId) -> bool:
+            if (owner := declarer(id)) is None:
+                return any(id in own.applied.inventory and own.is_complete for own in merge.selected)
+            return predictor.predict(merge.evaluations[owner], id, merge.declared[id]).action in CHANGES
+
+        def changed_among(ids: set[ObjectId]) -> set[ObjectId]:
+            return set(compress(ordered := sorted(ids), parallel_map(is_changed, ordered, predictor.concurrency)))
+
+        def edits_for(parent: Evaluation) -> Edits | None:
+            commit = parent.before and parent.before.applied_commit
+            return (
+                setup.edits_since(commit) if commit and setup.checkout.files_at(commit, setup.checkout.root) else None
+            )
+
+        return reached_owners(setup.on_demand, merge.selected, work.inputs(), changed_among, edits_for)
+
+    def _with_demanded(self) -> "ClusterState":
+        state = ClusterState(self._setup.with_demanded())
+        state._objects = self._objects
+        return state
 
     def _expecting(self, owners: list[Owner]) -> "ClusterState":
         """The same state, which starts to read what these owners have applied."""

@@ -1,8 +1,7 @@
 """Under `--base`: which owners the change can reach. The others are prepared, but never rendered."""
 
-from functools import cached_property
-
 from kubectl_fluxdiff.engine.input_text import Wanted
+from kubectl_fluxdiff.engine.on_demand import Edits, reached_owners
 from kubectl_fluxdiff.engine.run_setup import RunSetup
 from kubectl_fluxdiff.engine.snapshot import Evaluation, differs
 from kubectl_fluxdiff.engine.work_list import WorkList
@@ -13,6 +12,7 @@ from kubectl_fluxdiff.model.objects import (
     SECRET,
     SERVICE,
     SERVICE_ACCOUNT,
+    SOURCE_GROUP,
     VOLUME_CLAIM,
     Kind,
     ObjectId,
@@ -43,7 +43,10 @@ class Reach:
 
     def needs_rendering(self, evaluation: Evaluation) -> bool:
         assert evaluation.recipe is not None
-        if self._exhaustive or evaluation.id in self._changed:
+        if evaluation.id in self._changed or evaluation.producer.is_on_demand:
+            return evaluation.id in self._changed
+        on_demand = self._setup.on_demand
+        if self._exhaustive or (on_demand and on_demand.may_declare_reader(evaluation.recipe.input_text, self._edits)):
             return True
         text = evaluation.recipe.input_text
         makes_owners = any(map(text.may_hold_kind, self._setup.producers))
@@ -59,7 +62,7 @@ class Reach:
             else:
                 head.advance()
             # Each way of widening is tried only when the earlier ones have found nothing more to render.
-            for widen in (self._widen, self._widen_to_lacking, self._widen_to_remote):
+            for widen in (self._widen, self._widen_to_lacking, self._widen_to_remote, self._widen_on_demand):
                 if not (base.is_pending or head.is_pending):
                     widen(base, head)
                     head.prefetch()
@@ -98,7 +101,9 @@ class Reach:
         """Seek what it takes to tell whether a changed object will reconcile."""
         if not (builtin_versions(id.type) or id.type == CRD or "fluxcd." in id.group):
             self._kinds.add(id.type)
-        if old and id.type in (CONFIG_MAP, SECRET):
+        # What uses a changed object may have to restart, and a release that reads one may be upgraded.
+        is_data = id.type in (CONFIG_MAP, SECRET)
+        if (old and is_data) or (self._setup.on_demand and (is_data or id.group == SOURCE_GROUP)):
             self._named.add([id])
         known = {reference.target for reference in flux_references(old.content, id)} if old else set()
         pending = [r.target for r in flux_references(new.content, id) if r.target not in known]
@@ -128,13 +133,24 @@ class Reach:
         """
         evaluations = [*base.evaluations.values(), *head.evaluations.values()]
         texts = [evaluation.recipe.input_text for evaluation in evaluations if evaluation.recipe]
-        if any(text.remote for text in texts):
+        if not self._setup.on_demand and any(text.remote for text in texts):
             seeks = any(e.rendering and e.rendering.seeks_crds for e in evaluations if e.id in self._changed)
-            unread = self._edited_manifests.difference(*(text.paths for text in texts))
+            unread = set(filter(is_yaml, self._edits.paths)).difference(*(text.paths for text in texts))
             if unread and self._among_others:
                 unread -= self._setup.survey(None).reached
             self._needs_remote |= seeks or bool(unread)
             self._wake(base, head)
+
+    def _widen_on_demand(self, base: WorkList, head: WorkList) -> None:
+        def changed_among(ids: set[ObjectId]) -> set[ObjectId]:
+            return {id for id in ids if base.world.declarations.get(id) != head.world.declarations.get(id)}
+
+        if on_demand := self._setup.on_demand:
+            parents = head.evaluations.values()
+            found = reached_owners(on_demand, parents, head.inputs(), changed_among, lambda _: self._edits)
+            if new := found - head.scope.reached:
+                base.demand(new)
+                head.demand(new)
 
     def _wake(self, *sides: WorkList) -> None:
         for work in sides:
@@ -142,9 +158,9 @@ class Reach:
                 [e.id for e in work.evaluations.values() if e.recipe and not e.rendering and self.needs_rendering(e)]
             )
 
-    @cached_property
-    def _edited_manifests(self) -> set[str]:
-        return {path for path in self._setup.checkout.git.edited_since(self._commit) if is_yaml(path)}
+    @property
+    def _edits(self) -> Edits:
+        return self._setup.edits_since(self._commit)
 
 
 def _ids(evaluation: Evaluation | None) -> set[ObjectId]:
