@@ -5,12 +5,12 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.git_state import GitFolder, checkout_root
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.model.problems import nearest
 from kubectl_fluxdiff.support.concurrency import Once
 from kubectl_fluxdiff.support.errors import FluxdiffError, ProgramError
 
@@ -18,7 +18,6 @@ OLDEST_GIT = (2, 30)
 """The first whose `rev-parse` has --end-of-options."""
 
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
-_BRANCH = re.compile(r"(?![0-9a-f]{7,}$|HEAD$)\w[\w./-]*")
 _MOST_CONFLICTS = 127
 _MOST_MOVES = 1000
 
@@ -31,8 +30,13 @@ def require_recent_git(runtime: Runtime) -> None:
 
 
 class Git:
-    def __init__(self, runtime: Runtime, folder: Path, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, runtime: Runtime, folder: Path, environment: Mapping[str, str] | None = None, revision: str | None = None
+    ) -> None:
+        """With `revision`, what is asked about HEAD or the working tree's files is answered for that commit."""
         self.runtime = runtime
+        self.head = revision or "HEAD"
+        self._revision = [revision] if revision else []
         self._folder = folder
         self._edits: Once[set[str]] = Once()
         self._filters: Once[dict[str, dict[str, str]]] = Once()
@@ -44,7 +48,7 @@ class Git:
 
     def offline(self) -> "Git":
         """The same repository, where a partial clone does not download the objects that it lacks."""
-        return Git(self.runtime, self._folder, {**self._environment, "GIT_ALLOW_PROTOCOL": "none"})
+        return Git(self.runtime, self._folder, {**self._environment, "GIT_ALLOW_PROTOCOL": "none"}, *self._revision)
 
     def remotes(self) -> list[str]:
         """Each remote's URL, as configured and as `insteadOf` rewrites it."""
@@ -68,16 +72,31 @@ class Git:
 
     def fork_point(self, commit: str) -> str | None:
         """The last commit that HEAD has in common with `commit`, or will have once an unfinished merge is committed."""
-        found = self._lines("merge-base", commit, "HEAD", *self.state.merge_heads(), no_match=1)
+        heads = self._revision or ["HEAD", *self.state.merge_heads()]
+        found = self._lines("merge-base", commit, *heads, no_match=1)
         return found[0] if found else None
+
+    def first_parent_at(self, time: datetime) -> str | None:
+        """The newest commit among HEAD and its first parents that was committed by `time`."""
+        limit = f"--min-age={max(0, int(time.timestamp()))}"
+        found = self._lines("rev-list", "--max-count=1", "--first-parent", limit, self.head, "--")
+        return found[0] if found else None
+
+    def is_beyond_reflog(self, revision: str) -> bool:
+        """For a date before the reflog begins, git only warns, and answers with the oldest entry."""
+        if "@{" not in revision:
+            return False
+        command = ["git", "rev-parse", "--verify", "--end-of-options", revision]
+        said = self.runtime.run(command, env=self._variables | {"LC_ALL": "C"}, cwd=self._folder).stderr
+        return bool(re.search("log for .* (only goes back|only has|is empty)", said, re.IGNORECASE))
 
     def commits_between(self, older: str, newer: str) -> int:
         return int(self._lines("rev-list", "--count", f"{older}..{newer}", "--")[0])
 
     def last_pushed(self) -> str:
         """The newest commit of HEAD's history that a remote branch has, or else HEAD."""
-        lines = self._lines("rev-list", "--boundary", "HEAD", "--not", "--remotes", "--")
-        return next((line[1:] for line in lines if line.startswith("-")), "HEAD")
+        lines = self._lines("rev-list", "--boundary", self.head, "--not", "--remotes", "--")
+        return next((line[1:] for line in lines if line.startswith("-")), self.head)
 
     def parents_of_head(self) -> list[str]:
         """As the commit records them, which a shallow clone still knows."""
@@ -127,19 +146,9 @@ class Git:
     def manifests_with(self, *words: str) -> list[str]:
         """The YAML files of the working tree that hold one of `words`."""
         patterns = (option for word in words for option in ("-e", word))
-        output = self._run(
-            "grep",
-            "-lzF",
-            "--untracked",
-            "--no-color",
-            "--no-recurse-submodules",
-            *patterns,
-            "--",
-            "*.yaml",
-            "*.yml",
-            no_match=1,
-        )
-        return os.fsdecode(output).split("\0")[:-1]
+        options = ("-lzF", "--no-color", "--no-recurse-submodules", *patterns, *(self._revision or ["--untracked"]))
+        output = self._run("grep", *options, "--", "*.yaml", "*.yml", no_match=1)
+        return [path.removeprefix(f"{self.head}:") for path in os.fsdecode(output).split("\0")[:-1]]
 
     def objects_of(self, commit: str) -> dict[str, tuple[str, int]]:
         """The type and size of the commit and of each distinct folder and file in it."""
@@ -167,35 +176,12 @@ class Git:
         found = self._lines(
             "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}", no_match=1
         )
-        return found[0] if found else None
+        # Git also verifies `^main`, which excludes commits and names none.
+        return found[0] if found and not found[0].startswith("^") else None
 
     def revisions(self) -> list[str]:
         """The names of branches and tags."""
         return self._lines("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes", "refs/tags")
-
-    def merge_base(self, reference: str) -> str:
-        """Return the commit at which HEAD left the --base `reference`, or raise with advice on how to fetch it."""
-        if not reference:
-            raise FluxdiffError("--base needs a revision, such as origin/main")
-        commit = self.commit(reference)
-        if commit and (found := self.fork_point(commit)):
-            return found
-        require_recent_git(self.runtime)
-        shallow = self.is_shallow()
-        branch = reference.removeprefix("origin/")
-        is_branch = _BRANCH.fullmatch(branch) is not None
-        fetch = "git fetch --unshallow" if shallow else "git fetch"
-        if is_branch:
-            fetch += f" origin {branch}:refs/remotes/origin/{branch}"
-        if commit is None:
-            if is_branch and self.commit(f"origin/{branch}"):
-                raise FluxdiffError(f"git knows no revision {reference!r}; try --base origin/{branch}")
-            guess = nearest(reference, self.revisions())
-            lead = f"{guess} If not," if guess else ";"
-            then = f" and use --base origin/{branch}" if is_branch else ""
-            raise FluxdiffError(f"git knows no revision {reference!r}{lead} run `{fetch}`{then}")
-        advice = f": this clone is shallow; run `{fetch}`" if shallow else ""
-        raise FluxdiffError(f"HEAD and {reference} have no commit in common{advice}")
 
     def files(self, *patterns: str) -> list[str]:
         """What is tracked, or would be by `git add`."""
@@ -258,7 +244,9 @@ class Git:
     def blame(self, path: str, line: int) -> str:
         """The porcelain record of a line of the working tree."""
         options = ("--porcelain", "--no-textconv", f"-L{line},{line}")
-        return self._run("blame", *options, "--", path, settings=self._no_filters()).decode(errors="replace")
+        return self._run("blame", *options, *self._revision, "--", path, settings=self._no_filters()).decode(
+            errors="replace"
+        )
 
     def is_shallow(self) -> bool:
         return self._lines("rev-parse", "--is-shallow-repository") == ["true"]
@@ -277,6 +265,8 @@ class Git:
         return {path: (head[:6], head.rpartition(" ")[2]) for head, path in rows}
 
     def possibly_changed(self, commit: str) -> set[str]:
+        if self._revision:
+            return self._edits.get((commit, self.head), lambda: set(self.changes(commit, self.head)))
         command = ("diff-index", "--name-only", "--relative", "--ignore-submodules=dirty", "-z", commit, "--")
         return self._edits.get(command, lambda: set(self._unfiltered_records(*command)))
 
@@ -284,9 +274,8 @@ class Git:
         """Return the paths that differ from `commit`, with new files. One that was only touched may be among them."""
 
         def find() -> set[str]:
-            return self.possibly_changed(commit) | set(
-                self._records("ls-files", "-z", "--others", "--exclude-standard")
-            )
+            untracked = [] if self._revision else self._records("ls-files", "-z", "--others", "--exclude-standard")
+            return self.possibly_changed(commit).union(untracked)
 
         return self._edits.get(commit, find)
 

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 from kubectl_fluxdiff.support.errors import FluxdiffError
@@ -90,6 +91,23 @@ def colour_mode(arguments: list[str]) -> str:
 
 def comma_list(values: Iterable[str] | None) -> list[str]:
     return [item for row in csv.reader(values or ()) for item in row if item]
+
+
+def moment(flag: str, text: str) -> datetime:
+    """A time in the past: a duration before now, such as `2h`, or an ISO 8601 date, which is local unless it says."""
+    import durationpy
+
+    now = datetime.now().astimezone()
+    try:
+        is_date = re.match(r"\d{4}-", text)
+        time = datetime.fromisoformat(text).astimezone() if is_date else now - durationpy.from_str(text)
+    except (ValueError, OverflowError):
+        raise FluxdiffError(
+            f"{flag} takes a duration such as 2h or 3d, or a date such as 2025-03-01 or 2025-03-01T14:30, not {text!r}"
+        ) from None
+    if time > now:
+        raise FluxdiffError(f"{flag} {text} is in the future")
+    return time
 
 
 def seconds(flag: str, duration: str) -> float:

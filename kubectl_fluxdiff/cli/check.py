@@ -37,6 +37,7 @@ def check(
     from kubectl_fluxdiff.sops.decryptor import Decryptor
     from kubectl_fluxdiff.sops.history import FileHistory
     from kubectl_fluxdiff.sources.ignore_rules import is_hidden, parse_rules
+    from kubectl_fluxdiff.sources.trees import Entry
     from kubectl_fluxdiff.support.paths import clamp
 
     session = Session(general)
@@ -44,17 +45,19 @@ def check(
     def work() -> CheckReport:
         from kubectl_fluxdiff.sops.preflight import check_files, files_in
 
+        checkout = session.checkout
         wanted: dict[Path, list[str]] = {}
-        for path in map(Path, paths or [str(session.checkout.root)]):
-            if not path.exists():
+        for path in map(Path, paths or [str(checkout.root)]):
+            is_folder = checkout.kind(checkout.resolved(path)) is Entry.FOLDER
+            place = checkout.resolved(path) if is_folder else checkout.resolved(path.parent) / path.name
+            if not checkout.kind(place):
                 raise FluxdiffError("there is no such file or folder", file=str(path))
-            place = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-            root = session.checkout.root_of(place if path.is_dir() else place.parent)
+            root = checkout.root_of(place if is_folder else place.parent)
             wanted.setdefault(root, []).append(clamp(place.relative_to(root).as_posix()))
         decryptor = Decryptor(Sops(session.runtime)) if decrypt else None
-        history = FileHistory(lambda: session.checkout)
-        trees = {session.checkout.files(root): places for root, places in wanted.items()}
-        plain = parse_rules(settings_of(session.checkout).plain_secrets, "in plainSecrets")
+        history = FileHistory(lambda: checkout)
+        trees = {checkout.files(root): places for root, places in wanted.items()}
+        plain = parse_rules(settings_of(checkout).plain_secrets, "in plainSecrets")
 
         def may_be_plain(file: str) -> bool:
             return is_hidden(plain, file, False)

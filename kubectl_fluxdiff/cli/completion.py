@@ -101,9 +101,14 @@ def _traceable(session: Session, words: list[str], partial: str) -> list[str]:
     return [prefix + name for name in _names(session, resource) if name not in words[1:]]
 
 
+def _revisions(session: Session) -> list[str]:
+    return session.checkout.git.revisions() if session.checkout.is_git else []
+
+
 _VALUES: dict[str, Callable[[Session], list[str]]] = {
     "namespace": lambda session: _names(session, session.cluster.resource(NAMESPACE)),
     "context": lambda session: load_kubeconfig(session.options.kubeconfig).names("context"),
-    "base": lambda session: session.checkout.git.revisions() if session.checkout.is_git else [],
+    "base": _revisions,
+    "revision": _revisions,
     "fail_on": lambda session: list(FAIL_ON),
 }

@@ -26,7 +26,13 @@ def diff(
     general: GeneralOptions,
     words: Words = None,
     output: Annotated[Format, flag("-o --output", "The output format.")] = "text",
-    base: Annotated[str | None, flag("--base", "Use no cluster: compare with the merge-base with REF.", "REF")] = None,
+    base: Annotated[
+        str | None,
+        flag("--base", "Use no cluster: compare with the merge-base with REF, or over A..B or A...B.", "REF"),
+    ] = None,
+    since: Annotated[
+        str | None, flag("--since", "Use no cluster: compare with the commit of that time, as 2h or a date.", "TIME")
+    ] = None,
     fail_on: Annotated[
         list[str] | None, flag("--fail-on", "The actions and risks that give exit 1. Default: any change.", "LIST")
     ] = None,
@@ -63,9 +69,10 @@ def diff(
     from kubectl_fluxdiff.printers.problems import problems_of
 
     failing, rules = _failing(fail_on), comma_list(hide)
-    if base is not None and (cause or remote_context):
-        raise FluxdiffError(f"{'--cause' if cause else '--remote-context'} needs a cluster, and --base uses none")
-    session = Session(general, base=base, merges=base is None and not no_merge)
+    review = "--base" if base is not None else "--since" if since is not None else None
+    if review and (cause or remote_context):
+        raise FluxdiffError(f"{'--cause' if cause else '--remote-context'} needs a cluster, and {review} uses none")
+    session = Session(general, base=base, since=since, merges=not (review or no_merge))
 
     def work() -> "tuple[DiffReport, list[str | list[Line]]]":
         session.checkout.prefetch()
@@ -81,7 +88,7 @@ def diff(
             scope,
             rendering,
             kind,
-            None if base is None else session.checkout.merge_base(),
+            session.checkout.base_commit() if review else None,
             seeks_drift=cause == "drift",
         )
         report = diff_run.compared(

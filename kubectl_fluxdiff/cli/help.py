@@ -6,8 +6,8 @@ from typer.core import TyperCommand
 
 _GROUPS = {
     "Choosing": "namespace all_namespaces selector recursive cluster_path path kustomization_file ignore_not_found",
-    "Comparing": "base dry_run cause no_merge remote_context exhaustive check_images",
-    "Sources": "fetch mirror offline local_sources ignore_paths",
+    "Comparing": "base since dry_run cause no_merge remote_context exhaustive check_images",
+    "Sources": "revision fetch mirror offline local_sources ignore_paths",
     "Rendering": "helm kube_version api_versions substitute substitute_file strict_substitute enable_alpha_plugins "
     "enable_exec no_cache in_memory_build",
     "Secrets": "decrypt failure_policy show_secrets",

@@ -30,7 +30,8 @@ Decrypt = Annotated[bool, flag("--decrypt", "Run your sops to decrypt. Without i
 @record
 class ScopeOptions:
     path: Annotated[
-        str | None, flag("--path", "The named Kustomization's folder, or with no name a plain overlay.", "PATH")
+        list[str] | None,
+        flag("--path", "The named Kustomization's folder, or with no name plain overlays. Repeatable.", "PATH"),
     ] = None
     recursive: Annotated[bool, flag("-r --recursive", "Include the named Kustomization's descendants.")] = False
     selector: Annotated[str | None, flag("-l --selector", "Only Kustomizations with these labels.", "LABELS")] = None
@@ -89,6 +90,7 @@ class GeneralOptions:
         str | None,
         flag("-n --namespace", "Default: the context's, then $FLUX_SYSTEM_NAMESPACE or flux-system.", "NAME"),
     ] = None
+    revision: Annotated[str | None, flag("--revision", "Take this commit in place of the working tree.", "REF")] = None
     timeout: Annotated[str, flag("--timeout", "Give up after this long.", "DURATION")] = "5m"
     concurrency: Annotated[int, flag("--concurrency", "Most requests to the cluster at once.", "N", min=1)] = 16
     mirror: Annotated[

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, TypeVar
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.network import Network
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.cli.arguments import seconds
+from kubectl_fluxdiff.cli.arguments import moment, seconds
 from kubectl_fluxdiff.cli.console import Console
 from kubectl_fluxdiff.cli.options import GeneralOptions
 from kubectl_fluxdiff.model.problems import Problem
@@ -24,6 +24,7 @@ from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sops.history import FileHistory
 from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.sources.git.revisions import Revisions
 from kubectl_fluxdiff.support.concurrency import Once
 from kubectl_fluxdiff.support.errors import FluxdiffError
 
@@ -43,10 +44,12 @@ if sys.platform != "win32":
 
 
 class Session:
-    def __init__(self, options: GeneralOptions, *, base: str | None = None, merges: bool = False) -> None:
-        """Only `diff` sets `base` and `merges`, which `Checkout` describes."""
+    def __init__(
+        self, options: GeneralOptions, *, base: str | None = None, since: str | None = None, merges: bool = False
+    ) -> None:
+        """Only `diff` sets `base` and `since`, which are its flags, and `merges`, which `Checkout` describes."""
         self.options = options
-        self._base = base
+        self._revisions = Revisions.of(base, options.revision, None if since is None else moment("--since", since))
         self._merges = merges
         self._fetcher: Once[Fetcher] = Once()
         self.console = Console(options.color, progress=options.progress_bar and not options.verbose)
@@ -80,7 +83,7 @@ class Session:
 
     @cached_property
     def checkout(self) -> Checkout:
-        return Checkout(self.runtime, Path.cwd(), base=self._base, merges=self._merges)
+        return Checkout(self.runtime, Path.cwd(), self._revisions, merges=self._merges)
 
     def fetcher(self) -> "Fetcher":
         def make() -> "Fetcher":

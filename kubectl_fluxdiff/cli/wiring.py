@@ -32,7 +32,9 @@ from kubectl_fluxdiff.model.builtin_kinds import KUBE_VERSION
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, OVERLAY, OWNER_KINDS, Kind, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, counted
 from kubectl_fluxdiff.sops.decryptor import Decryptor
+from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
+from kubectl_fluxdiff.sources.trees import Entry
 from kubectl_fluxdiff.states.choice import state_of
 from kubectl_fluxdiff.states.cluster.roots import connect_early
 from kubectl_fluxdiff.support.concurrency import CORES, Once, warm_up
@@ -43,10 +45,12 @@ _EXTRA_SECONDS_PER_KUBECTL_START = 0.07
 _SECONDS_WORTH_SAVING = 0.5
 
 
-def folder_of(flag: str, path: str) -> Path:
-    if not Path(path).is_dir():
-        raise FluxdiffError(f"{flag} {path}: there is no such folder")
-    return Path(path).resolve()
+def folder_of(checkout: Checkout, flag: str, path: str) -> Path:
+    folder = checkout.resolved(path)
+    if checkout.kind(folder) is not Entry.FOLDER:
+        where = f" in {checkout.revisions.revision}" if checkout.is_in_revision(folder) else ""
+        raise FluxdiffError(f"{flag} {path}: there is no such folder{where}")
+    return folder
 
 
 class Wiring:
@@ -80,9 +84,10 @@ class Wiring:
         self.variables = given_variables(options)
         self.settings = settings_of(session.checkout, base)
         self.local_sources = self._folders(self.settings.sources) | dict(
-            map(_local_source, comma_list(scope.local_sources))
+            _local_source(session.checkout, entry) for entry in comma_list(scope.local_sources)
         )
-        self.path = folder_of("--path", scope.path) if scope.path else None
+        self._paths = self._given_folders("--path", scope.path)
+        self.path = next(iter(self._paths), None)
         self.kustomize = Kustomize(session.runtime, PluginFlags(options.enable_alpha_plugins, options.enable_exec))
         if not options.no_cache:
             warm_up(self.kustomize.version)
@@ -141,6 +146,8 @@ class Wiring:
             flag = "--kustomization-file" if scope.kustomization_file else "--path"
             just_one = ", and just one" if len(names) > 1 else ""
             raise FluxdiffError(f"{flag} needs the Kustomization's NAME{just_one}")
+        if len(self._paths) > 1 and not is_overlay:
+            raise FluxdiffError("a Kustomization has one folder; repeat --path only for plain overlays, with no NAME")
         if cluster and scope.cluster_path:
             raise FluxdiffError("--cluster-path is for runs with no cluster: diff --base, or build --dry-run")
         return Query(
@@ -159,7 +166,10 @@ class Wiring:
 
     @property
     def cluster_folders(self) -> list[Path]:
-        return list(dict.fromkeys(folder_of("--cluster-path", path) for path in self._scope.cluster_path or ()))
+        return self._given_folders("--cluster-path", self._scope.cluster_path)
+
+    def _given_folders(self, flag: str, paths: list[str] | None) -> list[Path]:
+        return list(dict.fromkeys(folder_of(self._session.checkout, flag, path) for path in paths or ()))
 
     def is_overlay(self, names: tuple[str, ...]) -> bool:
         return bool(self.path) and not names and self._kind == KUSTOMIZATION
@@ -167,7 +177,7 @@ class Wiring:
     def runs(
         self, names: tuple[str, ...], cluster: Cluster | None, *, for_diff: bool = False, one: bool = False
     ) -> tuple[list[ClusterRun], list[Problem]]:
-        """One run for the live cluster, or else one for each cluster folder, and the warnings of the search for them.
+        """One run for the live cluster, or else one for each cluster folder or overlay, and the search's warnings.
 
         With `one`, several are an error.
         """
@@ -176,7 +186,12 @@ class Wiring:
         if cluster:
             return [ClusterRun(cluster.connection.context, setup, query)], []
         folders, problems = self.cluster_folders, list[Problem]()
-        if query.root or (query.kustomization_file and not folders):
+        if query.root:
+            if one and len(self._paths) > 1:
+                raise FluxdiffError("this command takes one --path; only `diff` takes several")
+            overlays = {label_of(checkout, path): partial(Overlay.at, checkout, path) for path in self._paths}
+            return [ClusterRun(name, setup, replace(query, root=root)) for name, root in overlays.items()], []
+        if query.kustomization_file and not folders:
             return [ClusterRun(label_of(checkout, self.path) if self.path else "", setup, query)], []
         if not folders:
             paths, problems = find_clusters(setup, self.settings, self.base)
@@ -226,10 +241,10 @@ class Wiring:
         return [Problem.warning(message)]
 
 
-def _local_source(entry: str) -> tuple[ObjectId, Path]:
+def _local_source(checkout: Checkout, entry: str) -> tuple[ObjectId, Path]:
     source, _, path = entry.partition("=")
     if not (path and (id := source_named(source))):
         raise FluxdiffError(
             f"--local-sources takes Kind/namespace/name=PATH, as in GitRepository/ns/name=., not {entry!r}"
         )
-    return id, folder_of("--local-sources", path)
+    return id, folder_of(checkout, "--local-sources", path)

@@ -28,8 +28,6 @@ from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.paths import clamp
 from kubectl_fluxdiff.support.unknown import as_written
 
-_OVERLAYS_NAMED = 20
-
 
 def cluster_roots(
     setup: RunSetup, folder: Path | None, locations: Locations, commit: str | None, at_base: Sequence[Owner] = ()
@@ -120,8 +118,8 @@ def only_cluster(checkout: Checkout, folders: list[Path]) -> Path:
         return folders[0]
     if not folders:
         overlays = [os.path.relpath(checkout.root / path) for path in Survey(checkout.files_to_commit()).overlays()]
-        flags = "".join(f"\n  --path {shlex.quote(path)}" for path in overlays[:_OVERLAYS_NAMED])
-        advice = flags and f", or name a plain overlay to `diff --base` or `build --dry-run`:{flags}"
+        flags = [*checkout.revisions.as_flags(), *(word for path in overlays for word in ("--path", path))]
+        advice = f", or diff its plain overlays:\n  kubectl fluxdiff diff {shlex.join(flags)}" if overlays else ""
         raise FluxdiffError(
             f"found no cluster folder in {checkout.root}: no flux-system/gotk-sync.yaml, no clusters/*, and no Flux "
             f"Kustomization. Pass --cluster-path{advice}"

@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from kubectl_fluxdiff.adapters.git import Git
 from kubectl_fluxdiff.adapters.git_history import first_commit_with
 from kubectl_fluxdiff.adapters.git_state import checkout_root
 from kubectl_fluxdiff.model.problems import Problem
@@ -120,36 +121,34 @@ class FileHistory:
             if not folder or folder.startswith(("..", "/")):
                 self._roots[folder] = checkout_root(place.resolve()) if os.path.isdir(place) else None
             else:
-                self._roots[folder] = (
-                    place if os.path.exists(place / ".git") else self._root_of(posixpath.dirname(folder))
-                )
+                is_root = os.path.exists(place / ".git") and not self._checkout.is_in_revision(place)
+                self._roots[folder] = place if is_root else self._root_of(posixpath.dirname(folder))
         return self._roots[folder]
 
     def _edited_files(self, root: Path) -> dict[str, list[_Version]]:
         """The encrypted versions of each file that was edited. One that is gone counts for the new files beside it."""
-        working, found = self._checkout.files(root), dict[str, list[_Version]]()
-        if not isinstance(working, WorkingTree):
-            return found
-        for version in self._encrypted_versions(working):
+        files, found = self._checkout.files(root), dict[str, list[_Version]]()
+        git = files.git if isinstance(files, WorkingTree) else self._checkout.git
+        for version in self._encrypted_versions(git, root):
             paths = [version.path]
-            if not working.kind(version.path):
+            if not files.kind(version.path):
                 folder = posixpath.dirname(version.path)
-                edited = working.git.edited_since(version.commit)
+                edited = git.edited_since(version.commit)
                 paths = [path for path in edited if posixpath.dirname(path) == folder and _is_renamed(version, path)]
             for path in paths:
-                found.setdefault(working.origin(path), []).append(version)
+                found.setdefault(files.origin(path), []).append(version)
         return found
 
-    def _encrypted_versions(self, working: WorkingTree) -> Iterator[_Version]:
-        checkout, commits = self._checkout, list(map(working.git.commit, ("HEAD", *self.applied)))
-        if checkout.base is not None and working.root == checkout.root:
-            commits.append(checkout.merge_base())
+    def _encrypted_versions(self, git: Git, root: Path) -> Iterator[_Version]:
+        checkout, commits = self._checkout, list(map(git.commit, (git.head, *self.applied)))
+        if checkout.revisions.is_review and root == checkout.root:
+            commits.append(checkout.base_commit())
         for commit in dict.fromkeys(filter(None, commits)):
-            edited = working.git.possibly_changed(commit)
-            tree = checkout.files_at(commit, working.root) if edited else None
+            edited = git.possibly_changed(commit)
+            tree = checkout.files_at(commit, root) if edited else None
             for path in sorted(edited):
                 if tree and (content := content_of(tree, path)) and _is_encrypted(content):
-                    yield _Version(working.root, commit, path, content)
+                    yield _Version(root, commit, path, content)
 
 
 def _is_renamed(version: _Version, path: str) -> bool:

@@ -126,6 +126,24 @@ class FolderTree(Tree):
         return posixpath.normpath(posixpath.join(self._prefix, path))
 
 
+class Subtree(Tree):
+    """One folder of a tree. It is empty if the tree lacks that folder."""
+
+    def __init__(self, whole: Tree, folder: str) -> None:
+        self._whole = whole
+        self._prefix = f"{folder}/"
+
+    def entries(self, folder: str) -> Mapping[str, Entry]:
+        path = f"{self._prefix}{folder}".rstrip("/")
+        return self._whole.entries(path) if self._whole.kind(path) is Entry.FOLDER else {}
+
+    def read(self, path: str) -> bytes:
+        return self._whole.read(self._prefix + path)
+
+    def origin(self, path: str) -> str:
+        return self._whole.origin(self._prefix + path)
+
+
 def is_yaml(path: str) -> bool:
     return path.endswith((".yaml", ".yml"))
 

@@ -48,6 +48,7 @@ def test_a_repository_of_overlays_is_given_the_flags_for_its_diff(repo):
     repo.write("parts/kustomization.yaml", {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"})
     for stage in ("dev", "prod"):
         repo.write(f"overlays/{stage}/kustomization.yaml", overlay("../../apps"))
-    flags = [line.split() for line in review_of_an_edit(repo).stderr.splitlines()[1:]]
-    assert flags == [["--path", "overlays/dev"], ["--path", "overlays/prod"]]
-    assert repo.diff("--base=main", *flags[0]).actions == {"ConfigMap/a": "configured"}
+    (command,) = review_of_an_edit(repo).stderr.splitlines()[1:]
+    assert command == "  kubectl fluxdiff diff --base main --path overlays/dev --path overlays/prod"
+    sections = repo.diff(*command.split()[3:]).report["kustomizations"]
+    assert [[entry["action"] for entry in section["objects"]] for section in sections] == [["configured"]] * 2

@@ -5,6 +5,7 @@ import pytest
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.sources.git.revisions import Revisions
 from kubectl_fluxdiff.sources.objects import NotLocalError
 from scripts.testbed.manifests import config_map, flux_kustomization, git_repository
 from tests.support.review import BASE, branch_off, messages
@@ -35,7 +36,7 @@ def read_from(repo, base=None, **refs):
     names = {name: "flux-system" if name == "root" else name for name in refs}
     sources = {name: git_repository(names[name], "flux-system", repo.url, ref=ref) for name, ref in refs.items()}
     repo.write("sources.yaml", *sources.values())
-    checkout = Checkout(Runtime(60), repo.root, base=base)
+    checkout = Checkout(Runtime(60), repo.root, Revisions(base))
     trees = resolver(checkout, *sources.values())
     found = {name: trees.tree(ObjectId.of(source)).read("at").decode() for name, source in sources.items()}
     return found, [problem.message for problem in checkout.warnings]

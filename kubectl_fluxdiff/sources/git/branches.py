@@ -89,7 +89,7 @@ class Branches:
             # nearest, and any other missing branch as farthest.
             if commit is None:
                 return 0 if branch.value in USUAL_NAMES else math.inf
-            return self._git.commits_between(commit, "HEAD")
+            return self._git.commits_between(commit, self._git.head)
 
         def rank(branch: GitRef) -> tuple[float, bool, str]:
             return self._distances.get(branch, lambda: distance(branch)), branch.value not in USUAL_NAMES, branch.value

@@ -32,7 +32,7 @@ class OtherRevision:
                     tree.mount(path, inner)
             return tree
 
-        working = self._checkout.files()
+        working = self._checkout.on_disk(self._checkout.root)
         assert isinstance(working, WorkingTree)
         tree: CommitTree | None = self._checkout.answers.get(
             (self._ref, commit), lambda: open_tree(working, commit, "")
@@ -50,7 +50,7 @@ class OtherRevision:
 
     def _edits(self) -> set[str]:
         """Return the paths edited since the base or, with no base, since the last commit known to have been pushed."""
-        git, base = self._checkout.git, self._checkout.base
-        if base:
-            return git.edited_since(git.merge_base(base))
-        return git.edited_since(git.last_pushed()) if git.commit("HEAD") else set()
+        checkout, git = self._checkout, self._checkout.git
+        if checkout.revisions.is_review:
+            return git.edited_since(checkout.base_commit())
+        return git.edited_since(git.last_pushed()) if checkout.head else set()

@@ -29,8 +29,8 @@ class OwnArtifact:
         Raise NotLocalError if an edit may reach it, and no folder is proved to be what is pushed.
         """
         checkout = self._checkout
-        is_review = checkout.base is not None
-        since = checkout.merge_base() if is_review else self._origin and checkout.git.fork_point(self._origin)
+        is_review = checkout.revisions.is_review
+        since = checkout.base_commit() if is_review else self._origin and checkout.git.fork_point(self._origin)
         if not since:
             raise not_local(self._id, "is built from this repository, but from a commit that this clone lacks")
         proofs = ((at, self._folder_at(at)) for at in (since if is_review else None, self._origin) if at)
@@ -41,7 +41,7 @@ class OwnArtifact:
             raise not_local(self._id, "is built from this repository, but is not a plain copy of one folder")
         root = checkout.root / folder
         outdated = not_local(self._id, f"was pushed from ./{folder}, which has changed since")
-        if (is_review and proved_at != since) or not root.is_dir():
+        if (is_review and proved_at != since) or checkout.kind(root) is not Entry.FOLDER:
             raise outdated
         files = self._files(commit, root)
         if not checkout.merges or is_review or commit:
@@ -76,7 +76,7 @@ class OwnArtifact:
                 folder
                 for folder in folders
                 if all(tree.kind(posixpath.join(folder, path)) is Entry.FILE for path in pushed)
-                and (root / folder).is_dir()
+                and self._checkout.kind(root / folder) is Entry.FOLDER
                 and _contents(self._files(commit, root / folder)) == pushed
             ]
             return found[0] if len(found) == 1 else None
