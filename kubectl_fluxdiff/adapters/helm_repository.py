@@ -4,10 +4,11 @@ import contextlib
 import json
 import re
 from datetime import datetime
-from urllib.parse import SplitResult, unquote, urljoin, urlsplit
+from urllib.parse import SplitResult, urljoin, urlsplit
 
-from kubectl_fluxdiff.adapters.git_remote import without_login
-from kubectl_fluxdiff.adapters.logins import Login, helm_repository_entry
+from kubectl_fluxdiff.adapters.logins import helm_repository_entry
+from kubectl_fluxdiff.adapters.network import origin_of
+from kubectl_fluxdiff.adapters.remote_file import Server, shown_url
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.support import limits
@@ -29,21 +30,13 @@ class IndexEntry:
 
 class HelmRepository:
     def __init__(self, runtime: Runtime, url: str) -> None:
-        from kubectl_fluxdiff.adapters.http import HttpClient, Tls
-
-        # The query may be a signature.
-        self.name = without_login(url).partition("?")[0]
+        self._runtime = runtime
+        url = runtime.network.route(url)
+        self.name = shown_url(url)
         if not url.startswith(_SCHEMES):
             raise FluxdiffError(f"{self.name} is not an http, https or oci address")
         self._address = self._split(url)
-        added = helm_repository_entry(url)
-        self._login = Login(
-            text_at(added, "username") or unquote(self._address.username or ""),
-            text_at(added, "password") or unquote(self._address.password or ""),
-        )
-        self._passes_login = added.get("pass_credentials_all") == "true"
-        files = (text_at(added, key) for key in ("caFile", "certFile", "keyFile"))
-        self._client = HttpClient(runtime, self.name, Tls(added.get("insecure_skip_tls_verify") != "true", *files))
+        self._server = Server(runtime, url, helm_repository_entry(url))
         self._index: Once[bytes] = Once()
         self._whole: Once[Json] = Once()
         self._entries: Once[list[IndexEntry]] = Once()
@@ -75,13 +68,16 @@ class HelmRepository:
     def _get(self, reference: str, what: str, *, archive: bool = False) -> bytes:
         """A relative address keeps the repository's query, as in helm's ResolveReferenceURL."""
         base, address = self._address, self._split(reference)
-        if not address.scheme:
+        if address.scheme:
+            url = self._runtime.network.route(reference)
+        else:
             folder = base._replace(path=f"{base.path.rstrip('/')}/").geturl()
-            address = self._split(urljoin(folder, reference))._replace(query=base.query)
-        headers = self._login.basic if self._passes_login or _origin(address) == _origin(base) else {}
-        answer = self._client.send(
-            "GET", address.geturl(), headers=headers, most_bytes=limits.EXTRACTED_BYTES, archive=archive
-        )
+            url = self._split(urljoin(folder, reference))._replace(query=base.query).geturl()
+        server = self._server
+        if address.scheme and url != reference and origin_of(url) != origin_of(base.geturl()):
+            # The mirror of the archives is another host, which gets its own login and never the repository's.
+            server = Server(self._runtime, url, {})
+        answer = server.get(url, most_bytes=limits.EXTRACTED_BYTES, archive=archive)
         if (status := answer.response.status_code) != 200:
             advice = "; try `helm repo add` with your login" if status in (401, 403) else ""
             raise failed_download(f"cannot read {what} of {self.name}: HTTP status {status}{advice}", status)
@@ -92,11 +88,6 @@ class HelmRepository:
             return urlsplit(url)
         except ValueError:
             raise FluxdiffError(f"the address of {self.name} or of one of its charts is not a URL") from None
-
-
-def _origin(address: SplitResult) -> tuple[str, str]:
-    usual_port = ":443" if address.scheme == "https" else ":80"
-    return address.scheme, address.netloc.rpartition("@")[2].lower().removesuffix(usual_port)
 
 
 def _part_for(chart: str, index: bytes) -> bytes:

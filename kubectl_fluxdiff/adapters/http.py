@@ -11,6 +11,7 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import create_urllib3_context
 
 from kubectl_fluxdiff import __version__
+from kubectl_fluxdiff.adapters.network import OfflineError, origin_of
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.support import limits
 from kubectl_fluxdiff.support.errors import FluxdiffError, UnavailableError
@@ -18,6 +19,8 @@ from kubectl_fluxdiff.support.records import record
 
 _SILENT_SECONDS = 60.0
 """Flux's own default. A server that never answers must not use up the --timeout of the whole run."""
+_CONNECT_SECONDS = 15.0
+"""A firewall may drop a connection without a word."""
 _RETRIES = urllib3.Retry(
     total=3,
     connect=0,
@@ -80,13 +83,17 @@ class HttpClient:
         **options: Any,
     ) -> Answer:
         """An `archive` is taken as it is sent, since some servers call its own compression the content's encoding."""
-        tls = self._tls
+        tls, seconds = self._tls, min(self._runtime.remaining() or 0.001, silent_seconds)
+        if self._runtime.network.offline:
+            raise OfflineError(self._name)
+        if cause := self._runtime.unreachable.get(origin_of(url)):
+            raise UnreachableError(f"cannot reach {self._name}: {cause}")
         try:
             with self._session.request(
                 method,
                 url,
                 headers={**(headers or {}), "Accept-Encoding": "identity" if archive else "gzip"},
-                timeout=min(self._runtime.remaining() or 0.001, silent_seconds),
+                timeout=(min(seconds, _CONNECT_SECONDS), seconds),
                 verify=tls.verify and (tls.ca_file or True),
                 cert=(tls.cert_file, tls.key_file) if tls.cert_file and tls.key_file else None,
                 stream=True,
@@ -102,10 +109,17 @@ class HttpClient:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 advice = "set REQUESTS_CA_BUNDLE to a file with its authority"
                 raise UntrustedError(f"cannot reach {self._name}: its certificate is not trusted; {advice}") from None
+            if isinstance(error, requests.ConnectionError) and error.request and _never_connected(error):
+                self._runtime.unreachable[origin_of(str(error.request.url))] = type(error).__name__
             raise UnreachableError(f"cannot reach {self._name}: {type(error).__name__}") from None
         except OSError as error:
             # requests says this way that a certificate's file is missing.
             raise FluxdiffError(f"cannot use TLS for {self._name}: {error}") from None
+
+
+def _never_connected(error: requests.ConnectionError) -> bool:
+    reason = getattr(next(iter(error.args), None), "reason", None)
+    return isinstance(reason, urllib3.exceptions.ConnectTimeoutError | urllib3.exceptions.ProxyError)
 
 
 class _SystemTrust(HTTPAdapter):

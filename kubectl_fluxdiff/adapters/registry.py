@@ -10,6 +10,7 @@ from urllib.parse import quote, urljoin
 from urllib.request import parse_http_list, parse_keqv_list
 
 from kubectl_fluxdiff.adapters.logins import DOCKER_HUB, Login, helm_file, registry_login
+from kubectl_fluxdiff.adapters.network import OfflineError, is_loopback
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.support import limits
 from kubectl_fluxdiff.support.concurrency import Once
@@ -57,6 +58,13 @@ class OciRepository:
         """`plain_http` is a source's `insecure`."""
         if not (address := _ADDRESS.fullmatch(url)):
             raise FluxdiffError("an OCI address must be oci://HOST/NAME, with no tag")
+        if (routed := runtime.network.route(url)) != url:
+            scheme, _, rest = routed.partition("://")
+            url = f"oci://{rest}"
+            if not (address := _ADDRESS.fullmatch(url)):
+                raise UnavailableError("the mirror of a registry must be oci://HOST[/PATH], with no login in it")
+            # A source's `insecure` speaks of its own host, and must not weaken the connection to the user's mirror.
+            plain_http = scheme == "http" or is_loopback(address[1])
         self._runtime = runtime
         self._url = url
         self._host = address[1]
@@ -83,6 +91,16 @@ class OciRepository:
         return self._verified(
             self._get(url, f"the layer {digest}", most_bytes=limits.EXTRACTED_BYTES, archive=True), digest
         )
+
+    def has(self, reference: str) -> bool:
+        """Whether a tag or digest exists. Docker Hub does not count a HEAD request as a pull."""
+        url = f"{self._route.base}{self._name}/manifests/{quote(reference, safe=':')}"
+        status = self._ask("HEAD", url).response.status_code
+        if status in (405, 501):
+            status = self._ask("GET", url).response.status_code
+        if status not in (200, 404):
+            raise UnavailableError(f"{self._host} answers with HTTP status {status}{_advice(status)}")
+        return status == 200
 
     def tags(self) -> list[str]:
         tags: list[str] = []
@@ -115,6 +133,8 @@ class OciRepository:
             base = f"{scheme}://{DOCKER_HUB[-1] if self._host in DOCKER_HUB else self._host}/v2/"
             return _Route(HttpClient(self._runtime, self._url, Tls(verify)), base, verify and scheme == "https")
 
+        if self._runtime.network.offline:
+            raise OfflineError(f"what is needed of {self._url}")
         secure = route("https")
         if not self._insecure:
             return secure
@@ -127,16 +147,19 @@ class OciRepository:
         return route("http")
 
     def _get(self, url: str, what: str, **options: Any) -> "Answer":
+        answer = self._ask("GET", url, **options)
+        if (status := answer.response.status_code) != 200:
+            raise failed_download(f"cannot read {what} of {self._url}: HTTP status {status}{_advice(status)}", status)
+        return answer
+
+    def _ask(self, method: str, url: str, **options: Any) -> "Answer":
         client = self._route.client
-        answer = client.send("GET", url, headers=self._headers, **options)
+        answer = client.send(method, url, headers=self._headers, **options)
         response = answer.response
         # A host that we were redirected to must not be able to ask for this registry's credentials.
         if response.status_code == 401 and response.url.startswith(self._route.base):
             self._headers = self._headers | self._authorization(response.headers.get("WWW-Authenticate", ""))
-            answer = client.send("GET", url, headers=self._headers, **options)
-        if (status := answer.response.status_code) != 200:
-            advice = "; try `helm registry login` or `docker login`" if status in (401, 403) else ""
-            raise failed_download(f"cannot read {what} of {self._url}: HTTP status {status}{advice}", status)
+            answer = client.send(method, url, headers=self._headers, **options)
         return answer
 
     def _authorization(self, challenge: str) -> dict[str, str]:
@@ -170,6 +193,10 @@ class OciRepository:
         if not is_verified and not _OWN_PORT.search(self._host):
             return Login()
         return registry_login(self._runtime, self._host, self._name, self._helm_config)
+
+
+def _advice(status: int) -> str:
+    return "; try `helm registry login` or `docker login`" if status in (401, 403) else ""
 
 
 def _json(text: bytes) -> Any:

@@ -53,6 +53,8 @@ class Finished:
 class Runtime:
     def __init__(self, timeout: float, network: Network | None = None) -> None:
         self.network = network or Network()
+        self.unreachable: dict[str, str] = {}
+        """Why each host that took no connection failed. It is not tried again in this run."""
         self._started = time.monotonic()
         self.timeout = timeout
         self._lock = threading.Condition()

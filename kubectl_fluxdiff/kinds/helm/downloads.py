@@ -2,14 +2,16 @@
 
 import contextlib
 import gzip
-import hashlib
 import json
 import zlib
+from collections.abc import Callable
+from pathlib import Path
 
 from kubectl_fluxdiff.adapters import caches
-from kubectl_fluxdiff.adapters.caches import cache_folder
 from kubectl_fluxdiff.adapters.helm_repository import HelmRepository
+from kubectl_fluxdiff.adapters.network import OfflineError
 from kubectl_fluxdiff.adapters.registry import OciRepository, helm_registry_config, is_digest
+from kubectl_fluxdiff.adapters.remote_file import shown_url
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.gocompat import semver
 from kubectl_fluxdiff.support.concurrency import Once
@@ -40,27 +42,38 @@ class Downloads:
         self._repositories: Once[HelmRepository] = Once()
         self._registries: Once[OciRepository] = Once()
         self._tags: Once[list[str]] = Once()
-        self._digests: Once[str] = Once()
+        self._resolved: Once[str] = Once()
 
     def archive(self, chart: RemoteChart) -> bytes:
-        """One that has exactly the version or digest that was asked for is kept for later runs."""
+        """One that has exactly the version or digest that was asked for is not downloaded again."""
         return self._archives.get(chart, lambda: self._cached(chart))
 
     def tags(self, url: str, *, plain_http: bool) -> list[str]:
         return self._tags.get((url, plain_http), lambda: self._registry(url, plain_http).tags())
 
     def digest(self, url: str, tag: str, *, plain_http: bool) -> str:
-        return self._digests.get((url, tag, plain_http), lambda: self._registry(url, plain_http).digest(tag))
+        return self.resolved(
+            url, (tag, plain_http), f"the tag {tag}", lambda: self._registry(url, plain_http).digest(tag)
+        )
+
+    def resolved(self, url: str, question: object, what: str, ask: Callable[[], str]) -> str:
+        """Ask a registry once in a run, and keep the answer for `--offline`."""
+        network, missing = self._runtime.network, f"{what} of {shown_url(url)}"
+        return self._resolved.get((url, question), lambda: caches.resolved(network, url, question, missing, ask))
 
     def _cached(self, chart: RemoteChart) -> bytes:
-        file = cache_folder("charts") / f"{hashlib.sha256(repr(chart).encode()).hexdigest()}.tgz"
-        with contextlib.suppress(OSError, EOFError, zlib.error):
-            if gzip.decompress(archive := file.read_bytes()):
-                return archive
+        network = self._runtime.network
+        # A mirror may hold other content under the same version, so its address is part of the name.
+        exact, latest = (caches.entry(network.route(chart.url), f"{how} {chart!r}", "charts") for how in ("=", "~"))
+        if archive := _kept(exact) or (network.offline and _kept(latest)):
+            return archive
+        if network.offline:
+            words = ("the chart", chart.name, chart.digest or chart.version, "of", shown_url(chart.url))
+            raise OfflineError(" ".join(filter(None, words)))
         version, archive = self._from_index(chart) if chart.name else self._from_registry(chart)
         # `1.0.0` selects `1.0.0+up2` only until there is a `1.0.0+up3`, so it is as open as a range.
-        if chart.digest or (semver.is_full(version) and version.removeprefix("v") == chart.version.removeprefix("v")):
-            caches.store(file, lambda place: place.write_bytes(archive))
+        is_exact = semver.is_full(version) and version.removeprefix("v") == chart.version.removeprefix("v")
+        caches.store(exact if chart.digest or is_exact else latest, lambda place: place.write_bytes(archive))
         return archive
 
     def _from_index(self, chart: RemoteChart) -> tuple[str, bytes]:
@@ -107,3 +120,11 @@ class Downloads:
         return self._registries.get(
             (url, plain_http), lambda: OciRepository(self._runtime, url, helm_registry_config(), plain_http=plain_http)
         )
+
+
+def _kept(file: Path) -> bytes | None:
+    with contextlib.suppress(OSError, EOFError, zlib.error):
+        if gzip.decompress(archive := file.read_bytes()):
+            caches.mark_used(file)
+            return archive
+    return None

@@ -32,7 +32,8 @@ def resolve(artifact: OciArtifact, downloads: Downloads) -> Resolved:
     if artifact.digest:
         tag = ""
     elif artifact.semver:
-        tag = _newest_tag(artifact, downloads)
+        what = f"the range {artifact.semver}"
+        tag = downloads.resolved(artifact.url, artifact, what, lambda: _newest_tag(artifact, downloads))
     else:
         tag = artifact.tag or "latest"
     digest = artifact.digest or downloads.digest(artifact.url, tag, plain_http=artifact.plain_http)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from kubectl_fluxdiff.adapters import caches
 from kubectl_fluxdiff.adapters.git import Git
 from kubectl_fluxdiff.adapters.git_remote import EMPTY_REPOSITORY, GitRemote, bare_repository, without_login
+from kubectl_fluxdiff.adapters.network import OfflineError
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.sources.git.commit_tree import CommitTree
 from kubectl_fluxdiff.sources.git.refs import GitRef
@@ -62,19 +63,26 @@ class GitFetcher:
             if not COMMIT.fullmatch(ref.value.lower()):
                 raise FluxdiffError("ref.commit must be all 40 digits of a commit")
             return ref.value.lower(), ""
+        what, network = f"the {ref} of {without_login(url)}", self._runtime.network
+        commit, _, name = caches.resolved(network, url, ref, what, lambda: self._look_up(url, ref)).partition(" ")
+        return commit, name
+
+    def _look_up(self, url: str, ref: GitRef) -> str:
         options = _LISTED.get(ref.field, ())
         references = self._references.get((url, options), lambda: GitRemote(self._runtime, url).references(*options))
         name = ref.choose(references, lambda tag: self._open(url, references[tag], tag).git)
         if name is None:
             wanted = f"tag in the range {ref.value}" if ref.field == "semver" else ref
             raise FluxdiffError(f"{without_login(url)} has no {wanted}")
-        return references[name], name
+        return f"{references[name]} {name}"
 
     def _open(self, url: str, commit: str, name: str = "") -> _Fetched:
         remote, shown = GitRemote(self._runtime, url), without_login(url)
         label, kept = f"{shown}@{commit[:7]}", caches.entry(shown, commit)
 
         def fetch() -> Path:
+            if self._runtime.network.offline:
+                raise OfflineError(f"the commit {commit[:7]} of {shown}")
             folder = self._folders.enter_context(self._runtime.folder(EMPTY_REPOSITORY))
             # The name comes from the server, and git would read `+` or `:` in it as part of a refspec.
             remote.fetch(commit, folder, name if re.fullmatch(r"refs/[^:*\s]+", name) else "")
@@ -85,6 +93,7 @@ class GitFetcher:
             return _Fetched(git, CommitTree(git, commit, label))
 
         if kept.is_dir():
+            caches.mark_used(kept)
             try:
                 return read(kept)
             except FluxdiffError:

@@ -77,7 +77,10 @@ class OciFetcher:
             (ref.url, ref.plain_http),
             lambda: OciRepository(self._runtime, ref.url, helm_registry_config(), plain_http=ref.plain_http),
         )
-        digest = ref.digest or self._digest(ref, repository)
+        what = f"the tag {ref.semver or ref.tag or 'latest'} of {ref.url}"
+        digest = ref.digest or caches.resolved(
+            self._runtime.network, ref.url, ref, what, lambda: self._digest(ref, repository)
+        )
         return (
             repository,
             digest,
@@ -131,6 +134,7 @@ def _cached(url: str, digest: str, download: Callable[[str], bytes]) -> bytes:
     kept = caches.entry(url, digest)
     with contextlib.suppress(OSError):
         if has_digest(content := kept.read_bytes(), digest):
+            caches.mark_used(kept)
             return content
     content = download(digest)
     caches.store(kept, lambda place: place.write_bytes(content))
