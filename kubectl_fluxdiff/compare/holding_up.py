@@ -1,6 +1,6 @@
 """Finds the owners that Flux will not finish reconciling, and marks the changes that it will not reach as held up."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from kubectl_fluxdiff.engine.outcome import Outcome
@@ -11,6 +11,7 @@ from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.model.references import flux_references
 from kubectl_fluxdiff.model.report import CHANGES, Action
 from kubectl_fluxdiff.model.stages import Stage, apply_order
+from kubectl_fluxdiff.support.graphs import needs_first
 
 
 class HoldUps:
@@ -19,25 +20,24 @@ class HoldUps:
         self._merge = merge
         self._predictor = predictor
         self._stalled = stalled
-        self._seen: set[ObjectId] = set()
         self._waiting: set[ObjectId] = set()
         self._not_ready: set[ObjectId] = set(stalled)
         self._edited: set[ObjectId] = set()
         self.stopped: set[ObjectId] = set()
 
     def mark(self, outcomes: dict[ObjectId, list[Outcome]]) -> None:
-        for evaluation in self._merge.selected:
-            self._visit(evaluation, outcomes)
+        """An owner comes after its parent and its dependencies, because it may have to wait for them."""
+        evaluations = {**self._merge.evaluations, **{own.id: own for own in self._merge.selected}}
+
+        def awaited(id: ObjectId) -> Iterator[ObjectId]:
+            others = (evaluations[id].parent, *_needed(evaluations[id]))
+            return (other for other in others if other and other in self._merge.evaluations)
+
+        for id in needs_first((evaluation.id for evaluation in self._merge.selected), awaited):
+            self._visit(evaluations[id], outcomes)
 
     def _visit(self, evaluation: Evaluation, outcomes: dict[ObjectId, list[Outcome]]) -> None:
-        """Visit the owner's parent and dependencies first, because it may have to wait for them."""
-        if evaluation.id in self._seen:
-            return
-        self._seen.add(evaluation.id)
-        references = [] if evaluation.removed else flux_references(evaluation.owner.manifest, evaluation.id)
-        needed = [reference.target for reference in references if reference.is_dependency]
-        for other in filter(None, map(self._merge.evaluations.get, [evaluation.parent or evaluation.id, *needed])):
-            self._visit(other, outcomes)
+        needed = _needed(evaluation)
         own = outcomes.get(evaluation.id, [])
         until = self._why_not_begun(evaluation, needed)
         stage = Stage.DEFINITIONS if until else stopping_stage(own)
@@ -82,6 +82,11 @@ class HoldUps:
         """The change may well mend a dependency that is not Ready now, so that is only a note."""
         id = next((id for id in needed if self._predictor.is_not_ready(id)), None)
         return id and f"it waits on the {id.kind} {id.key}, which is not Ready"
+
+
+def _needed(evaluation: Evaluation) -> list[ObjectId]:
+    references = [] if evaluation.removed else flux_references(evaluation.owner.manifest, evaluation.id)
+    return [reference.target for reference in references if reference.is_dependency]
 
 
 def _shares_source(evaluation: Evaluation, other: Evaluation) -> bool:

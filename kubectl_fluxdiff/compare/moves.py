@@ -22,7 +22,7 @@ _EXPRESSION = re.compile(r"\$\{.*\}")
 
 class Claims:
     def __init__(self, merge: Snapshot, identify: Callable[[ObjectId], ObjectId]) -> None:
-        self._merge = merge
+        self._failed = [evaluation for evaluation in merge.evaluations.values() if evaluation.failed]
         self.selected = {evaluation.id for evaluation in merge.selected}
         self._claims: dict[tuple[Hashable, ObjectId], list[ObjectId]] = defaultdict(list)
         self._by_name: dict[tuple[Hashable, Kind, str], list[ObjectId]] = defaultdict(list)
@@ -63,11 +63,9 @@ class Claims:
 
     def possible(self, id: ObjectId) -> Evaluation | None:
         """An owner that could not be rendered, and whose files name the object."""
-        failed = (
-            evaluation for evaluation in self._merge.evaluations.values() if evaluation.failed and evaluation.recipe
-        )
         return next(
-            (evaluation for evaluation in failed if evaluation.recipe and evaluation.recipe.input_text.names(id)), None
+            (evaluation for evaluation in self._failed if evaluation.recipe and evaluation.recipe.input_text.names(id)),
+            None,
         )
 
 

@@ -46,6 +46,12 @@ def is_made_by(maker: RenderedObject, id: ObjectId) -> bool:
     return id.name in (own.name, *named) or (id.name.startswith(f"{own.name}-") and "Secret" not in own.kind)
 
 
+def may_make_others(maker: RenderedObject) -> bool:
+    return maker.id.type == ARTIFACT_GENERATOR or (
+        not builtin_versions(maker.id.type) and any(kinds.search(maker.id.kind) for kinds in _MAKERS.values())
+    )
+
+
 def _may_install(release: HelmRelease, id: ObjectId) -> bool:
     """Guess whether a chart makes an object. Names come from the release or its values, unless the chart is in git."""
     is_related = release.id.name in id.name or id.name in repr(release.spec.get("values"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot
@@ -11,6 +12,7 @@ from kubectl_fluxdiff.model.objects import CONFIG_MAP, RESOURCE_SET, SECRET, SOU
 from kubectl_fluxdiff.model.problems import FieldProblem, Problem, UnsetVariable, listed, nearest
 from kubectl_fluxdiff.model.references import Reference, flux_references
 from kubectl_fluxdiff.support.documents import Json, dotted
+from kubectl_fluxdiff.support.graphs import needs_first
 
 
 @dataclass
@@ -145,8 +147,27 @@ class _Finder:
             references = flux_references(self._before.find(id) or {}, id) if "fluxcd." in id.group else []
         return (reference.target for reference in references if reference.is_dependency)
 
+    @cached_property
+    def _acyclic(self) -> set[ObjectId]:
+        """The objects whose dependencies lead to no cycle."""
+        found: set[ObjectId] = set()
+        for id in needs_first(filter(self._concerns, self._references), self._dependencies):
+            if found.issuperset(self._dependencies(id)):
+                found.add(id)
+        return found
+
+    @cached_property
+    def _dependents(self) -> dict[ObjectId, list[ObjectId]]:
+        found: dict[ObjectId, list[ObjectId]] = {}
+        for id in self._references:
+            for dependency in self._dependencies(id):
+                found.setdefault(dependency, []).append(id)
+        return found
+
     def _cycle(self, id: ObjectId, target: ObjectId) -> list[ObjectId] | None:
         """The shortest way from `id`, through `target`, back to `id`."""
+        if target in self._acyclic:
+            return None
         ways, seen = [[id, target]], {target}
         for way in ways:
             if way[-1] == id:
@@ -156,9 +177,10 @@ class _Finder:
         return None
 
     def _waiting_behind(self, stalled: list[ObjectId]) -> list[ObjectId]:
-        found = list(stalled)
+        found, seen = list(stalled), set(stalled)
         for id in found:
-            found += [other for other in self._references if other not in found and id in self._dependencies(other)]
+            found += dict.fromkeys(other for other in self._dependents.get(id, ()) if other not in seen)
+            seen.update(self._dependents.get(id, ()))
         return found[len(stalled) :]
 
     def _say(

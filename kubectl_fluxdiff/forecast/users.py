@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.engine.outcome import Outcome
 from kubectl_fluxdiff.engine.snapshot import Evaluation
-from kubectl_fluxdiff.forecast.providers import is_made_by
+from kubectl_fluxdiff.forecast.providers import is_made_by, may_make_others
 from kubectl_fluxdiff.model.objects import (
     CONFIG_MAP,
     NAMESPACE,
@@ -78,6 +78,11 @@ class Users:
         return {outcome.id: RenderedObject(outcome.current or {}) for outcome in spared} | kept
 
     @cached_property
+    def makers(self) -> list[RenderedObject]:
+        """The objects that stay, and from which a controller may make others."""
+        return list(filter(may_make_others, self.staying.values()))
+
+    @cached_property
     def _by_target(self) -> dict[ObjectId, list[User]]:
         found: dict[ObjectId, list[User]] = {}
         for id, rendered in self.staying.items():
@@ -103,7 +108,7 @@ def with_in_use(outcome: Outcome, users: Users) -> Outcome:
     namespace = users.outcomes.get(NAMESPACE.id("", id.namespace))
     # Kubernetes makes the default ServiceAccount again, and an operator does so for what it makes.
     is_default_account = (id.type, id.name) == (SERVICE_ACCOUNT, "default")
-    comes_back = is_default_account or any(is_made_by(maker, id) for maker in users.staying.values())
+    comes_back = is_default_account or any(is_made_by(maker, id) for maker in users.makers)
     if comes_back or (namespace and namespace.action is Action.DELETED):
         return outcome
     names = [f"{user.id.kind}/{user.id.name}" for user in (*users.declared(id), *users.live(id)) if _needs_it(user)]

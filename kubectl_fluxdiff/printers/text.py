@@ -65,7 +65,7 @@ def _diff(change: Change, report: DiffReport, shown: set[object]) -> Iterator[Li
     if fresh := [part for part in change.parts if part not in shown]:
         yield from header(change.entry, report.baseline)
     for part in change.parts:
-        others = [other for other in part.changes if other is not change]
+        others = [other for other in (part.changes if part in fresh else part.changes[:2]) if other is not change]
         if part in fresh:
             yield from part.lines
             if others:

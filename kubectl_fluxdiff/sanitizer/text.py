@@ -31,6 +31,29 @@ _SECRET_LABEL = re.compile(r"(?i)((?:pass\w*|token|secret|key|value|credential\w
 _PROSE_WORD = re.compile(r"[(\[]?(?:[A-Za-z][a-z]{0,13}|\d{1,3}|\*{3})[)\]]?[.,:;!?]?")
 
 
+class _Spellings:
+    """Every spelling of some values, in lower case."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        self.all = frozenset(spelling.lower() for value in values for spelling in _spellings(value))
+        self.joined = "\0".join(self.all)
+        self._distinctive = [spelling for spelling in self.all if len(spelling) >= _DISTINCTIVE]
+        self._by_start: dict[str, list[str]] = {}
+        for spelling in self._distinctive:
+            self._by_start.setdefault(spelling[:_DISTINCTIVE], []).append(spelling)
+
+    def within(self, text: str) -> list[str]:
+        """The distinctive ones that a text holds.
+
+        The longest come first, because hiding a short one inside a longer one would leave the rest of that visible.
+        """
+        candidates: Iterable[str] = self._distinctive
+        if len(text) < len(self._distinctive):
+            starts = {text[at : at + _DISTINCTIVE] for at in range(len(text))}
+            candidates = (spelling for start in starts for spelling in self._by_start.get(start, ()))
+        return sorted((own for own in candidates if own in text), key=lambda spelling: (-len(spelling), spelling))
+
+
 class KnownSecrets:
     """A registry of secret values. It also recognises the spellings in which programs echo them."""
 
@@ -40,7 +63,7 @@ class KnownSecrets:
         self._lock = threading.Lock()
         self._values: set[str] = set()
         self._names: dict[str, str] = {}
-        self._spellings: list[str] | None = None
+        self._spellings: _Spellings | None = None
         self.learn(values)
 
     def __bool__(self) -> bool:
@@ -86,7 +109,7 @@ class KnownSecrets:
 
         def quoted(match: re.Match[str]) -> str:
             inner = next(filter(None, match.groups()))
-            secret = inner.lower() in self._all_spellings() or self._is_fragment(inner.removesuffix("..."))
+            secret = inner.lower() in self._all_spellings().all or self._is_fragment(inner.removesuffix("..."))
             return match[0].replace(inner, HIDDEN) if secret and inner not in public else match[0]
 
         return hide_credentials_in_message(_QUOTED.sub(quoted, self.hide_within(text, public)))
@@ -101,25 +124,17 @@ class KnownSecrets:
 
         if self._names:
             text = _WORD.sub(lambda word: word[0] if word[0] in public else self._names.get(word[0], word[0]), text)
-        lowered = text.lower()
-        for spelling in self._all_spellings():
-            if len(spelling) >= _DISTINCTIVE and spelling in lowered:
-                text = re.sub(re.escape(spelling), hidden if public else HIDDEN, text, flags=re.IGNORECASE)
+        for spelling in self._all_spellings().within(text.lower()):
+            text = re.sub(re.escape(spelling), hidden if public else HIDDEN, text, flags=re.IGNORECASE)
         return text
 
     def _is_fragment(self, text: str) -> bool:
-        return len(text) >= _DISTINCTIVE and any(text.lower() in spelling for spelling in self._all_spellings())
+        return len(text) >= _DISTINCTIVE and text.lower() in self._all_spellings().joined
 
-    def _all_spellings(self) -> list[str]:
-        """Return every spelling in lower case.
-
-        The longest come first, because hiding a short value inside a longer one would leave the rest of the longer one
-        visible.
-        """
+    def _all_spellings(self) -> _Spellings:
         with self._lock:
             if self._spellings is None:
-                spellings = {spelling.lower() for value in self._values for spelling in _spellings(value)}
-                self._spellings = sorted(spellings, key=lambda spelling: (-len(spelling), spelling))
+                self._spellings = _Spellings(self._values)
             return self._spellings
 
 

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from scripts.bench import growth
 from scripts.bench.applications import Applications
 from scripts.bench.fleet import CLUSTER_PATH, OBJECTS_PER_SERVICE, Fleet, Workload, large_definitions
 from scripts.bench.latency import delayed
 from scripts.bench.measure import Command, in_turn, plugin
+from scripts.testbed.checkout import Checkout
 
 ROUND_TRIP_SECONDS = 0.030
 APPLICATIONS = 75
@@ -40,7 +42,7 @@ def real(folder: Path, runs: int) -> Iterator[Finding]:
     checkout, cluster_path = workload.checkout, "--cluster-path=clusters/00"
     theirs = Command(checkout, ["flux", *workload.flux_build_arguments], expected_code=0)
     build = dataclasses.replace(plugin(checkout, ["build", "--dry-run", cluster_path]), expected_code=0)
-    review = plugin(checkout, ["diff", "--base=main", cluster_path])
+    review = plugin(checkout, ["diff", "--base=main", "--no-helm", cluster_path])
     ours = {
         "build, empty cache": (build, 1.0),
         "build, warm cache": (build.with_warm_cache(), 2.0),
@@ -58,7 +60,7 @@ def real_cluster(folder: Path, runs: int) -> Iterator[Finding]:
 
 def clusters(folder: Path, runs: int) -> Iterator[Finding]:
     checkouts = [Applications(folder / str(count), APPLICATIONS, clusters=count).checkout for count in (1, 10)]
-    reviews = [plugin(checkout, ["diff", "--base=main"]) for checkout in checkouts]
+    reviews = [plugin(checkout, ["diff", "--base=main", "--no-helm"]) for checkout in checkouts]
     reviews[0].seconds()
     one, ten = in_turn(reviews, runs)
     yield Finding(
@@ -68,7 +70,7 @@ def clusters(folder: Path, runs: int) -> Iterator[Finding]:
 
 def _diffs(workload: Workload, runs: int, targets: tuple[float | None, float | None]) -> Iterator[Finding]:
     """`targets` are for an empty cache, on loopback and at a distance."""
-    ours = plugin(workload.checkout, workload.diff_arguments)
+    ours = plugin(workload.checkout, [*workload.diff_arguments, "--no-helm"])
     theirs = Command(workload.checkout, ["flux", *workload.diff_arguments])
     with workload.deployed() as cluster, delayed(cluster.port, ROUND_TRIP_SECONDS) as distant_port:
         again = ours.with_warm_cache()  # This also fills the byte-code cache.
@@ -137,6 +139,14 @@ def base(folder: Path, runs: int) -> Iterator[Finding]:
     yield _offline(plugin(checkout, ["diff", "--base=main", f"--cluster-path={CLUSTER_PATH}"]), runs)
 
 
+def growing(folder: Path, runs: int, *, make: Callable[[Path, int], Checkout], size: int) -> Iterator[Finding]:
+    reviews = [plugin(make(folder / str(count), count), ["diff", "--base=main"]) for count in (size // 2, size)]
+    half, whole = in_turn(reviews, runs)
+    yield Finding(
+        f"{size // 2}: {half:.2f} s  {size}: {whole:.2f} s  {whole / half:.1f} times (target 2.2)", whole <= 2.2 * half
+    )
+
+
 def _offline(command: Command, runs: int) -> Finding:
     memory = command.peak_mebibytes()
     return Finding(f"{command.median_seconds(runs):.2f} s  {memory:.0f} MiB")
@@ -162,4 +172,9 @@ SHAPES = {
     "kubectl-only": Shape("71 Kustomizations on loopback, with and without kustomize on PATH", kubectl_only),
     "check": Shape("check of 700 SOPS files, with no key", check),
     "base": Shape("diff --base for one changed file among 701 Kustomizations", base),
+    "removals": Shape("half of the applications are removed", partial(growing, make=growth.removals, size=700)),
+    "chain": Shape("a new chain of dependsOn", partial(growing, make=growth.chain, size=1000)),
+    "variables": Shape(
+        "objects with a secret variable each", partial(growing, make=growth.secret_variables, size=2000)
+    ),
 }

@@ -39,6 +39,9 @@ class Checkout:
             "LANG": "C.UTF-8",
             "GIT_CONFIG_NOSYSTEM": "1",
             "SOPS_DISABLE_VERSION_CHECK": "1",
+            # Manifests name hosts that do not exist. No server has this port, so a download never leaves loopback.
+            **dict.fromkeys(("http_proxy", "https_proxy"), "http://127.0.0.1:1"),
+            "no_proxy": "127.0.0.1,localhost",
         }
         (self.home / ".gitconfig").write_text("[user]\nname = Example\nemail = dev@example.test\n")
         self.git("init", "--quiet", "--initial-branch=main", "--template=")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import field, replace
 from decimal import Decimal
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from kubectl_fluxdiff.engine.producer import Inputs, Value
@@ -49,6 +49,10 @@ class Variables:
     def key(self) -> Hashable:
         return frozenset(self.values.items()), self.secret, frozenset(self.unknown.items()), self.unread
 
+    @cached_property
+    def refused_name(self) -> str | None:
+        return next((name for name in (*self.values, *self.unknown) if not _NAME.fullmatch(name)), None)
+
     def why_unknown(self, name: str) -> str | None:
         return None if name in self.values else self.unknown.get(name) or self.unread
 
@@ -77,7 +81,8 @@ class Substitution:
         key = f"{KUSTOMIZE_GROUP}/substitute"
         if any(dig(rendered.content, "metadata", place, key) == "disabled" for place in ("labels", "annotations")):
             return rendered
-        self._check_names()
+        if (name := self._variables.refused_name) is not None:
+            raise SubstitutionError(f"Flux refuses the variable name {name!r}: use only letters, digits and _")
         text = text or yamlio.dump(rendered.content)
         if not _MAY_CHANGE.search(text):
             return rendered
@@ -96,11 +101,6 @@ class Substitution:
             except FluxdiffError:
                 masked = hide_all_but_identity(content, self.secret_results)
         return replace(rendered, content=content, masked=masked, has_unknowns=rendered.has_unknowns or has_unknowns)
-
-    def _check_names(self) -> None:
-        for name in (*self._variables.values, *self._variables.unknown):
-            if not _NAME.fullmatch(name):
-                raise SubstitutionError(f"Flux refuses the variable name {name!r}: use only letters, digits and _")
 
     def _note_missing(self, parts: list[str | Expression], public_text: str) -> set[str]:
         """Record the variables that are unset or unknown, and return the names of those that this object uses."""

@@ -75,6 +75,7 @@ class Reach:
         ]
         self._changed.update(id for id, old, new in pairs if differs(old, new))
         self._sought.add(base.source_reads.ids | head.source_reads.ids)
+        followed: set[ObjectId] = set()
         for _, old, new in pairs:
             rendered = [evaluation for evaluation in (old, new) if evaluation and evaluation.rendering]
             self._sought.add(id for evaluation in rendered for id in evaluation.reads)
@@ -87,7 +88,7 @@ class Reach:
                     self._note_removal(id, before[id])
             for id, made in new.placed.items():
                 if before.get(id) != made:
-                    self._follow(id, made, before.get(id), head)
+                    self._follow(id, made, before.get(id), head, followed)
         self._wake(base, head)
 
     def _note_removal(self, id: ObjectId, old: RenderedObject) -> None:
@@ -97,8 +98,10 @@ class Reach:
         if id.type == CRD:
             self._named.add([id._replace(name=defined_kind(old.content).name)])
 
-    def _follow(self, id: ObjectId, new: RenderedObject, old: RenderedObject | None, head: WorkList) -> None:
-        """Seek what it takes to tell whether a changed object will reconcile."""
+    def _follow(
+        self, id: ObjectId, new: RenderedObject, old: RenderedObject | None, head: WorkList, followed: set[ObjectId]
+    ) -> None:
+        """Seek what it takes to tell whether a changed object will reconcile. Each dependency is `followed` once."""
         if not (builtin_versions(id.type) or id.type == CRD or "fluxcd." in id.group):
             self._kinds.add(id.type)
         # What uses a changed object may have to restart, and a release that reads one may be upgraded.
@@ -112,8 +115,9 @@ class Reach:
             if declared is None:
                 self._lacking[target] = id
             self._sought.add([target])
-            further = flux_references(declared.content, target) if declared else ()
-            pending += {r.target for r in further if r.is_dependency}.difference(pending)
+            if declared and target not in followed:
+                followed.add(target)
+                pending += (r.target for r in flux_references(declared.content, target) if r.is_dependency)
 
     def _widen_to_lacking(self, base: WorkList, head: WorkList) -> None:
         """Render the other owners that mention a missing object.
