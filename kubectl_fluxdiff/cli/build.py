@@ -56,7 +56,7 @@ def build(
         return [
             Rendering(problems=snapshot.problems),
             *results,
-            Rendering(problems=(*session.source_warnings(), *wiring.advice())),
+            Rendering(problems=tuple(wiring.advice())),
         ]
 
     renderings = session.supervise(work)

@@ -94,9 +94,8 @@ def diff(
         report = diff_run.compared(
             session, wiring, names, remote_context, exhaustive=exhaustive, check_images=check_images
         )
-        problems = (*session.source_warnings(), *report.problems)
         hidden = [] if output in ("json", "yaml") else [*rules, *wiring.settings.hide]
-        report = diff_run.narrowed(replace(report, named=len(names) == 1, problems=problems), cause, hidden)
+        report = diff_run.narrowed(replace(report, named=len(names) == 1), cause, hidden)
         session.console.problems(wiring.advice())
         if markdown_file:
             diff_run.write_markdown(report, markdown_file, session.checkout.root)

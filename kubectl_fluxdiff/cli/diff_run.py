@@ -9,8 +9,10 @@ from kubectl_fluxdiff.cli.remotes import Remotes
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.wiring import Wiring
 from kubectl_fluxdiff.engine.settings import hide_rule
+from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.report import ChangeCause, DiffReport
 from kubectl_fluxdiff.printers.terminal import Line
+from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.support.errors import FluxdiffError
 
 
@@ -32,7 +34,10 @@ def compared(
     from kubectl_fluxdiff.pipeline.diff import diff
 
     report = diff(runs, wiring.base, whole=not wiring.cluster_folders, exhaustive=exhaustive)
-    return replace(report, problems=(*report.problems, *remotes.unused(), *problems))
+    # A plain overlay has no source to warn of the state that the checkout is in.
+    warnings = session.checkout.files_to_commit().warnings()
+    own = (Gate(session.secrets).problem(Problem("warning", warning, about_run=True)) for warning in warnings)
+    return replace(report, problems=tuple(dict.fromkeys((*own, *report.problems, *remotes.unused(), *problems))))
 
 
 def narrowed(report: DiffReport, cause: str | None, hide: Iterable[str]) -> DiffReport:

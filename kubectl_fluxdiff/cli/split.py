@@ -1,5 +1,6 @@
 """`kubectl fluxdiff split`"""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -67,10 +68,11 @@ def split(
             for evaluation in snapshot.selected
             if (evaluation.id.type, evaluation.id.name) == (kind, names[0])
         )
-        return splitting.split(evaluation, snapshot, run.setup, as_resource_set=resourceset)
+        result = splitting.split(evaluation, snapshot, run.setup, as_resource_set=resourceset)
+        return replace(result, problems=[*(p for p in snapshot.problems if p.about_run), *result.problems])
 
     result, gate = session.supervise(work), Gate(session.secrets)
     session.console.result("".join(f"---\n{yamlio.dump(manifest, sort_keys=False)}" for manifest in result.manifests))
-    session.console.problems([*session.source_warnings(), *map(gate.problem, result.problems)])
+    session.console.problems(list(map(gate.problem, result.problems)))
     session.console.remark(Line(gate.text(step)) for step in result.steps)
     return 0

@@ -34,6 +34,7 @@ from kubectl_fluxdiff.model.problems import Problem, counted
 from kubectl_fluxdiff.sops.decryptor import Decryptor
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
+from kubectl_fluxdiff.sources.store import SourceStore
 from kubectl_fluxdiff.sources.trees import Entry
 from kubectl_fluxdiff.states.choice import state_of
 from kubectl_fluxdiff.states.cluster.roots import connect_early
@@ -70,7 +71,7 @@ class Wiring:
         if options.helm is False and kind == HELM_RELEASE:
             raise FluxdiffError("--no-helm renders no HelmRelease, so it does not go with `hr`")
         if options.fetch:
-            session.checkout.fetcher = session.fetcher()
+            session.checkout.store = SourceStore(session.fetcher())
         if options.kube_version and not KUBE_VERSION.fullmatch(options.kube_version):
             raise FluxdiffError(f"{options.kube_version!r} is not a Kubernetes version, such as 1.33 or v1.33.2")
         self._session = session
@@ -230,7 +231,9 @@ class Wiring:
     def evaluate(self, run: ClusterRun) -> Snapshot:
         """Evaluate only the merge, for the commands that compare nothing."""
         self.prefetch(run)
-        return state_of(run.setup).snapshot(run.query)
+        snapshot = state_of(run.setup).snapshot(run.query)
+        self._session.evaluated.append(snapshot)
+        return snapshot
 
     def advice(self) -> list[Problem]:
         """Suggest installing kustomize, but only if that would have saved noticeable time in this run."""

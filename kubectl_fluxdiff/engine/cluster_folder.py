@@ -19,11 +19,10 @@ from kubectl_fluxdiff.model.objects import FLUX_INSTANCE, GIT_REPOSITORY, HELM_R
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.sources.checkout import Checkout
-from kubectl_fluxdiff.sources.git.addresses import repository_of
 from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE
 from kubectl_fluxdiff.sources.resolver import Locations
 from kubectl_fluxdiff.sources.trees import Entry
-from kubectl_fluxdiff.support.documents import Json, text_at
+from kubectl_fluxdiff.support.documents import Json, mapping_at
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.paths import clamp
 from kubectl_fluxdiff.support.unknown import as_written
@@ -65,7 +64,7 @@ def cluster_roots(
             if id.type != GIT_REPOSITORY or id in rendered_ids:
                 return None
             source = setup.survey(commit).hand_applied(id, path)
-            return source if repository_of(text_at(source, "spec", "url")) in checkout.remotes else None
+            return source if checkout.is_source(mapping_at(source, "spec")) else None
 
         locations = replace(locations, hand_applied=hand_applied)
     declared = [Kustomization(r.content, r.masked) for r in objects if r.id.type == KUSTOMIZATION]
@@ -172,7 +171,7 @@ def _as_checkout(instance: FluxInstance, checkout: Checkout, root: Path) -> dict
 
 
 def _is_remote(instance: FluxInstance, checkout: Checkout) -> bool:
-    return instance.source.type == GIT_REPOSITORY and repository_of(text_at(instance.sync, "url")) in checkout.remotes
+    return instance.source.type == GIT_REPOSITORY and checkout.is_source(instance.sync)
 
 
 def _bootstrap_kustomization(path: str) -> Kustomization:

@@ -72,6 +72,8 @@ class Reads:
     """The objects that are not in the cluster, or will be pruned. An owner that was not rendered may declare them."""
     holders: set[ObjectId] = field(default_factory=set)
     """The owners of the live objects that were read, which may be about to change them."""
+    sources: SourceResolver | None = None
+    """What gave it its files."""
 
 
 @record

@@ -107,7 +107,7 @@ class Preparation:
         if before and self._world.cluster:
             before = _with_flags(before, self._live_flags or self._flags)
         evaluation = Evaluation(producer, owner, before, parent=parent_id)
-        reads = self.reads[id] = Reads()
+        reads = self.reads[id] = Reads(sources=sources)
         try:
             if self._targets_unreachable_cluster(owner):
                 elsewhere = "spec.kubeConfig sends its objects to another cluster; to diff them there, pass "

@@ -31,12 +31,19 @@ def freeze(work: WorkList) -> Snapshot:
         a.id: a for e in selected if e.id not in scope.fixed for a in ancestors(e, evaluations) if a.id not in ids
     }
     problems = (
+        *_about_sources(work),
         *scope.problems,
         *(problem for parent in parents.values() for problem in _about_parent(parent, work.before)),
     )
     sources = {root.source for root in scope.roots if isinstance(root, Kustomization) and not work.world.cluster}
     given = {*sources, *scope.locations.sources, *scope.locations.fallbacks}
     return Snapshot(evaluations, work.world.declarations.all(), tuple(selected), problems, frozenset(given))
+
+
+def _about_sources(work: WorkList) -> list[Problem]:
+    resolvers = filter(None, {work.reads[id].sources for id in work.evaluations})
+    warnings = {warning for sources in resolvers for warning in sources.warnings()}
+    return [Problem("warning", warning, about_run=True) for warning in sorted(warnings)]
 
 
 def _about_parent(parent: Evaluation, before: State) -> Iterator[Problem]:

@@ -3,18 +3,20 @@
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from kubectl_fluxdiff.adapters.git import Git
 from kubectl_fluxdiff.adapters.git_state import checkout_root
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.sources.git.addresses import repository_of
 from kubectl_fluxdiff.sources.git.branches import Branches
 from kubectl_fluxdiff.sources.git.next_commit import NextCommitTree
 from kubectl_fluxdiff.sources.git.revisions import Revisions, commit_named
 from kubectl_fluxdiff.sources.git.trees import ReviewedTree, RevisionTree, WorkingTree
+from kubectl_fluxdiff.sources.store import SourceStore
 from kubectl_fluxdiff.sources.trees import Entry, FolderTree, Subtree, Tree
 from kubectl_fluxdiff.support.concurrency import Once, warm_up
+from kubectl_fluxdiff.support.documents import Json, text_at
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.paths import clamp
 
@@ -32,18 +34,11 @@ class Checkout:
         self._runtime = runtime
         self.revisions = revisions or Revisions()
         self.merges = merges and not self.revisions.revision
-        self.fetcher: Fetcher | None = None
-        """Set by --fetch. Without one, no source goes to the network."""
-        self._warnings: set[str] = set()
+        self.store = SourceStore()
         found = checkout_root(start)
         self.is_git = found is not None
         self.root = found or start
-        self.artifacts: Once[Tree] = Once()
-        """Artifacts, keyed by all that shapes them. Equal sources then share a tree, whose builds are planned once."""
-        self.answers: Once[Any] = Once()
-        """What has been worked out from the clone, for the resolvers of every cluster and revision to share."""
         self._commits: Once[str] = Once()
-        self._submodules: Once[list[str]] = Once()
         self._trees: Once[Tree | None] = Once()
         self._next_commits: Once[Tree] = Once()
 
@@ -63,6 +58,10 @@ class Checkout:
     @cached_property
     def remotes(self) -> list[str]:
         return list(dict.fromkeys(repository for _, repository in self.branches.remotes)) if self.is_git else []
+
+    def is_source(self, spec: Json) -> bool:
+        """Whether a GitRepository's spec has the URL of one of the checkout's remotes."""
+        return repository_of(text_at(spec, "url")) in self.remotes
 
     @cached_property
     def head(self) -> str | None:
@@ -94,13 +93,9 @@ class Checkout:
             if self.revisions.is_review:
                 warm_up(open_base)
 
-    def warn(self, message: str) -> None:
-        self._warnings.add(message)
-
     @property
-    def warnings(self) -> tuple[Problem, ...]:
-        """The warnings about where the run's files came from. They are complete once everything has been evaluated."""
-        return tuple(Problem("warning", message, about_run=True) for message in sorted(self._warnings))
+    def fetcher(self) -> "Fetcher | None":
+        return self.store.fetcher
 
     def root_of(self, folder: Path, spec_path: str = "") -> Path:
         """Return the root of the source that holds `folder`: its git repository or, without git, a guess from paths."""
@@ -111,9 +106,6 @@ class Checkout:
         if spec_path and folder.as_posix().endswith(f"/{spec_path}"):
             return folder.parents[spec_path.count("/")]
         return self.root if folder.is_relative_to(self.root) else folder
-
-    def submodules(self, gitmodules: bytes) -> list[str]:
-        return self._submodules.get(gitmodules, lambda: self.git.submodules(gitmodules))
 
     def is_in_revision(self, path: Path) -> bool:
         """Whether --revision says what is at `path`. It does not speak for another clone, even inside this one."""
@@ -170,9 +162,7 @@ class Checkout:
         def open_tree() -> Tree:
             if not isinstance(working, WorkingTree):
                 return working
-            if series := working.git.state.unfinished_series():
-                self.warn(f"a {series} is unfinished, so the commits that it has still to apply are not shown")
-            tree = NextCommitTree(working, self.warn)
+            tree = NextCommitTree(working)
             return tree if checkout_root(working.root) == working.root or tree.entries("") else working
 
         return self._next_commits.get(working, open_tree)

@@ -84,6 +84,10 @@ class Tree(ABC):
         """Return the folders in which Flux will see more files than we do, each with the reason."""
         return {}
 
+    def warnings(self) -> tuple[str, ...]:
+        """Say how these files differ from what the user may take them for."""
+        return ()
+
     def gap_at(self, path: str) -> str | None:
         """Why Flux may see more than we do at or below `path`."""
         gaps = self.gaps().items()

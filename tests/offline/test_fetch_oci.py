@@ -11,6 +11,7 @@ from kubectl_fluxdiff.adapters.registry import OciRepository
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.fetcher import Fetcher
+from kubectl_fluxdiff.sources.store import SourceStore
 from kubectl_fluxdiff.support import limits
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from tests.support.charts import flux_source, oci_registry
@@ -52,7 +53,7 @@ def pull(repo, runtime):
 
     def files(url, **spec):
         checkout = Checkout(runtime, repo.root)
-        checkout.fetcher = Fetcher(runtime)
+        checkout.store = SourceStore(Fetcher(runtime))
         source = flux_source(repo, "OCIRepository", "addon", url=url, insecure=True, **spec)
         return contents(resolver(checkout, source).tree(ObjectId.of(source)))
 

@@ -6,7 +6,7 @@ import pytest
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.sources.checkout import Checkout
-from kubectl_fluxdiff.sources.git.lag import as_merged
+from kubectl_fluxdiff.sources.git.merging import as_merged
 from tests.support.sources import contents
 
 TEXT = "".join(f"line {number}\n" for number in range(20))
@@ -41,9 +41,10 @@ def diverge(repo, ours, theirs):
     for change in ours:
         change(repo)
     checkout = Checkout(Runtime(60), repo.root)
-    return as_merged(
+    merge = as_merged(
         checkout, repo.root, checkout.files_to_commit(), "main", repo.git("rev-parse", "main"), lambda: None
     )
+    return merge.files, merge.unmerged
 
 
 CLEAN = {
@@ -94,6 +95,6 @@ def test_a_shallow_clone_of_a_merge_with_the_sources_commit_needs_nothing(repo):
     shutil.rmtree(repo.root)
     checkout = Checkout(Runtime(60), repo.folder / "shallow")
 
-    _, unmerged = as_merged(checkout, checkout.root, checkout.files_to_commit(), "main", parent, lambda: None)
+    merge = as_merged(checkout, checkout.root, checkout.files_to_commit(), "main", parent, lambda: None)
 
-    assert (unmerged, checkout.warnings) == (None, ())
+    assert (merge.unmerged, merge.warnings) == (None, ())

@@ -39,7 +39,7 @@ def read_from(repo, base=None, **refs):
     checkout = Checkout(Runtime(60), repo.root, Revisions(base))
     trees = resolver(checkout, *sources.values())
     found = {name: trees.tree(ObjectId.of(source)).read("at").decode() for name, source in sources.items()}
-    return found, [problem.message for problem in checkout.warnings]
+    return found, sorted(set(trees.warnings()))
 
 
 @pytest.mark.parametrize("base", ["origin/tenant", "refs/remotes/origin/tenant", "origin/tenant~1"])

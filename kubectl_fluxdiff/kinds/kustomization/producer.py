@@ -165,7 +165,7 @@ class KustomizationProducer(Producer):
             if applied.inventory and not _has_folder(target) and not (at_fork and _has_folder(at_fork.target)):
                 raise NotLocalError(f"its folder is newer than this branch, and {lag.why}")
             unmerged = (lag.why, at_fork)
-        if inputs.sources.checkout.fetcher:
+        if inputs.sources.store.fetcher:
             warm_up(lambda: self._plan_ahead(target))
         obstacles = tuple(_obstacles(owner, inputs))
         suspended = inputs.sources.suspended(owner.source)

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from kubectl_fluxdiff.adapters.git import Git
@@ -28,11 +28,11 @@ class Submodule(NamedTuple):
 class CommitTree(Tree):
     """A commit's files. Anyone may have made it, so its folders are parsed here, within limits, and not by git."""
 
-    def __init__(self, git: Git, commit: str, label: str, on_read: Callable[[str], None] = lambda path: None) -> None:
+    def __init__(self, git: Git, commit: str, label: str) -> None:
         """`label` goes before each path in messages."""
         self._git = git
         self._label = label
-        self._on_read = on_read
+        self.read_paths: set[str] = set()
         self._objects = git.objects_of(commit)
         self._folders: dict[str, dict[str, Entry]] = {}
         self._ids: dict[str, str] = {}
@@ -61,7 +61,7 @@ class CommitTree(Tree):
         return self._folders.get(folder, {})
 
     def read(self, path: str) -> bytes:
-        self._on_read(path)
+        self.read_paths.add(path)
         if inner := self._in_submodule(path):
             return inner[0].read(inner[1])
         id, folder = self._ids[path], posixpath.dirname(path)

@@ -1,16 +1,40 @@
-"""Merging a commit into the working tree, in memory.
+"""Against a cluster: the working tree, merged in memory with what its source has fetched.
 
 `git merge-tree` needs git 2.38, takes only commits, writes objects and runs the merge drivers that a branch names.
 So the paths are matched here, and git merges only the text of a file that both sides have edited.
 """
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 
 from kubectl_fluxdiff.adapters.git import Git
-from kubectl_fluxdiff.sources.git.trees import SUBMODULE_MODE
+from kubectl_fluxdiff.model.problems import counted
+from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.sources.git.trees import SUBMODULE_MODE, WorkingTree
 from kubectl_fluxdiff.sources.trees import NOT_FOLDERS, Entry, Tree
+from kubectl_fluxdiff.support.errors import FluxdiffError, ProgramError
+from kubectl_fluxdiff.support.records import record
+
+_CONFLICTS_NAMED = 3
+_CONSEQUENCE = "so only what this branch removes is shown as deleted, and a difference may be someone else's change"
+
+
+@record
+class Unmerged:
+    """The merge could not be made in full, so the files may lack objects that have landed since."""
+
+    why: str
+    fork: str
+    """The commit that the branch began at, as far as the clone knows."""
+
+
+@record
+class Merge:
+    files: Tree
+    unmerged: Unmerged | None = None
+    warnings: tuple[str, ...] = ()
 
 
 class MergedTree(Tree):
@@ -139,3 +163,57 @@ class MergedTree(Tree):
     @cached_property
     def _our_renames(self) -> dict[str, str]:
         return self._git.renames(self._fork_commit)
+
+
+def as_merged(
+    checkout: Checkout, root: Path, files: Tree, branch: str, commit: str | None, find_tip: Callable[[], str | None]
+) -> Merge:
+    """Return the files merged with the source's branch, and why that merge is incomplete if it is.
+
+    `commit` is what the source has fetched. `find_tip` tells where the clone has the `branch` that the source follows.
+    """
+    git = checkout.git.offline()
+    if commit and commit == checkout.head:
+        return Merge(files)
+    if commit and git.commit(commit) and git.commit("HEAD") and (fork := git.fork_point(commit)):
+        return _merged(checkout, root, files, branch, commit, fork)
+    head = git.commit("HEAD")
+    # In CI, HEAD is often the merge of a pull request, in a clone that has none of its parents.
+    if head is None or (commit and commit in git.parents_of_head()):
+        return Merge(files)
+    # The source's commit is unknown or out of reach, so the clone's own copy of the branch is the best there is.
+    tip = find_tip()
+    fork = tip and git.fork_point(tip)
+    merged = _merged(checkout, root, files, branch, tip, fork) if tip and fork else Merge(files)
+    if commit is None:
+        return merged
+    why = f"git {'finds no common history with' if git.commit(commit) else 'lacks'} the source's commit {commit[:12]}"
+    advice = "run `git fetch` (with --unshallow in a shallow clone), or pass --no-merge"
+    return Merge(merged.files, Unmerged(why, fork or head), (*merged.warnings, f"{why}, {_CONSEQUENCE}; {advice}"))
+
+
+def _merged(checkout: Checkout, root: Path, files: Tree, branch: str, commit: str, fork: str) -> Merge:
+    if fork == commit:
+        return Merge(files)
+    working = checkout.files(root)
+    before, theirs = (checkout.files_at(side, root, as_checked_out=files is working) for side in (fork, commit))
+    assert isinstance(working, WorkingTree) and before and theirs
+    lag = counted(checkout.git.commits_between("HEAD", commit), "commit")
+    behind = f"this branch is {lag} behind {branch} ({commit[:12]})"
+    try:
+        tree = MergedTree(working.git, files, (fork, before), (commit, theirs))
+    except ProgramError:
+        raise
+    except FluxdiffError as error:
+        warning = f"{behind} and cannot be merged with it ({error}), {_CONSEQUENCE}"
+        return Merge(files, Unmerged(f"the branch cannot be merged with {branch}", fork), (warning,))
+    if tree.conflicts:
+        named = ", ".join(map(tree.origin, tree.conflicts[:_CONFLICTS_NAMED]))
+        if len(tree.conflicts) > _CONFLICTS_NAMED:
+            named += f" and {len(tree.conflicts) - _CONFLICTS_NAMED} more"
+        warning = f"{behind}, and the merge has a conflict in {named}, {_CONSEQUENCE}; merge or rebase first"
+        return Merge(tree, Unmerged(f"the merge with {branch} has a conflict", fork), (warning,))
+    if not tree.differs:
+        return Merge(files)
+    warning = f"{behind}, so it was diffed as merged with that; --no-merge takes the working tree as it is"
+    return Merge(tree, None, (warning,))

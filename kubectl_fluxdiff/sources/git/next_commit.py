@@ -6,7 +6,7 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from kubectl_fluxdiff.adapters.git import Git
 from kubectl_fluxdiff.sources.git import blobs
@@ -23,9 +23,8 @@ _CONFLICT = re.compile(rb"(?m)^<{7,} ")
 class NextCommitTree(Tree):
     """One git process lists the files. More are needed only once a file is read that differs from the index."""
 
-    def __init__(self, working: WorkingTree, warn: Callable[[str], None]) -> None:
+    def __init__(self, working: WorkingTree) -> None:
         self._working = working
-        self._warn = warn
         self._git = working.git
         self._index = working.git.index()
         self._submodules = [path for path, (mode, id) in self._index.items() if id and MODES.get(mode) is Entry.FOLDER]
@@ -71,6 +70,24 @@ class NextCommitTree(Tree):
 
     def gaps(self) -> Mapping[str, str]:
         return self._working.gaps()
+
+    def warnings(self) -> tuple[str, ...]:
+        found = []
+        if series := self._git.state.unfinished_series():
+            found.append(f"a {series} is unfinished, so the commits that it has still to apply are not shown")
+        for root in self._submodules:
+            # A submodule that git cannot open must fail only the builds that read from it.
+            with contextlib.suppress(FluxdiffError):
+                tree, _ = self._in_submodule(root) or (None, "")
+                if isinstance(tree, RevisionTree):
+                    found.append(
+                        f"the submodule {self.origin(root)} was read at the commit that this branch records, and not "
+                        "as it is checked out; run `git submodule update`, or `git add` on it to keep the commit that "
+                        "is checked out"
+                    )
+                elif tree:
+                    found += tree.warnings()
+        return tuple(found)
 
     def why_absent(self, path: str) -> str | None:
         kind = self._working.kind(path)
@@ -172,14 +189,8 @@ class NextCommitTree(Tree):
         if working is None:
             return None
         if not is_left_behind(self._git, root, recorded, working.git):
-            return NextCommitTree(working, self._warn)
-        if not working.git.offline().commit(recorded):
-            return None
-        self._warn(
-            f"the submodule {self.origin(root)} was read at the commit that this branch records, and not as it is "
-            "checked out; run `git submodule update`, or `git add` on it to keep the commit that is checked out"
-        )
-        return RevisionTree(working, recorded)
+            return NextCommitTree(working)
+        return RevisionTree(working, recorded) if working.git.offline().commit(recorded) else None
 
 
 def is_left_behind(superproject: Git, path: str, recorded: str, submodule: Git) -> bool:

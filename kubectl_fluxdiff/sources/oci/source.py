@@ -1,4 +1,4 @@
-"""A fetched OCI artifact that was built from this repository. The registry's copy cannot hold the user's edits."""
+"""Where an OCIRepository's files come from: its registry or, if it is built from this repository, the checkout."""
 
 import posixpath
 from collections.abc import Iterator
@@ -6,24 +6,64 @@ from pathlib import Path
 
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.sources.artifact import Artifact
-from kubectl_fluxdiff.sources.checkout import Checkout
-from kubectl_fluxdiff.sources.git.lag import as_merged
+from kubectl_fluxdiff.sources.git.addresses import repository_of
+from kubectl_fluxdiff.sources.git.merging import Merge, as_merged
+from kubectl_fluxdiff.sources.git.refs import digest_of, status_digest
+from kubectl_fluxdiff.sources.kind import Found, Lookup, SourceKind, Via
 from kubectl_fluxdiff.sources.objects import not_local
+from kubectl_fluxdiff.sources.store import Packing
 from kubectl_fluxdiff.sources.trees import Entry, Tree, content_of
-from kubectl_fluxdiff.support.documents import to_bytes
+from kubectl_fluxdiff.support.documents import Json, mapping_at, text_at, to_bytes
+from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.paths import is_within
 
 
+class OciRepositories(SourceKind):
+    def find(self, id: ObjectId, via: Via) -> Found:
+        if (fetcher := self._lookup.store.fetcher) is None:
+            raise not_local(id, "is not a git repository", can_fetch=True)
+        if (source := self._manifest(id)) is None:
+            raise not_local(id, "was not found")
+        self._check_fetchable(id, source)
+        lookup, remotes, spec = self._lookup, self._checkout.remotes, mapping_at(source, "spec")
+        live = self._live_to_fetch(id, spec, digest_of)
+        digest = lookup.commit if lookup.is_past else status_digest(live)
+        layer = fetcher.oci(spec, digest)
+        # No push changes what a digest names.
+        if lookup.is_past or text_at(spec, "ref", "digest") or not remotes:
+            return Found(layer, spec)
+        try:
+            origin = fetcher.origin(spec, digest)
+            if repository_of(origin.url) not in remotes:
+                return Found(layer, spec)
+            files = layer.wait()
+        except FluxdiffError:
+            return Found(layer, spec)  # Whatever reads it reports the failure.
+        own = OwnArtifact(lookup, id, text_at(spec, "url"), files, origin.commit)
+        edited = lookup.store.answers.get((id, files, lookup.commit), lambda: own.with_edits(lookup.commit))
+        return Found(edited.files, spec, edited.warnings) if edited else Found(layer, spec)
+
+    def packing(self, id: ObjectId, spec: Json, via: Via) -> Packing:
+        is_copy = text_at(spec, "layerSelector", "operation") == "copy"
+        return Packing(text_at(spec, "ignore"), keeps_links=False, is_copy=is_copy)
+
+    def is_elsewhere(self, id: ObjectId) -> bool:
+        return bool(text_at(self.spec(id), "url"))
+
+
 class OwnArtifact:
-    def __init__(self, checkout: Checkout, id: ObjectId, url: str, layer: Tree, origin: str | None) -> None:
+    """A fetched artifact that was built from this repository. The registry's copy cannot hold the user's edits."""
+
+    def __init__(self, lookup: Lookup, id: ObjectId, url: str, layer: Tree, origin: str | None) -> None:
         """`origin` is the commit that the artifact says it was built from."""
-        self._checkout = checkout
+        self._checkout = lookup.checkout
+        self._store = lookup.store
         self._id = id
         self._url = url
         self._layer = layer
-        self._origin = origin and checkout.git.offline().commit(origin)
+        self._origin = origin and lookup.checkout.git.offline().commit(origin)
 
-    def with_edits(self, commit: str | None) -> Tree | None:
+    def with_edits(self, commit: str | None) -> Merge | None:
         """Return what would be pushed from `commit` or the working tree, or None if no edit can reach the artifact.
 
         Raise NotLocalError if an edit may reach it, and no folder is proved to be what is pushed.
@@ -45,9 +85,9 @@ class OwnArtifact:
             raise outdated
         files = self._files(commit, root)
         if not checkout.merges or is_review or commit:
-            return files
-        merged, unmerged = as_merged(checkout, root, files, "its source", self._origin, lambda: None)
-        if unmerged:
+            return Merge(files)
+        merged = as_merged(checkout, root, files, "its source", self._origin, lambda: None)
+        if merged.unmerged:
             raise outdated
         return merged
 
@@ -81,7 +121,7 @@ class OwnArtifact:
             ]
             return found[0] if len(found) == 1 else None
 
-        folder: str | None = self._checkout.answers.get((self._layer, commit), find)
+        folder: str | None = self._store.answers.get((self._layer, commit), find)
         return folder
 
     def _files(self, commit: str | None, folder: Path) -> Tree:
