@@ -39,7 +39,9 @@ def explain(error: BuildError, plan: Plan, files: Mapping[str, bytes], secrets: 
         return faults
     if plan.runs_plugins:
         return [Problem.error(plugin_failure(error.message))]
-    said = hide_in_failure(error.message, [*secrets, *_plain_secrets(plan, files)])
+    # A server may send anything in place of a file, such as a page that quotes a login.
+    sent = (to_text(files[path]) for path in plan.downloads if path not in manifests)
+    said = hide_in_failure(error.message, [*secrets, *_plain_secrets(plan, files), *sent])
     return [replace(_unnested(said, plan), is_ours=plan.has_remote_bases and bool(_UNREACHED.search(error.message)))]
 
 

@@ -5,18 +5,26 @@ import hashlib
 import json
 import posixpath
 import re
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
 from kubectl_fluxdiff.gocompat import yamlio
-from kubectl_fluxdiff.kustomize import kustomization_file, remote_bases
+from kubectl_fluxdiff.kustomize import kustomization_file
 from kubectl_fluxdiff.kustomize.kustomization_file import NAMES, IsIgnored
 from kubectl_fluxdiff.kustomize.plugins import Listing, PluginResolver
-from kubectl_fluxdiff.kustomize.references import PLUGIN_FIELDS, FileReference, Role, is_remote, references
+from kubectl_fluxdiff.kustomize.references import (
+    PLUGIN_FIELDS,
+    FileReference,
+    Role,
+    is_remote,
+    references,
+    with_targets,
+)
+from kubectl_fluxdiff.kustomize.remote_bases import FOLDER_FIELDS, RemoteBase, UnreachedError, WithRemoteBases
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.sources.artifact import Artifact
@@ -31,8 +39,6 @@ from kubectl_fluxdiff.support.records import record
 if TYPE_CHECKING:
     from kubectl_fluxdiff.sources.fetcher import Fetcher
 
-_BASE_FIELDS = ("resources", "bases", "components")
-_FOLDER_FIELDS = (*_BASE_FIELDS, *PLUGIN_FIELDS)
 # A file:// base reads this machine, and kustomize hands a ref or a host to git as it is.
 _UNSAFE_REMOTE = re.compile(r"(?i)file://|[?&](?:ref|version)=\s*-|(?://|@)-")
 _BUILT_IN = ".fluxdiff-built-in-schema"
@@ -61,6 +67,14 @@ class Plan:
     """Kustomize will fetch something that is not among the inputs."""
     for_flux: bool = False
     """This is False for a plain overlay, which is built as the kustomize program builds it."""
+    repositories: Mapping[str, RemoteBase] = field(default_factory=dict)
+    """The fetched repositories among the inputs, by their folders."""
+    downloads: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """The downloaded files among the inputs, each with its URL and the folder that lists it."""
+
+    @property
+    def lists_remotes(self) -> bool:
+        return bool(self.has_remote_bases or self.repositories or self.downloads)
 
     @cached_property
     def files(self) -> dict[str, bytes]:
@@ -76,13 +90,13 @@ class Plan:
     @property
     def adds_to_names(self) -> bool:
         fields = ("namePrefix", "nameSuffix")
-        return any(document.get(field) for document in self.kustomizations.values() for field in fields)
+        return any(document.get(name) for document in self.kustomizations.values() for name in fields)
 
     @property
     def copies_values(self) -> bool:
         """Whether the build may move a value from one object into another."""
         fields = ("replacements", "vars", "transformers")
-        return any(document.get(field) for document in self.kustomizations.values() for field in fields)
+        return any(document.get(name) for document in self.kustomizations.values() for name in fields)
 
     def locate(self, text: str) -> tuple[str | None, int | None]:
         """Return the file and line of the first input that holds `text`."""
@@ -126,7 +140,7 @@ def make_plan(
     spec: Json | None,
     ignore_paths: tuple[str, ...],
     kustomize: Kustomize,
-    fetcher: "Fetcher | None" = None,
+    fetcher: "Callable[[], Fetcher] | None" = None,
 ) -> Plan:
     """With no `spec`, the folder is a plain kustomize overlay."""
     rules = parse_rules(ignore_paths, "in --ignore-paths", folder)
@@ -168,8 +182,10 @@ def _is_kustomization_file(path: str) -> bool:
 
 
 class _Planner:
-    def __init__(self, tree: Tree, kustomize: Kustomize, fetcher: "Fetcher | None") -> None:
-        self._bases = remote_bases.WithRemoteBases(tree, fetcher) if fetcher else None
+    def __init__(self, tree: Tree, kustomize: Kustomize, fetcher: "Callable[[], Fetcher] | None") -> None:
+        self._fetcher = fetcher
+        self._bases = WithRemoteBases(tree, fetcher) if fetcher else None
+        self._downloads: dict[str, tuple[str, str]] = {}
         self._tree = self._bases or tree
         self._kustomizations: dict[str, Json] = {}
         self._inputs: dict[str, bytes] = {}
@@ -177,7 +193,7 @@ class _Planner:
         self._warnings: list[Problem] = []
         self._remote = False
         self._fetched: dict[tuple[str, str], str] = {}
-        """The address of each fetched base, by the kustomization file and the path that now stands for it."""
+        """The address of each fetched base or file, by the kustomization file and the path that now stands for it."""
         self._plugins = PluginResolver(
             kustomize,
             self._tree,
@@ -203,9 +219,6 @@ class _Planner:
             document = kustomization_file.adopt(written, folder, is_ignored)
         if spec is not None:
             document = kustomization_file.amend(document, spec, tree, folder)
-        # Only kustomize's own clone gives an object the origin annotation that it will have under Flux.
-        if document.get("buildMetadata"):
-            self._bases = None
         self._visit(path or posixpath.join(folder, kustomization_file.NAMES[0]), document, (), decrypted=True)
         return Plan(
             tree,
@@ -218,6 +231,8 @@ class _Planner:
             runs_plugins=self._plugins.found,
             has_remote_bases=self._remote,
             for_flux=spec is not None,
+            repositories=self._bases.repositories if self._bases else {},
+            downloads=self._downloads,
         )
 
     def _visit(self, path: str, document: Json, parents: tuple[str, ...], *, decrypted: bool) -> None:
@@ -236,31 +251,44 @@ class _Planner:
         document = self._kustomizations[path] = self._with_fetched_bases(path, document)
         for reference in references(document):
             self._follow(reference, (*parents, path), decrypted=decrypted)
-        for field in PLUGIN_FIELDS:
-            if document.get(field):
-                for reference in self._plugins.resolve(Listing(path, field)):
+        for name in PLUGIN_FIELDS:
+            if document.get(name):
+                for reference in self._plugins.resolve(Listing(path, name)):
                     self._follow(reference, (*parents, path), decrypted=False)
 
     def _with_fetched_bases(self, path: str, document: Json) -> Json:
-        """Replace each remote base with the folder that it is fetched to."""
+        """Replace each remote base and file with the path that it is fetched to."""
         bases, folder = self._bases, posixpath.dirname(path)
-        if bases is None:
+        remote = [
+            r for r in references(document) if is_remote(r.target) and not _UNSAFE_REMOTE.search(unquote(r.target))
+        ]
+        if not (bases and remote):
             return document
+        waits, targets = {}, {}
+        for reference in remote:
+            if self._tree.kind(posixpath.normpath(posixpath.join(folder, reference.target))) is not Entry.FILE:
+                with self._fetching(reference, path):
+                    if wait := bases.start(reference):
+                        waits[reference] = wait
+        for reference, wait in waits.items():
+            with self._fetching(reference, path):
+                place = wait()
+            if place in bases.downloads:
+                self._downloads.setdefault(place, (reference.target, folder))
+            relative = targets[reference.field, reference.target] = posixpath.relpath(f"/{place}", f"/{folder}")
+            self._fetched[path, relative] = reference.target
+        return with_targets(document, targets)
 
-        def local(target: object) -> object:
-            if not isinstance(target, str) or _UNSAFE_REMOTE.search(unquote(target)):
-                return target
-            base = remote_bases.parse(target)
-            if base is None or self._tree.kind(posixpath.normpath(posixpath.join(folder, target))) is Entry.FILE:
-                return target
-            if is_within(posixpath.normpath(base.folder), ".."):
-                raise FluxdiffError(f"the base {target} leaves its repository", file=self._tree.origin(path))
-            relative = posixpath.relpath(f"/{bases.mount(base)}/{base.folder}", f"/{folder}")
-            self._fetched[path, relative] = target
-            return relative
-
-        listed = (field for field in _BASE_FIELDS if list_at(document, field))
-        return document | {field: [local(target) for target in document[field]] for field in listed}
+    @contextlib.contextmanager
+    def _fetching(self, reference: FileReference, listing: str) -> Iterator[None]:
+        try:
+            yield
+        except FluxdiffError as error:
+            message = f"{reference.field} lists {reference.target}, but it cannot be fetched: {error}"
+            file = self._tree.origin(listing)
+            if error.is_ours:
+                raise UnreachedError(message, reference.target, file) from None
+            raise FluxdiffError(message, file=file) from None
 
     def _follow(self, reference: FileReference, parents: tuple[str, ...], *, decrypted: bool) -> None:
         """Add what a reference names to the plan. `parents` are the kustomization files that lead to it."""
@@ -275,25 +303,28 @@ class _Planner:
         if posixpath.isabs(path) or is_within(path, "..") or leaves_repository:
             raise refuse("a build may read nothing outside its source")
         path = "" if path == "." else path
-        try:
-            kind = tree.kind(path)
-        except FluxdiffError as error:
-            if not address:
-                raise
-            unfetched = error.reworded(f"{reference.field} lists {address}, but it cannot be fetched: {error}")
-            unfetched.file = tree.origin(listing)
-            raise unfetched from None
+        kind = tree.kind(path)
+        if self._bases and kind in (None, Entry.LINK) and (link := self._bases.link_on(path)):
+            # Kustomize would follow it in its own clone, so this says nothing against the base.
+            why = f"{tree.origin(link)} is a symbolic link, which is not followed in a remote base"
+            raise UnreachedError(why, self._bases.repositories[self._bases.root_of(link)].url, tree.origin(listing))
         # Flux lifts kustomize's load restrictions only for its own source.
-        is_remote_file = kind is Entry.FILE and self._bases and self._bases.root_of(path)
+        is_remote_file = (
+            kind is Entry.FILE and self._bases and self._bases.root_of(path) and path not in self._downloads
+        )
         if is_remote_file and not is_within(path, posixpath.dirname(listing)):
             raise refuse("a remote base may read only the files in and below its own folder")
         if is_remote(target) and _UNSAFE_REMOTE.search(unquote(target)):
             raise refuse("that is not a remote address that is safe to fetch")
         if is_remote(target) and kind is not Entry.FILE:
+            network = self._fetcher().network if self._fetcher else None
+            if network and (network.offline or network.route(target) != target):
+                why = f"only kustomize can fetch {target} here, and it heeds neither --offline nor --mirror"
+                raise UnreachedError(why, target, tree.origin(listing))
             self._remote = True
         elif kind is Entry.FILE:
-            self._add_file(path, reference, decrypted=decrypted)
-        elif kind is Entry.FOLDER and reference.field in _FOLDER_FIELDS:
+            self._add_file(path, reference, decrypted=decrypted and not address)
+        elif kind is Entry.FOLDER and reference.field in FOLDER_FIELDS:
             inner = kustomization_file.find_in(tree, path)
             if inner is None:
                 hidden = tree.why_absent(posixpath.join(path, kustomization_file.NAMES[0])) or tree.gap_at(path)

@@ -2,11 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 from typing import Any
 
-from kubectl_fluxdiff.support.documents import Json, list_at, mapping_at, mappings_at
+from kubectl_fluxdiff.support.documents import FieldPath, Json, list_at, map_leaves, mapping_at, mappings_at
 from kubectl_fluxdiff.support.records import record
 
 PLUGIN_FIELDS = ("generators", "transformers", "validators")
@@ -63,6 +63,24 @@ def references(kustomization: Json) -> Iterator[FileReference]:
         roles = (Role.SECRET_FILE, Role.SECRET_ENV) if field == "secretGenerator" else (Role.OTHER, Role.OTHER)
         for generator in mappings_at(kustomization, field):
             yield from _generator_inputs(generator, field, *roles)
+
+
+def with_targets(kustomization: Json, targets: Mapping[tuple[str, str], str]) -> Json:
+    """`targets` gives the new target of a reference, by its field and its present target."""
+
+    def changed(path: FieldPath, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        field, inner = str(path[0]), path[2:3]
+        if inner == ("files",) and "=" in value:
+            key, _, target = value.partition("=")
+            return f"{key}={targets.get((field, target), target)}"
+        return (
+            targets.get((field, value), value) if inner in ((), ("path",), ("files",), ("envs",), ("env",)) else value
+        )
+
+    rewritten: Json = map_leaves(kustomization, changed)
+    return rewritten
 
 
 def plugin_references(config: Json) -> Iterator[FileReference]:

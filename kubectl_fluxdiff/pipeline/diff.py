@@ -12,6 +12,7 @@ from kubectl_fluxdiff.engine.run_setup import RunSetup
 from kubectl_fluxdiff.engine.selection import absent
 from kubectl_fluxdiff.engine.snapshot import Snapshot, by_cluster
 from kubectl_fluxdiff.engine.state import Transition
+from kubectl_fluxdiff.forecast.absent_images import ImageCheck
 from kubectl_fluxdiff.forecast.risks import with_risks
 from kubectl_fluxdiff.forecast.stalls import find_stalls, with_unset_variables
 from kubectl_fluxdiff.kinds.helm.on_demand import edited_charts
@@ -31,14 +32,15 @@ def diff(runs: Sequence[ClusterRun], base: str | None, *, whole: bool, exhaustiv
 
     `whole` says that `runs` are all the clusters that the checkout has.
     """
+    setup, query = runs[0].setup, runs[0].query
+    images = ImageCheck(setup.runtime, setup.secrets)
 
     def of_one(run: ClusterRun) -> list[tuple[DiffReport, Transition]]:
-        return list(_with_remote_clusters(run, base, exhaustive=exhaustive))
+        return list(_with_remote_clusters(run, base, images, exhaustive=exhaustive))
 
     results, failures = for_each(runs, of_one)
     compared = [found for _, result in results for found in result]
     snapshots = [side for _, transition in compared for side in (transition.base, transition.merge) if side]
-    setup, query = runs[0].setup, runs[0].query
     if missing := set(query.names) - {evaluation.id.name for snapshot in snapshots for evaluation in snapshot.selected}:
         raise FluxdiffError(absent(min(missing), query, (e for own in snapshots for e in own.evaluations.values())))
     since = base or _applied_commit(setup, snapshots[0])
@@ -46,7 +48,11 @@ def diff(runs: Sequence[ClusterRun], base: str | None, *, whole: bool, exhaustiv
     unjudged = unjudged_since(setup, since, snapshots, whole=is_all) if since else Unjudged()
     report = DiffReport.joined([report for report, _ in compared])
     sections = tuple(replace(s, untouched=s.untouched and s.id not in unjudged.suspects) for s in report.kustomizations)
-    problems = (*failures, *report.problems, *map(Gate(setup.secrets).problem, unjudged.problems))
+    problems = (
+        *failures,
+        *report.problems,
+        *map(Gate(setup.secrets).problem, (*unjudged.problems, *images.warnings())),
+    )
     return replace(report, kustomizations=sections, problems=problems, unjudged=unjudged.files)
 
 
@@ -63,12 +69,14 @@ def forecast(setup: RunSetup, transition: Transition) -> tuple[Transition, Outco
 
 
 def _with_remote_clusters(
-    run: ClusterRun, base: str | None, *, exhaustive: bool
+    run: ClusterRun, base: str | None, images: ImageCheck, *, exhaustive: bool
 ) -> Iterator[tuple[DiffReport, Transition]]:
     """Yield the diff of one cluster and, in a review, that of each remote cluster to which it sends Flux objects."""
     setup, query = run.setup, run.query
     transition, outcomes = forecast(setup, state_of(setup, base).changed_to(None, query, exhaustive=exhaustive))
     merge = transition.merge
+    if setup.check_images:
+        outcomes = images.marked(merge, outcomes)
     selected = tuple(evaluation for evaluation in merge.selected if evaluation.id.type != REMOTE_ROOT)
     shown = replace(merge, selected=selected, problems=(*merge.problems, *_about_charts(setup, transition, base)))
     yield diff_report(replace(transition, merge=shown), outcomes, setup.secrets, run.name), transition
@@ -82,7 +90,7 @@ def _with_remote_clusters(
             remote = ClusterRun(
                 remote_name(run.name, name), remotely, Query(recursive=True, root={base: old, None: new}.get)
             )
-            for report, remote_transition in _with_remote_clusters(remote, base, exhaustive=exhaustive):
+            for report, remote_transition in _with_remote_clusters(remote, base, images, exhaustive=exhaustive):
                 yield replace(report, clusters=()), remote_transition
 
 

@@ -1,13 +1,14 @@
-"""What --fetch adds: the files of other git and OCI repositories. One fetcher serves a run."""
+"""The files of other git and OCI repositories, and single files by URL. One fetcher serves a run."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 
+from kubectl_fluxdiff.adapters.remote_file import download, shown_url
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.sources.git.fetched import GitFetcher
 from kubectl_fluxdiff.sources.git.refs import GitRef
 from kubectl_fluxdiff.sources.oci.fetched import OciFetcher, OciRef, Origin
-from kubectl_fluxdiff.sources.trees import PendingTree, Tree
+from kubectl_fluxdiff.sources.trees import Entry, PendingTree, Tree
 from kubectl_fluxdiff.support.concurrency import Once, warm_up
 from kubectl_fluxdiff.support.documents import Json
 
@@ -18,6 +19,8 @@ class Fetcher:
     """Each moving reference is resolved once, so both sides of a review see the same revision of it."""
 
     def __init__(self, runtime: Runtime, on_progress: Callable[[str], None] = lambda text: None) -> None:
+        self.network = runtime.network
+        self._runtime = runtime
         self._git = GitFetcher(runtime)
         self._oci = OciFetcher(runtime)
         self._on_progress = on_progress
@@ -33,6 +36,10 @@ class Fetcher:
         """An OCIRepository's layer. `digest` overrides its `spec.ref`."""
         ref = OciRef.of(spec, digest)
         return self._start(ref, lambda: self._oci.tree(ref))
+
+    def file(self, url: str, name: str) -> PendingTree:
+        """A folder that holds only the download, as `name`."""
+        return self._start((url, name), lambda: _OneFile(name, download(self._runtime, url), shown_url(url)))
 
     def origin(self, spec: Json, digest: str | None = None) -> Origin:
         """Where that layer was built from. This waits for the artifact's manifest."""
@@ -60,3 +67,19 @@ class Fetcher:
             self._started += started
             self._finished += finished
             self._on_progress(f"fetched {self._finished} of {self._started} sources")
+
+
+class _OneFile(Tree):
+    def __init__(self, name: str, content: bytes, url: str) -> None:
+        self._name = name
+        self._content = content
+        self._url = url
+
+    def entries(self, folder: str) -> Mapping[str, Entry]:
+        return {self._name: Entry.FILE}
+
+    def read(self, path: str) -> bytes:
+        return self._content
+
+    def origin(self, path: str) -> str:
+        return self._url

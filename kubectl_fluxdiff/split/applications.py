@@ -34,11 +34,11 @@ def applications_in(plan: Plan) -> list[Application]:
     folders: dict[str, None] = {}
     loose = []
     for entry in map(str, (*list_at(top, "resources"), *list_at(top, "bases"))):
-        if is_remote(entry):
+        path = clamp(posixpath.join(plan.folder, entry))
+        if is_remote(entry) or path in plan.downloads or path.partition("/")[0] in plan.repositories:
             raise FluxdiffError(
                 "it lists a remote base; move that into an application's folder", file=plan.tree.origin(file)
             )
-        path = clamp(posixpath.join(plan.folder, entry))
         first, slash, _ = posixpath.relpath(path, plan.folder or ".").partition("/")
         if plan.tree.kind(path) is Entry.FOLDER:
             folders[path] = None

@@ -3,6 +3,8 @@
 import contextlib
 import copy
 import json
+import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING
 from kubectl_fluxdiff.adapters.build_cache import BuildCache
 from kubectl_fluxdiff.adapters.caches import cache_folder
 from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
+from kubectl_fluxdiff.engine.unreached import Unreached
 from kubectl_fluxdiff.kinds.kustomization.decryption import failure_policy
 from kubectl_fluxdiff.kinds.kustomization.decryption.exposed import exposed_in
 from kubectl_fluxdiff.kinds.kustomization.decryption.failure_policy import FailurePolicy
@@ -21,8 +24,10 @@ from kubectl_fluxdiff.kustomize.build import Builder
 from kubectl_fluxdiff.kustomize.cache_policy import inputs_may_be_cached
 from kubectl_fluxdiff.kustomize.failures import explain
 from kubectl_fluxdiff.kustomize.kustomization_file import SPEC_FIELDS, has_secret_spec
+from kubectl_fluxdiff.kustomize.origins import with_remote_origins
 from kubectl_fluxdiff.kustomize.plan import MissingFolderError, Plan, make_plan
 from kubectl_fluxdiff.kustomize.references import Role
+from kubectl_fluxdiff.kustomize.remote_bases import UnreachedError
 from kubectl_fluxdiff.model.problems import FieldProblem, Problem
 from kubectl_fluxdiff.model.rendering import Rendering
 from kubectl_fluxdiff.sanitizer.gate import learn_from
@@ -30,7 +35,7 @@ from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sops.decryptor import Decryptor
 from kubectl_fluxdiff.sources.resolver import Target
 from kubectl_fluxdiff.sources.trees import Tree
-from kubectl_fluxdiff.support.concurrency import Once
+from kubectl_fluxdiff.support.concurrency import Once, warm_up
 from kubectl_fluxdiff.support.documents import Json
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.records import record
@@ -38,6 +43,8 @@ from kubectl_fluxdiff.support.unknown import as_written
 
 if TYPE_CHECKING:
     from kubectl_fluxdiff.sources.fetcher import Fetcher
+
+_PLANS_AHEAD = 8
 
 
 @record
@@ -63,12 +70,40 @@ class Renderer:
         self._seen = seen
         self._plans: Once[Plan] = Once()
         self._renderings: Once[Rendering] = Once()
+        self._expected: deque[Target] = deque()
+        self._has_remotes = threading.Event()
+        self._planners = threading.Semaphore(_PLANS_AHEAD)
 
     def plan(self, target: Target) -> Plan:
         spec = None
         if target.kustomization:
             spec = as_written({key: value for key, value in target.kustomization.spec.items() if key in SPEC_FIELDS})
         return self._plan(target.tree, target.folder, spec)
+
+    def expect(self, targets: Sequence[Target]) -> None:
+        """Say which targets will be planned, so that their remote bases are fetched side by side.
+
+        Threads only slow down plans that wait for nothing, so none starts until some plan lists something remote.
+        """
+        self._expected += targets
+        for _ in range(len(self._expected) if self._has_remotes.is_set() else 0):
+            if not self._planners.acquire(blocking=False):
+                break
+            warm_up(self._plan_expected)
+
+    def _plan_expected(self) -> None:
+        try:
+            while self._expected:
+                with contextlib.suppress(IndexError, FluxdiffError):
+                    self.plan(self._expected.popleft())
+        finally:
+            self._planners.release()
+
+    def _fetcher(self) -> "Fetcher":
+        assert self._options.fetcher is not None
+        self._has_remotes.set()
+        self.expect(())
+        return self._options.fetcher()
 
     def without_key(self) -> "Renderer":
         """Return a copy that shares our plans and builds, but never decrypts and skips broken SOPS files."""
@@ -79,7 +114,7 @@ class Renderer:
         return keyless
 
     def prebuild(self, target: Target) -> list[str]:
-        """Run kustomize early, unless that could run a plugin or fetch a base.
+        """Run kustomize early, unless that could run a plugin or make it fetch something.
 
         Return each object's text, or nothing if the build is skipped or fails.
         """
@@ -108,6 +143,7 @@ class Renderer:
                     yield plan, inputs_may_be_cached(plan, plan.files, target.kustomization)
 
         if not self.kustomize.plugins.alpha_plugins:
+            self.expect(targets)
             self._builder.prefetch(plans(), len(targets))
 
     def render(self, target: Target, variables: Variables, plan: Plan | None = None) -> Rendering:
@@ -120,6 +156,8 @@ class Renderer:
             owner = kustomization and (kustomization.id, kustomization.spec, kustomization.masked)
             key = (chosen.fingerprint, chosen.warnings, chosen.gap, chosen.tree.origin(""), repr(owner), variables.key)
             return self._renderings.get(key, lambda: self._render(chosen, kustomization, variables))
+        except UnreachedError as error:
+            return Rendering.failure(Unreached("error", error.message, error.file, is_ours=True, host=error.host))
         except FluxdiffError as error:
             if kustomization and isinstance(error, MissingFolderError):
                 return Rendering.failure(
@@ -143,11 +181,10 @@ class Renderer:
         return failure_policy.enforce(policy, rendering, inputs, len(kustomization.inventory) if kustomization else 0)
 
     def _plan(self, tree: Tree, folder: str, spec: Json | None) -> Plan:
-        fetcher = self._options.fetcher
+        fetcher = self._fetcher if self._options.fetcher else None
         key = (tree, folder, json.dumps(spec, sort_keys=True))
         return self._plans.get(
-            key,
-            lambda: make_plan(tree, folder, spec, self._options.ignore_paths, self.kustomize, fetcher and fetcher()),
+            key, lambda: make_plan(tree, folder, spec, self._options.ignore_paths, self.kustomize, fetcher)
         )
 
     def _build(self, plan: Plan, inputs: OpenedInputs, steps: PostBuild, owner: Kustomization | None) -> Rendering:
@@ -159,6 +196,6 @@ class Renderer:
             texts = self._builder.build(
                 plan, inputs.files, may_cache=may_cache, has_secret_spec=has_secret_spec(owner), secret_files=exposed
             )
-            return steps.run(texts, self._builder.load)
+            return steps.run(with_remote_origins(texts, plan), self._builder.load)
         except BuildError as error:
             return Rendering.failure(*explain(error, plan, inputs.files, inputs.plaintexts | inherited_secrets(owner)))

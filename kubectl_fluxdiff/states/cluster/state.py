@@ -15,6 +15,7 @@ from kubectl_fluxdiff.engine.run_setup import RunSetup
 from kubectl_fluxdiff.engine.scope import Scope
 from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot, by_cluster
 from kubectl_fluxdiff.engine.state import Predictor, State, Transition
+from kubectl_fluxdiff.engine.unreached import skipping_unreached
 from kubectl_fluxdiff.engine.work_list import WorkList
 from kubectl_fluxdiff.kinds.fluxinstance.owner import FluxInstance
 from kubectl_fluxdiff.model import managed_fields
@@ -124,10 +125,12 @@ class ClusterState(State):
         # A run for named owners sees only part of the checkout. If something seems missing, another may provide it.
         if not work.scope.is_whole and find_stalls(merge, before, setup.external).problems:
             merge, work = roots.evaluate(roots.widened(work.scope), commit)
+        merge = skipping_unreached(merge)
         predictor = before._predictor(merge, work.scope, exhaustive=exhaustive)
         if reached := self._reached(merge, work, predictor):
             before = before._with_demanded()
             merge, work = LiveRoots(before._setup, before, query).evaluate(replace(work.scope, reached=reached), commit)
+            merge = skipping_unreached(merge)
             predictor = before._predictor(merge, work.scope, exhaustive=exhaustive)
         return Transition(before, merge, predictor, ClusterBaseline(predictor, setup.checkout))
 

@@ -15,6 +15,7 @@ from kubectl_fluxdiff.engine.scope import Scope
 from kubectl_fluxdiff.engine.selection import freeze, required
 from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot, differs
 from kubectl_fluxdiff.engine.state import State, Transition
+from kubectl_fluxdiff.engine.unreached import skipping_unreached
 from kubectl_fluxdiff.engine.work_list import WorkList
 from kubectl_fluxdiff.model.objects import CONFIG_MAP, SECRET, ObjectId, version_of
 from kubectl_fluxdiff.model.owner import Owner
@@ -110,7 +111,7 @@ class CommitState(State):
         head = WorkList(setup, scope, before, commit, reach.needs_rendering)
         reach.settle(base, head)
         earlier = freeze(base)
-        merge = _excusing_old_failures(earlier, freeze(head), roots_too=query.among_others)
+        merge = _excusing_old_failures(earlier, skipping_unreached(freeze(head), earlier), roots_too=query.among_others)
         lost = tuple(_lost(earlier, merge))
         merge = replace(merge, selected=merge.selected + lost) if lost else required(merge, setup, scope)
         predictor = CheckingPredictor(earlier, merge, self._commit[:12], setup.kube_version)
@@ -160,7 +161,7 @@ def _lost(base: Snapshot, merge: Snapshot) -> Iterator[Evaluation]:
         if old.id in merge.evaluations or old.parent in selected:
             continue
         survivor = next((merge.evaluations[a.id] for a in base.ancestors(old) if a.id in merge.evaluations), None)
-        if survivor and survivor.left_behind:
+        if survivor and survivor.skip_reason:
             yield Evaluation(old.producer, old.owner, skip_reason=survivor.skip_reason)
         else:
             unsure = Problem.error("it may have left the checkout, but its parent could not be rendered in full")
