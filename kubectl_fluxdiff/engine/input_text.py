@@ -40,8 +40,32 @@ class Wanted:
                 self.whole_kinds.add(id.type)
 
     def spelled_by(self, words: frozenset[bytes]) -> Iterable[ObjectId]:
-        candidates = (id for word in words if word in self._by_word for id in self._by_word[word])
+        candidates = (id for word in self._by_word.keys() & words for id in self._by_word[word])
         return (id for id in candidates if words.issuperset(_words_of(id.name)))
+
+
+class _File:
+    """What one file spells."""
+
+    def __init__(self, content: bytes) -> None:
+        self._text = text = b"\n" + content.lower()
+        self._spelled: dict[bytes, bool] = {}
+        # Kustomize also reads UTF-16, as PowerShell saves it.
+        is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        self.is_opaque = is_wide or ((b"enc[" in text or b"\\" in text) and _DISGUISED.search(text) is not None)
+
+    def spells(self, text: bytes) -> bool:
+        if text not in self._spelled:
+            self._spelled[text] = text in self._text
+        return self._spelled[text]
+
+    @cached_property
+    def words(self) -> frozenset[bytes]:
+        return frozenset(_WORD.findall(self._text))
+
+
+# Clusters that share an application, and both sides of a review, have most files in common.
+_file = cache(_File)
 
 
 @record
@@ -60,7 +84,8 @@ class InputText:
     """The files of the checkout that it is made from."""
 
     def may_hold_kind(self, kind: Kind) -> bool:
-        return self._is_opaque or _may_spell_kind(self._text, kind)
+        # A generator spells its kind as in `configMapGenerator`.
+        return self._is_opaque or ((not kind.group or self._spells(f"{kind.group}/v")) and self._spells(kind.name))
 
     def may_hold(self, wanted: Wanted) -> bool:
         if any(map(self.may_hold_kind, wanted.kinds if self._is_opaque or self.renames else wanted.whole_kinds)):
@@ -68,32 +93,35 @@ class InputText:
         return any(self.may_hold_kind(id.type) and self._may_place(id) for id in wanted.spelled_by(self._words))
 
     def may_define(self, kind: Kind) -> bool:
-        is_crd = b"customresourcedefinition" in self._text
+        is_crd = self._spells("CustomResourceDefinition")
         return self._is_opaque or (is_crd and self._mentions(kind.group) and self._mentions(kind.name))
 
     def may_name(self, wanted: Wanted) -> bool:
         return bool(wanted) and (self._is_opaque or any(wanted.spelled_by(self._words)))
 
     def may_spell(self, text: str) -> bool:
-        return self._is_opaque or to_bytes(text.lower()) in self._text
+        return self._is_opaque or self._spells(text)
 
     def names(self, id: ObjectId) -> bool:
         """Whether its files spell the object's kind and name. This is a sign, and no proof either way."""
-        return to_bytes(id.kind.lower()) in self._text and self._mentions(id.name)
+        return self._spells(id.kind) and self._mentions(id.name)
 
     @cached_property
-    def _text(self) -> bytes:
-        return b"\n".join((b"", *self.files)).lower()
+    def _files(self) -> list[_File]:
+        return list(map(_file, self.files))
+
+    def _spells(self, text: str) -> bool:
+        spelling = to_bytes(text.lower())
+        return any(file.spells(spelling) for file in self._files)
 
     @cached_property
     def _words(self) -> frozenset[bytes]:
-        return _words_in(self._text)
+        return frozenset().union(*(file.words for file in self._files))
 
     @cached_property
     def _is_opaque(self) -> bool:
-        """Whether the text tells nothing. Kustomize also reads UTF-16, as PowerShell saves it."""
-        is_wide = any(file.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) for file in self.files)
-        return self.unbounded or is_wide or _is_disguised(self._text)
+        """Whether the text tells nothing."""
+        return self.unbounded or any(file.is_opaque for file in self._files)
 
     def _may_place(self, id: ObjectId) -> bool:
         # kustomize gives a namespace to every custom resource, whatever its scope.
@@ -107,23 +135,3 @@ class InputText:
 def _words_of(name: str) -> list[bytes]:
     """No file spells the hash that ends a generated name."""
     return _WORD.findall(to_bytes(HASH_SUFFIX.sub("", name).lower()))
-
-
-# Clusters that share an application, and both sides of a review, ask the following of the same text.
-
-
-@cache
-def _words_in(text: bytes) -> frozenset[bytes]:
-    return frozenset(_WORD.findall(text))
-
-
-@cache
-def _is_disguised(text: bytes) -> bool:
-    return (b"enc[" in text or b"\\" in text) and _DISGUISED.search(text) is not None
-
-
-@cache
-def _may_spell_kind(text: bytes, kind: Kind) -> bool:
-    # A generator spells its kind as in `configMapGenerator`.
-    spellings = [kind.name.lower(), *([f"{kind.group}/v"] if kind.group else [])]
-    return all(to_bytes(spelling) in text for spelling in spellings)

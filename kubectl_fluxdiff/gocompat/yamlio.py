@@ -150,14 +150,20 @@ def strip_last_block(text: str) -> str:
 
 def enforce_limits(content: bytes, file: str) -> None:
     """Raise if text that another program will parse is past our limits. Only suspicious text is parsed for this."""
-    has_signs = b"&" in content or b"- " * 16 in content or content.count(b"[") + content.count(b"{") > 16
-    if has_signs and _MAY_EXPAND.search(content):
+    if _may_expand(content):
         try:
             parse(content, file, typed=False, unique_keys=False)
         except YamlLimitError:
             raise
         except YamlError:
             return  # The other program has the last word on syntax.
+
+
+@lru_cache(maxsize=4096)
+def _may_expand(content: bytes) -> bool:
+    """Every cluster that shares a file asks this of it."""
+    has_signs = b"&" in content or b"- " * 16 in content or content.count(b"[") + content.count(b"{") > 16
+    return has_signs and _MAY_EXPAND.search(content) is not None
 
 
 class _Reader:

@@ -18,7 +18,8 @@ def removals(folder: Path, size: int) -> Checkout:
     for name in names:
         checkout.write(f"{name}/all.yaml", manifests.config_map(name, name), manifests.service(name, name))
     checkout.commit()
-    checkout.write(f"{CLUSTER}/apps.yaml", *(manifests.flux_kustomization(name, FLUX, FLUX) for name in names[::2]))
+    kept = (manifests.flux_kustomization(name, FLUX, FLUX) for name in names[::2])
+    checkout.write(f"{CLUSTER}/apps.yaml", manifests.namespace(FLUX), *kept)
     return _with_new_image(checkout)
 
 
@@ -30,7 +31,7 @@ def chain(folder: Path, size: int) -> Checkout:
     links = [manifests.flux_kustomization(f"link-{number}", FLUX, FLUX, path="./empty") for number in range(size)]
     for earlier, link in pairwise(links):
         link["spec"]["dependsOn"] = [{"name": earlier["metadata"]["name"]}]
-    checkout.write(f"{CLUSTER}/apps.yaml", *links)
+    checkout.write(f"{CLUSTER}/links.yaml", *links)
     return _with_new_image(checkout)
 
 
@@ -52,7 +53,7 @@ def _cluster(folder: Path, objects: list[Object]) -> Checkout:
     root = manifests.flux_kustomization(FLUX, FLUX, FLUX, path=f"./{CLUSTER}")
     workload.checkout.write(f"{CLUSTER}/{FLUX}/gotk-sync.yaml", workload.source, root)
     workload.checkout.write(f"{CLUSTER}/web.yaml", manifests.deployment("web", FLUX, image=OLD_IMAGE))
-    workload.checkout.write(f"{CLUSTER}/apps.yaml", *objects or [""])
+    workload.checkout.write(f"{CLUSTER}/apps.yaml", manifests.namespace(FLUX), *objects)
     return workload.checkout
 
 

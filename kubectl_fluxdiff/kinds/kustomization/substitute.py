@@ -25,7 +25,7 @@ from kubectl_fluxdiff.support.unknown import STAND_IN, Cause, Unknown
 
 _NAME = re.compile(r"[_A-Za-z][_A-Za-z0-9]*")
 _WORD_WITH_VARIABLES = re.compile(r"(?<![\w./-])[\w./-]*+(?:\$\{(?:[^${}]|\$\{[^${}]*+\})*+\}[\w./-]*+)+")
-_MAY_CHANGE = re.compile(r"\$[${]|[0-9]{16}")
+_LONG_NUMBER = re.compile(r"[0-9]{16}")
 # An integer past 2**53 takes this many digits even in hexadecimal, unless it has an exponent.
 _MAY_BE_HUGE = re.compile(r"[0-9a-fA-F_.]{14}|[0-9._][eE]")
 # An expression whose value is unknown passes through YAML as this numbered word, and is put back afterwards.
@@ -84,9 +84,8 @@ class Substitution:
         if (name := self._variables.refused_name) is not None:
             raise SubstitutionError(f"Flux refuses the variable name {name!r}: use only letters, digits and _")
         text = text or yamlio.dump(rendered.content)
-        if not _MAY_CHANGE.search(text):
+        if (parts := _parts_of(text)) is None:
             return rendered
-        parts = envsubst.parse(text)
         # A decrypted value may hold what looks like a variable, whose name is then a part of the secret.
         public_text = text if rendered.masked is None else yamlio.dump(rendered.masked)
         missing = self._note_missing(parts, public_text)
@@ -131,15 +130,7 @@ class Substitution:
             size += len(pieces[-1])
             if size > limits.SUBSTITUTED_BYTES:
                 raise envsubst.too_large()
-        text = "".join(pieces)
-        try:
-            content = yamlio.load(text)
-        except yamlio.YamlError as error:
-            raise SubstitutionError(f"the result is {error.message}; quote the value inside the variable") from None
-        if not isinstance(content, dict):
-            raise SubstitutionError("the result is not an object")
-        if _MAY_BE_HUGE.search(text):
-            content = map_leaves(content, _rounded)
+        content = _loaded("".join(pieces))
         if unknowns:
             content = _restore_unknowns(content, unknowns, ())
         return content, bool(unknowns)
@@ -155,6 +146,27 @@ class Substitution:
         if self._is_secret(expression):
             self.secret_results.add(result)
         return result
+
+
+# Clusters that share an application, and both sides of a review, have most objects in common.
+
+
+@cache
+def _parts_of(text: str) -> list[str | Expression] | None:
+    """None if substitution cannot change the text."""
+    return envsubst.parse(text) if "${" in text or "$$" in text or _LONG_NUMBER.search(text) else None
+
+
+@cache
+def _loaded(substituted: str) -> Json:
+    try:
+        content = yamlio.load(substituted)
+    except yamlio.YamlError as error:
+        raise SubstitutionError(f"the result is {error.message}; quote the value inside the variable") from None
+    if not isinstance(content, dict):
+        raise SubstitutionError("the result is not an object")
+    rounded: Json = map_leaves(content, _rounded) if _MAY_BE_HUGE.search(substituted) else content
+    return rounded
 
 
 def _needed(expression: Expression, variables: Variables) -> list[Expression]:

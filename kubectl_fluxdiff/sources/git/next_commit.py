@@ -180,6 +180,8 @@ class NextCommitTree(Tree):
         return is_in_one and not (inner and isinstance(inner[0], NextCommitTree))
 
     def _in_submodule(self, path: str) -> tuple[Tree, str] | None:
+        if not self._submodules:
+            return None
         root = next((root for root in self._submodules if is_within(path, root)), None)
         tree = self._submodule_trees.get(root, lambda: self._open_submodule(root)) if root else None
         return (tree, path[len(root) + 1 :]) if root and tree else None
