@@ -52,6 +52,7 @@ def get(
     from kubectl_fluxdiff.cli.session import Session
     from kubectl_fluxdiff.cli.wiring import Wiring
     from kubectl_fluxdiff.engine.clusters import for_each
+    from kubectl_fluxdiff.engine.unreached import skipping_unreached
     from kubectl_fluxdiff.gocompat.label_selectors import Selector
     from kubectl_fluxdiff.printers.structured import rows_document, serialise
     from kubectl_fluxdiff.printers.tables import table_lines, tree_lines
@@ -77,7 +78,7 @@ def get(
         # The names of the clusters are known without rendering anything.
         if not runs or (what, output) == ("clusters", "name"):
             return [Row(run.name, {"name": run.name}) for run in runs], []
-        results, problems = for_each(runs, wiring.evaluate)
+        results, problems = for_each(runs, lambda run: skipping_unreached(wiring.evaluate(run)))
         gate = Gate(session.secrets, (m.rendering for _, found in results for m in found.selected if m.rendering))
         for run, found in results:
             errors = ((m, p) for m in found.selected for p in m.problems if p.is_error)

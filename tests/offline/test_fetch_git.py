@@ -357,7 +357,7 @@ def test_a_remote_base_stays_in_its_folder(repo, upstream, runtime, listed, comp
     files = Checkout(runtime, repo.root).files()
 
     with pytest.raises(FluxdiffError, match=complaint):
-        make_plan(files, "apps", {}, (), Kustomize(runtime, PluginFlags()), Fetcher(runtime))
+        make_plan(files, "apps", {}, (), Kustomize(runtime, PluginFlags()), lambda: Fetcher(runtime))
 
 
 def test_sources_and_remote_bases_are_fetched_side_by_side(repo):

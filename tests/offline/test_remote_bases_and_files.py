@@ -1,9 +1,11 @@
 """What a kustomization lists by URL: we fetch it, and kustomize never does."""
 
+import threading
+
 import pytest
 import yaml
 
-from scripts.testbed.manifests import config_map, overlay
+from scripts.testbed.manifests import config_map, deployment, overlay
 from tests.conformance.git_server import GitServer
 from tests.support.result import load_documents
 from tests.support.review import BASE, branch_off, messages
@@ -151,3 +153,29 @@ def test_split_refuses_a_remote_base_at_the_top(repo, upstream):
     branch_off(repo)
     result = repo.run("split", "apps", "--dry-run", "--cluster-path", "cluster")
     assert result.code == 2 and "it lists a remote base" in result.stderr, result
+
+
+def test_get_goes_on_without_a_base_that_cannot_be_reached(repo, closed):
+    repo.write("apps/kustomization.yaml", overlay(f"{closed}/crds.yaml"))
+    branch_off(repo)
+    result = repo.run("get", "clusters", "--cluster-path", "cluster")
+    assert result.code == 0 and "cluster" in result.stdout and closed in result.stderr, result
+
+
+def test_a_review_downloads_side_by_side(repo, files):
+    everyone = threading.Barrier(3)
+    for name in "abc":
+        files.answers[f"/{name}.yaml"] = lambda _: served(config_map(f"n{everyone.wait(timeout=20)}", "shop"))
+        repo.write(f"{name}/kustomization.yaml", overlay(f"{files.url}/{name}.yaml"))
+    branch_off(repo, *map(repo.kustomization, "abc"))
+    assert repo.diff(*BASE).code == 0 and not everyone.broken
+
+
+def test_flux_may_be_told_to_refuse_remote_bases(repo, upstream):
+    controller = deployment("kustomize-controller", "flux-system")
+    controller["spec"]["template"]["spec"]["containers"][0]["args"] = ["--no-remote-bases=true"]
+    repo.write("cluster/controller.yaml", controller)
+    repo.write("apps/kustomization.yaml", overlay())
+    branch_off(repo)
+    repo.write("apps/kustomization.yaml", overlay(f"{upstream.url}//deploy?ref=1.0"))
+    assert "--no-remote-bases" in messages(repo.diff(*BASE), "error")[0]

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
 from functools import cached_property
@@ -29,13 +28,11 @@ from kubectl_fluxdiff.sources.git.refs import digest_of
 from kubectl_fluxdiff.sources.objects import NotLocalError
 from kubectl_fluxdiff.sources.resolver import Target
 from kubectl_fluxdiff.sources.trees import Entry
-from kubectl_fluxdiff.support.concurrency import warm_up
 from kubectl_fluxdiff.support.documents import FieldPath, list_at
 from kubectl_fluxdiff.support.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.support.records import record
 
 _LACKS_REVISION = "git lacks the applied revision to tell which were encrypted"
-_PLANS_AHEAD = 8
 
 
 @record
@@ -115,7 +112,7 @@ class KustomizationRecipe(Recipe):
     @property
     def obstacles(self) -> tuple[Problem, ...]:
         kustomization = self.target.kustomization
-        if kustomization and kustomization.flags.no_remote_bases and self.plan and self.plan.has_remote_bases:
+        if kustomization and kustomization.flags.no_remote_bases and self.plan and self.plan.lists_remotes:
             return (
                 *self.found_obstacles,
                 Problem.error("it lists a remote base, but Flux runs with --no-remote-bases"),
@@ -152,7 +149,6 @@ class KustomizationProducer(Producer):
         self._keyless = renderer.without_key()
         self._given = given
         self._defaults = defaults
-        self._planning = threading.Semaphore(_PLANS_AHEAD)
 
     def prepare(self, owner: Owner, inputs: Inputs, applied: Applied) -> KustomizationRecipe:
         assert isinstance(owner, Kustomization)
@@ -165,16 +161,10 @@ class KustomizationProducer(Producer):
             if applied.inventory and not _has_folder(target) and not (at_fork and _has_folder(at_fork.target)):
                 raise NotLocalError(f"its folder is newer than this branch, and {lag.why}")
             unmerged = (lag.why, at_fork)
-        if inputs.sources.store.fetcher:
-            warm_up(lambda: self._plan_ahead(target))
+        self._renderer.expect([target], may_wait=bool(inputs.sources.store.fetcher))
         obstacles = tuple(_obstacles(owner, inputs))
         suspended = inputs.sources.suspended(owner.source)
         return KustomizationRecipe(self._renderer, target, variables, obstacles, unmerged, suspended)
-
-    def _plan_ahead(self, target: Target) -> None:
-        """A plan waits for its remote bases, so those of different Kustomizations are fetched side by side."""
-        with self._planning:
-            self._renderer.plan(target)
 
     def _at_fork(
         self, owner: Kustomization, inputs: Inputs, commit: str, variables: Variables

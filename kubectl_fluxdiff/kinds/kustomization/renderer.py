@@ -80,12 +80,14 @@ class Renderer:
             spec = as_written({key: value for key, value in target.kustomization.spec.items() if key in SPEC_FIELDS})
         return self._plan(target.tree, target.folder, spec)
 
-    def expect(self, targets: Sequence[Target]) -> None:
+    def expect(self, targets: Sequence[Target], *, may_wait: bool) -> None:
         """Say which targets will be planned, so that their remote bases are fetched side by side.
 
-        Threads only slow down plans that wait for nothing, so none starts until some plan lists something remote.
+        Threads only slow down plans that wait for nothing, so none starts until some plan `may_wait`.
         """
         self._expected += targets
+        if may_wait:
+            self._has_remotes.set()
         for _ in range(len(self._expected) if self._has_remotes.is_set() else 0):
             if not self._planners.acquire(blocking=False):
                 break
@@ -101,8 +103,7 @@ class Renderer:
 
     def _fetcher(self) -> "Fetcher":
         assert self._options.fetcher is not None
-        self._has_remotes.set()
-        self.expect(())
+        self.expect((), may_wait=True)
         return self._options.fetcher()
 
     def without_key(self) -> "Renderer":
@@ -143,7 +144,6 @@ class Renderer:
                     yield plan, inputs_may_be_cached(plan, plan.files, target.kustomization)
 
         if not self.kustomize.plugins.alpha_plugins:
-            self.expect(targets)
             self._builder.prefetch(plans(), len(targets))
 
     def render(self, target: Target, variables: Variables, plan: Plan | None = None) -> Rendering:
