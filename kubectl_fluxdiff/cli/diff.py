@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from kubectl_fluxdiff.cli.arguments import comma_list
 from kubectl_fluxdiff.cli.options import GeneralOptions, RenderingOptions, ScopeOptions, Words, flag
 from kubectl_fluxdiff.cli.subjects import subjects_in
+from kubectl_fluxdiff.model.checks import Checks, ScratchCluster
 from kubectl_fluxdiff.model.report import CHANGES, Action, DiffReport, Risk
 from kubectl_fluxdiff.support.errors import FluxdiffError
 
@@ -16,6 +17,7 @@ Format = Literal["text", "flux", "name", "json", "yaml", "markdown", "github"]
 FAIL_ON = (
     *(action.value for action in Action if action not in (Action.UNCHANGED, Action.FAILED)),
     *map(str, Risk),
+    "warning",
     "none",
 )
 
@@ -34,10 +36,22 @@ def diff(
         str | None, flag("--since", "Use no cluster: compare with the commit of that time, as 2h or a date.", "TIME")
     ] = None,
     fail_on: Annotated[
-        list[str] | None, flag("--fail-on", "The actions and risks that give exit 1. Default: any change.", "LIST")
+        list[str] | None,
+        flag("--fail-on", "The actions, risks or `warning` that give exit 1. Default: any change.", "LIST"),
     ] = None,
     exhaustive: Annotated[bool, flag("--exhaustive", "Dry-run every object; with --base, render everything.")] = False,
     check_images: Annotated[bool, flag("--check-images", "Ask the registry whether each new image exists.")] = False,
+    scratch_cluster: Annotated[
+        ScratchCluster,
+        flag(
+            "--scratch-cluster",
+            "With no cluster: judge with a throwaway API server. auto does if it finds the programs.",
+            envvar="FLUXDIFF_SCRATCH_CLUSTER",
+        ),
+    ] = "auto",
+    schemas: Annotated[
+        list[str] | None, flag("--schemas", "CRDs, or a catalogue of schemas. Repeatable.", "FOLDER|URL")
+    ] = None,
     cause: Annotated[Literal["checkout", "drift"] | None, flag("--cause", "Report only changes of this cause.")] = None,
     hide: Annotated[
         list[str] | None, flag("--hide", "Fold away the diffs of KIND, or KIND:/json/pointer.", "RULE")
@@ -91,9 +105,8 @@ def diff(
             session.checkout.base_commit() if review else None,
             seeks_drift=cause == "drift",
         )
-        report = diff_run.compared(
-            session, wiring, names, remote_context, exhaustive=exhaustive, check_images=check_images
-        )
+        checks = Checks(check_images, scratch_cluster, tuple(schemas or ()))
+        report = diff_run.compared(session, wiring, names, remote_context, checks, exhaustive=exhaustive)
         hidden = [] if output in ("json", "yaml") else [*rules, *wiring.settings.hide]
         report = diff_run.narrowed(replace(report, named=len(names) == 1), cause, hidden)
         session.console.problems(wiring.advice())
@@ -110,7 +123,7 @@ def diff(
         return 2
     if report.is_partly_judged and failing != {"none"}:
         return 1
-    return 1 if failing & {*report.summary(), *report.risks()} else 0
+    return 1 if failing & {*report.summary(), *report.risks(), *(p.severity for p in report.problems)} else 0
 
 
 def _failing(names: list[str] | None) -> frozenset[str]:

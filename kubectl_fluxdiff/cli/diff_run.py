@@ -9,6 +9,7 @@ from kubectl_fluxdiff.cli.remotes import Remotes
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.wiring import Wiring
 from kubectl_fluxdiff.engine.settings import hide_rule
+from kubectl_fluxdiff.model.checks import Checks
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.report import ChangeCause, DiffReport
 from kubectl_fluxdiff.printers.terminal import Line
@@ -21,14 +22,14 @@ def compared(
     wiring: Wiring,
     names: tuple[str, ...],
     contexts: list[str] | None,
+    checks: Checks,
     *,
     exhaustive: bool,
-    check_images: bool,
 ) -> DiffReport:
     """`contexts` are the values of --remote-context."""
     remotes = Remotes(session, contexts)
     runs, problems = wiring.runs(names, None if wiring.base else session.cluster, for_diff=True)
-    runs = [replace(run, setup=replace(run.setup, remote=remotes.get, check_images=check_images)) for run in runs]
+    runs = [replace(run, setup=replace(run.setup, remote=remotes.get, checks=checks)) for run in runs]
     wiring.prefetch(runs[0])
     # The import comes after the prefetch, so that it loads while the first build runs.
     from kubectl_fluxdiff.pipeline.diff import diff

@@ -6,7 +6,7 @@ from typer.core import TyperCommand
 
 _GROUPS = {
     "Choosing": "namespace all_namespaces selector recursive cluster_path path kustomization_file ignore_not_found",
-    "Comparing": "base since dry_run cause no_merge remote_context exhaustive check_images",
+    "Comparing": "base since dry_run cause no_merge remote_context exhaustive check_images scratch_cluster schemas",
     "Sources": "revision fetch mirror offline local_sources ignore_paths",
     "Rendering": "helm kube_version api_versions substitute substitute_file strict_substitute enable_alpha_plugins "
     "enable_exec no_cache in_memory_build",

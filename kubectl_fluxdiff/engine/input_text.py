@@ -44,6 +44,18 @@ class Wanted:
         return (id for id in candidates if words.issuperset(_words_of(id.name)))
 
 
+@record
+class Sought:
+    """What else must be rendered before a changed object can be judged. An id with no name stands for its kind."""
+
+    declared: tuple[ObjectId, ...] = ()
+    """Each owner that may declare one of these is rendered."""
+    mentioned: tuple[ObjectId, ...] = ()
+    """Each owner that mentions the name of one of these is rendered."""
+    defined: tuple[Kind, ...] = ()
+    """Each owner that may hold the CRD of one of these is rendered."""
+
+
 class _File:
     """What one file spells."""
 

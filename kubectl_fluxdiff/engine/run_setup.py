@@ -9,6 +9,7 @@ from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.engine.on_demand import Edits, OnDemand
 from kubectl_fluxdiff.engine.producer import Producer
 from kubectl_fluxdiff.engine.survey import Survey
+from kubectl_fluxdiff.model.checks import Checks
 from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sources.checkout import Checkout
@@ -36,7 +37,7 @@ class RunSetup:
     local_sources: Mapping[ObjectId, Path] = field(default_factory=dict)
     fallback_sources: Mapping[ObjectId, Path] = field(default_factory=dict)
     on_demand: OnDemand | None = None
-    check_images: bool = False
+    checks: Checks = field(default_factory=Checks)
     kube_version: str | None = None
     edits: Once[Edits] = field(default_factory=Once)
     surveys: Once[Survey] = field(default_factory=Once)

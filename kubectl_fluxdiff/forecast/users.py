@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.engine.input_text import Sought
 from kubectl_fluxdiff.engine.outcome import Outcome
 from kubectl_fluxdiff.engine.snapshot import Evaluation
 from kubectl_fluxdiff.forecast.providers import is_made_by, may_make_others
 from kubectl_fluxdiff.model.objects import (
     CONFIG_MAP,
+    CRD,
     NAMESPACE,
     SECRET,
     SERVICE,
@@ -18,6 +20,7 @@ from kubectl_fluxdiff.model.objects import (
     VOLUME_CLAIM,
     Kind,
     ObjectId,
+    defined_kind,
     labelled_owners,
 )
 from kubectl_fluxdiff.model.problems import listed
@@ -123,3 +126,15 @@ def _needs_it(user: User) -> bool:
         key.startswith("cert-manager.io/") for key in annotations
     )
     return not (user.reference.optional or is_issued)
+
+
+def sought_for_risks(id: ObjectId, old: RenderedObject | None, new: RenderedObject | None) -> Sought:
+    """Whatever may use an object that the change removes, or may have to restart when it changes."""
+    if old is None:
+        return Sought()
+    if new:
+        return Sought(mentioned=(id,) if id.type in (CONFIG_MAP, SECRET) else ())
+    if id.type == CRD:
+        return Sought(mentioned=(id._replace(name=defined_kind(old.content).name),))
+    may_be_needed = id.type in (CONFIG_MAP, SECRET, VOLUME_CLAIM, SERVICE, SERVICE_ACCOUNT) or "fluxcd." in id.group
+    return Sought(mentioned=(id,) if may_be_needed else ())

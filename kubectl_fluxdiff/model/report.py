@@ -44,6 +44,7 @@ class Caveat(Enum):
     GENERATED_VALUE = ("generatedValue", "object has", "objects have", "values that a chart generates afresh")
     CLIENT_SIDE = ("clientSide", "object was", "objects were", "compared client-side")
     FORBIDDEN = ("forbidden", "object was", "objects were", "forbidden")
+    NOT_VALIDATED = ("notValidated", "changed object was", "changed objects were", "not validated")
     HELM_NOT_RENDERED = (
         "helmNotRendered",
         "changed HelmRelease was",
@@ -64,6 +65,8 @@ class Caveat(Enum):
 class Risk(StrEnum):
     DATA_LOSS = "data-loss"
     DANGLING = "dangling"
+    MALFORMED = "malformed"
+    OUTAGE = "outage"
     IMMUTABLE = "immutable"
     IN_USE = "in-use"
     PRIVILEGE = "privilege"

@@ -75,7 +75,7 @@ def _with_remote_clusters(
     setup, query = run.setup, run.query
     transition, outcomes = forecast(setup, state_of(setup, base).changed_to(None, query, exhaustive=exhaustive))
     merge = transition.merge
-    if setup.check_images:
+    if setup.checks.images:
         outcomes = images.marked(merge, outcomes)
     selected = tuple(evaluation for evaluation in merge.selected if evaluation.id.type != REMOTE_ROOT)
     shown = replace(merge, selected=selected, problems=(*merge.problems, *_about_charts(setup, transition, base)))

@@ -5,23 +5,20 @@ from kubectl_fluxdiff.engine.on_demand import Edits, reached_owners
 from kubectl_fluxdiff.engine.run_setup import RunSetup
 from kubectl_fluxdiff.engine.snapshot import Evaluation, differs
 from kubectl_fluxdiff.engine.work_list import WorkList
-from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
+from kubectl_fluxdiff.forecast.users import sought_for_risks
 from kubectl_fluxdiff.model.objects import (
     CONFIG_MAP,
-    CRD,
+    HELM_RELEASE,
     SECRET,
-    SERVICE,
-    SERVICE_ACCOUNT,
     SOURCE_GROUP,
-    VOLUME_CLAIM,
     Kind,
     ObjectId,
-    defined_kind,
 )
 from kubectl_fluxdiff.model.references import flux_references
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE
 from kubectl_fluxdiff.sources.trees import is_yaml
+from kubectl_fluxdiff.states.commit.admission_inputs import sought_for_admission
 
 
 class Reach:
@@ -35,6 +32,8 @@ class Reach:
         """Any owner that may declare one of these objects must be rendered, because another's result depends on it."""
         self._named = Wanted()
         """Any owner that mentions one of these must be rendered, because they are removed, changed or missing."""
+        self._release_inputs = Wanted()
+        """A release that reads one of these changed objects may be upgraded."""
         self._lacking: dict[ObjectId, ObjectId] = {}
         """The new references that nothing declares so far, each with a changed object that holds it."""
         self._kinds: set[Kind] = set()
@@ -51,6 +50,8 @@ class Reach:
         text = evaluation.recipe.input_text
         makes_owners = any(map(text.may_hold_kind, self._setup.producers))
         if makes_owners or text.may_hold(self._sought) or (text.remote and self._needs_remote):
+            return True
+        if text.may_hold_kind(HELM_RELEASE) and text.may_name(self._release_inputs):
             return True
         return text.may_name(self._named) or any(map(text.may_define, self._kinds))
 
@@ -85,29 +86,25 @@ class Reach:
             before = old.placed if old else {}
             if new.rendering or new.removed:
                 for id in before.keys() - _ids(new):
-                    self._note_removal(id, before[id])
+                    self._seek(id, before[id], None)
             for id, made in new.placed.items():
                 if before.get(id) != made:
+                    self._seek(id, before.get(id), made)
                     self._follow(id, made, before.get(id), head, followed)
         self._wake(base, head)
 
-    def _note_removal(self, id: ObjectId, old: RenderedObject) -> None:
-        """Seek the owners that may still use an object which the change removes."""
-        if _may_be_needed(id):
-            self._named.add([id])
-        if id.type == CRD:
-            self._named.add([id._replace(name=defined_kind(old.content).name)])
+    def _seek(self, id: ObjectId, old: RenderedObject | None, new: RenderedObject | None) -> None:
+        for sought in (sought_for_admission(id, old, new), sought_for_risks(id, old, new)):
+            self._sought.add(sought.declared)
+            self._named.add(sought.mentioned)
+            self._kinds.update(sought.defined)
 
     def _follow(
         self, id: ObjectId, new: RenderedObject, old: RenderedObject | None, head: WorkList, followed: set[ObjectId]
     ) -> None:
         """Seek what it takes to tell whether a changed object will reconcile. Each dependency is `followed` once."""
-        if not (builtin_versions(id.type) or id.type == CRD or "fluxcd." in id.group):
-            self._kinds.add(id.type)
-        # What uses a changed object may have to restart, and a release that reads one may be upgraded.
-        is_data = id.type in (CONFIG_MAP, SECRET)
-        if (old and is_data) or (self._setup.on_demand and (is_data or id.group == SOURCE_GROUP)):
-            self._named.add([id])
+        if id.type in (CONFIG_MAP, SECRET) or id.group == SOURCE_GROUP:
+            self._release_inputs.add([id])
         known = {reference.target for reference in flux_references(old.content, id)} if old else set()
         pending = [r.target for r in flux_references(new.content, id) if r.target not in known]
         for target in pending:
@@ -169,7 +166,3 @@ class Reach:
 
 def _ids(evaluation: Evaluation | None) -> set[ObjectId]:
     return set(evaluation.placed) if evaluation else set()
-
-
-def _may_be_needed(id: ObjectId) -> bool:
-    return id.type in (CONFIG_MAP, SECRET, VOLUME_CLAIM, SERVICE, SERVICE_ACCOUNT) or "fluxcd." in id.group
