@@ -1,4 +1,4 @@
-"""Kustomize's output from earlier runs. Any failure to read or write it counts as a cache miss."""
+"""A program's output from earlier runs. Any failure to read or write it counts as a cache miss."""
 
 import contextlib
 import hashlib
@@ -19,7 +19,7 @@ class BuildCache:
     """One file for each build: a checksum, then the output.
 
     The checksum covers the key and the builder's version too. So an entry that is damaged, that another run is still
-    writing, or that another kustomize made, does not match it, and runs need no lock between them.
+    writing, or that another builder made, does not match it, and runs need no lock between them.
     """
 
     def __init__(self, folder: Path, version: Callable[[], str], most_bytes: int = MOST_BYTES) -> None:

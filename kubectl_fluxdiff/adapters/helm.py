@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.runtime import Finished, Runtime
-from kubectl_fluxdiff.support.concurrency import CORES, Once
+from kubectl_fluxdiff.support.concurrency import CORES, Once, warm_up
 from kubectl_fluxdiff.support.errors import FluxdiffError, ProgramError
 from kubectl_fluxdiff.support.records import record
 
@@ -48,8 +48,17 @@ class ReleaseContext:
 class Helm:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
-        self._versions: Once[tuple[int, int]] = Once()
+        self._versions: Once[bytes] = Once()
         self._slots = threading.Semaphore(CORES + 1)
+
+    def warm_up(self) -> None:
+        """Ask helm for its version while the first chart is fetched."""
+        if None not in self._versions:
+            warm_up(self._said_version)
+
+    def identity(self) -> str:
+        """Text that tells this helm from any other: its version and its commit."""
+        return repr(self._said_version())
 
     def keeps_ends(self) -> bool:
         """Whether `template` prints the white space that each document ends in. Older versions trim it."""
@@ -81,15 +90,17 @@ class Helm:
             return self._run(folder, arguments, values.encode(), environment).stdout
 
     def _version(self) -> tuple[int, int]:
-        def ask() -> tuple[int, int]:
+        if not (numbers := re.search(rb"(\d+)\.(\d+)", self._said_version())):
+            raise ProgramError(f"helm is too old or broken: it tells no version; {_UPGRADE}")
+        if (version := (int(numbers[1]), int(numbers[2]))) < _OLDEST:
+            raise ProgramError(f"helm {numbers[0].decode()} is too old; {_UPGRADE}")
+        return version
+
+    def _said_version(self) -> bytes:
+        def ask() -> bytes:
             # Helm 2 prints its own version, and then fails for want of a Tiller.
             with self.runtime.folder() as folder:
-                said = self.runtime.run(["helm", "version", "--short"], env=_confined_to(folder)).stdout
-            if not (numbers := re.search(rb"(\d+)\.(\d+)", said)):
-                raise ProgramError(f"helm is too old or broken: it tells no version; {_UPGRADE}")
-            if (version := (int(numbers[1]), int(numbers[2]))) < _OLDEST:
-                raise ProgramError(f"helm {numbers[0].decode()} is too old; {_UPGRADE}")
-            return version
+                return self.runtime.run(["helm", "version", "--short"], env=_confined_to(folder)).stdout
 
         return self._versions.get(None, ask)
 
@@ -110,4 +121,6 @@ def _confined_to(folder: Path) -> dict[str, str]:
         "TMPDIR": str(folder),
         "HELM_DEBUG": "false",
         "HELM_DRIVER": "secret",
+        # Collecting garbage less often saves a third of the time that helm takes to start.
+        "GOGC": "400",
     }

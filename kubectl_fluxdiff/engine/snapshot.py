@@ -152,12 +152,16 @@ class Snapshot:
     def located(self, problem: Problem, maker: Evaluation | None = None) -> Problem:
         """Give a problem the file and line of its field.
 
-        `maker` is the owner that renders the problem's subject. By default, the subject is an owner and its parent
-        does.
+        `maker` is the owner that renders the problem's subject. By default, that is the subject's parent if it is an
+        owner, and else whichever owner renders it.
         """
         if not isinstance(problem, FieldProblem) or problem.subject is None:
             return problem
         id, template = problem.subject, Template(problem.path, problem.line_in_field)
+        if not maker and id not in self.evaluations:
+            renderers = (e for e in self.evaluations.values() if e.rendering and e.rendering.find(id))
+            if not (maker := next(renderers, None)):
+                return problem
         makers = (maker, *self.ancestors(maker)) if maker else self.ancestors(self.evaluations[id])
         for link in makers:
             found = link.recipe and link.recipe.locate(id, *template)

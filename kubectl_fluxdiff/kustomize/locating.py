@@ -1,15 +1,16 @@
 """The file and line of a field, told from a plan's files without a build. It is a best guess, for messages."""
 
 import contextlib
+import posixpath
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.kustomize.plan import Plan
-from kubectl_fluxdiff.kustomize.references import Role
-from kubectl_fluxdiff.model.objects import ObjectId
-from kubectl_fluxdiff.support.documents import FieldPath, dig, text_at, to_bytes
+from kubectl_fluxdiff.kustomize.references import Role, references
+from kubectl_fluxdiff.model.objects import CONFIG_MAP, HASH_SUFFIX, ObjectId
+from kubectl_fluxdiff.support.documents import FieldPath, dig, mappings_at, text_at, to_bytes
 
 _VARIABLE = re.compile(r"\$\{[^}]*\}")
 
@@ -34,7 +35,7 @@ def locate(plan: Plan, id: ObjectId, path: FieldPath, line_in_field: int = 0) ->
     fits = ((_fit(document, id, path), file, document) for file, document in _documents(plan, id))
     found = [(fit, file, document) for fit, file, document in fits if fit.name]
     if not found:
-        return None
+        return _in_generator(plan, id, path, line_in_field)
     best = max(fit for fit, _, _ in found)
     depth = best.depth
     tied = [(file, document) for fit, file, document in found if fit == best]
@@ -43,6 +44,18 @@ def locate(plan: Plan, id: ObjectId, path: FieldPath, line_in_field: int = 0) ->
     value = dig(document.value, *path)
     is_block = isinstance(value, str) and "\n" in value
     return Place(plan.tree.origin(file), line + line_in_field if is_block else line)
+
+
+def _in_generator(plan: Plan, id: ObjectId, path: FieldPath, line: int) -> Place | None:
+    """Find the file that a `configMapGenerator` stores under the key which `path` ends in."""
+    names = (id.name, HASH_SUFFIX.sub("", id.name))
+    for file, kustomization in plan.kustomizations.items() if id.type == CONFIG_MAP and path else ():
+        generators = [entry for entry in mappings_at(kustomization, "configMapGenerator") if entry.get("name") in names]
+        for reference in references({"configMapGenerator": generators}):
+            target = posixpath.normpath(posixpath.join(posixpath.dirname(file), reference.target))
+            if reference.key == path[-1] and target in plan.inputs:
+                return Place(plan.tree.origin(target), line or None)
+    return None
 
 
 def _documents(plan: Plan, id: ObjectId) -> Iterator[tuple[str, yamlio.Document]]:

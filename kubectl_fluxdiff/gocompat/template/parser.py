@@ -37,14 +37,15 @@ _CONSTANTS: dict[str, Callable[[str], str | int | float]] = {
 _BRANCHES: dict[str, Literal["if", "with", "range"]] = {"if": "if", "with": "with", "range": "range"}
 
 
-def parse(source: str) -> Tree:
-    return _Parser(source).tree()
+def parse(source: str, delimiters: lexer.Delimiters = lexer.OPERATOR) -> Tree:
+    return _Parser(source, delimiters).tree()
 
 
 class _Parser:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, delimiters: lexer.Delimiters) -> None:
         self._source = source
-        self._tokens = list(lexer.tokens(source))
+        self._tokens = list(lexer.tokens(source, delimiters))
+        self._checks_functions = delimiters is lexer.OPERATOR
         self._position = 0
         self._depth = 0
         self._loops = 0
@@ -227,7 +228,7 @@ class _Parser:
             return Constant(_WORDS[token.text])
         if holds_unknown(token.text):
             return Constant(token.text)
-        if not is_defined(token.text):
+        if self._checks_functions and not is_defined(token.text):
             raise TemplateError('Flux Operator has no function "{name}"', token.start, name=token.text)
         return Identifier(token.text, token.start)
 

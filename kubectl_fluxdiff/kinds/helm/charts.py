@@ -5,6 +5,7 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from kubectl_fluxdiff.adapters.archives import unpack
 from kubectl_fluxdiff.gocompat import semver, yamlio
@@ -204,9 +205,13 @@ def in_repository(url: str, name: str, version: str, *, plain_http: bool = False
     return RemoteChart(url, name, version)
 
 
+# A release asks for its chart several times, and many releases share one.
+_entries = lru_cache(maxsize=64)(unpack)
+
+
 def _unpacked(archive: bytes, name: str) -> dict[str, bytes]:
     """Unpack a chart, and leave out its .helmignore, which helm would obey in a folder but not in an archive."""
-    files = {path.partition("/")[2]: content for path, content in unpack(archive, name).items() if "/" in path}
+    files = {path.partition("/")[2]: content for path, content in _entries(archive, name).items() if "/" in path}
     return without(files, ".helmignore")
 
 
@@ -220,7 +225,7 @@ def opened(files: Mapping[str, bytes]) -> dict[str, bytes]:
         if not _INNERMOST_ARCHIVE.fullmatch(path):
             result[path] = content
             continue
-        inner = unpack(content, path)
+        inner = _entries(content, path)
         size += sum(map(len, inner.values()))
         if size > limits.EXTRACTED_BYTES or path.count(".tgz/") > limits.CHART_DEPTH:
             raise FluxdiffError(f"the subchart {path} unpacks past the limit of {limits.EXTRACTED_BYTES >> 20} MiB")

@@ -4,6 +4,7 @@ import codecs
 import hashlib
 import re
 from collections.abc import Mapping, Set
+from functools import lru_cache
 
 from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.kinds.helm.capabilities import crd_api_versions
@@ -45,6 +46,8 @@ class CrdFiles:
         return list(found.values())
 
 
+# Both sides of a review have most of their CRDs in common, and these are a chart's largest files.
+@lru_cache(maxsize=256)
 def _parse(path: str, content: bytes) -> list[Json] | FluxdiffError:
     """helm-controller ignores any other kind in these folders."""
     try:

@@ -31,6 +31,8 @@ class ReleaseInputs:
     values: Json
     unread: Mapping[str, Unknown | None] = field(default_factory=dict)
     """Each reason why some values are missing altogether, with what the checkout has in their place."""
+    entries: tuple[ValuesEntry, ...] = field(default=(), compare=False, repr=False)
+    """What `valuesFrom` gave, for finding the line of a value."""
 
 
 def template_spec(release: HelmRelease) -> Json:
@@ -62,7 +64,7 @@ def comparable(spec: Json) -> str:
 
 def release_inputs(release: HelmRelease, inputs: Inputs) -> ReleaseInputs:
     entries, unread = _values_entries(release, inputs)
-    return ReleaseInputs(release, chart_of(release, inputs), compose(release, entries), unread)
+    return ReleaseInputs(release, chart_of(release, inputs), compose(release, entries), unread, tuple(entries))
 
 
 def public_values(live: HelmRelease, inputs: Inputs) -> Json:

@@ -152,7 +152,14 @@ def producer(tools: Toolbox) -> Producer:
     def find() -> Capabilities:
         return capabilities(cluster) if cluster else offline_capabilities(tools.kube_version or "", tools.api_versions)
 
-    renderer = ReleaseRenderer(Helm(tools.runtime), tools.renderer.kustomize, lambda: asked.get(None, find), cluster)
+    renderer = ReleaseRenderer(
+        Helm(tools.runtime),
+        tools.renderer.kustomize,
+        lambda: asked.get(None, find),
+        cluster,
+        use_cache=tools.renderer._options.use_cache,
+        checks_values=tools.for_diff,
+    )
     return HelmProducer(
         RememberingRenderer(renderer),
         for_diff=tools.for_diff,

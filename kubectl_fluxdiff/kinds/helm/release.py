@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.helm import Capabilities, Helm, HelmError
@@ -16,8 +17,12 @@ from kubectl_fluxdiff.kinds.helm.decision import Decision, ReleaseAction
 from kubectl_fluxdiff.kinds.helm.downloads import Downloads
 from kubectl_fluxdiff.kinds.helm.gathering import ReleaseInputs
 from kubectl_fluxdiff.kinds.helm.manifest import hook_events
+from kubectl_fluxdiff.kinds.helm.output_cache import OutputCache
 from kubectl_fluxdiff.kinds.helm.owner import HelmRelease, is_delete_hook
+from kubectl_fluxdiff.kinds.helm.subcharts import Keys
 from kubectl_fluxdiff.kinds.helm.templating import Attempt, Templating, Tools
+from kubectl_fluxdiff.kinds.helm.unread import unread_values
+from kubectl_fluxdiff.kinds.helm.value_places import schema_refusal
 from kubectl_fluxdiff.kinds.helm.values import secret_texts, unmarked
 from kubectl_fluxdiff.kinds.helm.variants import Variants, paired, wholly_hidden
 from kubectl_fluxdiff.kinds.helm.versions import UNKNOWN_COMMIT, ChartId, flux_version, identify, with_commit_of
@@ -28,7 +33,7 @@ from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets, elide_quoted_input
 from kubectl_fluxdiff.sanitizer.twins import hidden_values, shown_id
 from kubectl_fluxdiff.sources.trees import Entry
-from kubectl_fluxdiff.support.documents import Json, dig, leaves, mapping_at, merge_maps, same
+from kubectl_fluxdiff.support.documents import Json, leaves, mapping_at, merge_maps, same
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.unknown import Cause, Unknown, as_written
 
@@ -41,6 +46,8 @@ class ReleaseError(HelmError):
     """A release that cannot be rendered, with the secret values that were met on the way."""
 
     secret_inputs: frozenset[str] = frozenset()
+    refusal: Problem | None = None
+    """The same error at the value that the chart's schema refuses."""
 
 
 class ReleaseRenderer:
@@ -50,18 +57,24 @@ class ReleaseRenderer:
         kustomize: Kustomize,
         capabilities: Callable[[], Capabilities | None],
         cluster: Cluster | None = None,
+        *,
+        use_cache: bool = False,
+        checks_values: bool = False,
     ) -> None:
-        """`cluster` answers `lookup`."""
+        """`cluster` answers `lookup`. `checks_values` warns of values that the chart does not read."""
         self._helm = helm
         self._downloads = Downloads(helm.runtime)
         self._kustomize = kustomize
         self._capabilities = capabilities
         self._cluster = cluster
+        self._cache = OutputCache(helm) if use_cache else None
+        self._checks_values = checks_values
 
     def files(self, chart: Chart) -> dict[str, bytes]:
         return chart_files(chart, self._downloads)
 
     def identify(self, chart: Chart, deployed: DeployedRelease | None = None) -> ChartId:
+        self._helm.warm_up()
         return identify(chart, self._downloads, deployed)
 
     def render(self, inputs: ReleaseInputs, decision: Decision, *, api_versions: Iterable[str] = ()) -> Rendering:
@@ -77,7 +90,7 @@ class ReleaseRenderer:
         deployed = decision.previous.chart_version if isinstance(decision.previous, DeployedRelease) else ""
         files = with_version(files, with_commit_of(predicted, deployed))
         runs = Templating(self._tools(api_versions), release, files, values, decision)
-        real, objects, secrets = _marked_objects(runs, inputs, values)
+        real, objects, secrets = _marked_objects(runs, inputs, files, values)
         parts = [
             *_namespace(release, decision),
             *(_labelled(RenderedObject(crd, part=Part.CRD), release, common=False) for crd in _crds(runs, chart)),
@@ -92,6 +105,11 @@ class ReleaseRenderer:
             version = predicted.replace(UNKNOWN_COMMIT, "y" * len(UNKNOWN_COMMIT))
             other = runs.again(version=version, next_revision=not decision.certain)
             problems += _commit_warning(release, objects, _counterparts(real, other))
+        if runs.skips_schema and not is_of_base:
+            doubt = "its values were not checked against the chart's schema, which refers to one that cannot be fetched"
+            problems.append(Problem.warning(f"{release.id}: {doubt}"))
+        if self._checks_values:
+            problems += unread_values(inputs, decision, files, self.files, partial(_stays, runs, real, objects))
         unsure = inputs.unread or any(r.skip_reason and r.part is Part.MANIFEST for r in parts)
         return Rendering(
             tuple(parts),
@@ -104,11 +122,11 @@ class ReleaseRenderer:
     def _tools(self, api_versions: Iterable[str]) -> Tools:
         capabilities = self._capabilities() or offline_capabilities()
         apis = (*capabilities.api_versions, *with_group_versions(api_versions))
-        return Tools(self._helm, self._kustomize, replace(capabilities, api_versions=apis), self._cluster)
+        return Tools(self._helm, self._kustomize, replace(capabilities, api_versions=apis), self._cluster, self._cache)
 
 
 def _marked_objects(
-    runs: Templating, inputs: ReleaseInputs, values: Json
+    runs: Templating, inputs: ReleaseInputs, files: dict[str, bytes], values: Json
 ) -> tuple[list[Json], list[RenderedObject], frozenset[str]]:
     """Return the real objects, the same objects with their fields marked, and the secret values.
 
@@ -132,6 +150,7 @@ def _marked_objects(
         file, line = place_in_checkout(real, inputs.chart)
         error = ReleaseError(message, file=file, line=line)
         error.secret_inputs = frozenset(hidden | copied)
+        error.refusal = schema_refusal(message, inputs, files)
         raise error
     repeats = runs.again(later=True) if runs.is_volatile else real
     varied = runs.again(vary=True) if causes else real
@@ -208,15 +227,26 @@ def _newline_warning(release: HelmRelease, runs: Templating, helm: Helm) -> list
     return [Problem.warning(f"{release.id}: for {min(runs.assumed_newlines)}, helm {doubt} or missing")]
 
 
+def _changed(objects: list[RenderedObject], others: list[Json | None]) -> list[RenderedObject]:
+    """The objects that another render made otherwise, in a field that is neither generated nor unknown."""
+
+    def is_same(ours: Json, other: Json | None) -> bool:
+        fields, theirs = dict(leaves(ours)), dict(leaves(other))
+        known = ((path, leaf) for path, leaf in fields.items() if not isinstance(leaf, Unknown))
+        return fields.keys() == theirs.keys() and all(same(theirs[path], leaf) for path, leaf in known)
+
+    return [rendered for rendered, other in zip(objects, others, strict=True) if not is_same(rendered.content, other)]
+
+
+def _stays(runs: Templating, real: list[Json], objects: list[RenderedObject], without: Iterable[Keys]) -> bool:
+    """Whether the release is the same without some of its values."""
+    other = runs.again(without=without)
+    return isinstance(other, list) and len(other) == len(real) and not _changed(objects, paired(real, other))
+
+
 def _commit_warning(release: HelmRelease, objects: list[RenderedObject], others: list[Json | None]) -> list[Problem]:
     """Warn of the objects that change with every commit. `others` were rendered for another commit."""
-    names = [
-        str(shown_id(rendered))
-        for rendered, other in zip(objects, others, strict=True)
-        if not all(
-            isinstance(leaf, Unknown) or same(dig(other, *path), leaf) for path, leaf in leaves(rendered.content)
-        )
-    ]
+    names = [str(shown_id(rendered)) for rendered in _changed(objects, others)]
     listed = ", ".join(names[:_OBJECTS_NAMED])
     if len(names) > _OBJECTS_NAMED:
         listed += ", …"

@@ -41,6 +41,7 @@ class RememberingRenderer:
             return self._renderer.render(inputs, decision, api_versions=apis)
         except ClusterError:
             raise
+        except ReleaseError as error:
+            return replace(Rendering.failure(error.refusal or Problem.of(error)), secret_inputs=error.secret_inputs)
         except FluxdiffError as error:
-            secrets = error.secret_inputs if isinstance(error, ReleaseError) else frozenset()
-            return replace(Rendering.failure(Problem.of(error)), secret_inputs=secrets)
+            return Rendering.failure(Problem.of(error))

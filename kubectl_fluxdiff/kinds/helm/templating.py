@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
@@ -15,8 +16,12 @@ from kubectl_fluxdiff.kinds.helm.charts import packed, with_version
 from kubectl_fluxdiff.kinds.helm.crds import CrdFiles
 from kubectl_fluxdiff.kinds.helm.decision import Decision
 from kubectl_fluxdiff.kinds.helm.manifest import release_objects
+from kubectl_fluxdiff.kinds.helm.output_cache import OutputCache, key_of
 from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
-from kubectl_fluxdiff.kinds.helm.values import integer_paths, resolved
+from kubectl_fluxdiff.kinds.helm.subcharts import Keys
+from kubectl_fluxdiff.kinds.helm.unread import without_keys
+from kubectl_fluxdiff.kinds.helm.values import Confidential, integer_paths, resolved
+from kubectl_fluxdiff.sanitizer.credentials import holds_credentials
 from kubectl_fluxdiff.sanitizer.placeholders import secret_values
 from kubectl_fluxdiff.support.documents import Json, leaves, mapping_at, merge_maps, to_base64, to_bytes, to_text
 from kubectl_fluxdiff.support.errors import ClusterError, FluxdiffError, ProgramError
@@ -24,6 +29,9 @@ from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.support.unknown import STAND_IN
 
 _UNSERVED_KIND = re.compile(r'no matches for kind "([^"]+)" in version "([^"]+)"')
+_SCHEMA = re.compile(r"(charts/[^/]+/)*values\.schema\.json")
+_OUTSIDE_REFERENCE = re.compile(rb'"\$ref"\s*:\s*"[^#"]')
+_UNFETCHED_SCHEMA = re.compile(r'^values don.t meet .*(?:failing loading "http|: Get "http|Could not read schema)')
 
 Attempt = list[Json] | FluxdiffError
 
@@ -34,6 +42,7 @@ class Tools:
     kustomize: Kustomize
     capabilities: Capabilities
     cluster: Cluster | None
+    cache: OutputCache | None
 
 
 class Templating:
@@ -46,8 +55,11 @@ class Templating:
         self._revision = decision.revision
         self._applies_crds = release.crd_policy(upgrade=decision.upgrades) != "Skip"
         if release.options(upgrade=decision.upgrades).get("disableSchemaValidation"):
-            files = {p: c for p, c in files.items() if not re.fullmatch(r"(charts/[^/]+/)*values\.schema\.json", p)}
+            files = {p: c for p, c in files.items() if not _SCHEMA.fullmatch(p)}
         self._files = files
+        self.skips_schema = False
+        if tools.helm.runtime.network.offline:
+            self._skip_remote_schemas()
         self._crd_files = CrdFiles(files)
         self._enabled_crds: frozenset[str] | None = None
         self._unserved: set[str] = set()
@@ -56,12 +68,19 @@ class Templating:
         texts = [*files.values(), *(to_bytes(leaf) for _, leaf in leaves(resolved(values)) if isinstance(leaf, str))]
         self.is_volatile = volatile.is_volatile(texts)
         # Many charts refuse an upgrade if `lookup` does not find their password, and with no cluster it finds nothing.
-        self._may_upgrade = tools.cluster is not None or not volatile.calls_lookup(texts)
+        looks_up = volatile.calls_lookup(texts)
+        self._may_upgrade = tools.cluster is not None or not looks_up
+        has_secrets = release.masked is not None or any(isinstance(leaf, Confidential) for _, leaf in leaves(values))
+        is_public = not (has_secrets or holds_credentials(values))
+        self._cache = tools.cache if is_public and not (looks_up and tools.cluster) else None
 
     def first(self) -> Attempt:
         """Render with the real values. This also settles which APIs every later render sees."""
         assumed = self._added_apis()
         result = self.again()
+        if isinstance(result, HelmError) and _UNFETCHED_SCHEMA.match(result.message):
+            self._skip_remote_schemas()
+            result = self.again()
         if isinstance(result, HelmError):
             # Flux tries again until whatever defines these kinds is installed. The comparison judges if it will be.
             self._unserved = {f"{version}/{kind}" for kind, version in _UNSERVED_KIND.findall(result.message)}
@@ -75,19 +94,21 @@ class Templating:
         later: bool = False,
         version: str = "",
         next_revision: bool = False,
+        without: Iterable[Keys] = (),
     ) -> Attempt:
         """Render once more, with something changed.
 
-        `hide` swaps the secret values, `vary` swaps the unknown ones, `later` puts the clock ahead, and `version`
-        replaces the chart's version.
+        `hide` swaps the secret values, `vary` swaps the unknown ones, `later` puts the clock ahead, `version`
+        replaces the chart's version, and `without` leaves values out.
         """
-        values = resolved(self._values, hide=hide, vary=vary)
+        marked = without_keys(self._values, without)
+        values = resolved(marked, hide=hide, vary=vary)
         files = volatile.pinned(with_version(self._files, version) if version else self._files, later=later)
         revision = self._revision + 1 if next_revision else self._revision
         is_upgrade = revision > 1 and self._may_upgrade
-        files[preamble.PATH] = preamble.preamble(revision, is_upgrade, integer_paths(self._values))
+        files[preamble.PATH] = preamble.preamble(revision, is_upgrade, integer_paths(marked))
         try:
-            output = self._run(packed(files), volatile.values_ahead(values) if later else values, hide, later)
+            output = self._run(files, volatile.values_ahead(values) if later else values, hide, later)
             if self._enabled_crds is None:
                 self._enabled_crds = preamble.enabled_crd_files(output)
             objects = release_objects(output, self._release, self._tools.kustomize, self._tools.helm)
@@ -113,6 +134,14 @@ class Templating:
         groups = {to_bytes(f"{api.partition('/')[0]}/") for api in new}
         return any(group in text for path, text in self._files.items() if "templates/" in path for group in groups)
 
+    def _skip_remote_schemas(self) -> None:
+        """Helm downloads what a schema refers to. That we cannot do so says nothing of what Flux will do."""
+        remote = [
+            p for p, content in self._files.items() if _SCHEMA.fullmatch(p) and _OUTSIDE_REFERENCE.search(content)
+        ]
+        self._files = {path: content for path, content in self._files.items() if path not in remote}
+        self.skips_schema = bool(remote)
+
     def _added_apis(self) -> set[str]:
         """Flux applies a chart's CRDs before it renders, so the templates see them."""
         return with_group_versions(self.crd_apis | self._unserved) - set(self._tools.capabilities.api_versions)
@@ -130,8 +159,14 @@ class Templating:
             hooks=True,
         )
         on_secret = twin_of if hide else self.secrets.record
-        with lookup_server(tools.cluster, apis, on_secret) if tools.cluster else contextlib.nullcontext("") as server:
-            output = tools.helm.template(files, yamlio.dump(values), replace(context, server=server), later=later)
+        cluster, cache, text = tools.cluster, self._cache, yamlio.dump(values)
+        key = key_of(files, text, (context, later, cluster is None)) if cache else b""
+        if (output := cache.get(key) if cache else None) is None:
+            with lookup_server(cluster, apis, on_secret) if cluster else contextlib.nullcontext("") as server:
+                output = tools.helm.template(packed(files), text, replace(context, server=server), later=later)
+            # With `tpl`, a chart can call `lookup` although no file of it spells the name.
+            if cache and not self.secrets.found:
+                cache.put(key, output)
         return to_text(volatile.restored(output) if later else output)
 
 
