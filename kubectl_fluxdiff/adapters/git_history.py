@@ -22,14 +22,16 @@ class Blame:
     """The history of a shallow clone ends at this commit, so git attributes every older line to it too."""
 
 
-def blame(runtime: Runtime, file: Path, line: int) -> Blame | None:
-    """Return the commit that last changed a line, or None if the line is not committed."""
+def blame(runtime: Runtime, file: Path, line: int, revision: str | None = None) -> Blame | None:
+    """Return the commit that last changed a line of the working tree or of `revision`. None if it is not committed."""
+    # The disk may lack the folder that the revision has.
+    folder = next(folder for folder in file.parents if folder.is_dir())
     # In a partial clone, git would otherwise download the file's history into .git.
-    git = Git(runtime, file.parent, {"GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}).offline()
+    git = Git(runtime, folder, {"GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}, revision).offline()
     try:
-        output = git.blame(file.name, line)
+        output = git.blame(file.relative_to(folder).as_posix(), line)
     except FluxdiffError as error:
-        if "no such path" in error.message:
+        if "no such path" in error.message and not revision:
             return None
         raise
     if not (commit := output.partition(" ")[0]).strip("0"):

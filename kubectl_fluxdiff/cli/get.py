@@ -15,12 +15,14 @@ from kubectl_fluxdiff.cli.options import (
     flag,
 )
 from kubectl_fluxdiff.cli.subjects import KIND_WORDS
+from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION
 from kubectl_fluxdiff.model.problems import Problem, nearest
 from kubectl_fluxdiff.model.report import Row
 from kubectl_fluxdiff.support.errors import FluxdiffError
 
-TYPES = ("clusters", "ks", "hr", "rset", "images")
-_SINGULARS = {"cluster": "clusters", "image": "images"}
+TYPES = ("clusters", "ks", "hr", "rset", "images", "values", "vars")
+_SINGULARS = {"cluster": "clusters", "image": "images", "variables": "vars"}
+_INPUTS_OF = {"values": HELM_RELEASE, "vars": KUSTOMIZATION}
 
 
 def get(
@@ -38,11 +40,15 @@ def get(
 ) -> int:
     """List the clusters, Kustomizations, HelmReleases, ResourceSets or images that the checkout declares.
 
+    `values` lists a HelmRelease's merged values, and `vars` a Kustomization's variables, each with its origin.
+
     \b
     Examples:
       kubectl fluxdiff get clusters
       kubectl fluxdiff get ks --dry-run -o tree    # who makes what
       kubectl fluxdiff get images --dry-run -o name
+      kubectl fluxdiff get values podinfo -n apps    # as the cluster has them
+      kubectl fluxdiff get vars apps --dry-run --cluster-path clusters/staging
 
     \b
     Exit codes:
@@ -55,7 +61,7 @@ def get(
     from kubectl_fluxdiff.engine.unreached import skipping_unreached
     from kubectl_fluxdiff.gocompat.label_selectors import Selector
     from kubectl_fluxdiff.printers.structured import rows_document, serialise
-    from kubectl_fluxdiff.printers.tables import table_lines, tree_lines
+    from kubectl_fluxdiff.printers.tables import input_lines, table_lines, tree_lines
     from kubectl_fluxdiff.printers.terminal import Line
     from kubectl_fluxdiff.report.listing import Listing, named, omissions, rows_of
     from kubectl_fluxdiff.sanitizer.gate import Gate
@@ -64,12 +70,21 @@ def get(
     what = _SINGULARS.get(what.lower(), what.lower())
     if what not in (*TYPES, *KIND_WORDS):
         raise FluxdiffError(f"get takes {', '.join(TYPES)}, not {what!r}{nearest(what, (*TYPES, *KIND_WORDS))}")
-    if (what, output) == ("images", "tree"):
+    if what in ("images", *_INPUTS_OF) and output == "tree":
         raise FluxdiffError("-o tree is for clusters, ks, hr and rset")
+    if what in _INPUTS_OF and (len(names) != 1 or selector):
+        raise FluxdiffError(f"get {what} takes the name of one {_INPUTS_OF[what].name}, and no -l")
     session, labels = Session(general), Selector(selector or "")
     namespace = None if all_namespaces else general.namespace
 
-    def work() -> tuple[list[Row], list[Problem]]:
+    def inputs() -> tuple[list[Row], list[Problem]]:
+        from kubectl_fluxdiff.cli.workspaces import workspace_of
+        from kubectl_fluxdiff.trace.inputs import input_rows
+
+        scope = ScopeOptions(all_namespaces=all_namespaces, cluster_path=cluster_path, local_sources=local_sources)
+        return input_rows(*workspace_of(session, scope, rendering, dry_run=dry_run), _INPUTS_OF[what], names[0])
+
+    def declared() -> tuple[list[Row], list[Problem]]:
         scope = ScopeOptions(all_namespaces=True, cluster_path=cluster_path, local_sources=local_sources)
         wiring = Wiring(session, scope, rendering)
         runs, _ = wiring.runs((), None if dry_run or what == "clusters" else session.cluster)
@@ -93,18 +108,22 @@ def get(
         rows = rows_of(listings, KIND_WORDS.get(what, what), namespace, tree=output == "tree")
         return rows, list(map(gate.problem, problems))
 
-    rows, problems = session.supervise(work)
-    rows = [row for row in rows if labels.matches(row.labels)]
-    known = [row.cells["cluster" if (what, output) == ("clusters", "tree") else "name"] for row in rows]
-    problems += [Problem.error(f"{name} was not found{nearest(name, known)}") for name in names if name not in known]
-    if names and what != "clusters":
-        rows = named(rows, names, with_descendants=output == "tree")
+    rows, problems = session.supervise(inputs if what in _INPUTS_OF else declared)
+    if what not in _INPUTS_OF:
+        rows = [row for row in rows if labels.matches(row.labels)]
+        known = [row.cells["cluster" if (what, output) == ("clusters", "tree") else "name"] for row in rows]
+        problems += [
+            Problem.error(f"{name} was not found{nearest(name, known)}") for name in names if name not in known
+        ]
+        if names and what != "clusters":
+            rows = named(rows, names, with_descendants=output == "tree")
     session.console.problems([*session.source_warnings(), *problems])
     if output in ("json", "yaml"):
         session.console.result(serialise(rows_document(rows, tuple(problems)), output))
     elif output == "name":
         session.console.result(map(Line, dict.fromkeys(row.name for row in rows)))
     else:
-        session.console.result((tree_lines if output == "tree" else table_lines)(rows))
+        lines = input_lines if what in _INPUTS_OF else tree_lines if output == "tree" else table_lines
+        session.console.result(lines(rows))
         session.console.remark([] if rows or problems else [Line("No resources found")])
     return 2 if any(problem.is_error for problem in problems) else 0

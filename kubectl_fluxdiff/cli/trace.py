@@ -6,7 +6,15 @@ from typing import Annotated, Literal, TypeVar
 
 import typer
 
-from kubectl_fluxdiff.cli.options import Fetch, GeneralOptions, LocalSources, RenderingOptions, ScopeOptions, flag
+from kubectl_fluxdiff.cli.options import (
+    ClusterPaths,
+    DryRun,
+    GeneralOptions,
+    LocalSources,
+    RenderingOptions,
+    ScopeOptions,
+    flag,
+)
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.report import Trace, TraceReport
 from kubectl_fluxdiff.support.errors import ClusterError, FluxdiffError
@@ -15,6 +23,7 @@ T = TypeVar("T")
 
 
 def trace(
+    rendering: RenderingOptions,
     general: GeneralOptions,
     words: Annotated[
         list[str] | None, typer.Argument(metavar="TYPE NAME... | TYPE/NAME...", show_default=False)
@@ -27,7 +36,8 @@ def trace(
     local_sources: LocalSources = None,
     field: Annotated[list[str] | None, flag("--field", "Say who set this field. Repeatable.", "PATH")] = None,
     selector: Annotated[str | None, flag("-l --selector", "The objects of TYPE with these labels.", "LABELS")] = None,
-    fetch: Fetch = False,
+    dry_run: DryRun = False,
+    cluster_path: ClusterPaths = None,
     all_namespaces: Annotated[bool, flag("-A --all-namespaces", "Search every namespace.")] = False,
 ) -> int:
     """Follow an object to its owners, its source and its file.
@@ -39,6 +49,7 @@ def trace(
       kubectl fluxdiff trace deployment -l tier=web -n shop --field spec.replicas
       kubectl fluxdiff trace deploy/web --field 'spec.template.spec.containers[app].image'
       kubectl fluxdiff trace secret/web --field 'data["tls.crt"]'
+      kubectl fluxdiff trace deploy/web --dry-run --helm --field spec.replicas    # with no cluster
 
     \b
     Exit codes:
@@ -48,13 +59,9 @@ def trace(
     """
     from kubectl_fluxdiff.adapters.cluster import Resource
     from kubectl_fluxdiff.cli.session import Session
-    from kubectl_fluxdiff.cli.wiring import Wiring
-    from kubectl_fluxdiff.engine.cluster_folder import synced_sources
     from kubectl_fluxdiff.printers.structured import serialise, trace_document
     from kubectl_fluxdiff.printers.trace import trace_lines
     from kubectl_fluxdiff.sanitizer.gate import Gate
-    from kubectl_fluxdiff.sources.resolver import Locations
-    from kubectl_fluxdiff.states.cluster.live_owners import live_instances
     from kubectl_fluxdiff.support.concurrency import parallel_map
     from kubectl_fluxdiff.support.documents import Json
 
@@ -63,19 +70,16 @@ def trace(
     session = Session(general)
 
     def work() -> TraceReport:
-        from kubectl_fluxdiff.trace import field_path, reporting, resources
-        from kubectl_fluxdiff.trace.workspace import Workspace
+        from kubectl_fluxdiff.cli.workspaces import workspace_of
+        from kubectl_fluxdiff.kinds.tracing import field_path
+        from kubectl_fluxdiff.trace import reporting, resources
 
         paths: Sequence[field_path.Selector | None] = list(map(field_path.parse, field or ())) or (None,)
-        cluster = session.cluster
-        namespaces = resources.EVERYWHERE if all_namespaces else session.namespaces(cluster)
-        wiring = Wiring(session, ScopeOptions(local_sources=local_sources), RenderingOptions(fetch=fetch))
-        setup = wiring.setup(cluster)
-        sources = synced_sources(setup, live_instances(cluster)) | wiring.local_sources
-        workspace = Workspace(setup, wiring.renderer, Locations(sources))
+        scope = ScopeOptions(all_namespaces=all_namespaces, cluster_path=cluster_path, local_sources=local_sources)
+        workspace, namespaces = workspace_of(session, scope, rendering, dry_run=dry_run)
 
         def find(request: tuple[Resource, str]) -> Sequence[Json | Problem]:
-            found = _or_problem(lambda: resources.find_all(cluster, *request, namespaces))
+            found = _or_problem(lambda: resources.find(workspace, *request, namespaces))
             return [found] if isinstance(found, Problem) else found
 
         def follow(found: Json | Problem, path: field_path.Selector | None) -> Trace | Problem:
@@ -83,7 +87,7 @@ def trace(
                 return found
             return _or_problem(lambda: reporting.trace(found, workspace, path))
 
-        named = (cluster, words or [], kind, api_version)
+        named = (workspace, words or [], kind, api_version)
         subjects: Sequence[Json | Problem]
         if selector:
             subjects = resources.labelled(*named, selector, namespaces)

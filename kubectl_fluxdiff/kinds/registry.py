@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.runtime import Runtime
@@ -9,6 +10,9 @@ from kubectl_fluxdiff.engine.producer import Producer
 from kubectl_fluxdiff.kinds.kustomization.renderer import Renderer
 from kubectl_fluxdiff.model.objects import OWNER_KINDS, Kind
 from kubectl_fluxdiff.support.records import record
+
+if TYPE_CHECKING:
+    from kubectl_fluxdiff.kinds.tracing.tracer import Tracer
 
 
 @record
@@ -34,3 +38,10 @@ def producer_of(kind: Kind, tools: Toolbox) -> Producer:
     """A room is loaded only here, so a run pays for no kind that it leaves out."""
     producer: Producer = import_module(f"kubectl_fluxdiff.kinds.{OWNER_KINDS[kind].room}.producer").producer(tools)
     return producer
+
+
+def tracers() -> "dict[Kind, Tracer]":
+    """They remember what they have built, so each cluster needs its own."""
+    return {
+        kind: import_module(f"kubectl_fluxdiff.kinds.{own.room}.tracer").tracer() for kind, own in OWNER_KINDS.items()
+    }

@@ -3,10 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from kubectl_fluxdiff.model.field_report import NoValue
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import counted, listed
 from kubectl_fluxdiff.model.report import Row
 from kubectl_fluxdiff.printers.terminal import BOLD, Line, printable
+from kubectl_fluxdiff.printers.trace import brief
+from kubectl_fluxdiff.support.documents import Json
+
+_WIDEST_VALUE = 48
 
 
 def table_lines(rows: Sequence[Row]) -> Iterator[Line]:
@@ -16,7 +21,21 @@ def table_lines(rows: Sequence[Row]) -> Iterator[Line]:
     headings = [re.sub("(?=[A-Z])", "-", column).upper() for column in columns]
     table = [headings, *([_text(row.cells.get(c)) for c in columns] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    if "value" in columns:
+        # A long value pushes only its own row aside.
+        widths[columns.index("value")] = min(widths[columns.index("value")], _WIDEST_VALUE)
     yield from (Line("   ".join(map(str.ljust, line, widths)).rstrip()) for line in table if rows)
+
+
+def input_lines(rows: Sequence[Row]) -> Iterator[Line]:
+    def cells(own: Json) -> Json:
+        # A variable's key is its name.
+        key = f" ({own['key']})" if own["key"] not in (None, own["name"]) else ""
+        file = f"{own['file']}:{own['line']}" if own["line"] else own["file"]
+        value = brief(own.get("value", NoValue.UNKNOWN))
+        return {"name": own["name"], "value": value, "from": own["from"] + key, "file": file}
+
+    return table_lines([Row(row.name, cells(row.cells)) for row in rows])
 
 
 def tree_lines(rows: Sequence[Row]) -> Iterator[Line]:

@@ -88,7 +88,7 @@ def _field_block(trace: FieldTrace, subject: ObjectId) -> Iterator[Line]:
         said = f"{said} to" if commit.id else "not committed yet:"
         yield from _field("Commit", f"{said} {commit.file}:{commit.line}")
     if trace.live:
-        yield from _field("Live", _brief(trace.live.value), YELLOW)
+        yield from _field("Live", brief(trace.live.value), YELLOW)
         for manager in trace.live.managers:
             how = " of ".join(filter(None, (manager.operation, manager.subresource)))
             when = f" at {manager.time}" if manager.time else ""
@@ -116,7 +116,7 @@ def _step_text(step: FieldStep, before: object = None) -> str:
         return place + step.description
     verb = "is" if step.kind in (StepKind.VARIABLE, StepKind.INPUT, StepKind.HELM_VALUE) else "sets"
     changes = _changes(before, step.value) if step.kind is not StepKind.CONTROLLER else ""
-    return f"{place}{step.description} {changes or f'{verb} {_brief(step.value)}'}"
+    return f"{place}{step.description} {changes or f'{verb} {brief(step.value)}'}"
 
 
 def _changes(before: object, after: object) -> str:
@@ -124,7 +124,7 @@ def _changes(before: object, after: object) -> str:
     if not (isinstance(before, dict | list) and isinstance(after, dict | list)):
         return ""
     old, new = dict(leaves(before)), dict(leaves(after))
-    parts = [f"sets {dotted(path)} to {_brief(leaf)}" for path, leaf in new.items() if old.get(path, old) != leaf]
+    parts = [f"sets {dotted(path)} to {brief(leaf)}" for path, leaf in new.items() if old.get(path, old) != leaf]
     parts += [f"removes {dotted(path)}" for path in old if path not in new]
     rest = len(parts) - _MOST_PARTS
     return ", ".join(parts[:_MOST_PARTS]) + (f" and makes {rest} more changes" if rest > 0 else "")
@@ -136,7 +136,7 @@ def _value_lines(value: object) -> list[str]:
     return value.splitlines() if isinstance(value, str) and "\n" in value.strip() else [_spelled(value)]
 
 
-def _brief(value: object) -> str:
+def brief(value: object) -> str:
     text = _spelled(value)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
 

@@ -1,1 +1,1 @@
-"""From a live object up to its owners, its source and its file."""
+"""From an object up to its owners, its source and its file. What differs by kind is in `kinds/*/tracer.py`."""

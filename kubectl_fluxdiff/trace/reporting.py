@@ -1,34 +1,36 @@
 """From a chain to a report: the one place where a trace's content passes the sanitizer."""
 
+import contextlib
 import json
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.kinds.tracing.chain import FORBIDDEN, MISSING, ChainEntry
+from kubectl_fluxdiff.kinds.tracing.field_path import Selector
+from kubectl_fluxdiff.kinds.tracing.field_values import as_stored
+from kubectl_fluxdiff.kinds.tracing.fields import Field, concerns, status_fields, why_not_ready
+from kubectl_fluxdiff.kinds.tracing.tracer import Question
+from kubectl_fluxdiff.kinds.tracing.workspace import Workspace
+from kubectl_fluxdiff.kinds.tracing.written import Position
 from kubectl_fluxdiff.model.field_report import StepKind
-from kubectl_fluxdiff.model.objects import OWNER_KINDS, RESOURCE_SET, SECRET, ObjectId
+from kubectl_fluxdiff.model.objects import SECRET, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.report import Link, Trace
 from kubectl_fluxdiff.sanitizer.credentials import hide_credentials_in_message
+from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
-from kubectl_fluxdiff.support.documents import Json, text_at
-from kubectl_fluxdiff.support.errors import ClusterError, FluxdiffError
-from kubectl_fluxdiff.trace.accounts import template_of
-from kubectl_fluxdiff.trace.chain import FORBIDDEN, MISSING, Chain, Step, Tracer
-from kubectl_fluxdiff.trace.field_path import Selector
+from kubectl_fluxdiff.sanitizer.text import hide_reported_values, keep_only_prose
+from kubectl_fluxdiff.support.documents import Json, dig, leaves, mapping_at, text_at
+from kubectl_fluxdiff.support.errors import ApiError, ClusterError, FluxdiffError
 from kubectl_fluxdiff.trace.field_reporting import sanitized_step, trace_field
-from kubectl_fluxdiff.trace.fields import Field, concerns, fields_of
-from kubectl_fluxdiff.trace.origin import OriginFinder
-from kubectl_fluxdiff.trace.places import Place
-from kubectl_fluxdiff.trace.secrets import StatusSecrets
 from kubectl_fluxdiff.trace.waiting import wait_of
-from kubectl_fluxdiff.trace.workspace import Workspace
 
 _STATUS = {True: "Managed by Flux", False: "Not managed by Flux", None: "Unknown: an owner could not be read"}
 
 
 def trace(manifest: Json, workspace: Workspace, field: Selector | None = None) -> Trace:
-    return _Reporter(manifest, workspace.cluster, workspace).trace(field)
+    return _Reporter(manifest, workspace).trace(field)
 
 
 def problems_of(trace: Trace) -> Iterator[Problem]:
@@ -40,27 +42,26 @@ def problems_of(trace: Trace) -> Iterator[Problem]:
             yield Problem.error(f"the trace of {trace.subject.id} is incomplete: {link.id} could not be read")
 
 
-def _owner_field(owner: Step) -> Field:
+def _owner_field(owner: ChainEntry) -> Field:
     return "Owner", f"{owner.id.kind}/{owner.id.name}" + (f" ({owner.unreadable})" if owner.unreadable else "")
 
 
 class _Reporter:
-    def __init__(self, manifest: Json, cluster: Cluster, workspace: Workspace) -> None:
+    def __init__(self, manifest: Json, workspace: Workspace) -> None:
         self._manifest = manifest
         self._id = ObjectId.of(manifest)
-        self._cluster = cluster
         self._workspace = workspace
-        self._tracer = Tracer(cluster)
-        self._chain = self._tracer.follow(manifest)
-        self._secrets = StatusSecrets(manifest, self._chain, cluster, workspace)
+        self._chains = workspace.chains
+        self._chain = self._chains.follow(manifest)
+        self._secrets = _StatusSecrets(manifest, self._chain.links, workspace)
 
     def trace(self, field: Selector | None) -> Trace:
-        manifest, chain = self._manifest, self._chain
+        manifest, chain, shown = self._manifest, self._chain, self._workspace.shown(self._manifest)
         managed = None if chain.is_doubtful else bool(chain.links)
         fields = [("Status", _STATUS[managed]), *map(_owner_field, chain.owners)]
         if is_secret(manifest):
-            keys = ", ".join(sorted(secret_values(manifest))) or "none"
-            fields += [("Type", text_at(manifest, "type")), ("Keys", keys)]
+            keys = ", ".join(sorted(mapping_at(as_stored(shown), "data"))) or "none"
+            fields += [("Type", text_at(shown, "type")), ("Keys", keys)]
         field_trace = trace_field(manifest, field, chain, self._workspace) if field else None
         if managed:
             # Finding the patches costs a build each, and the steps of a field name them anyway.
@@ -68,65 +69,82 @@ class _Reporter:
         fields = _with_one_note([*fields, *self._template_fields(chain.managed)])
         warnings = concerns(manifest) if "fluxcd." in self._id.group else []
         links = tuple(
-            _link(step, self._secrets, _with_one_note(self._template_fields(step.manifest))) for step in chain.links
+            self._link(step, self._secrets, _with_one_note(self._template_fields(step.manifest)))
+            for step in chain.links
         )
-        return Trace(Link(self._id, tuple(fields), tuple(warnings)), managed, links, self._blockers(), field_trace)
+        subject = Link(ObjectId.of(shown), tuple(fields), tuple(warnings))
+        return Trace(subject, managed, links, self._blockers(), field_trace)
 
     def _origin_fields(self, said: Iterable[str], *, with_patches: bool) -> list[Field]:
+        gate = self._secrets.gate
         try:
-            if self._chain.applied is None:
-                raise FluxdiffError(_why_not_applied(self._chain))
-            id, kustomization = self._chain.applied
-            origin = OriginFinder(self._workspace, kustomization).find(id, with_patches=with_patches)
+            manifest, owner = self._from_file()
+            question, tracer = Question(self._workspace, manifest), self._chains.tracer_of(ObjectId.of(owner))
+            origin = tracer.definition(question, owner, with_patches=with_patches)
         except ClusterError:
             raise
         except FluxdiffError as error:
-            cause = self._secrets.gate.message(str(error))
+            cause = gate.message(str(error))
             return [] if any(cause in note for note in said) else [("Note", f"its file is unknown: {cause}")]
-        fields = [("File", hide_credentials_in_message(origin.file)), *(("Patch", patch) for patch in origin.patches)]
-        if id == self._id and (origin.encrypted or id.type == SECRET):
+        fields = [("File", hide_credentials_in_message(origin.file))]
+        fields += (("Patch", gate.text(patch)) for patch in origin.patches)
+        if question.id == self._id and (origin.encrypted or self._id.type == SECRET):
             fields.append(("Encrypted", "yes, with SOPS" if origin.encrypted else "no"))
         return fields
 
+    def _from_file(self) -> tuple[Json, Json]:
+        """The first object on the way that Flux took from a file, and its owner."""
+        for manifest, owner in self._chain.made:
+            if owner.manifest is None:
+                raise FluxdiffError(f"{owner.id} could not be read ({owner.unreadable})")
+            if self._chains.tracer_of(owner.id).reads_files:
+                return manifest, owner.manifest
+        raise FluxdiffError(f"it comes from {self._chain.made[-1][1].id}, which no Kustomization applies")
+
     def _template_fields(self, manifest: Json | None) -> Iterator[Field]:
-        manager = self._tracer.manager_of(manifest) if manifest else None
-        if manifest is None or manager is None or manager.id.type != RESOURCE_SET:
+        manager = self._chains.manager_of(manifest) if manifest else None
+        if manifest is None or manager is None or not (tracer := self._chains.tracer_of(manager.id)).has_templates:
             return
-        account, gate = template_of(manifest, self._workspace), self._secrets.gate
-        for step in (sanitized_step(step, gate) for step in account.steps):
-            place = f"{Place(step.file, step.line)} ({step.description})" if step.file else step.description
+        answer, gate = Question(self._workspace, manifest).answer(tracer.template), self._secrets.gate
+        for step in (sanitized_step(step, gate) for step in answer.steps):
+            place = f"{Position(step.file, step.line)} ({step.description})" if step.file else step.description
             if step.kind is StepKind.TEMPLATE:
                 yield "Template", place
             else:
                 yield "Input", f"{place}: {json.dumps(step.value, ensure_ascii=False)}"
-        yield from (("Note", gate.message(note)) for note in account.notes)
+        yield from (("Note", gate.message(note)) for note in answer.notes)
 
     def _blockers(self) -> tuple[Link, ...]:
         """What the object, or the nearest link that waits for a dependency, is waiting for."""
-        own = Step(self._id, self._manifest, warnings=concerns(self._manifest))
-        wait = next(filter(None, (wait_of(step, self._tracer) for step in (own, *self._chain.links))), None)
+        own = ChainEntry(self._id, self._manifest, warnings=concerns(self._manifest))
+        wait = next(filter(None, (wait_of(step, self._chains) for step in (own, *self._chain.links))), None)
         if wait is None:
             return ()
         # A blocker's status may repeat its own secrets, or those that its parents put into its spec.
-        parents = [link for step in wait.steps for link in self._tracer.follow(step.manifest or {}).links]
-        secrets = StatusSecrets(self._manifest, Chain(links=[*wait.steps, *parents]), self._cluster, self._workspace)
+        parents = [link for step in wait.steps for link in self._chains.follow(step.manifest or {}).links]
+        secrets = _StatusSecrets(self._manifest, [*wait.steps, *parents], self._workspace)
         blockers = []
         for waiter, step in list(pairwise(wait.steps)) or [(wait.steps[0],) * 2]:
             fields: list[Field] = []
             if waiter is not step:
-                fields.append(("Holds Up", secrets.hide_in_field(str(waiter.id))))
+                fields.append(("Holds Up", secrets.gate.text(str(waiter.id))))
             if step is wait.steps[-1]:
-                fields.append(("Cause", secrets.hide_in_field(wait.cause)))
-            blockers.append(_link(step, secrets, fields))
+                fields.append(("Cause", secrets.gate.text(wait.cause)))
+            blockers.append(self._link(step, secrets, fields))
         return tuple(blockers)
 
-
-def _why_not_applied(chain: Chain) -> str:
-    """The chain has no Kustomization, so it ends at something that Flux did not take from a file."""
-    last = [step for step in chain.links if step.id.type in OWNER_KINDS][-1]
-    if last.unreadable:
-        return f"{last.id} could not be read ({last.unreadable})"
-    return f"it comes from {last.id}, which no Kustomization applies"
+    def _link(self, entry: ChainEntry, secrets: "_StatusSecrets", added: list[Field]) -> Link:
+        gate, tracer = secrets.gate, self._chains.tracer_of(entry.id)
+        if entry.manifest is None:
+            return Link(gate.name(entry.id), tuple(added), unreadable=entry.unreadable)
+        shown = self._workspace.shown(entry.manifest)
+        status = status_fields(shown, tracer.failed) if self._workspace.cluster else ()
+        fields = (
+            (name, secrets.hide_in_status(value, shown) if name == "Message" else gate.text(value))
+            for name, value in (*tracer.fields(shown), *status)
+            if value
+        )
+        return Link(gate.name(ObjectId.of(shown)), (*fields, *added), tuple(map(gate.text, entry.warnings)))
 
 
 def _with_one_note(fields: Iterable[Field]) -> list[Field]:
@@ -137,11 +155,39 @@ def _with_one_note(fields: Iterable[Field]) -> list[Field]:
     return [*others, ("Note", "\n".join(notes))] if notes else others
 
 
-def _link(step: Step, secrets: StatusSecrets, added: list[Field]) -> Link:
-    if step.manifest is None:
-        return Link(secrets.gate.name(step.id), tuple(added), unreadable=step.unreadable)
-    fields = tuple(
-        (name, secrets.hide_in_status(value, step.manifest) if name == "Message" else secrets.hide_in_field(value))
-        for name, value in fields_of(step.manifest)
-    )
-    return Link(secrets.gate.name(step.id), (*fields, *added), tuple(map(secrets.hide_in_field, step.warnings)))
+class _StatusSecrets:
+    """The secrets that the controllers along a chain handle, and may have echoed in what a trace prints."""
+
+    def __init__(self, subject: Json, links: list[ChainEntry], workspace: Workspace) -> None:
+        known, tracer_of = workspace.secrets, workspace.chains.tracer_of
+        known.learn(_values(subject) if is_secret(subject) else ())
+        owners = [tracer_of(link.id).owner(link.manifest) for link in links if link.manifest]
+        self._without_secrets: set[ObjectId] = set()
+        """The owners that have a Secret which we may not read."""
+        for owner in owners:
+            fields = [("spec", *field) for field in tracer_of(owner.id).quoted_fields]
+            if why_not_ready(owner.manifest) and any(dig(owner.manifest, *field) for field in fields):
+                known.learn(workspace.unproven_values(owner.manifest, fields))
+            for id in owner.secret_sources:
+                try:
+                    known.learn(_values(workspace.get(id) or {}))
+                except ApiError:
+                    self._without_secrets.add(owner.id)
+        self.gate = Gate(known)
+        # What a parent decrypts or substitutes may end up in the spec of any link below it.
+        self._in_play = bool(known) or any(owner.decrypts or owner.secret_sources for owner in owners)
+
+    def hide_in_status(self, message: str, link: Json) -> str:
+        if self._in_play or "Secret" in message:
+            message = hide_reported_values(message)
+        message = self.gate.message(message)
+        may_echo_unknown = why_not_ready(link) and ObjectId.of(link) in self._without_secrets
+        return keep_only_prose(message) if may_echo_unknown else message
+
+
+def _values(secret: Json) -> Iterator[str]:
+    """Each value and, as one may be a file of Helm values, each text inside it."""
+    for value in secret_values(secret).values():
+        yield value
+        with contextlib.suppress(yamlio.YamlError):
+            yield from (leaf for _, leaf in leaves(yamlio.load(value)) if isinstance(leaf, str))

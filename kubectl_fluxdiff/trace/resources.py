@@ -1,6 +1,9 @@
 """From what the user typed to objects, as kubectl reads `TYPE NAME...` and `TYPE/NAME...`."""
 
+from collections.abc import Callable
+
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
+from kubectl_fluxdiff.kinds.tracing.workspace import Workspace
 from kubectl_fluxdiff.support.documents import Json
 from kubectl_fluxdiff.support.errors import ApiError, FluxdiffError
 
@@ -11,7 +14,7 @@ _USAGE = "name what to trace as TYPE NAME... or TYPE/NAME..., such as `trace dep
 
 
 def labelled(
-    cluster: Cluster,
+    workspace: Workspace,
     words: list[str],
     kind: str | None,
     api_version: str | None,
@@ -21,21 +24,15 @@ def labelled(
     """The objects of each type that have these labels, in the first of the namespaces that has any."""
     if any("/" in word for word in words) or len(words) != (0 if kind or api_version else 1):
         raise FluxdiffError("-l takes a TYPE and no names, such as `trace deployment -l app=web`")
-    resources = [resource for resource, _ in requested(cluster, [*words, "any"], kind, api_version)]
-    refusal = None
-    for namespace in namespaces:
-        try:
-            if found := [item for r in resources for item in cluster.select(r, namespace, labels).values()]:
-                return found
-        except ApiError as error:
-            refusal = refusal or error
-    is_namespaced = any(resource.namespaced for resource in resources)
-    where = _place(namespaces) if is_namespaced else ""
-    raise refusal or FluxdiffError(f"no {' or '.join(r.plural for r in resources)} have the labels {labels}{where}")
+    types = [resource for resource, _ in requested(workspace, [*words, "any"], kind, api_version)]
+    if found := _first(namespaces, lambda place: [own for t in types for own in workspace.labelled(t, place, labels)]):
+        return found
+    where = _place(namespaces) if any(resource.namespaced for resource in types) else ""
+    raise FluxdiffError(f"no {' or '.join(t.plural for t in types)} have the labels {labels}{where}{workspace.advice}")
 
 
 def requested(
-    cluster: Cluster, words: list[str], kind: str | None, api_version: str | None
+    state: Cluster | Workspace, words: list[str], kind: str | None, api_version: str | None
 ) -> list[tuple[Resource, str]]:
     if kind or api_version:
         if not (kind and api_version and words):
@@ -48,36 +45,37 @@ def requested(
         pairs = [[type_name, name] for type_name in words[0].split(",") for name in words[1:]]
     else:
         raise FluxdiffError(_USAGE)
-    served, down = cluster.resources()
-    return [(_resource(type_name, served, down), name) for type_name, name in pairs]
+    return [(_resource(state, type_name), name) for type_name, name in pairs]
 
 
-def find_all(cluster: Cluster, resource: Resource, name: str, namespaces: tuple[str, ...]) -> list[Json]:
-    if namespaces != EVERYWHERE or not resource.namespaced:
-        return [find(cluster, resource, name, namespaces)]
-    if found := cluster.namesakes(resource, name):
+def find(workspace: Workspace, resource: Resource, name: str, namespaces: tuple[str, ...]) -> list[Json]:
+    """The object in the first of the namespaces that has one, or else each of that name under -A."""
+    if found := _first(namespaces if resource.namespaced else EVERYWHERE, lambda n: workspace.named(resource, n, name)):
         return found
-    raise FluxdiffError(f'{resource.plural} "{name}" not found{_place(namespaces)}')
-
-
-def find(cluster: Cluster, resource: Resource, name: str, namespaces: tuple[str, ...]) -> Json:
-    refusal = None
-    for namespace in namespaces if resource.namespaced else ("",):
-        try:
-            if manifest := cluster.get(resource.kind.id(namespace, name), resource.version):
-                return manifest
-        except ApiError as error:
-            refusal = refusal or error
     where = _place(namespaces) if resource.namespaced else ""
     advice = "; pass -n for another, or -A to search all" if resource.namespaced and len(namespaces) > 1 else ""
-    raise refusal or FluxdiffError(f'{resource.plural} "{name}" not found{where}{advice}')
+    raise FluxdiffError(f'{resource.plural} "{name}" not found{where}{advice}{workspace.advice}')
+
+
+def _first(namespaces: tuple[str, ...], search: Callable[[str], list[Json]]) -> list[Json]:
+    refusal = None
+    for namespace in namespaces:
+        try:
+            if found := search(namespace):
+                return found
+        except ApiError as error:
+            refusal = refusal or error
+    if refusal:
+        raise refusal
+    return []
 
 
 def _place(namespaces: tuple[str, ...]) -> str:
     return " in any namespace" if namespaces == EVERYWHERE else f" in the namespace {' or '.join(namespaces)}"
 
 
-def _resource(typed: str, served: list[Resource], down: list[ApiError]) -> Resource:
+def _resource(state: Cluster | Workspace, typed: str) -> Resource:
+    served, down = state.resources()
     name, _, qualifier = typed.lower().partition(".")
     named = [r for r in served if name in (r.plural, r.kind.name.lower(), *r.aliases)]
     exact = [r for r in named if qualifier in ("", r.kind.group, f"{r.version}.{r.kind.group}", r.version)]
@@ -87,4 +85,5 @@ def _resource(typed: str, served: list[Resource], down: list[ApiError]) -> Resou
     if down:
         causes = "; ".join(sorted(error.message for error in down))
         raise FluxdiffError(f'the resource type "{typed}" was not found, but {causes}')
-    raise FluxdiffError(f'the server doesn\'t have a resource type "{typed}"')
+    name, advice = (state.name, state.advice) if isinstance(state, Workspace) else ("the server", "")
+    raise FluxdiffError(f'{name} doesn\'t have a resource type "{typed}"{advice}')

@@ -2,39 +2,38 @@
 
 from collections.abc import Iterator
 
-from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, RESOURCE_SET, ObjectId
+from kubectl_fluxdiff.kinds.tracing.chain import MISSING, ChainEntry, ChainReader
+from kubectl_fluxdiff.kinds.tracing.fields import is_ready, is_suspended, ready_message, referenced, why_not_ready
+from kubectl_fluxdiff.model.objects import OWNER_KINDS, ObjectId
 from kubectl_fluxdiff.model.owner import inventory_of
-from kubectl_fluxdiff.support.documents import Json, dig, mappings_at, text_at
+from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, mappings_at
 from kubectl_fluxdiff.support.records import record
-from kubectl_fluxdiff.trace.chain import MISSING, Step, Tracer, inputs_of, referenced
-from kubectl_fluxdiff.trace.fields import is_ready, is_suspended, ready_message, why_not_ready
 
 _WAITING = "DependencyNotReady"
 _IN_PROGRESS = ("Progressing", "Unknown")
 _CHECKING_HEALTH = ("HealthCheckFailed", "Progressing")
-_OWNERS = (KUSTOMIZATION, HELM_RELEASE, RESOURCE_SET)
 
 
 @record
 class Wait:
-    steps: tuple[Step, ...]
+    steps: tuple[ChainEntry, ...]
     """Each waits for the next."""
     cause: str
     is_broken: bool = True
     """This is False if the wait should end by itself."""
 
 
-def wait_of(waiter: Step, tracer: Tracer) -> Wait | None:
+def wait_of(waiter: ChainEntry, chains: ChainReader) -> Wait | None:
     """What `waiter` is waiting for, or None if it waits for no dependency. The first step is `waiter` itself."""
-    return _Search(tracer).follow(waiter, ()) if why_not_ready(waiter.manifest or {}) == _WAITING else None
+    return _Search(chains).follow(waiter, ()) if why_not_ready(waiter.manifest or {}) == _WAITING else None
 
 
 class _Search:
-    def __init__(self, tracer: Tracer) -> None:
-        self._tracer = tracer
+    def __init__(self, chains: ChainReader) -> None:
+        self._chains = chains
         self._seen: set[ObjectId] = set()
 
-    def follow(self, step: Step, before: tuple[Step, ...]) -> Wait:
+    def follow(self, step: ChainEntry, before: tuple[ChainEntry, ...]) -> Wait:
         steps = (*before, step)
         self._seen.add(step.id)
         if step.manifest is None:
@@ -56,20 +55,21 @@ class _Search:
         own = _own_state(steps, step.manifest)
         return own if own.is_broken else passing or own
 
-    def _awaited(self, manifest: Json) -> Iterator[Step]:
+    def _awaited(self, manifest: Json) -> Iterator[ChainEntry]:
         """The dependencies, sources and health-checked owners that this object needs and that are not ready."""
         id, reason = ObjectId.of(manifest), why_not_ready(manifest)
+        tracer = self._chains.tracer_of(id)
         if reason == _WAITING:
             for entry in mappings_at(manifest, "spec", "dependsOn"):
-                names_kind = id.type == RESOURCE_SET
-                own_kind = id.type.id(text_at(entry, "namespace") or id.namespace, text_at(entry, "name"))
-                step = self._tracer.read(referenced(entry, id.namespace) if names_kind else own_kind)
-                # An expression takes the place of the Ready condition, and a ResourceSet may ask for existence alone.
-                needs_ready = not entry.get("readyExpr") and (entry.get("ready") or not names_kind)
-                needs_ready = needs_ready or f"'{step.id.key}'" in ready_message(manifest)
+                other, needs_ready = tracer.dependency(id, entry)
+                step = self._chains.read(other)
+                # An expression takes the place of the Ready condition.
+                needs_ready = (needs_ready and not entry.get("readyExpr")) or f"'{other.key}'" in ready_message(
+                    manifest
+                )
                 if step.manifest is None or (needs_ready and _holds_up(step.manifest, manifest)):
                     yield step
-        sources = map(self._tracer.read, inputs_of(manifest))
+        sources = map(self._chains.read, tracer.sources(manifest))
         # A failing source still serves its last artifact, so it is the cause only where the object says so.
         blames_source = reason is None or any(word in reason for word in ("Artifact", "Source", "Chart"))
         yield from (step for step in sources if blames_source and _is_failing(step))
@@ -77,24 +77,25 @@ class _Search:
             checked = [referenced(check, id.namespace) for check in mappings_at(manifest, "spec", "healthChecks")]
             if dig(manifest, "spec", "wait"):
                 checked += inventory_of(manifest)
-            owners = (self._tracer.read(other) for other in checked if other.type in _OWNERS and other != id)
+            owners = (self._chains.read(other) for other in checked if other.type in OWNER_KINDS and other != id)
             yield from filter(_is_failing, owners)
 
 
-def _is_failing(step: Step) -> bool:
+def _is_failing(step: ChainEntry) -> bool:
     return step.unreadable == MISSING or why_not_ready(step.manifest or {}) is not None
 
 
 def _holds_up(dependency: Json, waiter: Json) -> bool:
     """This follows kustomize-controller's checkDependencies: one with the same source must be at the same revision."""
-    if ObjectId.of(dependency).type not in _OWNERS:
+    if ObjectId.of(dependency).type not in OWNER_KINDS:
         return why_not_ready(dependency) is not None
-    is_current = dig(dependency, "status", "observedGeneration") == dig(dependency, "metadata", "generation")
+    generation = dig(dependency, "metadata", "generation")
+    is_current = mapping_at(dependency, "status").get("observedGeneration", generation) == generation
     lags = f"'{ObjectId.of(dependency).key}' revision is not up to date" in ready_message(waiter)
     return lags or not (is_current and is_ready(dependency))
 
 
-def _own_state(steps: tuple[Step, ...], manifest: Json) -> Wait:
+def _own_state(steps: tuple[ChainEntry, ...], manifest: Json) -> Wait:
     id, reason = steps[-1].id, why_not_ready(manifest)
     if reason == _WAITING:
         if any(entry.get("readyExpr") for entry in mappings_at(manifest, "spec", "dependsOn")):

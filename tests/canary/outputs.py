@@ -17,6 +17,8 @@ class Output:
         return " ".join(self.words) + " (shallow clone)" * self.shallow + " (external diff)" * self.external_diff
 
 
+DRY_RUN = ("--dry-run", "--cluster-path", "cluster", "--decrypt")
+EVERY_FIELD = ("--field", "data", "--field", "spec", "--field", "metadata")
 WHOLE_OBJECTS = Output(("diff", *RENDER), external_diff=True)
 """Every fleet gets this one first. An external diff is given each object whole, so it has all that any format has."""
 OTHERS = [

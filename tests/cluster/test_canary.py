@@ -11,7 +11,7 @@ import pytest
 
 from tests.canary.fleet import QUICK_SEEDS, Fleet, cases_of, chosen_cases
 from tests.canary.leaks import DiskWatch, lines_with
-from tests.canary.outputs import RENDER, WHOLE_OBJECTS, Output, outputs_of
+from tests.canary.outputs import DRY_RUN, EVERY_FIELD, RENDER, WHOLE_OBJECTS, Output, outputs_of
 from tests.canary.plants import OWNERS_NAME
 from tests.canary.routes import ROUTES
 
@@ -31,6 +31,10 @@ HARD_CASES = [
     ("values_from_secret", "edit_after_take_over"),
 ]
 """Each tests a defence that few other cases need, so they run whatever the seeds."""
+INPUT_ROUTES = {
+    "values": ("values_from_sops_secret_through_post_renderer", "sops_value_in_release"),
+    "vars": ("variable_from_config_map_that_a_parent_fills", "sops_value_in_childs_spec"),
+}
 
 
 @pytest.fixture
@@ -115,8 +119,28 @@ def test_nor_is_one_in_the_hard_cases(site, plant):
         Output((*WHOLE_OBJECTS.words, "--context", "viewer")),
         Output(("trace",)),
         Output(("trace", "--field", "data")),
+        Output(("trace", *RENDER, *DRY_RUN, *EVERY_FIELD)),
     ]
     assert_no_leak(site, plant(chosen_cases(HARD_CASES, site.namespace)), outputs)
+
+
+def test_nor_is_one_among_values_and_variables(site, plant):
+    asked = [(what, route) for what, routes in INPUT_ROUTES.items() for route in routes]
+    cases = plant(chosen_cases([(route, "rotation") for _, route in asked], site.namespace))
+    outputs = [Output(("trace", *RENDER, *DRY_RUN, *EVERY_FIELD, "-o", "json"))]
+    for (what, _), case in zip(asked, cases, strict=True):
+        # The last Kustomization is the one whose spec or ConfigMap holds the secret.
+        name = case.old.owner if what == "values" else case.story.merge.applied[-1][0]["metadata"]["name"]
+        outputs += [Output(("get", what, name)), Output(("get", what, name, *DRY_RUN, "-o", "json"))]
+    watch = DiskWatch(site)
+    for output in outputs:
+        result = run(site, cases, watch, output)
+        # With no cluster, a variable from a Secret that only the cluster has is unknown.
+        assert "***" in result.stdout or (DRY_RUN[0] in output.words and "unknown" in result.stderr), (
+            str(output),
+            result,
+        )
+        assert list(leaks(cases, output, result.output, watch.take())) == []
 
 
 @pytest.mark.parametrize("history", ["edit_nearby", "source_dropped"])

@@ -6,14 +6,14 @@ from kubectl_fluxdiff.adapters.kustomize import Kustomize, PluginFlags
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
 from kubectl_fluxdiff.kinds.kustomization.substitute import Variables
+from kubectl_fluxdiff.kinds.kustomization.tracing.history import History, MarkedBuild
+from kubectl_fluxdiff.kinds.kustomization.tracing.steps import build_steps
+from kubectl_fluxdiff.kinds.tracing.field_path import parse, value_at
 from kubectl_fluxdiff.kustomize.build import Builder
 from kubectl_fluxdiff.kustomize.plan import make_plan
 from kubectl_fluxdiff.model.field_report import NoValue
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.sources.trees import FolderTree
-from kubectl_fluxdiff.trace.build_steps import build_steps
-from kubectl_fluxdiff.trace.field_path import parse, value_at
-from kubectl_fluxdiff.trace.history import History, MarkedBuild
 from scripts.testbed.manifests import config_map, deployment, manifest, overlay
 from tests.support.charts import ChartServer
 
@@ -39,7 +39,7 @@ def steps(repo, kustomize):
         id = ObjectId.of(obj or deployment("web"))
         build = MarkedBuild(Builder(kustomize), plan, Kustomization(repo.kustomization(**spec)), id.kind)
         found = build_steps(History.of(build, id, Variables()), parse(path))
-        return [(s.place.file or s.place.field, text(s.place), value_at(s.state, parse(path))) for s in found]
+        return [(s.position.file or s.position.field, text(s.position), value_at(s.state, parse(path))) for s in found]
 
     def text(place):
         return repo.read(place.file).splitlines()[place.line - 1].strip() if place.file and place.line else place.line

@@ -2,12 +2,11 @@
 
 import pytest
 
+from kubectl_fluxdiff.kinds.helm.likely_values import likely_values
+from kubectl_fluxdiff.kinds.kustomization.tracing.steps import changes
+from kubectl_fluxdiff.kinds.tracing.field_values import holds, managers_of, shown_at
+from kubectl_fluxdiff.kinds.tracing.written import Written
 from kubectl_fluxdiff.model.field_report import NoValue
-from kubectl_fluxdiff.trace.build_steps import changes
-from kubectl_fluxdiff.trace.helm_values import likely_values
-from kubectl_fluxdiff.trace.live_field import managers_of
-from kubectl_fluxdiff.trace.places import Written
-from kubectl_fluxdiff.trace.values import holds, shown_at
 from scripts.testbed.manifests import config_map, secret
 
 
@@ -47,13 +46,13 @@ def test_a_line_inside_a_patch_inside_a_file():
 
     (patch,) = file.at("patches", 0, "patch").documents()
 
-    assert str(patch.at("spec", "replicas").place) == "k.yaml:6"
+    assert str(patch.at("spec", "replicas").position) == "k.yaml:6"
 
 
 def test_quoted_text_is_placed_at_its_key():
     (file,) = Written.in_file(b'a: 1\npatch: "kind: X\\nspec:\\n  replicas: 2"\n', "k.yaml")
 
-    assert str(file.at("patch").documents()[0].at("spec", "replicas").place) == "k.yaml:2"
+    assert str(file.at("patch").documents()[0].at("spec", "replicas").position) == "k.yaml:2"
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """From a waiting `dependsOn` to its cause."""
 
+from kubectl_fluxdiff.kinds.registry import tracers
+from kubectl_fluxdiff.kinds.tracing.chain import ChainReader
 from kubectl_fluxdiff.model.objects import ObjectId
-from kubectl_fluxdiff.trace.chain import Tracer
 from kubectl_fluxdiff.trace.waiting import wait_of
 from scripts.testbed.manifests import flux_kustomization, git_repository, manifest
 
@@ -25,8 +26,8 @@ def release(name, reason, *needs):
 def follow(first, *others, source_reason=None):
     """The names on the way from the first object, and the cause. A dict stands for the cluster's `get`."""
     source = in_state(git_repository("git", "ns", "https://git.example.test/x"), source_reason)
-    tracer = Tracer({ObjectId.of(obj): obj for obj in (first, *others, source)})
-    wait = wait_of(tracer.read(ObjectId.of(first)), tracer)
+    chains = ChainReader({ObjectId.of(obj): obj for obj in (first, *others, source)}, tracers())
+    wait = wait_of(chains.read(ObjectId.of(first)), chains)
     return wait and ([step.id.name for step in wait.steps], wait.cause)
 
 

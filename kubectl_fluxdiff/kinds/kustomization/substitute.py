@@ -8,6 +8,7 @@ from decimal import Decimal
 from functools import cache, cached_property
 from typing import Any
 
+from kubectl_fluxdiff.engine import settings
 from kubectl_fluxdiff.engine.producer import Inputs, Value
 from kubectl_fluxdiff.gocompat import envsubst, yamlio
 from kubectl_fluxdiff.gocompat.envsubst import Expression, SubstitutionError
@@ -41,6 +42,8 @@ class Variables:
     """Names that have a value which we lack, each with the reason."""
     unread: str | None = None
     """Why any other name may have a value too."""
+    origins: Mapping[str, ObjectId | str] = field(default_factory=dict, compare=False)
+    """For each name, the object that gives its value, or else where the user set it."""
 
     def __bool__(self) -> bool:
         return bool(self.values or self.unknown or self.unread)
@@ -210,6 +213,7 @@ def variables_of(
     if not isinstance(kustomization.spec.get("postBuild"), dict):
         return Variables()
     entries = {name: Value(text, False) for name, text in (defaults or {}).items()}
+    origins: dict[str, ObjectId | str] = dict.fromkeys(entries, settings.FILE)
     unread = None
     unread_secret = False
     for id, optional in kustomization.variable_sources:
@@ -230,11 +234,14 @@ def variables_of(
                 f"postBuild.substituteFrom names {id}, which will not exist; create it or mark it optional"
             )
         entries |= data or {}
-    entries |= {name: _inline(kustomization, name) for name in mapping_at(kustomization.manifest, *_INLINE)}
+        origins |= dict.fromkeys(data or (), id)
+    for name in mapping_at(kustomization.manifest, *_INLINE):
+        entries[name], origins[name] = _inline(kustomization, name), kustomization.id
     for name, text in given.items():
         replaces_secret = entries[name].secret if name in entries else unread_secret
         # Even if git has the given value, the live objects still hold the Secret's own.
         entries[name] = Value(str(text), replaces_secret and (isinstance(text, Uncommitted) or bool(inputs.cluster)))
+        origins[name] = "the command line" if isinstance(text, Uncommitted) else settings.FILE
     return Variables(
         values={name: entry.text.replace("\n", "") for name, entry in entries.items() if entry.text is not None},
         secret=frozenset(
@@ -244,6 +251,7 @@ def variables_of(
         ),
         unknown={name: entry.why_unknown for name, entry in entries.items() if entry.text is None},
         unread=unread,
+        origins=origins,
     )
 
 

@@ -21,13 +21,13 @@ _TAKEN_WHOLE = ("resources", "vars")
 
 
 @record
-class Operation:
+class BuildOperation:
     """One entry of a kustomization file, or a whole field of it."""
 
     file: str
     field: str
     index: int | None = None
-    within: "Operation | None" = None
+    within: "BuildOperation | None" = None
     """For an operation of a component, the entry of `components` that leads to it."""
 
 
@@ -43,14 +43,14 @@ def resources_of(document: Json) -> list[object]:
     return [*list_at(document, "resources"), *list_at(document, "bases")]
 
 
-def operations_of(plan: Plan, holds_object: Callable[[str], bool]) -> list[Operation]:
+def operations_of(plan: Plan, holds_object: Callable[[str], bool]) -> list[BuildOperation]:
     """The operations of each kustomization file that the object passes through, from the innermost base outwards."""
 
     def passed(file: str, entry: object) -> str | None:
         paths = (posixpath.normpath(posixpath.join(listed_path(file, entry), name)) for name in NAMES)
         return next((path for path in paths if path in plan.kustomizations and holds_object(path)), None)
 
-    def walk(file: str, within: Operation | None) -> Iterator[Operation]:
+    def walk(file: str, within: BuildOperation | None) -> Iterator[BuildOperation]:
         document = plan.kustomizations[file]
         bases = filter(None, (passed(file, entry) for entry in resources_of(document)))
         # A file may list a base and also an overlay of that base. An object that passed both came by the overlay.
@@ -59,17 +59,17 @@ def operations_of(plan: Plan, holds_object: Callable[[str], bool]) -> list[Opera
             entries = resources_of(document) if field == "resources" else document.get(field)
             if field == "components":
                 for index, entry in enumerate(list_at(entries)):
-                    operation, component = Operation(file, field, index, within), passed(file, entry)
+                    operation, component = BuildOperation(file, field, index, within), passed(file, entry)
                     yield from walk(component, operation) if component else [operation]
             elif isinstance(entries, list) and field not in _TAKEN_WHOLE:
-                yield from (Operation(file, field, index, within) for index in range(len(entries)))
+                yield from (BuildOperation(file, field, index, within) for index in range(len(entries)))
             elif entries:
-                yield Operation(file, field, None, within)
+                yield BuildOperation(file, field, None, within)
 
     return list(walk(top_file(plan), None))
 
 
-def stopped_after(plan: Plan, last: Operation) -> Plan:
+def stopped_after(plan: Plan, last: BuildOperation) -> Plan:
     """The plan of a build that ends with this operation. It builds only the folder that the operation belongs to."""
     document = dict(plan.kustomizations[last.file])
     for field in _ORDER[_ORDER.index(last.field) + 1 :]:

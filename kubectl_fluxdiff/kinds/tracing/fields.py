@@ -1,16 +1,15 @@
-"""The fields of each block, under the names and in the order of `flux trace`."""
+"""What a Flux object says of its sources and its status. Fields have the names and the order of `flux trace`."""
 
 from collections.abc import Iterator
 
 from kubectl_fluxdiff.model.objects import (
+    ARTIFACT_GENERATOR,
     HELM_CHART,
-    HELM_RELEASE,
-    KUSTOMIZATION,
     OPERATOR_GROUP,
-    SOURCE_GROUP,
     ObjectId,
     source_id,
 )
+from kubectl_fluxdiff.model.owner import ready_condition
 from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, mappings_at, text_at
 
 Field = tuple[str, str]
@@ -20,10 +19,6 @@ _REFERENCES = {
     "GitRepository": (("commit", "Commit"), ("name", "Ref"), ("semver", "Tag"), ("tag", "Tag"), ("branch", "Branch")),
     "OCIRepository": (("digest", "Digest"), ("semver", "Tag"), ("tag", "Tag")),
 }
-
-
-def fields_of(manifest: Json) -> list[Field]:
-    return [(name, value) for name, value in (*_particulars(manifest), *_readiness(manifest)) if value]
 
 
 def concerns(manifest: Json) -> list[str]:
@@ -41,15 +36,15 @@ def is_suspended(manifest: Json) -> bool:
 
 
 def is_ready(manifest: Json) -> bool:
-    return text_at(_ready(manifest), "status") == "True"
+    return text_at(ready_condition(manifest), "status") == "True"
 
 
 def ready_message(manifest: Json) -> str:
-    return text_at(_ready(manifest), "message")
+    return text_at(ready_condition(manifest), "message")
 
 
 def why_not_ready(manifest: Json) -> str | None:
-    ready = _ready(manifest)
+    ready = ready_condition(manifest)
     return text_at(ready, "reason") or "Unknown" if ready and ready.get("status") != "True" else None
 
 
@@ -57,24 +52,25 @@ def artifact_revision(source: Json) -> str:
     return text_at(source, "status", "artifact", "revision")
 
 
-def _particulars(manifest: Json) -> Iterator[Field]:
+def referenced(reference: Json, namespace: str) -> ObjectId:
+    return ObjectId.of(
+        reference | {"metadata": {"name": reference.get("name"), "namespace": reference.get("namespace", namespace)}}
+    )
+
+
+def sources_of(manifest: Json) -> list[ObjectId]:
     id, spec = ObjectId.of(manifest), mapping_at(manifest, "spec")
-    if id.type == KUSTOMIZATION:
-        yield "Target", text_at(spec, "targetNamespace")
-        yield "Path", text_at(spec, "path") or "./"
-    if id.type == HELM_RELEASE:
-        yield "Target", text_at(spec, "targetNamespace")
-        yield "Revision", text_at(manifest, "status", "lastAttemptedRevision")
-    elif id.group != SOURCE_GROUP:
-        yield "Revision", text_at(manifest, "status", "lastAppliedRevision")
-    else:
-        yield from _source_particulars(id, spec)
-        yield "Revision", artifact_revision(manifest)
-        for name, key in (("Origin Revision", "revision"), ("Origin Source", "source")):
-            yield name, text_at(manifest, "status", "artifact", "metadata", f"org.opencontainers.image.{key}")
+    if id.type == ARTIFACT_GENERATOR:
+        return [source_id(source, id.namespace) for source in mappings_at(spec, "sources")]
+    if not (reference := mapping_at(spec, "sourceRef")):
+        return []
+    # An ExternalArtifact may come from an object of any kind.
+    is_typed = id.kind == "ExternalArtifact" and "apiVersion" in reference
+    return [referenced(reference, id.namespace) if is_typed else source_id(reference, id.namespace)]
 
 
-def _source_particulars(id: ObjectId, spec: Json) -> Iterator[Field]:
+def source_fields(manifest: Json) -> Iterator[Field]:
+    id, spec = ObjectId.of(manifest), mapping_at(manifest, "spec")
     if id.type == HELM_CHART:
         yield "Chart", text_at(spec, "chart")
         yield "Version", text_at(spec, "version")
@@ -85,20 +81,16 @@ def _source_particulars(id: ObjectId, spec: Json) -> Iterator[Field]:
     yield "Bucket Name", text_at(spec, "bucketName")
     references = [(label, text_at(spec, "ref", key)) for key, label in _REFERENCES.get(id.kind, ())]
     yield from [reference for reference in references if reference[1]][:1]
+    yield "Revision", artifact_revision(manifest)
+    for name, key in (("Origin Revision", "revision"), ("Origin Source", "source")):
+        yield name, text_at(manifest, "status", "artifact", "metadata", f"org.opencontainers.image.{key}")
 
 
-def _readiness(manifest: Json) -> Iterator[Field]:
-    ready = _ready(manifest)
-    if ready is None:
+def status_fields(manifest: Json, failed: str) -> Iterator[Field]:
+    ready = ready_condition(manifest)
+    if not ready:
         yield "Status", "Unknown"
         return
     time = text_at(ready, "lastTransitionTime").replace("T", " ").replace("Z", " +0000 UTC")
-    failed = ready.get("status") == "False" and ObjectId.of(manifest).type not in (KUSTOMIZATION, HELM_RELEASE)
-    yield "Status", f"Last {'reconciliation failed' if failed else 'reconciled'} at {time}"
+    yield "Status", f"Last {failed if ready.get('status') == 'False' else 'reconciled'} at {time}"
     yield "Message", text_at(ready, "message")
-
-
-def _ready(manifest: Json) -> Json | None:
-    return next(
-        (entry for entry in mappings_at(manifest, "status", "conditions") if entry.get("type") == "Ready"), None
-    )

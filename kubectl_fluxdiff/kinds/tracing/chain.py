@@ -1,31 +1,26 @@
 """Following an object's owners and sources as far as they go."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Protocol
 
-from kubectl_fluxdiff.adapters.cluster import Cluster
-from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
-from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
+from kubectl_fluxdiff.kinds.tracing.fields import artifact_revision, concerns, referenced
+from kubectl_fluxdiff.kinds.tracing.tracer import Tracer
 from kubectl_fluxdiff.model.objects import (
-    ARTIFACT_GENERATOR,
-    HELM_CHART,
-    HELM_RELEASE,
-    KUSTOMIZATION,
     OWNER_KINDS,
+    Kind,
     ObjectId,
     labelled_owner,
-    source_id,
 )
 from kubectl_fluxdiff.model.owner import inventory_of
-from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, mappings_at, text_at
+from kubectl_fluxdiff.support.documents import Json, dig, mappings_at
 from kubectl_fluxdiff.support.errors import ApiError
-from kubectl_fluxdiff.trace.fields import artifact_revision, concerns
 
 MISSING, FORBIDDEN = "Not found", "Forbidden"
 
 
 @dataclass
-class Step:
+class ChainEntry:
     id: ObjectId
     manifest: Json | None = None
     unreadable: str | None = None
@@ -34,12 +29,12 @@ class Step:
 
 @dataclass
 class Chain:
-    owners: list[Step] = field(default_factory=list)
+    owners: list[ChainEntry] = field(default_factory=list)
     """The objects that its ownerReferences lead to, nearest first."""
-    links: list[Step] = field(default_factory=list)
+    links: list[ChainEntry] = field(default_factory=list)
     """Flux's objects, from the one that applied it up to the root."""
-    applied: tuple[ObjectId, Kustomization] | None = None
-    """The first object on the way that a Kustomization applied, and that Kustomization."""
+    made: list[tuple[Json, ChainEntry]] = field(default_factory=list)
+    """Each object on the way, with the owner that applied it."""
     managed: Json | None = None
     """The object itself, or its nearest owner, that Flux applied."""
 
@@ -49,9 +44,18 @@ class Chain:
         return not self.links and any(owner.unreadable not in (None, MISSING) for owner in self.owners)
 
 
-class Tracer:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+class Objects(Protocol):
+    def get(self, id: ObjectId, /) -> Json | None:
+        """Raises ApiError if the object cannot be read."""
+
+
+class ChainReader:
+    def __init__(self, objects: Objects, tracers: Mapping[Kind, Tracer]) -> None:
+        self._objects = objects
+        self._tracers = tracers
+
+    def tracer_of(self, id: ObjectId) -> Tracer:
+        return self._tracers.get(id.type) or Tracer()
 
     def follow(self, manifest: Json) -> Chain:
         chain = Chain()
@@ -61,17 +65,16 @@ class Tracer:
             manager = self.read(manager_id)
             seen.add(manager_id)
             chain.links.append(manager)
+            chain.made.append((managed, manager))
             if manager.manifest:
                 managed_id = ObjectId.of(managed)
                 if _is_unlisted(managed_id, manager.manifest):
                     manager.warnings.append(f"its inventory lacks {managed_id}, so it neither updates nor prunes it")
-                if chain.applied is None and manager_id.type == KUSTOMIZATION:
-                    chain.applied = (managed_id, Kustomization(manager.manifest))
                 chain.links += self._sources(manager, seen)
             managed = manager.manifest
         return chain
 
-    def manager_of(self, manifest: Json) -> Step | None:
+    def manager_of(self, manifest: Json) -> ChainEntry | None:
         """The Flux object that applied it."""
         id = self._manager_id(manifest)
         return self.read(id) if id else None
@@ -103,59 +106,26 @@ class Tracer:
     def _disowns(self, manager: ObjectId, manifest: Json) -> bool:
         return _is_unlisted(ObjectId.of(manifest), self.read(manager).manifest or {})
 
-    def _sources(self, step: Step, seen: set[ObjectId]) -> Iterator[Step]:
-        for id in inputs_of(step.manifest or {}):
+    def _sources(self, entry: ChainEntry, seen: set[ObjectId]) -> Iterator[ChainEntry]:
+        tracer, manifest = self.tracer_of(entry.id), entry.manifest or {}
+        for id in tracer.sources(manifest) if manifest else ():
             source = self.read(id)
-            if step.manifest and source.manifest and (lag := _lag(step.manifest, source.manifest)):
-                step.warnings.append(lag)
+            if (latest := artifact_revision(source.manifest or {})) and tracer.lags(manifest, id, latest):
+                entry.warnings.append(f"its revision lags behind its source, which is at {latest}")
             if id not in seen:
                 seen.add(id)
                 yield source
                 yield from self._sources(source, seen)
 
-    def read(self, id: ObjectId) -> Step:
+    def read(self, id: ObjectId) -> ChainEntry:
         try:
-            manifest = self._cluster.get(id)
+            manifest = self._objects.get(id)
         except ApiError as error:
-            return Step(id, unreadable=FORBIDDEN if error.status == 403 else f"Unreadable: {error.message}")
+            return ChainEntry(id, unreadable=FORBIDDEN if error.status == 403 else f"Unreadable: {error.message}")
         if manifest is None:
-            return Step(id, unreadable=MISSING)
-        return Step(ObjectId.of(manifest), manifest, warnings=concerns(manifest))
+            return ChainEntry(id, unreadable=MISSING)
+        return ChainEntry(ObjectId.of(manifest), manifest, warnings=concerns(manifest))
 
 
 def _is_unlisted(id: ObjectId, manager: Json) -> bool:
     return dig(manager, "status", "inventory") is not None and id not in inventory_of(manager)
-
-
-def referenced(reference: Json, namespace: str) -> ObjectId:
-    return ObjectId.of(
-        reference | {"metadata": {"name": reference.get("name"), "namespace": reference.get("namespace", namespace)}}
-    )
-
-
-def inputs_of(manifest: Json) -> list[ObjectId]:
-    id, spec = ObjectId.of(manifest), mapping_at(manifest, "spec")
-    if id.type == HELM_RELEASE:
-        namespace, _, chart = text_at(manifest, "status", "helmChart").partition("/")
-        # The source is named too, so that it still shows when the HelmChart is missing.
-        return [*([HELM_CHART.id(namespace, chart)] if chart else []), HelmRelease(manifest).chart_source]
-    if id.type == ARTIFACT_GENERATOR:
-        return [source_id(source, id.namespace) for source in mappings_at(spec, "sources")]
-    if not (reference := mapping_at(spec, "sourceRef")):
-        return []
-    # An ExternalArtifact may come from an object of any kind.
-    is_typed = id.kind == "ExternalArtifact" and "apiVersion" in reference
-    return [referenced(reference, id.namespace) if is_typed else source_id(reference, id.namespace)]
-
-
-def _lag(consumer: Json, source: Json) -> str | None:
-    kinds, latest = (ObjectId.of(consumer).type, ObjectId.of(source).kind), artifact_revision(source)
-    if kinds[0] == KUSTOMIZATION:
-        used, offered = text_at(consumer, "status", "lastAppliedRevision"), latest
-    elif kinds == (HELM_RELEASE, HELM_CHART.name):
-        used, offered = text_at(consumer, "status", "lastAttemptedRevision"), latest
-    elif kinds == (HELM_RELEASE, "OCIRepository"):
-        used, offered = text_at(consumer, "status", "lastAttemptedRevisionDigest"), latest.rpartition("@")[2]
-    else:
-        return None
-    return f"its revision lags behind its source, which is at {latest}" if used and offered not in ("", used) else None

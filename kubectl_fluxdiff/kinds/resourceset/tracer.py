@@ -1,8 +1,9 @@
 """The template and the input set from which a ResourceSet made an object, or one field of it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
+from typing import ClassVar
 
 from kubectl_fluxdiff.gocompat.template.budget import Budget
 from kubectl_fluxdiff.gocompat.template.executor import execute
@@ -13,8 +14,13 @@ from kubectl_fluxdiff.kinds.resourceset.marking import Template, marked
 from kubectl_fluxdiff.kinds.resourceset.owner import INPUT_PROVIDER, ResourceSet
 from kubectl_fluxdiff.kinds.resourceset.providers import InputSet, combine
 from kubectl_fluxdiff.kinds.resourceset.renderer import Gathered, gather, origin_of, render
+from kubectl_fluxdiff.kinds.tracing.field_path import resolve, spelled, value_at
+from kubectl_fluxdiff.kinds.tracing.field_values import as_stored, shown_at
+from kubectl_fluxdiff.kinds.tracing.fields import referenced
+from kubectl_fluxdiff.kinds.tracing.tracer import Attribution, Question, Tracer
+from kubectl_fluxdiff.kinds.tracing.written import Written, field_in
 from kubectl_fluxdiff.model.field_report import FieldStep, NoValue, StepKind
-from kubectl_fluxdiff.model.objects import ObjectId, owner_labels
+from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.sanitizer.text import hide_in_failure
 from kubectl_fluxdiff.sanitizer.twins import twin_pair
@@ -22,36 +28,36 @@ from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, leaves, sam
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.support.unknown import Unknown, as_written
-from kubectl_fluxdiff.trace.account import Account, Question
-from kubectl_fluxdiff.trace.field_path import resolve, spelled, value_at
-from kubectl_fluxdiff.trace.places import Written
-from kubectl_fluxdiff.trace.values import as_stored, shown_at
-from kubectl_fluxdiff.trace.workspace import Workspace
-from kubectl_fluxdiff.trace.writes import field_in
 
 _INPUT = re.compile(r"""\binputs((?:\.\w+)+)|\b(?:index|get)\s+inputs((?:\s+"[^"]*")+)""")
 
 
-def resource_set_account(question: Question, live: Json, workspace: Workspace) -> Account:
-    made = _Made.of(question, live, workspace)
-    selector = question.selector
-    real, twin = map(as_stored, twin_pair(made.rendered))
-    steps = [*made.field_steps(shown_at(real, selector, twin)), *made.metadata_steps()]
-    if made.rendered.skip_reason:
-        question.notes.append(f"the value of {question.id} is unknown: {made.rendered.skip_reason}")
-        return Account(steps)
-    is_unknown = any(isinstance(leaf, Unknown) for _, leaf in leaves(value_at(made.rendered.content, selector)))
-    return Account(steps, NoValue.UNKNOWN if is_unknown else value_at(real, selector), shown_at(real, selector, twin))
+class ResourceSetTracer(Tracer):
+    owner = ResourceSet
+    has_templates = True
+    input_fields: ClassVar[Mapping[Kind, FieldPath]] = {INPUT_PROVIDER: ("spec", "defaultValues")}
 
+    def dependency(self, waiter: ObjectId, entry: Json) -> tuple[ObjectId, bool]:
+        return referenced(entry, waiter.namespace), bool(entry.get("ready"))
 
-def resource_set_origin(question: Question, live: Json, workspace: Workspace) -> Account:
-    """For the object as a whole: its template, and then each input set."""
-    made = _Made.of(question, live, workspace)
-    origin, owner = made.origin, made.resource_set
-    step = FieldStep(StepKind.TEMPLATE, f"{spelled(origin.template)} of {owner.id}")
-    is_item = isinstance(origin.template[-1], int)
-    template = question.follow(step, live, origin.template, None if is_item else origin.line)
-    return Account([template, *(made.input_step(source, ()) for source in made.sources())])
+    def field(self, question: Question, owner: Json) -> Attribution:
+        made, selector = _Made.of(question, owner), question.selector
+        real, twin = map(as_stored, twin_pair(made.rendered))
+        shown = shown_at(real, selector, twin)
+        steps = [*made.field_steps(shown), *question.metadata_steps(made.resource_set, "Flux Operator")]
+        if made.rendered.skip_reason:
+            question.notes.append(f"the value of {question.id} is unknown: {made.rendered.skip_reason}")
+            return Attribution(steps)
+        is_unknown = any(isinstance(leaf, Unknown) for _, leaf in leaves(value_at(made.rendered.content, selector)))
+        return Attribution(steps, NoValue.UNKNOWN if is_unknown else value_at(real, selector), shown)
+
+    def template(self, question: Question, owner: Json) -> Attribution:
+        made = _Made.of(question, owner)
+        origin = made.origin
+        step = FieldStep(StepKind.TEMPLATE, f"{spelled(origin.template)} of {made.resource_set.id}")
+        is_item = isinstance(origin.template[-1], int)
+        template = question.follow(step, owner, origin.template, None if is_item else origin.line)
+        return Attribution([template, *(made.input_step(source, ()) for source in made.sources())])
 
 
 @record
@@ -67,24 +73,24 @@ class _Source:
 @record
 class _Made:
     question: Question
-    workspace: Workspace
     gathered: Gathered
     origin: TemplatePlace
     rendered: RenderedObject
 
     @classmethod
-    def of(cls, question: Question, live: Json, workspace: Workspace) -> "_Made":
-        gathered = gather(ResourceSet(live, workspace.masked(live, [("spec",)])), workspace.proven_inputs)
+    def of(cls, question: Question, owner: Json) -> "_Made":
+        workspace = question.workspace
+        gathered = gather(ResourceSet(owner, workspace.masked(owner, [("spec",)])), workspace.proven_inputs)
         rendering = render(gathered)
         rendered = rendering.find(question.id)
         origin = origin_of(gathered, rendered.id) if rendered else None
         if rendered is None or origin is None:
             problem = max(rendering.problems, key=lambda problem: problem.is_error, default=None)
-            said = problem.message if problem else f"{ObjectId.of(live)} no longer makes it"
+            said = problem.message if problem else f"{ObjectId.of(owner)} no longer makes it"
             # These secrets are hidden only in this message. In the run's registry, a spec that nothing proves public
             # would hide each of its names throughout the output.
             raise FluxdiffError(hide_in_failure(said, rendering.secret_inputs))
-        return cls(question, workspace, gathered, origin, rendered)
+        return cls(question, gathered, origin, rendered)
 
     @property
     def resource_set(self) -> ResourceSet:
@@ -107,17 +113,6 @@ class _Made:
                 if wanted[: len(source.prefix)] == source.prefix and resolve(source.input_set.values, key):
                     yield self.input_step(source, key, hide=shown != value_at(self._state, question.selector))
 
-    def metadata_steps(self) -> Iterator[FieldStep]:
-        selector, owner = self.question.selector, self.resource_set
-        if selector[0] != "metadata":
-            return
-        if (labels := value_at({"labels": owner_labels(owner.id)}, selector[1:])) is not NoValue.UNSET:
-            yield FieldStep(StepKind.CONTROLLER, "Flux Operator", labels)
-        path = ("spec", "commonMetadata", *selector[1:])
-        if (value := shown_at(owner.manifest, path, owner.masked)) is not NoValue.UNSET:
-            step = FieldStep(StepKind.TRANSFORMER, f"spec.commonMetadata of {owner.id}", value)
-            yield self.question.follow(step, owner.manifest, path)
-
     def sources(self) -> Iterator[_Source]:
         chosen = self._run[0]
         parts = [((), chosen.values), *(((key,), part) for key, part in chosen.values.items())] if chosen else []
@@ -136,7 +131,7 @@ class _Made:
         name = f"{spelled(path)} of {owner.id}"
         if dig(values, "provider", "kind") == INPUT_PROVIDER.name:
             id = INPUT_PROVIDER.id(owner.id.namespace, values["provider"]["name"])
-            holder, path, name = self.workspace.readable(id), ("spec", "defaultValues"), str(id)
+            holder, path, name = self.question.workspace.readable(id), ("spec", "defaultValues"), str(id)
             if not same(dig(source.input_set.shown, "provider", "name"), id.name):
                 return FieldStep(StepKind.INPUT, f"{title}a provider whose name is secret", shown)
             # What a provider fetches is written in no file, so the provider itself is the nearest place.
@@ -170,7 +165,7 @@ class _Made:
             manifest = next((m for m in manifests if ObjectId.of(m.value) == self.rendered.id), None)
             if manifest:
                 field = field_in(manifest, self.question.selector) if self.question.selector else None
-                line = field and field.place.within(self.question.line).line
+                line = field and field.position.within(self.question.line).line
                 return input_set, template, output.origin_of(_last_character(output.text, line)) if line else None
         return next(iter(alike), None), template, None
 
@@ -178,3 +173,7 @@ class _Made:
 def _last_character(text: str, line: int) -> int:
     """The end of a line belongs to its value, while its start belongs to the key."""
     return len("\n".join(text.split("\n")[:line]).rstrip()) - 1
+
+
+def tracer() -> Tracer:
+    return ResourceSetTracer()

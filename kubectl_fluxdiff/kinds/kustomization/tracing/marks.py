@@ -13,11 +13,11 @@ from typing import Any
 import yaml
 
 from kubectl_fluxdiff.gocompat import patterns
+from kubectl_fluxdiff.kinds.kustomization.tracing.operations import GENERATOR_FIELDS, PATCH_FIELDS, listed_path
+from kubectl_fluxdiff.kinds.tracing.written import Written
 from kubectl_fluxdiff.kustomize.plan import Plan
 from kubectl_fluxdiff.kustomize.references import Role
 from kubectl_fluxdiff.support.documents import Json, list_at, mapping_at, merge_maps, text_at, to_bytes, without
-from kubectl_fluxdiff.trace.operations import GENERATOR_FIELDS, PATCH_FIELDS, listed_path
-from kubectl_fluxdiff.trace.places import Written
 
 # Kustomize restores annotations with this prefix after a JSON patch has replaced all of them.
 _PREFIX = "internal.config.kubernetes.io/fluxdiff-"
@@ -48,7 +48,7 @@ def with_marked_manifests(plan: Plan, kind: str) -> tuple[Plan, dict[str, tuple[
             continue
         # Our own reader goes first, because PyYAML's composer has no limit on depth.
         documents = {
-            document.place.line: document for document in Written.in_file(inputs[path], plan.tree.origin(path))
+            document.position.line: document for document in Written.in_file(inputs[path], plan.tree.origin(path))
         }
         nodes = list(yaml.compose_all(inputs[path], yaml.CSafeLoader)) if documents else []
         roots = [(node, documents.get(node.start_mark.line + 1)) for node in nodes]

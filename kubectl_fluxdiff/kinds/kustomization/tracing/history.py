@@ -10,6 +10,25 @@ from kubectl_fluxdiff.kinds.kustomization.decryption.inputs import open_inputs
 from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
 from kubectl_fluxdiff.kinds.kustomization.post_build import unpack
 from kubectl_fluxdiff.kinds.kustomization.substitute import Substitution, Variables
+from kubectl_fluxdiff.kinds.kustomization.tracing.marks import (
+    mark,
+    marks_on,
+    patch_documents,
+    unmarked,
+    with_marked_entries,
+    with_marked_manifests,
+)
+from kubectl_fluxdiff.kinds.kustomization.tracing.operations import (
+    GENERATOR_FIELDS,
+    PATCH_FIELDS,
+    BuildOperation,
+    listed_path,
+    operations_of,
+    resources_of,
+    stopped_after,
+    top_file,
+)
+from kubectl_fluxdiff.kinds.tracing.written import Position, Written
 from kubectl_fluxdiff.kustomize import kustomization_file
 from kubectl_fluxdiff.kustomize.build import Builder
 from kubectl_fluxdiff.kustomize.failures import explain
@@ -21,25 +40,6 @@ from kubectl_fluxdiff.support.concurrency import Once
 from kubectl_fluxdiff.support.documents import Json, text_at
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.records import record
-from kubectl_fluxdiff.trace.marks import (
-    mark,
-    marks_on,
-    patch_documents,
-    unmarked,
-    with_marked_entries,
-    with_marked_manifests,
-)
-from kubectl_fluxdiff.trace.operations import (
-    GENERATOR_FIELDS,
-    PATCH_FIELDS,
-    Operation,
-    listed_path,
-    operations_of,
-    resources_of,
-    stopped_after,
-    top_file,
-)
-from kubectl_fluxdiff.trace.places import Place, Written
 
 _ORIGIN = "config.kubernetes.io/origin"
 # Kustomize joins a remote file's URL to its folder as if it were a path, which drops one of the two slashes.
@@ -78,11 +78,11 @@ class MarkedBuild:
             tree = self.plan.tree
             documents = Written.in_file(tree.read(file), tree.origin(file)) if tree.kind(file) else []
             value = kustomization_file.read(tree, file, []) if documents else {}
-            return replace(documents[0], value=value) if documents else Written(value, lambda _: Place())
+            return replace(documents[0], value=value) if documents else Written(value, lambda _: Position())
 
         return self._files.get(file, read)
 
-    def entry(self, operation: Operation) -> Written:
+    def entry(self, operation: BuildOperation) -> Written:
         """Where an operation is written: in its file, or in the spec of the Kustomization."""
         field, index = operation.field, operation.index
         own, spec = self.written(operation.file).at(field), Written.in_object(self.kustomization.manifest).at("spec")
@@ -147,33 +147,33 @@ class History:
         return next((self.build.definitions[key] for key in self.marks if key in self.build.definitions), None)
 
     @cached_property
-    def operations(self) -> list[Operation]:
+    def operations(self) -> list[BuildOperation]:
         """The operations from the one that defines the object on, except patches and generators of other objects."""
         every = operations_of(self.build.plan, lambda file: mark(file) in self.marks)
         met = [operation for operation in every if self._meets(operation)]
         return met[next((index for index, operation in enumerate(met) if self.is_defined_by(operation)), 0) :]
 
-    def is_defined_by(self, operation: Operation) -> bool:
+    def is_defined_by(self, operation: BuildOperation) -> bool:
         if self.manifest is None:
             return operation.field in GENERATOR_FIELDS.values()
         entries = resources_of(self.build.plan.kustomizations[operation.file])
         return operation.field == "resources" and self.manifest[0] in (listed_path(operation.file, e) for e in entries)
 
-    def patches_in(self, operation: Operation) -> list[Written]:
+    def patches_in(self, operation: BuildOperation) -> list[Written]:
         """The documents of a patch that select the object."""
         documents = patch_documents(self.build.plan, operation.file, self.build.entry(operation))
         place = (operation.file, operation.field, operation.index)
         return [document for number, document in enumerate(documents) if mark(*place, number) in self.marks]
 
     @cached_property
-    def definition(self) -> Place:
+    def definition(self) -> Position:
         if self.manifest:
-            return self.manifest[1].place
+            return self.manifest[1].position
         if self.operations and self.is_defined_by(self.operations[0]):
-            return self.build.entry(self.operations[0]).place
+            return self.build.entry(self.operations[0]).position
         return self._place_by_origin()
 
-    def after(self, operation: Operation) -> Json | None:
+    def after(self, operation: BuildOperation) -> Json | None:
         if operation == self.operations[-1]:
             return self.result
         return self.in_build_of(stopped_after(self.build.marked_plan, operation))
@@ -190,13 +190,13 @@ class History:
         alike = [manifest for manifest in self.build.objects(plan) if first <= marks_on(manifest) <= self.marks]
         return unmarked(max(alike, key=likeness)) if alike else None
 
-    def _meets(self, operation: Operation) -> bool:
+    def _meets(self, operation: BuildOperation) -> bool:
         if operation.field in PATCH_FIELDS:
             return bool(self.patches_in(operation))
         is_generator = operation.field in GENERATOR_FIELDS.values()
         return not is_generator or mark(operation.file, operation.field, operation.index) in self.marks
 
-    def _place_by_origin(self) -> Place:
+    def _place_by_origin(self) -> Position:
         """Fall back on kustomize's own tracking for an object that we could not mark. It is slow and gives no line."""
         plan = self.build.marked_plan
         top = top_file(plan)
@@ -206,20 +206,20 @@ class History:
         origin = yamlio.load(text_at(tracked, "metadata", "annotations", _ORIGIN))
         relative = text_at(origin, "path") or text_at(origin, "configuredIn")
         if repository := text_at(origin, "repo"):
-            return Place(f"{repository}//{relative}")
+            return Position(f"{repository}//{relative}")
         if _CLEANED_URL.match(relative):
-            return Place(_CLEANED_URL.sub(r"\1://", relative, count=1))
+            return Position(_CLEANED_URL.sub(r"\1://", relative, count=1))
         if relative:
             path = listed_path(top, relative)
-            return Place(plan.tree.origin(path) if path in plan.files else relative)
+            return Position(plan.tree.origin(path) if path in plan.files else relative)
         file, line = self.build.plan.locate_object(ObjectId.of(self.marked))
         if file is None:
             raise FluxdiffError("a patch replaces all of its metadata, and with that the record of where it came from")
-        return Place(file, line)
+        return Position(file, line)
 
 
 def _without_lines(manifest: Written) -> Written:
-    return Written(manifest.value, lambda _: Place(manifest.place.file))
+    return Written(manifest.value, lambda _: Position(manifest.position.file))
 
 
 def _name_in_cluster(manifest: Json, variables: Variables) -> ObjectId:

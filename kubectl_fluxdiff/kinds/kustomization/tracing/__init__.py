@@ -1,0 +1,1 @@
+"""Following one object through a build, which kustomize keeps no record of."""
