@@ -12,7 +12,7 @@ from kubectl_fluxdiff.cli.options import with_option_groups
 from kubectl_fluxdiff.support.errors import FluxdiffError
 
 PROGRAM = "kubectl fluxdiff"
-_COMMANDS = ("diff", "build", "get", "trace", "check", "split", "version")
+_COMMANDS = ("diff", "compare", "build", "get", "trace", "check", "split", "version")
 _HELP = """Show what Flux CD will do to the cluster if this checkout is merged, and trace objects back to git.
 
 \b
@@ -25,7 +25,7 @@ Examples:
 \b
 Exit codes:
   0  nothing to report
-  1  changes (diff), an unmanaged object (trace) or a broken file (check)
+  1  changes (diff), differences (compare), an unmanaged object (trace) or a broken file (check)
   2  an error
 
 kubectl's connection flags work before or after the command.

@@ -21,7 +21,8 @@ def run_external_diff(command: str, report: DiffReport, runtime: Runtime) -> str
         program = shlex.split(command) or ["diff", "-u"]
     except ValueError as error:
         raise FluxdiffError(f"cannot read KUBECTL_EXTERNAL_DIFF: {str(error).lower()}") from None
-    sides = (report.baseline, "merged")
+    # A side may be named after a cluster's folder, which must not become a path here.
+    sides = [quote(side.replace("/", "."), safe="", errors="replace").lstrip(".") or "root" for side in report.sides]
     files = {
         f"{side}/{_file_name(entry, section.cluster if report.spans_clusters else '')}": _text(manifest)
         for section in report.kustomizations

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field, replace
 from enum import Enum, StrEnum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Condition, Problem, said_once
@@ -141,6 +141,9 @@ class ChartChange:
     old_version: str
     """Empty for an install."""
     new_version: str
+    cluster: str
+    subject: ObjectId
+    """The object whose change moves it: the HelmRelease, or what its `chartRef` points at."""
 
 
 @record
@@ -175,10 +178,18 @@ class DiffReport:
             clusters=tuple(cluster for report in reports for cluster in report.clusters),
         )
 
-    def with_objects(self, change: Callable[[ObjectReport], ObjectReport | None]) -> "DiffReport":
+    def with_objects(self, change: Callable[[ObjectReport], ObjectReport | None]) -> Self:
         """An object for which `change` gives None is left out."""
         sections = (replace(s, objects=tuple(filter(None, map(change, s.objects)))) for s in self.kustomizations)
         return replace(self, kustomizations=tuple(sections))
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        """What the headers of a diff call its two sides."""
+        return self.baseline, "merged"
+
+    def word_for(self, action: Action) -> str:
+        return action.value
 
     @cached_property
     def spans_clusters(self) -> bool:
@@ -210,6 +221,47 @@ class DiffReport:
     @property
     def is_partly_judged(self) -> bool:
         return bool(self.unjudged or self.unjudged_owners)
+
+
+@record
+class VersionDifference:
+    type: str
+    """`chart` or `image`."""
+    id: ObjectId
+    name: str
+    first: str
+    second: str
+
+
+@record
+class Unrendered:
+    """An owner whose objects, or some of them, are not known in one cluster."""
+
+    id: ObjectId
+    cluster: str
+    reason: str
+
+
+@record
+class ComparisonReport(DiffReport):
+    """Two clusters, as the diff that would make the first of `clusters` like the second."""
+
+    versions: tuple[VersionDifference, ...] = ()
+    unrendered: tuple[Unrendered, ...] = ()
+    releases_by_spec: int = 0
+    """How many HelmReleases were compared without rendering their charts."""
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        return self.clusters[0], self.clusters[1]
+
+    def word_for(self, action: Action) -> str:
+        return {
+            Action.CONFIGURED: "differs",
+            Action.DELETED: f"only in {self.sides[0]}",
+            Action.CREATED: f"only in {self.sides[1]}",
+            Action.SKIPPED: "not compared",
+        }.get(action, "same")
 
 
 @record

@@ -6,7 +6,7 @@ from dataclasses import replace
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.report import DiffReport, Risk
 from kubectl_fluxdiff.printers.problems import describe, problems_of
-from kubectl_fluxdiff.printers.sharing import changes_of, clusters_of, where
+from kubectl_fluxdiff.printers.sharing import clusters_of, where
 from kubectl_fluxdiff.printers.terminal import Line
 from kubectl_fluxdiff.printers.text import names_of, risks_of, summary
 
@@ -15,11 +15,15 @@ _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 def github_lines(report: DiffReport) -> Iterator[Line]:
+    return annotations(report, summary(report))
+
+
+def annotations(report: DiffReport, verdict: str) -> Iterator[Line]:
     """GitHub keeps the first ten annotations of each level, so the summary and the risks lead theirs."""
     problems = list(problems_of(report))
     yield from (annotation(problem) for problem in problems if problem.severity == "error")
-    yield _command("notice", summary(report), title="Flux diff")
-    for (risk, reason), marked in risks_of(changes_of(report)).items():
+    yield _command("notice", verdict, title="Flux diff")
+    for (risk, reason), marked in risks_of(report).items():
         message = f"{names_of(marked)}{where(clusters_of(marked), report)}: {reason}"
         yield _command("notice" if risk is Risk.RESTART else "warning", message, title=f"Risk: {risk}")
     yield from (annotation(problem) for problem in problems if problem.severity != "error")

@@ -2,15 +2,13 @@
 
 import html
 import re
-from collections.abc import Iterator
-from dataclasses import astuple
+from collections.abc import Iterable, Iterator
 
-from kubectl_fluxdiff.model.objects import HELM_RELEASE
 from kubectl_fluxdiff.model.problems import counted
-from kubectl_fluxdiff.model.report import CHANGES, Action, ChangeCause, ChartChange, DiffReport, ObjectReport
+from kubectl_fluxdiff.model.report import CHANGES, Action, ChangeCause, DiffReport, ObjectReport
 from kubectl_fluxdiff.model.workloads import images_in
 from kubectl_fluxdiff.printers.problems import describe, problems_of
-from kubectl_fluxdiff.printers.sharing import Change, Part, changes_of, clusters_of, where
+from kubectl_fluxdiff.printers.sharing import Change, Part, changes_of, charts_of, clusters_of, where
 from kubectl_fluxdiff.printers.terminal import printable
 from kubectl_fluxdiff.printers.text import (
     DRIFT,
@@ -21,7 +19,6 @@ from kubectl_fluxdiff.printers.text import (
     risks_of,
     skipped_by_reason,
 )
-from kubectl_fluxdiff.support.documents import mapping_at, text_at
 from kubectl_fluxdiff.support.records import record
 
 MARKER = "<!-- kubectl-fluxdiff -->"
@@ -38,7 +35,7 @@ _ONE_TEXT = 600
 
 
 @record
-class _Section:
+class Section:
     head: str
     items: list[str]
     noun: str
@@ -47,9 +44,13 @@ class _Section:
 
 
 def markdown(report: DiffReport) -> str:
-    text = f"{MARKER}\n## Flux diff\n\n{_verdict(report)}\n"
+    return fitted(f"{MARKER}\n## Flux diff\n\n{_verdict(report)}\n", _sections(report))
+
+
+def fitted(text: str, sections: Iterable[Section]) -> str:
+    """Add to `text` as much of each section as a comment has room for."""
     cuts = []
-    for section in _sections(report):
+    for section in sections:
         room = (
             min(section.share, LIMIT - _ROOM_FOR_THE_CUT_NOTICE - _size(text)) - _size(section.head + section.tail) - 1
         )
@@ -95,7 +96,7 @@ def _verdict(report: DiffReport) -> str:
     return " ".join([verdict, *(f"{limit}." for limit in limits_of(report, code))])
 
 
-def _sections(report: DiffReport) -> Iterator[_Section]:
+def _sections(report: DiffReport) -> Iterator[Section]:
     changes, problems = changes_of(report), problems_of(report)
 
     def place(changes: list[Change]) -> str:
@@ -107,16 +108,16 @@ def _sections(report: DiffReport) -> Iterator[_Section]:
 
     risks = [
         f"- **{risk}** {code(names_of(own))}{place(own)}: {code(why)}\n"
-        for (risk, why), own in risks_of(changes).items()
+        for (risk, why), own in risks_of(report).items()
     ]
-    yield _Section("### Risks\n\n", risks, "risk")
+    yield Section("### Risks\n\n", risks, "risk")
     yield _table(report)
-    yield _Section("### Errors\n\n", [f"- {code(describe(p))}\n" for p in problems if p.is_error], "error")
-    yield _Section(
+    yield Section("### Errors\n\n", [f"- {code(describe(p))}\n" for p in problems if p.is_error], "error")
+    yield Section(
         "### Deleted and replaced\n\n", bullets(*_DESTRUCTIVE), "deleted or replaced object", 3 * _SHARE_OF_ONE_LIST
     )
-    yield _warnings([f"- {code(describe(p))}\n" for p in problems if not p.is_error])
-    yield _Section(
+    yield warnings_section([f"- {code(describe(p))}\n" for p in problems if not p.is_error])
+    yield Section(
         "### Charts\n\n| HelmRelease | Chart | From | To |\n|---|---|---|---|\n", _chart_rows(report), "chart"
     )
     images: dict[str, list[Change]] = {}
@@ -124,25 +125,25 @@ def _sections(report: DiffReport) -> Iterator[_Section]:
         for row in _image_rows(change.entry):
             images.setdefault(row, []).append(change)
     rows = [f"| {cell(names_of(own) + where(clusters_of(own), report))} | {row} |\n" for row, own in images.items()]
-    yield _Section("### Images\n\n| Object | From | To |\n|---|---|---|\n", rows, "image")
+    yield Section("### Images\n\n| Object | From | To |\n|---|---|---|\n", rows, "image")
     skipped = [_skipped(names, reason) for reason, names in skipped_by_reason(report).items()]
-    yield _Section("### Skipped\n\n", skipped + bullets(Action.SKIPPED), "skipped item", _SHARE_OF_ONE_LIST // 2)
+    yield Section("### Skipped\n\n", skipped + bullets(Action.SKIPPED), "skipped item", _SHARE_OF_ONE_LIST // 2)
     shown = [c for action in _ORDER for c in changes if c.entry.action is action and not c.entry.is_folded]
     labels = [f"{code(line)}\n\n" for line in folded_labels(change.entry for change in changes)]
     own = [change for change in shown if change.entry.cause is not ChangeCause.DRIFT]
-    yield _Section("### Changes\n\n", labels + list(_folded_diffs(own, report)), "diff", LIMIT)
+    yield Section("### Changes\n\n", labels + list(folded_diffs(own, report)), "diff", LIMIT)
     drift = [change for change in shown if change.entry.cause is ChangeCause.DRIFT]
-    yield _Section(f"### {DRIFT}\n\n", list(_folded_diffs(drift, report)), "drifted object", LIMIT)
+    yield Section(f"### {DRIFT}\n\n", list(folded_diffs(drift, report)), "drifted object", LIMIT)
 
 
-def _warnings(items: list[str]) -> _Section:
+def warnings_section(items: list[str]) -> Section:
     if len(items) <= _UNFOLDED_WARNINGS:
-        return _Section("### Warnings\n\n", items, "warning")
+        return Section("### Warnings\n\n", items, "warning")
     head = f"### Warnings\n\n<details><summary>{counted(len(items), 'warning')}</summary>\n\n"
-    return _Section(head, items, "warning", tail="\n</details>\n")
+    return Section(head, items, "warning", tail="\n</details>\n")
 
 
-def _table(report: DiffReport) -> _Section:
+def _table(report: DiffReport) -> Section:
     actions = list(_counts(report))
     clusters: dict[tuple[str, str], list[str]] = {}
     for section in report.kustomizations:
@@ -157,7 +158,7 @@ def _table(report: DiffReport) -> _Section:
     text_columns = ["Kustomization", "In each of"] if report.spans_clusters else ["Kustomization"]
     titles = [*text_columns, *(action.capitalize() for action in actions)]
     rule = "---|" * len(text_columns) + "--:|" * len(actions)
-    return _Section(f"| {' | '.join(titles)} |\n|{rule}\n", rows, "table row")
+    return Section(f"| {' | '.join(titles)} |\n|{rule}\n", rows, "table row")
 
 
 def _bullet(entry: ObjectReport, place: str) -> str:
@@ -172,7 +173,7 @@ def _skipped(names: list[str], reason: str) -> str:
     return f"- **skipped** {counted(len(names), 'Kustomization')}, {listed}{more}: {code(reason)}\n"
 
 
-def _folded_diffs(changes: list[Change], report: DiffReport) -> Iterator[str]:
+def folded_diffs(changes: list[Change], report: DiffReport) -> Iterator[str]:
     """A diff that several objects share comes once, under the first of them."""
     shown: set[Part] = set()
     for change in changes:
@@ -185,7 +186,7 @@ def _folded_diffs(changes: list[Change], report: DiffReport) -> Iterator[str]:
 
 def _title(change: Change, report: DiffReport) -> str:
     entry, place = change.entry, where(change.clusters, report).removeprefix(" in ")
-    title = f"<b>{entry.action}</b> <code>{escaped(str(entry.id))}</code>"
+    title = f"<b>{report.word_for(entry.action)}</b> <code>{escaped(str(entry.id))}</code>"
     title += f" of HelmRelease <code>{escaped(entry.helm_release)}</code>" if entry.helm_release else ""
     title += f" in <code>{escaped(place)}</code>" if place else ""
     return title + (f": <code>{escaped(message_of(entry))}</code>" if message_of(entry) else "")
@@ -210,14 +211,8 @@ def _folded_diff(part: Part, report: DiffReport) -> str:
 
 
 def _chart_rows(report: DiffReport) -> list[str]:
-    """A release that was not rendered gets the versions that its spec asks for."""
-    charts = {chart.release: chart for chart in report.charts}
-    for entry in report.objects():
-        old, new = (mapping_at(side, "spec", "chart", "spec") for side in (entry.before, entry.after))
-        if entry.id.type == HELM_RELEASE and new and old.get("version") != new.get("version"):
-            versions = (str(spec.get("version", "*")) if spec else "" for spec in (old, new))
-            charts.setdefault(entry.id.key, ChartChange(entry.id.key, text_at(new, "chart"), *versions))
-    return [f"| {' | '.join(text and cell(text) for text in astuple(chart))} |\n" for chart in charts.values()]
+    rows = ((release + where(clusters, report), *rest) for (release, *rest), clusters in charts_of(report).items())
+    return [f"| {' | '.join(text and cell(text) for text in row)} |\n" for row in rows]
 
 
 def _image_rows(entry: ObjectReport) -> Iterator[str]:

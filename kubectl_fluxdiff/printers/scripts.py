@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubectl_fluxdiff.model.report import CHANGES, Action, DiffReport
+from kubectl_fluxdiff.model.report import CHANGES, Action, ComparisonReport, DiffReport, ObjectReport
 from kubectl_fluxdiff.printers.sharing import where
 from kubectl_fluxdiff.printers.terminal import Line
 from kubectl_fluxdiff.printers.unified import has_diff, hunks
@@ -25,11 +25,22 @@ def flux_lines(report: DiffReport) -> Iterator[Line]:
             yield Line(f"📁 {kustomization.id} changed{where([kustomization.cluster], report)}")
         for entry in kustomization.objects:
             if entry.action in _WORDS:
-                yield Line(f"► {entry.id} {_WORDS[entry.action]}")
-                if entry.message:
-                    yield Line(f"  {entry.message}")
-                if entry.before and has_diff(entry):
-                    yield from hunks(entry)
+                yield from _object_lines(entry, _WORDS[entry.action])
+
+
+def comparison_flux_lines(report: ComparisonReport) -> Iterator[Line]:
+    for owner in report.unrendered:
+        yield Line(f"📁 {owner.id} not rendered in full in {owner.cluster}")
+    for entry in (entry for entry in report.objects() if entry.action in _WORDS):
+        yield from _object_lines(entry, report.word_for(entry.action))
+
+
+def _object_lines(entry: ObjectReport, word: str) -> Iterator[Line]:
+    yield Line(f"► {entry.id} {word}")
+    if entry.message:
+        yield Line(f"  {entry.message}")
+    if entry.before and has_diff(entry):
+        yield from hunks(entry)
 
 
 def name_lines(report: DiffReport) -> Iterator[Line]:

@@ -78,13 +78,21 @@ def _split(lines: Iterable[Line]) -> list[list[Line]]:
     return found
 
 
+def charts_of(report: DiffReport) -> dict[tuple[str, str, str, str], list[str]]:
+    """Each release, chart, old and new version, with the clusters in which it changes so."""
+    found: dict[tuple[str, str, str, str], list[str]] = {}
+    for chart in report.charts:
+        found.setdefault((chart.release, chart.chart, chart.old_version, chart.new_version), []).append(chart.cluster)
+    return found
+
+
 def clusters_of(changes: Iterable[Change]) -> list[str]:
     return sorted({cluster for change in changes for cluster in change.clusters})
 
 
 def where(clusters: Iterable[str], report: DiffReport) -> str:
     """A suffix such as " in prod, staging". It is empty if the report has just one cluster."""
-    names = list(dict.fromkeys(clusters))
+    names = list(dict.fromkeys(filter(None, clusters)))
     if len(names) > 3 and set(names) == set(report.clusters):
         return f" in all {len(names)} clusters"
     return f" in {', '.join(names)}" if names and report.spans_clusters else ""

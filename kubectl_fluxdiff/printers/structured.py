@@ -8,7 +8,10 @@ from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.report import (
+    Action,
+    ChartChange,
     CheckReport,
+    ComparisonReport,
     DiffReport,
     FieldChange,
     KustomizationReport,
@@ -21,6 +24,13 @@ from kubectl_fluxdiff.printers.trace import field_document
 from kubectl_fluxdiff.support.documents import Json, pointer_to
 
 _REPEATED_FIELDS = {"Owner": "owners", "Patch": "patches", "Input": "inputs"}
+_RESULTS = {
+    Action.CONFIGURED: "different",
+    Action.DELETED: "onlyInFirst",
+    Action.CREATED: "onlyInSecond",
+    Action.SKIPPED: "notCompared",
+    Action.UNCHANGED: "same",
+}
 
 
 def serialise(document: Json, format: str) -> str:
@@ -40,7 +50,37 @@ def diff_document(report: DiffReport) -> Json:
         summary={action.value: count for action, count in report.summary().items()},
         caveats=dict(Counter(key for entry in report.objects() for key in sorted({c.key for c in entry.caveats}))),
         **_present(unjudged=list(report.unjudged), unjudgedOwners=list(map(_identity, report.unjudged_owners))),
+        **_present(charts=list(map(_chart, report.charts))),
         kustomizations=[_kustomization(kustomization) for kustomization in report.kustomizations],
+    )
+
+
+def _chart(chart: ChartChange) -> Json:
+    names = {"cluster": chart.cluster, "helmRelease": chart.release, "chart": chart.chart}
+    return names | {"from": chart.old_version, "to": chart.new_version}
+
+
+def comparison_document(report: ComparisonReport) -> Json:
+    return _report(
+        "ComparisonReport",
+        report.problems,
+        first=report.sides[0],
+        second=report.sides[1],
+        summary={_RESULTS[action]: count for action, count in report.summary().items()},
+        versions=[
+            {"type": v.type, "name": v.name, "object": _identity(v.id), "first": v.first, "second": v.second}
+            for v in report.versions
+        ],
+        unrendered=[_identity(u.id) | {"cluster": u.cluster, "reason": u.reason} for u in report.unrendered],
+        objects=[_compared(entry, section) for section in report.kustomizations for entry in section.objects],
+    )
+
+
+def _compared(entry: ObjectReport, section: KustomizationReport) -> Json:
+    document = _object(entry)
+    del document["action"]
+    return (
+        document | {"result": _RESULTS[entry.action], "owner": _identity(section.id)} | _present(remote=section.cluster)
     )
 
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from kubectl_fluxdiff.model.problems import counted, listed
-from kubectl_fluxdiff.model.report import Action, ChangeCause, DiffReport, KustomizationReport, ObjectReport, Risk
-from kubectl_fluxdiff.printers.sharing import Change, changes_of, clusters_of, where
+from kubectl_fluxdiff.model.report import Action, ChangeCause, DiffReport, KustomizationReport, ObjectReport, Risk, Row
+from kubectl_fluxdiff.printers.sharing import Change, changes_of, charts_of, clusters_of, where
+from kubectl_fluxdiff.printers.tables import table_lines
 from kubectl_fluxdiff.printers.terminal import BOLD, CYAN, GREEN, RED, YELLOW, Line, paragraph
 from kubectl_fluxdiff.printers.unified import header
 
@@ -16,17 +17,25 @@ DRIFT = "Drift that was there already"
 
 def text_lines(report: DiffReport, *, diffs: bool = True) -> Iterator[Line]:
     changes = changes_of(report)
-    if risks := risks_of(changes):
+    if risks := risks_of(report):
         for (risk, reason), marked in risks.items():
             subject = f"{names_of(marked)}{where(clusters_of(marked), report)}"
             yield from paragraph(f"risk {risk}: {subject}: {reason}", YELLOW if risk is Risk.RESTART else RED)
         yield Line("")
+    if charts := charts_of(report):
+        rows = (
+            Row(release, {"helmrelease": release + where(clusters, report), "chart": chart, "from": old, "to": new})
+            for (release, chart, old, new), clusters in charts.items()
+        )
+        yield from (*table_lines(list(rows)), Line(""))
     for title, clusters in _failed(report).items():
         yield from (Line(f"{title}{where(clusters, report)} failed: it could not be rendered", RED), Line(""))
     drift = [change for change in changes if change.entry.cause is ChangeCause.DRIFT]
-    yield from _sections([change for change in changes if change.entry.cause is not ChangeCause.DRIFT], report, diffs)
+    yield from section_lines(
+        [change for change in changes if change.entry.cause is not ChangeCause.DRIFT], report, diffs
+    )
     if drift:
-        yield from (Line(f"{DRIFT}:", BOLD), *_sections(drift, report, diffs))
+        yield from (Line(f"{DRIFT}:", BOLD), *section_lines(drift, report, diffs))
     for reason, names in skipped_by_reason(report).items():
         yield from (*paragraph(f"kustomization {', '.join(names)} skipped: {reason}"), Line(""))
     yield Line(summary(report), BOLD)
@@ -43,7 +52,7 @@ def _failed(report: DiffReport) -> dict[str, list[str]]:
     return failed
 
 
-def _sections(changes: list[Change], report: DiffReport, diffs: bool) -> Iterator[Line]:
+def section_lines(changes: list[Change], report: DiffReport, diffs: bool) -> Iterator[Line]:
     sections: dict[object, list[Change]] = {}
     for change in changes:
         sections.setdefault((change.section.id, *change.clusters), []).append(change)
@@ -53,7 +62,7 @@ def _sections(changes: list[Change], report: DiffReport, diffs: bool) -> Iterato
         paths = {s.path for s in report.kustomizations if s.id == first.id and s.cluster in own[0].clusters}
         yield Line(_title(replace(first, path="") if len(paths) > 1 else first) + where(own[0].clusters, report), BOLD)
         for change in (change for change in own if not change.entry.is_folded):
-            yield from paragraph(headline(change.entry), _STYLES.get(change.entry.action, YELLOW))
+            yield from paragraph(headline(change.entry, report), _STYLES.get(change.entry.action, YELLOW))
             if diffs:
                 yield from _diff(change, report, shown)
         yield from (Line(line, YELLOW) for line in folded_labels(change.entry for change in own))
@@ -63,7 +72,7 @@ def _sections(changes: list[Change], report: DiffReport, diffs: bool) -> Iterato
 def _diff(change: Change, report: DiffReport, shown: set[object]) -> Iterator[Line]:
     """A hunk that several objects share is shown with the first of them."""
     if fresh := [part for part in change.parts if part not in shown]:
-        yield from header(change.entry, report.baseline)
+        yield from header(change.entry, report.sides)
     for part in change.parts:
         others = [other for other in (part.changes if part in fresh else part.changes[:2]) if other is not change]
         if part in fresh:
@@ -80,12 +89,13 @@ def names_of(changes: Iterable[Change]) -> str:
     return listed(str(change.entry.id) for change in changes)
 
 
-def risks_of(changes: Iterable[Change]) -> dict[tuple[Risk, str], list[Change]]:
+def risks_of(report: DiffReport) -> dict[tuple[Risk, str], list[Change]]:
     """The objects that share each risk and reason, the gravest risk first."""
     found: dict[tuple[Risk, str], list[Change]] = {}
-    for change in changes:
-        for risk in change.entry.risks:
-            found.setdefault(risk, []).append(change)
+    for section in report.kustomizations:
+        for entry in section.objects:
+            for risk in entry.risks:
+                found.setdefault(risk, []).append(Change(section, entry, [section.cluster]))
     return dict(sorted(found.items(), key=lambda item: list(Risk).index(item[0][0])))
 
 
@@ -99,13 +109,13 @@ def skipped_by_reason(report: DiffReport) -> dict[str, list[str]]:
     return groups
 
 
-def headline(entry: ObjectReport) -> str:
+def headline(entry: ObjectReport, report: DiffReport) -> str:
     places = [
         f"namespace {entry.id.namespace}" if entry.id.namespace else "",
         entry.helm_release and f"HelmRelease {entry.helm_release}",
     ]
     place, said = ", ".join(filter(None, places)), message_of(entry)
-    line = f"{entry.id.kubectl_name} {entry.action}"
+    line = f"{entry.id.kubectl_name} {report.word_for(entry.action)}"
     if place:
         line += f" ({place})"
     return f"{line}: {said}" if said else line

@@ -26,9 +26,9 @@ def has_diff(entry: ObjectReport) -> bool:
     return any(entry.id.type != SECRET or change.path[0] != "data" for change in entry.changes)
 
 
-def header(entry: ObjectReport, baseline: str) -> list[Line]:
+def header(entry: ObjectReport, sides: tuple[str, str]) -> list[Line]:
     name = "/".join(filter(None, (entry.id.namespace, entry.id.kubectl_name)))
-    return [Line(f"--- {baseline}/{name}", BOLD), Line(f"+++ merged/{name}", BOLD)]
+    return [Line(f"--- {sides[0]}/{name}", BOLD), Line(f"+++ {sides[1]}/{name}", BOLD)]
 
 
 def hunks(entry: ObjectReport) -> Iterator[Line]:

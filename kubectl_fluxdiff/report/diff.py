@@ -7,7 +7,7 @@ from itertools import chain
 from kubectl_fluxdiff.compare.applier import applier_of
 from kubectl_fluxdiff.compare.comparison import Outcomes
 from kubectl_fluxdiff.engine.outcome import Explained, OldSide, Outcome
-from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot
+from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot, by_cluster
 from kubectl_fluxdiff.engine.state import Baseline, Predictor, Transition
 from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, RESOURCE_SET, ObjectId
@@ -23,6 +23,7 @@ from kubectl_fluxdiff.model.report import (
     ObjectReport,
 )
 from kubectl_fluxdiff.report.objects import object_report, secrets_in
+from kubectl_fluxdiff.report.versions import with_versions
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 
@@ -70,13 +71,13 @@ def diff_report(transition: Transition, outcomes: Outcomes, secrets: KnownSecret
                 replace(problem, kustomization=section.id.key, owner_kind=section.id.kind) for problem in found
             ]
     problems = said_once(gate.problem(replace(problem, cluster=cluster or None)) for problem in problems)
-    charts = tuple(_chart_changes(merge, gate))
+    reports, charts = _with_versions(reports, transition, cluster, gate)
     unaffected = len(sections) - len(reports)
     return DiffReport(
         tuple(reports),
         tuple(problems),
         baseline.name,
-        charts=charts,
+        charts=tuple(charts),
         clusters=(cluster,),
         unaffected=unaffected,
         unjudged=merge.unjudged,
@@ -124,12 +125,19 @@ def _is_unjudged(evaluation: Evaluation, baseline: Baseline, changed: set[Object
     )
 
 
-def _chart_changes(merge: Snapshot, gate: Gate) -> Iterator[ChartChange]:
-    for evaluation in merge.selected:
-        operation = evaluation.rendering and not evaluation.removed and evaluation.rendering.operation
-        if operation and operation.acts and operation.new_version != operation.old_version:
-            texts = (evaluation.owner.shown_id.key, operation.chart, operation.old_version, operation.new_version)
-            yield ChartChange(*map(gate.text, texts))
+def _with_versions(
+    reports: list[KustomizationReport], transition: Transition, cluster: str, gate: Gate
+) -> tuple[list[KustomizationReport], list[ChartChange]]:
+    marked, charts = list(reports), []
+    base = by_cluster(transition.base.evaluations.values()) if transition.base else {}
+    for remote, owners in by_cluster(transition.merge.evaluations.values()).items():
+        place = gate.text(remote_name(cluster, remote))
+        if own := {at: section for at, section in enumerate(reports) if section.cluster == place}:
+            sections, found = with_versions(list(own.values()), base.get(remote, []), owners, gate)
+            charts += found
+            for at, section in zip(own, sections, strict=True):
+                marked[at] = section
+    return marked, charts
 
 
 def _sections(merge: Snapshot) -> dict[tuple[ObjectId, str | None], tuple[Evaluation, list[Evaluation]]]:

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import TypeVar
 
 from kubectl_fluxdiff.compare.changes import field_changes
 from kubectl_fluxdiff.compare.ignored_fields import without_pointers
 from kubectl_fluxdiff.model.problems import Problem, counted
 from kubectl_fluxdiff.model.report import CHANGES, ChangeCause, DiffReport, ObjectReport
+
+Report = TypeVar("Report", bound=DiffReport)
 
 
 def only_cause(report: DiffReport, cause: ChangeCause) -> DiffReport:
@@ -21,10 +24,11 @@ def only_cause(report: DiffReport, cause: ChangeCause) -> DiffReport:
     problems = [problem for problem in kept.problems if problem.is_error or problem.about not in subjects]
     if unknown:
         problems.append(Problem.warning(warning))
-    return replace(kept, problems=tuple(problems), left_out=len(left_out))
+    charts = tuple(chart for chart in kept.charts if chart.subject not in left_out)
+    return replace(kept, problems=tuple(problems), charts=charts, left_out=len(left_out))
 
 
-def with_hidden(report: DiffReport, rules: Iterable[tuple[str, str]]) -> DiffReport:
+def with_hidden(report: Report, rules: Iterable[tuple[str, str]]) -> Report:
     """Each rule is a kind in lower case and a JSON pointer. An empty pointer hides the whole diff."""
     pointers: dict[str, list[str]] = {}
     for kind, pointer in rules:
