@@ -10,6 +10,7 @@ from kubectl_fluxdiff.cli.arguments import comma_list
 from kubectl_fluxdiff.cli.diff import Format
 from kubectl_fluxdiff.cli.options import GeneralOptions, LocalSources, RenderingOptions, ScopeOptions, Words, flag
 from kubectl_fluxdiff.cli.subjects import subjects_in
+from kubectl_fluxdiff.model.objects import HELM_RELEASE
 from kubectl_fluxdiff.model.report import Action, ComparisonReport
 
 if TYPE_CHECKING:
@@ -56,12 +57,17 @@ def compare(
 
     rules = list(map(parsed_rule, comma_list(hide)))
     kind, names = subjects_in(words)
-    folders = [str(folder_of("compare", folder)) for folder in (first, second)]
-    scope = ScopeOptions(recursive=recursive, selector=selector, cluster_path=folders, local_sources=local_sources)
+    scope = ScopeOptions(
+        recursive=recursive, selector=selector, cluster_path=[first, second], local_sources=local_sources
+    )
     session = Session(general)
 
     def work() -> "tuple[ComparisonReport, list[str | list[Line]]]":
-        wiring = Wiring(session, scope, replace(rendering, helm=bool(rendering.helm)), kind)
+        for folder in (first, second):
+            folder_of(session.checkout, "compare", folder)
+        # No change reaches a release here, so by default only those that are asked for are rendered.
+        helm = kind == HELM_RELEASE if rendering.helm is None else rendering.helm
+        wiring = Wiring(session, scope, replace(rendering, helm=helm), kind)
         runs, _ = wiring.runs(names, None, for_diff=True)
         report = compare_clusters(runs, wiring.evaluate)
         report = replace(report, problems=(*session.source_warnings(), *report.problems))

@@ -29,12 +29,22 @@ from kubectl_fluxdiff.model.objects import (
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject
 from kubectl_fluxdiff.model.report import Action, Caveat
-from kubectl_fluxdiff.support.documents import FieldPath, Json, keys_of, leaves, map_leaves, text_at, without
+from kubectl_fluxdiff.support.documents import (
+    FieldPath,
+    Json,
+    keys_of,
+    leaves,
+    map_leaves,
+    mapping_at,
+    text_at,
+    without,
+)
 from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.support.unknown import Cause, Unknown
 
 _OWNER_LABELS = [key for kind in OWNER_KINDS for key in owner_labels(kind.id("", ""))]
 _PATH_FIELDS = ("path", "components", "valuesFiles", "from", "to")
+_BUILD_FIELDS = ("path", "patches", "components", "images")
 _SYNC_IN_VALUES = ("spec", "values", "instance", "sync")
 _OWN_PATH = "(each cluster's own)"
 _WORD_BREAK = re.compile(r"[/._-]")
@@ -86,6 +96,11 @@ class Side:
             if (root.folder or ".") == self.folder and not root.cluster
             for id in (root.id, root.source)
         }
+
+    @cached_property
+    def built(self) -> set[ObjectId]:
+        """The selected Kustomizations that were rendered in full."""
+        return {e.id for e in self.snapshot.selected if e.id.type == KUSTOMIZATION and e.is_complete}
 
     @cached_property
     def unrendered(self) -> dict[ObjectId, Evaluation]:
@@ -203,21 +218,20 @@ def _without_own_paths(
         pairs = zip(left, right, strict=False)
         return len(left) == len(right) and all(a == b or (a in words[0] and b in words[1]) for a, b in pairs)
 
-    # Where both folders were rendered, their objects say all that the paths could.
-    owners = [side.snapshot.evaluations.get(new.id) for side in (first, second)]
-    are_rendered = new.id.type == KUSTOMIZATION and all(owner and owner.is_complete for owner in owners)
     was = dict(leaves(old.content))
     own = {
         path
         for path, leaf in leaves(new.content)
         if isinstance(leaf, str) and isinstance(other := was.get(path), str) and other != leaf
         if path[:4] == _SYNC_IN_VALUES
-        or (are_rendered and path == ("spec", "path"))
         or ("values" not in path and keys_of(path)[-1] in _PATH_FIELDS and names_the_cluster(other, leaf))
     }
 
     def change(manifest: Json) -> Json:
         result: Json = map_leaves(manifest, lambda path, leaf: _OWN_PATH if path in own else leaf)
+        # Where the objects of both are compared, they show all that the way of building them could.
+        if new.id in first.built and new.id in second.built:
+            return result | {"spec": without(mapping_at(result, "spec"), *_BUILD_FIELDS)}
         return result
 
     return _rewritten(old, change), _rewritten(new, change)

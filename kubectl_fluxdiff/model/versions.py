@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from kubectl_fluxdiff.model.objects import HELM_CHART, ObjectId, source_id
+from kubectl_fluxdiff.model.objects import HELM_CHART, SOURCE_GROUP, Kind, ObjectId, source_id
 from kubectl_fluxdiff.model.workloads import images_in
 from kubectl_fluxdiff.support.documents import Json, mapping_at, text_at
 
@@ -12,6 +12,7 @@ from kubectl_fluxdiff.support.documents import Json, mapping_at, text_at
 _VERSION = re.compile(r"[vV]?(\d{1,3}(?:\.\d{1,12}){0,3})([-+_][\w.+-]*)?", re.ASCII)
 _PRERELEASE = re.compile(r"-(?:alpha|beta|rc)(?![a-z])", re.IGNORECASE)
 _HIGHEST_LONE_MAJOR = 99
+CHART_HOLDERS = (HELM_CHART, Kind(SOURCE_GROUP, "OCIRepository"))
 
 
 class Versioned(NamedTuple):

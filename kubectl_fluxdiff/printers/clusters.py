@@ -3,18 +3,22 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
-from kubectl_fluxdiff.model.objects import HELM_RELEASE, ObjectId
+from kubectl_fluxdiff.model.objects import HELM_RELEASE, OWNER_KINDS, ObjectId
 from kubectl_fluxdiff.model.problems import counted, listed
-from kubectl_fluxdiff.model.report import Action, ComparisonReport, Row
+from kubectl_fluxdiff.model.report import Action, ComparisonReport, FieldChange, ObjectReport, Row
 from kubectl_fluxdiff.printers.markdown import LIMIT, Section, cell, code, fitted, folded_diffs, warnings_section
 from kubectl_fluxdiff.printers.problems import describe, problems_of
-from kubectl_fluxdiff.printers.sharing import Change, changes_of
+from kubectl_fluxdiff.printers.sharing import changes_of
 from kubectl_fluxdiff.printers.tables import table_lines
-from kubectl_fluxdiff.printers.terminal import BOLD, GREEN, RED, Line, paragraph
-from kubectl_fluxdiff.printers.text import folded_labels, section_lines
+from kubectl_fluxdiff.printers.terminal import BOLD, CYAN, GREEN, RED, YELLOW, Line, paragraph
+from kubectl_fluxdiff.printers.text import folded_labels, headline
+from kubectl_fluxdiff.printers.unified import has_diff, hunks
+from kubectl_fluxdiff.support.documents import dotted
 
 _DIGEST = re.compile(r"(sha256:[0-9a-f]{12})[0-9a-f]+")
+_NAMED = 3
 _ONLY = {Action.DELETED: RED, Action.CREATED: GREEN}
 
 
@@ -29,13 +33,50 @@ def comparison_lines(report: ComparisonReport, *, diffs: bool = True) -> Iterato
         yield Line("Not compared:", BOLD)
         yield from (line for names, reason in unknown for line in paragraph(f"  {names}: {reason}", indent=4))
         yield Line("")
-    yield from section_lines(_differing(report), report, diffs)
+    yield from _differences(report, diffs)
     yield Line(comparison_summary(report), BOLD)
+
+
+def _differences(report: ComparisonReport, diffs: bool) -> Iterator[Line]:
+    """Two clusters differ in hundreds of fields, so each is said once, under its path and with no lines around it."""
+    found = [(s.cluster, e) for s in report.kustomizations for e in s.objects if e.action is Action.CONFIGURED]
+    if not found:
+        return
+    sharers: dict[object, list[ObjectReport]] = {}
+    for _, entry in found:
+        for change in entry.changes:
+            sharers.setdefault((entry.id.type, repr(change)), []).append(entry)
+    yield Line(f"Differences (- {report.sides[0]}, + {report.sides[1]}):", BOLD)
+    for remote, entry in found:
+        groups: dict[str, list[FieldChange]] = {}
+        for change in entry.changes if diffs and has_diff(entry) else ():
+            first, *others = sharers[entry.id.type, repr(change)]
+            if first is entry:
+                also = f" (also in {listed((other.id.key for other in others), _NAMED)})" if others else ""
+                groups.setdefault(f"@@ {dotted(change.path[:-1])}".rstrip() + also, []).append(change)
+        if groups or entry.message or not (diffs or entry.is_folded):
+            yield from paragraph(headline(entry, report) + (remote and f" [{remote}]"), YELLOW)
+        for title, changes in groups.items():
+            yield from (Line(title, CYAN), *(line for change in changes for line in _field_lines(entry, change)))
+    yield from (Line(line, YELLOW) for line in folded_labels(entry for _, entry in found))
+    yield Line("")
+
+
+def _field_lines(entry: ObjectReport, change: FieldChange) -> Iterator[Line]:
+    """Of a field that holds a file, only the lines that differ follow its name."""
+    key = change.path[-1] if isinstance(change.path[-1], str) else f"[{change.path[-1]}]"
+    before, after = ({} if change.op == op else {key: v} for op, v in (("add", change.old), ("remove", change.new)))
+    if all(isinstance(side, str) and "\n" in side for side in (change.old, change.new)):
+        yield Line(f"   {key}: |")
+    for line in hunks(replace(entry, before=before, after=after), context=0):
+        if line.style != CYAN:
+            yield Line(f"{line.text[0]}  {line.text[1:]}", line.style)
 
 
 def comparison_markdown(report: ComparisonReport) -> str:
     first, second = report.sides
-    problems, changes = problems_of(report), _differing(report)
+    problems = problems_of(report)
+    changes = [change for change in changes_of(report) if change.entry.action is Action.CONFIGURED]
     labels = [f"{code(line)}\n\n" for line in folded_labels(change.entry for change in changes)]
     diffs = folded_diffs([change for change in changes if not change.entry.is_folded], report)
     table = f"### Versions\n\n| Object | Chart or image | {cell(first)} | {cell(second)} |\n|---|---|---|---|\n"
@@ -75,10 +116,6 @@ def _title(report: ComparisonReport, action: Action) -> str:
     return word[0].upper() + word[1:]
 
 
-def _differing(report: ComparisonReport) -> list[Change]:
-    return [change for change in changes_of(report) if change.entry.action is Action.CONFIGURED]
-
-
 def _version_rows(report: ComparisonReport) -> list[tuple[str, ...]]:
     """The objects that differ in the same way share a row."""
     users: dict[tuple[str, ...], list[str]] = {}
@@ -90,7 +127,7 @@ def _version_rows(report: ComparisonReport) -> list[tuple[str, ...]]:
 
 
 def _only_in(report: ComparisonReport, action: Action) -> list[str]:
-    """An owner that the other cluster lacks stands for its objects."""
+    """An owner that the other cluster lacks stands for its objects, and many objects of one kind share a line."""
     owners: dict[tuple[ObjectId, str], tuple[ObjectId, str]] = {}
     for section in report.kustomizations:
         for entry in (entry for entry in section.objects if entry.action is action):
@@ -103,10 +140,11 @@ def _only_in(report: ComparisonReport, action: Action) -> list[str]:
         while (parent := owners[chain[-1]]) in owners and parent not in chain:
             chain.append(parent)
         tops[chain[-1]] += 1
-    return [
-        f"{id}{remote and f' ({remote})'}" + (f", with {counted(count - 1, 'object')}" if count > 1 else "")
-        for (id, remote), count in sorted(tops.items(), key=lambda item: str(item[0][0]))
-    ]
+    lines: dict[object, list[str]] = {}
+    for (id, remote), count in sorted(tops.items(), key=lambda item: str(item[0][0])):
+        name = f"{id}{remote and f' ({remote})'}" + (f", with {counted(count - 1, 'object')}" if count > 1 else "")
+        lines.setdefault(name if id.type in OWNER_KINDS else id.type, []).append(name)
+    return [line for names in lines.values() for line in (names if len(names) <= _NAMED else [listed(names, 2)])]
 
 
 def _not_compared(report: ComparisonReport) -> list[tuple[str, str]]:
@@ -116,7 +154,10 @@ def _not_compared(report: ComparisonReport) -> list[tuple[str, str]]:
         folders.setdefault((owner.id, owner.reason), {})[owner.cluster] = None
     groups: dict[tuple[str, str], list[str]] = {}
     for (id, reason), own in folders.items():
-        groups.setdefault((f" in {' and '.join(own)}", reason), []).append(f"the objects of {id}")
+        groups.setdefault((f" in {' and '.join(own)}", reason), []).append(str(id))
     for entry in (entry for entry in report.objects() if entry.action is Action.SKIPPED):
         groups.setdefault(("", entry.message), []).append(str(entry.id))
-    return [(listed(names, 3) + place, reason) for (place, reason), names in groups.items()]
+    return [
+        (f"{place and 'the objects of '}{listed(names, _NAMED)}{place}", reason)
+        for (place, reason), names in groups.items()
+    ]

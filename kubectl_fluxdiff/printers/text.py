@@ -31,11 +31,9 @@ def text_lines(report: DiffReport, *, diffs: bool = True) -> Iterator[Line]:
     for title, clusters in _failed(report).items():
         yield from (Line(f"{title}{where(clusters, report)} failed: it could not be rendered", RED), Line(""))
     drift = [change for change in changes if change.entry.cause is ChangeCause.DRIFT]
-    yield from section_lines(
-        [change for change in changes if change.entry.cause is not ChangeCause.DRIFT], report, diffs
-    )
+    yield from _sections([change for change in changes if change.entry.cause is not ChangeCause.DRIFT], report, diffs)
     if drift:
-        yield from (Line(f"{DRIFT}:", BOLD), *section_lines(drift, report, diffs))
+        yield from (Line(f"{DRIFT}:", BOLD), *_sections(drift, report, diffs))
     for reason, names in skipped_by_reason(report).items():
         yield from (*paragraph(f"kustomization {', '.join(names)} skipped: {reason}"), Line(""))
     yield Line(summary(report), BOLD)
@@ -52,7 +50,7 @@ def _failed(report: DiffReport) -> dict[str, list[str]]:
     return failed
 
 
-def section_lines(changes: list[Change], report: DiffReport, diffs: bool) -> Iterator[Line]:
+def _sections(changes: list[Change], report: DiffReport, diffs: bool) -> Iterator[Line]:
     sections: dict[object, list[Change]] = {}
     for change in changes:
         sections.setdefault((change.section.id, *change.clusters), []).append(change)

@@ -31,10 +31,10 @@ def header(entry: ObjectReport, sides: tuple[str, str]) -> list[Line]:
     return [Line(f"--- {sides[0]}/{name}", BOLD), Line(f"+++ {sides[1]}/{name}", BOLD)]
 
 
-def hunks(entry: ObjectReport) -> Iterator[Line]:
+def hunks(entry: ObjectReport, context: int = _CONTEXT) -> Iterator[Line]:
     old, new = (list(yaml_lines(side or {})) for side in (entry.before, entry.after))
     old_text, new_text = ([text for text, _ in side] for side in (old, new))
-    for group in Alignment(old_text, new_text, autojunk=True).get_grouped_opcodes(_CONTEXT):
+    for group in Alignment(old_text, new_text, autojunk=True).get_grouped_opcodes(context):
         _, old_at, old_end, new_at, _ = next(opcode for opcode in group if opcode[0] != "equal")
         field = (old[old_at] if old_end > old_at else new[new_at])[1]
         ranges = f"-{_range(group[0][1], group[-1][2])} +{_range(group[0][3], group[-1][4])}"

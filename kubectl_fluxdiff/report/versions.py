@@ -6,7 +6,7 @@ from dataclasses import replace
 from kubectl_fluxdiff.engine.snapshot import Evaluation
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, ObjectId
 from kubectl_fluxdiff.model.report import CHANGES, Action, ChartChange, KustomizationReport, ObjectReport, Risk
-from kubectl_fluxdiff.model.versions import Versioned, changed_images, chart_holder, chart_of, major_move
+from kubectl_fluxdiff.model.versions import CHART_HOLDERS, Versioned, changed_images, chart_holder, chart_of, major_move
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.twins import shown_id, twin_pair
@@ -67,5 +67,5 @@ def _moved_charts(
 def _twins(evaluations: Iterable[Evaluation]) -> dict[ObjectId, Json]:
     """The HelmReleases and the sources that these owners render, with their secrets hidden."""
     found = (rendered for evaluation in evaluations for rendered in evaluation.objects)
-    kinds = (HELM_RELEASE.name, "HelmChart", "OCIRepository")
-    return {shown_id(rendered): twin_pair(rendered)[1] for rendered in found if rendered.id.kind in kinds}
+    kinds = (HELM_RELEASE, *CHART_HOLDERS)
+    return {shown_id(rendered): twin_pair(rendered)[1] for rendered in found if rendered.id.type in kinds}

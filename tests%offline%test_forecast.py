@@ -1,0 +1,1 @@
+/work/wt/.claims/tests%offline%test_forecast.py
