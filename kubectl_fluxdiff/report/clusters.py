@@ -97,6 +97,7 @@ def _versions(first: Side, second: Side, entries: dict[Key, ObjectReport], gate:
             return shown or (twin_pair(held.rendered)[1] if held else None)
 
         asked, evaluation = chart_of(find(key.id), find), side.snapshot.evaluations.get(key.id)
+        asked = asked._replace(name=gate.text(asked.name))
         operation = evaluation.rendering.operation if evaluation and evaluation.rendering else None
         if operation and operation.new_version and HIDDEN not in asked.version:
             return Versioned(asked.name or gate.text(operation.chart), gate.text(operation.new_version))

@@ -61,6 +61,7 @@ def _moved_charts(
         elif changed.keys().isdisjoint((id, holder)):
             continue
         if old.version != new.version:
+            old, new = (chart._replace(name=gate.text(chart.name)) for chart in (old, new))
             yield gate.name(id), holder, old, new
 
 

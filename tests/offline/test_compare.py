@@ -123,6 +123,10 @@ def test_a_name_narrows_it_even_if_one_cluster_lacks_it(apart):
     assert misspelt.code == 2 and "did you mean preview" in misspelt.stderr
 
 
+def test_a_commit_is_compared_in_place_of_the_working_tree(apart):
+    assert compare(apart, "--revision", "HEAD").code == 0
+
+
 def test_a_folder_that_is_not_there_is_an_error(fleet):
     result = fleet.run("compare", "clusters/prod", "clusters/nope")
     assert result.code == 2 and "clusters/nope: there is no such folder" in result.stderr
