@@ -12,6 +12,7 @@ from kubectl_fluxdiff.support.documents import Json, mapping_at, text_at
 _VERSION = re.compile(r"[vV]?(\d{1,3}(?:\.\d{1,12}){0,3})([-+_][\w.+-]*)?", re.ASCII)
 _PRERELEASE = re.compile(r"-(?:alpha|beta|rc)(?![a-z])", re.IGNORECASE)
 _HIGHEST_LONE_MAJOR = 99
+_TAGGED_BY_MAJOR = ("postgres", "postgresql", "mysql", "mariadb", "mongo", "redis", "valkey", "rabbitmq", "node")
 CHART_HOLDERS = (HELM_CHART, Kind(SOURCE_GROUP, "OCIRepository"))
 
 
@@ -76,8 +77,9 @@ def major_move(old: Versioned, new: Versioned) -> str | None:
     if not (first and second) or old.short_name != new.short_name:
         return None
     (was, old_suffix), (now, new_suffix) = first, second
-    # A lone number is as often a build, as in `41-3f9c2ab`, unless it is small and its variant stays.
-    if len(was) == len(now) == 1 and (max(was + now) > _HIGHEST_LONE_MAJOR or old_suffix != new_suffix):
+    # A lone number is as often a build, as in `7` or `41-3f9c2ab`, unless a variant or the image says otherwise.
+    is_major = old_suffix == new_suffix and (new_suffix or new.short_name in _TAGGED_BY_MAJOR)
+    if len(was) == len(now) == 1 and (max(was + now) > _HIGHEST_LONE_MAJOR or not is_major):
         return None
     # The tag `1.2` follows the newest `1.2.x`, so only the numbers that both have can be compared.
     shared = min(len(was), len(now))

@@ -14,7 +14,6 @@ def move(old, new):
     [
         "1.9.3 2.0.0",
         "v0.9.0 v1.0.0",
-        "15 16",
         "15-alpine 16-alpine",
         "1.2@sha256:ab 2.0@sha256:cd",
         "4.0.1.929 5.0.0.1",
@@ -44,7 +43,8 @@ def test_going_back(versions):
         "9f3c2ab 1e4d5f6",
         "9312345 1245678",
         "41-3f9c2ab 42-aa01bc3",
-        "341 342",
+        "1 2",
+        "341-alpine 342-alpine",
         "sha256:99 sha256:11",
         "2025.12.4 2026.1.0",
         "20251201 20260101",
@@ -57,6 +57,10 @@ def test_going_back(versions):
 )
 def test_no_alarm(versions):
     assert not move(*versions.split())
+
+
+def test_a_lone_number_is_a_version_where_the_image_is_known_to_be_tagged_so():
+    assert major_move(Versioned("docker.io/postgres", "15"), Versioned("docker.io/postgres", "16"))
 
 
 def test_the_versions_of_two_different_images_say_nothing():
