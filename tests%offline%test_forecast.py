@@ -1,1 +1,0 @@
-/work/wt/.claims/tests%offline%test_forecast.py
