@@ -7,6 +7,7 @@ from kubectl_fluxdiff.compare.comparison import Outcomes
 from kubectl_fluxdiff.engine.outcome import Outcome
 from kubectl_fluxdiff.engine.snapshot import Snapshot, by_cluster
 from kubectl_fluxdiff.forecast.data_loss import with_data_loss
+from kubectl_fluxdiff.forecast.malformed import with_malformed
 from kubectl_fluxdiff.forecast.privileges import with_privilege
 from kubectl_fluxdiff.forecast.restarts import with_restart
 from kubectl_fluxdiff.forecast.users import Users, with_in_use
@@ -27,4 +28,5 @@ def _marked(outcome: Outcome, users: Users, cluster: Cluster | None) -> Outcome:
     outcome = with_data_loss(outcome, cluster, users.outcomes.keys())
     if outcome.action not in CHANGES:
         return outcome
+    outcome = with_malformed(outcome, users.outcomes.values())
     return with_restart(with_privilege(with_in_use(outcome, users)), users)
