@@ -71,8 +71,7 @@ def trace(
 
     def work() -> TraceReport:
         from kubectl_fluxdiff.cli.workspaces import workspace_of
-        from kubectl_fluxdiff.kinds.tracing import field_path
-        from kubectl_fluxdiff.trace import reporting, resources
+        from kubectl_fluxdiff.trace import field_path, reporting, resources
 
         paths: Sequence[field_path.Selector | None] = list(map(field_path.parse, field or ())) or (None,)
         scope = ScopeOptions(all_namespaces=all_namespaces, cluster_path=cluster_path, local_sources=local_sources)

@@ -7,11 +7,11 @@ from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.wiring import Wiring
 from kubectl_fluxdiff.engine.cluster_folder import synced_sources
 from kubectl_fluxdiff.kinds.registry import tracers
-from kubectl_fluxdiff.kinds.tracing.workspace import CheckoutWorkspace, ClusterWorkspace, Workspace
 from kubectl_fluxdiff.sources.resolver import Locations
 from kubectl_fluxdiff.states.cluster.live_owners import live_instances
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.trace.resources import EVERYWHERE
+from kubectl_fluxdiff.trace.workspace import CheckoutWorkspace, ClusterWorkspace, Workspace
 
 # The cluster has the plaintext, so --decrypt is accepted and does nothing.
 _WITH_A_CLUSTER = ("fetch", "no_cache", "in_memory_build", "decrypt", "helm")

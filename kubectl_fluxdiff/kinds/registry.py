@@ -12,7 +12,7 @@ from kubectl_fluxdiff.model.objects import OWNER_KINDS, Kind
 from kubectl_fluxdiff.support.records import record
 
 if TYPE_CHECKING:
-    from kubectl_fluxdiff.kinds.tracing.tracer import Tracer
+    from kubectl_fluxdiff.trace.tracer import Tracer
 
 
 @record

@@ -5,11 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from kubectl_fluxdiff.adapters.git_history import blame
-from kubectl_fluxdiff.kinds.tracing.chain import Chain
-from kubectl_fluxdiff.kinds.tracing.field_path import Selector, anchored, descend, resolve, spelled, value_at
-from kubectl_fluxdiff.kinds.tracing.field_values import as_stored, holds, managers_of, shown_at
-from kubectl_fluxdiff.kinds.tracing.tracer import Attribution, Question
-from kubectl_fluxdiff.kinds.tracing.workspace import Workspace
 from kubectl_fluxdiff.model.field_report import Commit, FieldStep, FieldTrace, LiveField, NoValue
 from kubectl_fluxdiff.model.objects import OWNER_KINDS, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
@@ -22,6 +17,11 @@ from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.trees import content_of
 from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, item_name, map_leaves, mapping_at, same
 from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.trace.chain import Chain
+from kubectl_fluxdiff.trace.field_path import Selector, anchored, descend, resolve, spelled, value_at
+from kubectl_fluxdiff.trace.field_values import as_stored, holds, managers_of, shown_at
+from kubectl_fluxdiff.trace.tracer import Attribution, Question
+from kubectl_fluxdiff.trace.workspace import Workspace
 
 _JOB, _POD = ("spec", "jobTemplate"), ("spec", "template")
 _TEMPLATES: dict[str, list[Selector]] = {"Pod": [_POD, (*_JOB, *_POD)], "Job": [_JOB], "ReplicaSet": [()]}

@@ -1,7 +1,5 @@
 """The rows of `get values` and `get vars`: an owner's inputs, each with its origin. Every cell passes the gate here."""
 
-from kubectl_fluxdiff.kinds.tracing.tracer import Input, Question
-from kubectl_fluxdiff.kinds.tracing.workspace import Workspace
 from kubectl_fluxdiff.model.field_report import FieldStep, NoValue, StepKind
 from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, listed
@@ -11,6 +9,8 @@ from kubectl_fluxdiff.support.documents import Json
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.trace import resources
 from kubectl_fluxdiff.trace.field_reporting import sanitized_step
+from kubectl_fluxdiff.trace.tracer import Input, Question
+from kubectl_fluxdiff.trace.workspace import Workspace
 
 
 def input_rows(

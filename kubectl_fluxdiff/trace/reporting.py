@@ -6,13 +6,6 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from kubectl_fluxdiff.gocompat import yamlio
-from kubectl_fluxdiff.kinds.tracing.chain import FORBIDDEN, MISSING, ChainEntry
-from kubectl_fluxdiff.kinds.tracing.field_path import Selector
-from kubectl_fluxdiff.kinds.tracing.field_values import as_stored
-from kubectl_fluxdiff.kinds.tracing.fields import Field, concerns, status_fields, why_not_ready
-from kubectl_fluxdiff.kinds.tracing.tracer import Question
-from kubectl_fluxdiff.kinds.tracing.workspace import Workspace
-from kubectl_fluxdiff.kinds.tracing.written import Position
 from kubectl_fluxdiff.model.field_report import StepKind
 from kubectl_fluxdiff.model.objects import SECRET, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
@@ -23,8 +16,15 @@ from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
 from kubectl_fluxdiff.sanitizer.text import hide_reported_values, keep_only_prose
 from kubectl_fluxdiff.support.documents import Json, dig, leaves, mapping_at, text_at
 from kubectl_fluxdiff.support.errors import ApiError, ClusterError, FluxdiffError
+from kubectl_fluxdiff.trace.chain import FORBIDDEN, MISSING, ChainEntry
+from kubectl_fluxdiff.trace.field_path import Selector
 from kubectl_fluxdiff.trace.field_reporting import sanitized_step, trace_field
+from kubectl_fluxdiff.trace.field_values import as_stored
+from kubectl_fluxdiff.trace.fields import Field, concerns, status_fields, why_not_ready
+from kubectl_fluxdiff.trace.tracer import Question
 from kubectl_fluxdiff.trace.waiting import wait_of
+from kubectl_fluxdiff.trace.workspace import Workspace
+from kubectl_fluxdiff.trace.written import Position
 
 _STATUS = {True: "Managed by Flux", False: "Not managed by Flux", None: "Unknown: an owner could not be read"}
 

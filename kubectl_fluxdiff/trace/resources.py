@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
-from kubectl_fluxdiff.kinds.tracing.workspace import Workspace
 from kubectl_fluxdiff.support.documents import Json
 from kubectl_fluxdiff.support.errors import ApiError, FluxdiffError
+from kubectl_fluxdiff.trace.workspace import Workspace
 
 EVERYWHERE = ("",)
 """The namespaces to search under -A."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from kubectl_fluxdiff.kinds.tracing.chain import MISSING, ChainEntry, ChainReader
-from kubectl_fluxdiff.kinds.tracing.fields import is_ready, is_suspended, ready_message, referenced, why_not_ready
 from kubectl_fluxdiff.model.objects import OWNER_KINDS, ObjectId
 from kubectl_fluxdiff.model.owner import inventory_of
 from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, mappings_at
 from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.trace.chain import MISSING, ChainEntry, ChainReader
+from kubectl_fluxdiff.trace.fields import is_ready, is_suspended, ready_message, referenced, why_not_ready
 
 _WAITING = "DependencyNotReady"
 _IN_PROGRESS = ("Progressing", "Unknown")

@@ -8,12 +8,12 @@ from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
 from kubectl_fluxdiff.kinds.kustomization.substitute import Variables
 from kubectl_fluxdiff.kinds.kustomization.tracing.history import History, MarkedBuild
 from kubectl_fluxdiff.kinds.kustomization.tracing.steps import build_steps
-from kubectl_fluxdiff.kinds.tracing.field_path import parse, value_at
 from kubectl_fluxdiff.kustomize.build import Builder
 from kubectl_fluxdiff.kustomize.plan import make_plan
 from kubectl_fluxdiff.model.field_report import NoValue
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.sources.trees import FolderTree
+from kubectl_fluxdiff.trace.field_path import parse, value_at
 from scripts.testbed.manifests import config_map, deployment, manifest, overlay
 from tests.support.charts import ChartServer
 

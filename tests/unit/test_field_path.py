@@ -2,9 +2,9 @@
 
 import pytest
 
-from kubectl_fluxdiff.kinds.tracing.field_path import anchored, parse, spelled, value_at
 from kubectl_fluxdiff.model.field_report import NoValue
 from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.trace.field_path import anchored, parse, spelled, value_at
 
 POD = {
     "labels": {"app.kubernetes.io/name": "shop", "a~b": "tilde"},

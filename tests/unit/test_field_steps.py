@@ -4,9 +4,9 @@ import pytest
 
 from kubectl_fluxdiff.kinds.helm.likely_values import likely_values
 from kubectl_fluxdiff.kinds.kustomization.tracing.steps import changes
-from kubectl_fluxdiff.kinds.tracing.field_values import holds, managers_of, shown_at
-from kubectl_fluxdiff.kinds.tracing.written import Written
 from kubectl_fluxdiff.model.field_report import NoValue
+from kubectl_fluxdiff.trace.field_values import holds, managers_of, shown_at
+from kubectl_fluxdiff.trace.written import Written
 from scripts.testbed.manifests import config_map, secret
 
 

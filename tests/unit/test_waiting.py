@@ -1,8 +1,8 @@
 """From a waiting `dependsOn` to its cause."""
 
 from kubectl_fluxdiff.kinds.registry import tracers
-from kubectl_fluxdiff.kinds.tracing.chain import ChainReader
 from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.trace.chain import ChainReader
 from kubectl_fluxdiff.trace.waiting import wait_of
 from scripts.testbed.manifests import flux_kustomization, git_repository, manifest
 

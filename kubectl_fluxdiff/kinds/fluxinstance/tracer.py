@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from kubectl_fluxdiff.kinds.fluxinstance.owner import FluxInstance
-from kubectl_fluxdiff.kinds.tracing.field_path import spelled, value_at
-from kubectl_fluxdiff.kinds.tracing.field_values import shown_at
-from kubectl_fluxdiff.kinds.tracing.tracer import Attribution, Question, Tracer
-from kubectl_fluxdiff.kinds.tracing.written import Written, writes_in_patches
 from kubectl_fluxdiff.model.field_report import FieldStep, NoValue, StepKind
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION
 from kubectl_fluxdiff.sanitizer.twins import twin_pair
 from kubectl_fluxdiff.support.documents import Json, merge_maps
 from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.trace.field_path import spelled, value_at
+from kubectl_fluxdiff.trace.field_values import shown_at
+from kubectl_fluxdiff.trace.tracer import Attribution, Question, Tracer
+from kubectl_fluxdiff.trace.written import Written, writes_in_patches
 
 
 class InstanceTracer(Tracer):

@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kubectl_fluxdiff.kinds.tracing.field_path import Selector
 from kubectl_fluxdiff.sanitizer.twins import leaf_text
 from kubectl_fluxdiff.support.documents import FieldPath, Json, keys_of, leaves, same
+from kubectl_fluxdiff.trace.field_path import Selector
 
 _DISTINCTIVE = 6
 """A text of this length is unlikely to be in a field by chance."""

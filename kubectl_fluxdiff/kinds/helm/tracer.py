@@ -14,11 +14,6 @@ from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
 from kubectl_fluxdiff.kinds.helm.recipes import ReleaseRecipe
 from kubectl_fluxdiff.kinds.helm.stored import Explanation, stored_objects
 from kubectl_fluxdiff.kinds.helm.values import ValuesEntry, compose, partly_known, unmarked, values_key
-from kubectl_fluxdiff.kinds.tracing.field_path import anchored, descend, resolve, spelled, value_at
-from kubectl_fluxdiff.kinds.tracing.field_values import as_stored, shown_at
-from kubectl_fluxdiff.kinds.tracing.fields import Field
-from kubectl_fluxdiff.kinds.tracing.tracer import Attribution, Input, Question, Tracer
-from kubectl_fluxdiff.kinds.tracing.written import Position, Written, write_in_image, writes_in_patches
 from kubectl_fluxdiff.model.field_report import FieldStep, NoValue, StepKind
 from kubectl_fluxdiff.model.objects import HELM_CHART, SECRET, ObjectId, owner_labels
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
@@ -44,6 +39,11 @@ from kubectl_fluxdiff.support.errors import ApiError
 from kubectl_fluxdiff.support.paths import clamp
 from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.support.unknown import STAND_IN, Cause, Unknown, as_written
+from kubectl_fluxdiff.trace.field_path import anchored, descend, resolve, spelled, value_at
+from kubectl_fluxdiff.trace.field_values import as_stored, shown_at
+from kubectl_fluxdiff.trace.fields import Field
+from kubectl_fluxdiff.trace.tracer import Attribution, Input, Question, Tracer
+from kubectl_fluxdiff.trace.written import Position, Written, write_in_image, writes_in_patches
 
 _VALUE_FIELDS = [("spec", *field) for field in HelmRelease.value_fields]
 _BY_SIGNS = "Helm does not record where a value goes, so these values were matched by their text and their names"

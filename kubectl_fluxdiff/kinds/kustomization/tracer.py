@@ -15,11 +15,6 @@ from kubectl_fluxdiff.kinds.kustomization.substitute import variables_of
 from kubectl_fluxdiff.kinds.kustomization.tracing.history import History, MarkedBuild
 from kubectl_fluxdiff.kinds.kustomization.tracing.operations import PATCH_FIELDS, BuildOperation, listed_path
 from kubectl_fluxdiff.kinds.kustomization.tracing.steps import build_steps
-from kubectl_fluxdiff.kinds.tracing.field_path import spelled, value_at
-from kubectl_fluxdiff.kinds.tracing.field_values import as_stored, shown_at
-from kubectl_fluxdiff.kinds.tracing.fields import Field
-from kubectl_fluxdiff.kinds.tracing.tracer import Attribution, Definition, Input, Question, Tracer
-from kubectl_fluxdiff.kinds.tracing.written import Position
 from kubectl_fluxdiff.kustomize.build import Builder
 from kubectl_fluxdiff.model.field_report import FieldStep, NoValue, StepKind
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION, KUSTOMIZE_GROUP, ObjectId
@@ -32,6 +27,11 @@ from kubectl_fluxdiff.support.concurrency import Once, parallel_map
 from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, leaves, same, text_at
 from kubectl_fluxdiff.support.errors import ClusterError, FluxdiffError, ProgramError
 from kubectl_fluxdiff.support.unknown import Unknown
+from kubectl_fluxdiff.trace.field_path import spelled, value_at
+from kubectl_fluxdiff.trace.field_values import as_stored, shown_at
+from kubectl_fluxdiff.trace.fields import Field
+from kubectl_fluxdiff.trace.tracer import Attribution, Definition, Input, Question, Tracer
+from kubectl_fluxdiff.trace.written import Position
 
 _VALUE_FIELDS = [("spec", *field) for field in (*Kustomization.value_fields, ("images",))]
 

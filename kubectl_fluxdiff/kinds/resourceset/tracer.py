@@ -14,11 +14,6 @@ from kubectl_fluxdiff.kinds.resourceset.marking import Template, marked
 from kubectl_fluxdiff.kinds.resourceset.owner import INPUT_PROVIDER, ResourceSet
 from kubectl_fluxdiff.kinds.resourceset.providers import InputSet, combine
 from kubectl_fluxdiff.kinds.resourceset.renderer import Gathered, gather, origin_of, render
-from kubectl_fluxdiff.kinds.tracing.field_path import resolve, spelled, value_at
-from kubectl_fluxdiff.kinds.tracing.field_values import as_stored, shown_at
-from kubectl_fluxdiff.kinds.tracing.fields import referenced
-from kubectl_fluxdiff.kinds.tracing.tracer import Attribution, Question, Tracer
-from kubectl_fluxdiff.kinds.tracing.written import Written, field_in
 from kubectl_fluxdiff.model.field_report import FieldStep, NoValue, StepKind
 from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject
@@ -28,6 +23,11 @@ from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, leaves, sam
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.support.unknown import Unknown, as_written
+from kubectl_fluxdiff.trace.field_path import resolve, spelled, value_at
+from kubectl_fluxdiff.trace.field_values import as_stored, shown_at
+from kubectl_fluxdiff.trace.fields import referenced
+from kubectl_fluxdiff.trace.tracer import Attribution, Question, Tracer
+from kubectl_fluxdiff.trace.written import Written, field_in
 
 _INPUT = re.compile(r"""\binputs((?:\.\w+)+)|\b(?:index|get)\s+inputs((?:\s+"[^"]*")+)""")
 

@@ -28,7 +28,6 @@ from kubectl_fluxdiff.kinds.kustomization.tracing.operations import (
     stopped_after,
     top_file,
 )
-from kubectl_fluxdiff.kinds.tracing.written import Position, Written
 from kubectl_fluxdiff.kustomize import kustomization_file
 from kubectl_fluxdiff.kustomize.build import Builder
 from kubectl_fluxdiff.kustomize.failures import explain
@@ -40,6 +39,7 @@ from kubectl_fluxdiff.support.concurrency import Once
 from kubectl_fluxdiff.support.documents import Json, text_at
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.trace.written import Position, Written
 
 _ORIGIN = "config.kubernetes.io/origin"
 # Kustomize joins a remote file's URL to its folder as if it were a path, which drops one of the two slashes.

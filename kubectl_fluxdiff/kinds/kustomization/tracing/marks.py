@@ -14,10 +14,10 @@ import yaml
 
 from kubectl_fluxdiff.gocompat import patterns
 from kubectl_fluxdiff.kinds.kustomization.tracing.operations import GENERATOR_FIELDS, PATCH_FIELDS, listed_path
-from kubectl_fluxdiff.kinds.tracing.written import Written
 from kubectl_fluxdiff.kustomize.plan import Plan
 from kubectl_fluxdiff.kustomize.references import Role
 from kubectl_fluxdiff.support.documents import Json, list_at, mapping_at, merge_maps, text_at, to_bytes, without
+from kubectl_fluxdiff.trace.written import Written
 
 # Kustomize restores annotations with this prefix after a JSON patch has replaced all of them.
 _PREFIX = "internal.config.kubernetes.io/fluxdiff-"

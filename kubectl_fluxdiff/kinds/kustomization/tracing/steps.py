@@ -16,18 +16,6 @@ from kubectl_fluxdiff.kinds.kustomization.tracing.operations import (
     BuildOperation,
     listed_path,
 )
-from kubectl_fluxdiff.kinds.tracing.field_path import Selector, value_at
-from kubectl_fluxdiff.kinds.tracing.field_values import as_stored
-from kubectl_fluxdiff.kinds.tracing.written import (
-    Position,
-    Write,
-    Written,
-    field_in,
-    holding,
-    new_image,
-    write_in_image,
-    write_in_patch,
-)
 from kubectl_fluxdiff.model.field_report import StepKind
 from kubectl_fluxdiff.sops.values import PREFIX
 from kubectl_fluxdiff.support.concurrency import parallel_map
@@ -39,6 +27,18 @@ from kubectl_fluxdiff.support.documents import (
     to_text,
 )
 from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.trace.field_path import Selector, value_at
+from kubectl_fluxdiff.trace.field_values import as_stored
+from kubectl_fluxdiff.trace.written import (
+    Position,
+    Write,
+    Written,
+    field_in,
+    holding,
+    new_image,
+    write_in_image,
+    write_in_patch,
+)
 
 _NAME_REFERENCE = "kustomize's name reference"
 

@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from kubectl_fluxdiff.kinds.tracing.field_path import Selector, anchored, spelled, value_at
-from kubectl_fluxdiff.kinds.tracing.field_values import as_stored, holds, shown_at
-from kubectl_fluxdiff.kinds.tracing.fields import Field, source_fields, sources_of
-from kubectl_fluxdiff.kinds.tracing.written import Position
 from kubectl_fluxdiff.model.field_report import FieldStep, NoValue, StepKind
 from kubectl_fluxdiff.model.objects import SOURCE_GROUP, Kind, ObjectId, owner_labels
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.support.documents import FieldPath, Json, text_at
 from kubectl_fluxdiff.support.errors import ApiError, ClusterError, FluxdiffError, ProgramError
 from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.trace.field_path import Selector, anchored, spelled, value_at
+from kubectl_fluxdiff.trace.field_values import as_stored, holds, shown_at
+from kubectl_fluxdiff.trace.fields import Field, source_fields, sources_of
+from kubectl_fluxdiff.trace.written import Position
 
 if TYPE_CHECKING:
-    from kubectl_fluxdiff.kinds.tracing.workspace import Workspace
+    from kubectl_fluxdiff.trace.workspace import Workspace
 
 
 @dataclass

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from kubectl_fluxdiff.kinds.tracing.fields import artifact_revision, concerns, referenced
-from kubectl_fluxdiff.kinds.tracing.tracer import Tracer
 from kubectl_fluxdiff.model.objects import (
     OWNER_KINDS,
     Kind,
@@ -15,6 +13,8 @@ from kubectl_fluxdiff.model.objects import (
 from kubectl_fluxdiff.model.owner import inventory_of
 from kubectl_fluxdiff.support.documents import Json, dig, mappings_at
 from kubectl_fluxdiff.support.errors import ApiError
+from kubectl_fluxdiff.trace.fields import artifact_revision, concerns, referenced
+from kubectl_fluxdiff.trace.tracer import Tracer
 
 MISSING, FORBIDDEN = "Not found", "Forbidden"
 

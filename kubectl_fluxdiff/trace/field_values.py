@@ -4,7 +4,6 @@ import json
 from typing import Any
 
 from kubectl_fluxdiff.gocompat.quantities import canonical_quantity
-from kubectl_fluxdiff.kinds.tracing.field_path import Selector, resolve
 from kubectl_fluxdiff.model.field_report import Manager, NoValue
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.content import Evidence, mask_pair
@@ -24,6 +23,7 @@ from kubectl_fluxdiff.support.documents import (
     without,
 )
 from kubectl_fluxdiff.support.unknown import as_written
+from kubectl_fluxdiff.trace.field_path import Selector, resolve
 
 _QUANTITY_KEYS = ("cpu", "memory", "storage", "sizeLimit", "hugepages", "gpu")
 

@@ -13,8 +13,6 @@ from kubectl_fluxdiff.engine.scope import Scope
 from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.engine.work_list import WorkList
 from kubectl_fluxdiff.gocompat import label_selectors
-from kubectl_fluxdiff.kinds.tracing.chain import ChainReader
-from kubectl_fluxdiff.kinds.tracing.tracer import Tracer
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kinds, is_cluster_scoped
 from kubectl_fluxdiff.model.objects import (
     CONFIG_MAP,
@@ -37,6 +35,8 @@ from kubectl_fluxdiff.states.cluster.state import ClusterState
 from kubectl_fluxdiff.support.concurrency import Once
 from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, list_at, mapping_at, merge_maps, text_at
 from kubectl_fluxdiff.support.errors import ApiError, FluxdiffError
+from kubectl_fluxdiff.trace.chain import ChainReader
+from kubectl_fluxdiff.trace.tracer import Tracer
 
 _SHORT_NAMES = {
     "ConfigMap": "cm",

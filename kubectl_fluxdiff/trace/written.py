@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from kubectl_fluxdiff.gocompat import patterns, yamlio
-from kubectl_fluxdiff.kinds.tracing.field_path import Selector, descend, pointer_steps, resolve, value_at
 from kubectl_fluxdiff.model.objects import IDENTITY_PATHS, SECRET, ObjectId
 from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, item_name, mapping_at, same, text_at
 from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.support.unknown import as_written
+from kubectl_fluxdiff.trace.field_path import Selector, descend, pointer_steps, resolve, value_at
 
 _IMAGE_NAME = re.compile(r"(.*?)(?::[^/@]*)?(?:@.*)?", re.DOTALL)
 

@@ -1,1 +1,0 @@
-"""What the tracers of all kinds share."""
