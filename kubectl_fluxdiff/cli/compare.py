@@ -70,7 +70,6 @@ def compare(
         wiring = Wiring(session, scope, replace(rendering, helm=helm), kind)
         runs, _ = wiring.runs(names, None, for_diff=True)
         report = compare_clusters(runs, wiring.evaluate)
-        report = replace(report, problems=(*session.source_warnings(), *report.problems))
         if output not in ("json", "yaml"):
             report = with_hidden(report, [*rules, *map(parsed_rule, wiring.settings.hide)])
         session.console.problems(wiring.advice())

@@ -8,7 +8,7 @@ from kubectl_fluxdiff.adapters.cluster import Resource
 from kubectl_fluxdiff.adapters.connection.kubeconfig_files import load_kubeconfig
 from kubectl_fluxdiff.cli.arguments import every_option, options_of, separated
 from kubectl_fluxdiff.cli.diff import FAIL_ON
-from kubectl_fluxdiff.cli.get import TYPES
+from kubectl_fluxdiff.cli.get import INPUTS_OF, TYPES
 from kubectl_fluxdiff.cli.options import GeneralOptions
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.subjects import KIND_WORDS
@@ -64,6 +64,8 @@ def _candidates(root: Any, typed: list[str], partial: str) -> list[str] | None:
         return _ask(values, lambda session: _traceable(session, words, partial))
     if name == "get" and not words:
         return list(TYPES)
+    if name == "get" and words[0] in INPUTS_OF:
+        return _ask(values, lambda session: _names(session, session.cluster.resource(INPUTS_OF[words[0]])))
     if name in ("diff", "build", "get", "split") and (not words or words[0] in KIND_WORDS):
         kind = KIND_WORDS[words[0]] if words else KUSTOMIZATION
         kinds = []

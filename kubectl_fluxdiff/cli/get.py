@@ -22,7 +22,7 @@ from kubectl_fluxdiff.support.errors import FluxdiffError
 
 TYPES = ("clusters", "ks", "hr", "rset", "images", "values", "vars")
 _SINGULARS = {"cluster": "clusters", "image": "images", "variables": "vars"}
-_INPUTS_OF = {"values": HELM_RELEASE, "vars": KUSTOMIZATION}
+INPUTS_OF = {"values": HELM_RELEASE, "vars": KUSTOMIZATION}
 
 
 def get(
@@ -58,6 +58,7 @@ def get(
     from kubectl_fluxdiff.cli.session import Session
     from kubectl_fluxdiff.cli.wiring import Wiring
     from kubectl_fluxdiff.engine.clusters import for_each
+    from kubectl_fluxdiff.engine.snapshot import run_warnings
     from kubectl_fluxdiff.engine.unreached import skipping_unreached
     from kubectl_fluxdiff.gocompat.label_selectors import Selector
     from kubectl_fluxdiff.printers.structured import rows_document, serialise
@@ -70,10 +71,10 @@ def get(
     what = _SINGULARS.get(what.lower(), what.lower())
     if what not in (*TYPES, *KIND_WORDS):
         raise FluxdiffError(f"get takes {', '.join(TYPES)}, not {what!r}{nearest(what, (*TYPES, *KIND_WORDS))}")
-    if what in ("images", *_INPUTS_OF) and output == "tree":
+    if what in ("images", *INPUTS_OF) and output == "tree":
         raise FluxdiffError("-o tree is for clusters, ks, hr and rset")
-    if what in _INPUTS_OF and (len(names) != 1 or selector):
-        raise FluxdiffError(f"get {what} takes the name of one {_INPUTS_OF[what].name}, and no -l")
+    if what in INPUTS_OF and (len(names) != 1 or selector):
+        raise FluxdiffError(f"get {what} takes the name of one {INPUTS_OF[what].name}, and no -l")
     session, labels = Session(general), Selector(selector or "")
     namespace = None if all_namespaces else general.namespace
 
@@ -82,7 +83,7 @@ def get(
         from kubectl_fluxdiff.trace.inputs import input_rows
 
         scope = ScopeOptions(all_namespaces=all_namespaces, cluster_path=cluster_path, local_sources=local_sources)
-        return input_rows(*workspace_of(session, scope, rendering, dry_run=dry_run), _INPUTS_OF[what], names[0])
+        return input_rows(*workspace_of(session, scope, rendering, dry_run=dry_run), INPUTS_OF[what], names[0])
 
     def declared() -> tuple[list[Row], list[Problem]]:
         scope = ScopeOptions(all_namespaces=True, cluster_path=cluster_path, local_sources=local_sources)
@@ -106,10 +107,10 @@ def get(
             problems += (replace(warning, cluster=place) for warning in omissions(found))
         listings = [Listing(run.name, found, gate) for run, found in results]
         rows = rows_of(listings, KIND_WORDS.get(what, what), namespace, tree=output == "tree")
-        return rows, list(map(gate.problem, problems))
+        return rows, list(map(gate.problem, (*run_warnings(found for _, found in results), *problems)))
 
-    rows, problems = session.supervise(inputs if what in _INPUTS_OF else declared)
-    if what not in _INPUTS_OF:
+    rows, problems = session.supervise(inputs if what in INPUTS_OF else declared)
+    if what not in INPUTS_OF:
         rows = [row for row in rows if labels.matches(row.labels)]
         known = [row.cells["cluster" if (what, output) == ("clusters", "tree") else "name"] for row in rows]
         problems += [
@@ -117,13 +118,13 @@ def get(
         ]
         if names and what != "clusters":
             rows = named(rows, names, with_descendants=output == "tree")
-    session.console.problems([*session.source_warnings(), *problems])
+    session.console.problems(problems)
     if output in ("json", "yaml"):
         session.console.result(serialise(rows_document(rows, tuple(problems)), output))
     elif output == "name":
         session.console.result(map(Line, dict.fromkeys(row.name for row in rows)))
     else:
-        lines = input_lines if what in _INPUTS_OF else tree_lines if output == "tree" else table_lines
+        lines = input_lines if what in INPUTS_OF else tree_lines if output == "tree" else table_lines
         session.console.result(lines(rows))
         session.console.remark([] if rows or problems else [Line("No resources found")])
     return 2 if any(problem.is_error for problem in problems) else 0

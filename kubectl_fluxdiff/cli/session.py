@@ -29,7 +29,6 @@ from kubectl_fluxdiff.support.concurrency import Once
 from kubectl_fluxdiff.support.errors import FluxdiffError
 
 if TYPE_CHECKING:
-    from kubectl_fluxdiff.engine.snapshot import Snapshot
     from kubectl_fluxdiff.sources.fetcher import Fetcher
 
 T = TypeVar("T")
@@ -52,7 +51,6 @@ class Session:
         self.options = options
         self._revisions = Revisions.of(base, options.revision, None if since is None else moment("--since", since))
         self._merges = merges
-        self.evaluated: list[Snapshot] = []
         self._fetcher: Once[Fetcher] = Once()
         self.console = Console(options.color, progress=options.progress_bar and not options.verbose)
         timeout = min(seconds("--timeout", options.timeout) or _NO_TIMEOUT, _NO_TIMEOUT)
@@ -94,11 +92,6 @@ class Session:
             return Fetcher(self.runtime, self.console.progress)
 
         return self._fetcher.get(None, make)
-
-    def source_warnings(self) -> list[Problem]:
-        """The warnings of the `evaluated` snapshots about where their files came from."""
-        found = {problem for snapshot in self.evaluated for problem in snapshot.problems if problem.about_run}
-        return sorted(map(Gate(self.secrets).problem, found), key=lambda problem: problem.message)
 
     def namespaces(self, cluster: Cluster | None) -> tuple[str, ...]:
         """The namespaces in which to look for a name, in order."""

@@ -70,8 +70,6 @@ class Wiring:
             raise FluxdiffError("--enable-exec needs --enable-alpha-plugins too")
         if options.helm is False and kind == HELM_RELEASE:
             raise FluxdiffError("--no-helm renders no HelmRelease, so it does not go with `hr`")
-        if options.fetch:
-            session.checkout.store = SourceStore(session.fetcher())
         if options.kube_version and not KUBE_VERSION.fullmatch(options.kube_version):
             raise FluxdiffError(f"{options.kube_version!r} is not a Kubernetes version, such as 1.33 or v1.33.2")
         self._session = session
@@ -81,6 +79,7 @@ class Wiring:
         self.base = base
         self._seeks_drift = seeks_drift
         self._edits: Once[Edits] = Once()
+        self._store = SourceStore(session.fetcher() if options.fetch else None)
         self._surveys: Once[Survey] = Once()
         self.variables = given_variables(options)
         self.settings = settings_of(session.checkout, base)
@@ -135,6 +134,7 @@ class Wiring:
             kube_version=kube_version,
             on_demand=on_demand,
             edits=self._edits,
+            store=self._store,
             surveys=self._surveys,
         )
 
@@ -223,7 +223,7 @@ class Wiring:
 
     def _guess_builds(self, setup: RunSetup, folder: Path, *, recursive: bool) -> None:
         root, objects = setup.checkout.root_of(folder), RecordedInputs(World(None, setup.secrets), Reads())
-        tree = SourceResolver(setup.checkout, objects, Locations()).default_artifact(root)
+        tree = SourceResolver(setup.checkout, setup.store, objects, Locations()).default_artifact(root)
         path = clamp(folder.relative_to(root).as_posix())
         # A review renders every Kustomization that makes others, whatever has changed.
         start_guessed_builds(self.renderer, tree, path, recursive=recursive, parents=self.base is not None)
@@ -231,9 +231,7 @@ class Wiring:
     def evaluate(self, run: ClusterRun) -> Snapshot:
         """Evaluate only the merge, for the commands that compare nothing."""
         self.prefetch(run)
-        snapshot = state_of(run.setup).snapshot(run.query)
-        self._session.evaluated.append(snapshot)
-        return snapshot
+        return state_of(run.setup).snapshot(run.query)
 
     def advice(self) -> list[Problem]:
         """Suggest installing kustomize, but only if that would have saved noticeable time in this run."""

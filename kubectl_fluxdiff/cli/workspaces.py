@@ -6,7 +6,9 @@ from kubectl_fluxdiff.cli.options import RenderingOptions, ScopeOptions
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.wiring import Wiring
 from kubectl_fluxdiff.engine.cluster_folder import synced_sources
+from kubectl_fluxdiff.engine.snapshot import run_warnings
 from kubectl_fluxdiff.kinds.registry import tracers
+from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sources.resolver import Locations
 from kubectl_fluxdiff.states.cluster.live_owners import live_instances
 from kubectl_fluxdiff.support.errors import FluxdiffError
@@ -31,7 +33,9 @@ def workspace_of(
     if cluster is None:
         wiring = Wiring(session, replace(scope, all_namespaces=True), rendering)
         (run,), _ = wiring.runs((), None, one=True)
-        return CheckoutWorkspace(run.setup, tracers(), wiring.evaluate(run)), namespaces
+        snapshot = wiring.evaluate(run)
+        session.console.problems(map(Gate(session.secrets).problem, run_warnings([snapshot])))
+        return CheckoutWorkspace(run.setup, tracers(), snapshot), namespaces
     # A broken SOPS file must not keep the other objects from being traced.
     options = replace(rendering, decrypt=False, failure_policy="skip")
     wiring = Wiring(session, scope, options)

@@ -13,6 +13,7 @@ from kubectl_fluxdiff.model.checks import Checks
 from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sources.checkout import Checkout
+from kubectl_fluxdiff.sources.store import SourceStore
 from kubectl_fluxdiff.sources.trees import Tree
 from kubectl_fluxdiff.support.concurrency import Once
 from kubectl_fluxdiff.support.records import record
@@ -40,6 +41,7 @@ class RunSetup:
     checks: Checks = field(default_factory=Checks)
     kube_version: str | None = None
     edits: Once[Edits] = field(default_factory=Once)
+    store: SourceStore = field(default_factory=SourceStore)
     surveys: Once[Survey] = field(default_factory=Once)
 
     def files(self, commit: str | None) -> Tree:

@@ -171,6 +171,12 @@ class Snapshot:
         return problem
 
 
+def run_warnings(snapshots: Iterable[Snapshot]) -> list[Problem]:
+    """The warnings about where their files came from. They must still pass the gate."""
+    found = {problem for snapshot in snapshots for problem in snapshot.problems if problem.about_run}
+    return sorted(found, key=lambda problem: problem.message)
+
+
 def ancestors(evaluation: Evaluation, evaluations: Mapping[ObjectId, Evaluation]) -> Iterator[Evaluation]:
     seen = {evaluation.id}
     while evaluation.parent and evaluation.parent in evaluations and evaluation.parent not in seen:

@@ -106,7 +106,7 @@ class WorkList:
         sources = preparation.sources()
         workers = max([2 * CORES, *(self._setup.producers[id.type].at_once for id in wave)])
         # With no server to wait for, preparing keeps the interpreter busy, and threads would only slow it down.
-        waits = self.world.cluster or self._setup.checkout.fetcher
+        waits = self.world.cluster or self._setup.store.fetcher
         prepared = parallel_map(lambda id: preparation.prepare(id, sources), wave, workers if waits else 1)
         parallel_map(self._render, self._prefetch(prepared), workers)
         for id, evaluation in zip(wave, prepared, strict=True):

@@ -7,10 +7,11 @@ from kubectl_fluxdiff.compare.clusters import Side, pairs_of
 from kubectl_fluxdiff.engine.clusters import ClusterRun
 from kubectl_fluxdiff.engine.query import Query
 from kubectl_fluxdiff.engine.selection import NothingSelectedError, absent
-from kubectl_fluxdiff.engine.snapshot import Snapshot
+from kubectl_fluxdiff.engine.snapshot import Snapshot, run_warnings
 from kubectl_fluxdiff.model.objects import HELM_RELEASE
 from kubectl_fluxdiff.model.report import ComparisonReport
 from kubectl_fluxdiff.report.clusters import comparison_report
+from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.support.concurrency import parallel_map
 from kubectl_fluxdiff.support.errors import FluxdiffError
 
@@ -24,7 +25,10 @@ def compare_clusters(runs: Sequence[ClusterRun], evaluate: Callable[[ClusterRun]
     if not selected:
         raise FluxdiffError(f"neither cluster has a {query.kind.name} that matches")
     first, second = sides[0], sides[-1]
-    return comparison_report(first, second, list(pairs_of(first, second)), runs[0].setup.secrets)
+    secrets = runs[0].setup.secrets
+    report = comparison_report(first, second, list(pairs_of(first, second)), secrets)
+    warnings = map(Gate(secrets).problem, run_warnings(side.snapshot for side in sides))
+    return replace(report, problems=(*warnings, *report.problems))
 
 
 def _snapshot(run: ClusterRun, evaluate: Callable[[ClusterRun], Snapshot]) -> Snapshot:

@@ -3,7 +3,6 @@
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from kubectl_fluxdiff.adapters.git import Git
 from kubectl_fluxdiff.adapters.git_state import checkout_root
@@ -13,15 +12,11 @@ from kubectl_fluxdiff.sources.git.branches import Branches
 from kubectl_fluxdiff.sources.git.next_commit import NextCommitTree
 from kubectl_fluxdiff.sources.git.revisions import Revisions, commit_named
 from kubectl_fluxdiff.sources.git.trees import ReviewedTree, RevisionTree, WorkingTree
-from kubectl_fluxdiff.sources.store import SourceStore
 from kubectl_fluxdiff.sources.trees import Entry, FolderTree, Subtree, Tree
 from kubectl_fluxdiff.support.concurrency import Once, warm_up
 from kubectl_fluxdiff.support.documents import Json, text_at
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.paths import clamp
-
-if TYPE_CHECKING:
-    from kubectl_fluxdiff.sources.fetcher import Fetcher
 
 
 class Checkout:
@@ -34,7 +29,6 @@ class Checkout:
         self._runtime = runtime
         self.revisions = revisions or Revisions()
         self.merges = merges and not self.revisions.revision
-        self.store = SourceStore()
         found = checkout_root(start)
         self.is_git = found is not None
         self.root = found or start
@@ -92,10 +86,6 @@ class Checkout:
             warm_up(lambda: (self.files_to_commit(), self.remotes))
             if self.revisions.is_review:
                 warm_up(open_base)
-
-    @property
-    def fetcher(self) -> "Fetcher | None":
-        return self.store.fetcher
 
     def root_of(self, folder: Path, spec_path: str = "") -> Path:
         """Return the root of the source that holds `folder`: its git repository or, without git, a guess from paths."""

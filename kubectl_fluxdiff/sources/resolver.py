@@ -15,6 +15,7 @@ from kubectl_fluxdiff.sources.git.source import GitRepositories
 from kubectl_fluxdiff.sources.kind import Buckets, Found, Lookup, SourceKind, Via
 from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE, NotLocalError, SourceObjects, WithHandApplied
 from kubectl_fluxdiff.sources.oci.source import OciRepositories
+from kubectl_fluxdiff.sources.store import SourceStore
 from kubectl_fluxdiff.sources.trees import Entry, PendingTree, Tree
 from kubectl_fluxdiff.support.documents import Json, leaves
 from kubectl_fluxdiff.support.errors import FluxdiffError
@@ -59,6 +60,7 @@ class SourceResolver:
     def __init__(
         self,
         checkout: Checkout,
+        store: SourceStore,
         objects: SourceObjects,
         locations: Locations,
         commit: str | None = None,
@@ -71,7 +73,7 @@ class SourceResolver:
         A folder that lacks `commit` is read as it is now, unless `needs_commit` makes that a NotLocalError.
         """
         self._checkout = checkout
-        self.store = checkout.store
+        self.store = store
         self._objects = WithHandApplied(objects, locations.hand_applied) if locations.hand_applied else objects
         self._locations = locations
         self._needs_commit = needs_commit
@@ -126,7 +128,7 @@ class SourceResolver:
 
     def at(self, commit: str) -> "SourceResolver":
         """The same sources, with the checkout as it was at `commit`."""
-        return SourceResolver(self._checkout, self._objects, self._locations, commit, self._located)
+        return SourceResolver(self._checkout, self.store, self._objects, self._locations, commit, self._located)
 
     def _kind(self, id: ObjectId) -> SourceKind:
         return self._kinds.get(id.kind, self._other_kinds)

@@ -211,7 +211,7 @@ class ClusterWorkspace(Workspace):
     def __init__(self, setup: RunSetup, tracers: Mapping[Kind, Tracer], locations: Locations) -> None:
         super().__init__(setup, tracers)
         world = World(setup.cluster, setup.secrets)
-        sources = SourceResolver(setup.checkout, RecordedInputs(world, Reads()), locations)
+        sources = SourceResolver(setup.checkout, setup.store, RecordedInputs(world, Reads()), locations)
         self.inputs = RecordedInputs(world, Reads(), sources=sources)
         self.proven_inputs = _ProvenInputs(world, sources, self)
         self._setup = setup

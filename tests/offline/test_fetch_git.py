@@ -15,7 +15,6 @@ from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.fetcher import Fetcher
 from kubectl_fluxdiff.sources.git.refs import GitRef
-from kubectl_fluxdiff.sources.store import SourceStore
 from kubectl_fluxdiff.support import limits
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from scripts.testbed.manifests import config_map, flux_kustomization, git_repository, overlay
@@ -45,8 +44,7 @@ def fetch(repo, runtime):
 
     def files(url, **spec):
         checkout, source = Checkout(runtime, repo.root), git_repository("addon", "flux-system", url, **spec)
-        checkout.store = SourceStore(Fetcher(runtime))
-        return contents(resolver(checkout, source).tree(ObjectId.of(source)))
+        return contents(resolver(checkout, source, fetcher=Fetcher(runtime)).tree(ObjectId.of(source)))
 
     return files
 
@@ -399,9 +397,9 @@ def test_a_branch_of_our_own_that_the_clone_lacks_is_fetched(repo, upstream, run
     root = git_repository("flux-system", "flux-system", upstream.url)
     tenant = git_repository("tenant", "flux-system", upstream.url, ref={"branch": "tenant"})
     checkout = Checkout(runtime, repo.root)
-    checkout.store = SourceStore(Fetcher(runtime))
 
-    assert contents(resolver(checkout, root, tenant).tree(ObjectId.of(tenant))) == {"version": "v1"}
+    sources = resolver(checkout, root, tenant, fetcher=Fetcher(runtime))
+    assert contents(sources.tree(ObjectId.of(tenant))) == {"version": "v1"}
 
 
 def test_a_partial_clone_downloads_nothing_for_another_branch(repo, upstream, runtime):

@@ -11,7 +11,6 @@ from kubectl_fluxdiff.adapters.registry import OciRepository
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.fetcher import Fetcher
-from kubectl_fluxdiff.sources.store import SourceStore
 from kubectl_fluxdiff.support import limits
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from tests.support.charts import flux_source, oci_registry
@@ -53,9 +52,8 @@ def pull(repo, runtime):
 
     def files(url, **spec):
         checkout = Checkout(runtime, repo.root)
-        checkout.store = SourceStore(Fetcher(runtime))
         source = flux_source(repo, "OCIRepository", "addon", url=url, insecure=True, **spec)
-        return contents(resolver(checkout, source).tree(ObjectId.of(source)))
+        return contents(resolver(checkout, source, fetcher=Fetcher(runtime)).tree(ObjectId.of(source)))
 
     return files
 

@@ -9,6 +9,7 @@ from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
+from kubectl_fluxdiff.sources.store import SourceStore
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from scripts.testbed.manifests import config_map, git_repository, manifest
 from tests.support.review import BASE, branch_off
@@ -25,7 +26,7 @@ def files(repo):
 def sources(repo, *declared):
     world = World(None, KnownSecrets())
     world.declarations.replace(ObjectId("", "", "", ""), {ObjectId.of(c): RenderedObject(c) for c in declared})
-    return SourceResolver(Checkout(Runtime(60), repo.root), RecordedInputs(world, Reads()), Locations())
+    return SourceResolver(Checkout(Runtime(60), repo.root), SourceStore(), RecordedInputs(world, Reads()), Locations())
 
 
 def source(repo, name, **spec):

@@ -11,6 +11,7 @@ from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
+from kubectl_fluxdiff.sources.store import SourceStore
 from scripts.testbed.checkout import Checkout
 
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
@@ -39,10 +40,10 @@ def use_environment_of(repo, monkeypatch):
         monkeypatch.setenv(name, value)
 
 
-def resolver(checkout, *declared):
+def resolver(checkout, *declared, fetcher=None):
     world = World(None, KnownSecrets())
     world.declarations.replace(ObjectId("", "", "", ""), {ObjectId.of(c): RenderedObject(c) for c in declared})
-    return SourceResolver(checkout, RecordedInputs(world, Reads()), Locations())
+    return SourceResolver(checkout, SourceStore(fetcher), RecordedInputs(world, Reads()), Locations())
 
 
 def contents(tree):

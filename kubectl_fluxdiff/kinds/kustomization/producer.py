@@ -147,14 +147,14 @@ class KustomizationProducer(Producer):
         self._renderer = renderer
         # Earlier revisions are needed only as ciphertext, so rendering them never calls a key service.
         self._keyless = renderer.without_key()
-        self._given = given
-        self._defaults = defaults
+        self.given = given
+        self.defaults = defaults
 
     def prepare(self, owner: Owner, inputs: Inputs, applied: Applied) -> KustomizationRecipe:
         assert isinstance(owner, Kustomization)
         check_spec(owner)
         target = inputs.sources.target(owner)
-        variables = variables_of(owner, inputs, self._given, self._defaults)
+        variables = variables_of(owner, inputs, self.given, self.defaults)
         unmerged = None
         if lag := inputs.sources.unmerged(owner.source):
             at_fork = self._at_fork(owner, inputs, lag.fork, variables)
@@ -196,7 +196,7 @@ class KustomizationProducer(Producer):
         for revision, commit in commits.items():
             try:
                 inputs = inputs_at(commit or "")
-                variables = variables_of(live, inputs, self._given)
+                variables = variables_of(live, inputs, self.given)
                 if variables.secret or variables.unknown or variables.unread:
                     public = False
                 if not commit:

@@ -87,7 +87,7 @@ class KustomizationTracer(Tracer):
         kustomization = Kustomization(owner, workspace.masked(owner, _VALUE_FIELDS))
         producer = workspace.producers[KUSTOMIZATION]
         assert isinstance(producer, KustomizationProducer)
-        variables = variables_of(kustomization, workspace.proven_inputs, producer._given, producer._defaults)
+        variables = variables_of(kustomization, workspace.proven_inputs, producer.given, producer.defaults)
         if variables.unread:
             question.notes.append(f"some variables may be missing or overridden, since {variables.unread}")
         shown = shown_at(

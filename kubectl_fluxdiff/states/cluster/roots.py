@@ -80,7 +80,7 @@ class LiveRoots:
         owners = [o for o in owners if not o.cluster and (not scope.named or self._is_below_named(scope, o.id))]
         objects = RecordedInputs(World(self._cluster, self._setup.secrets), Reads())
         located = [owner for owner in owners if owner.id in scope.locations.folders]
-        sources = SourceResolver(self._setup.checkout, objects, scope.locations, None, located)
+        sources = SourceResolver(self._setup.checkout, self._setup.store, objects, scope.locations, None, located)
         return owners if len(owners) == 1 else [owner for owner in owners if _is_local(owner, sources)]
 
     def evaluate(self, scope: Scope, commit: str | None) -> tuple[Snapshot, WorkList]:
