@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache, cached_property
 
 from kubectl_fluxdiff.model.builtin_kinds import builtin_versions, is_cluster_scoped
-from kubectl_fluxdiff.model.objects import HASH_SUFFIX, Kind, ObjectId
+from kubectl_fluxdiff.model.objects import HASH_SUFFIX, NAMESPACE, Kind, ObjectId
 from kubectl_fluxdiff.support.documents import to_bytes
 from kubectl_fluxdiff.support.records import record
 
@@ -15,6 +15,9 @@ _WORD = re.compile(rb"[a-z0-9.-]+")
 _DISGUISED = re.compile(
     rb"""\n[ -]*"?(?:apiversion|kind|name|namespace|patch|value)"?: *(?:"?enc\[|"[\w./-]*\\[xu/])"""
 )
+
+# Nearly every file has the key `namespace`, so the kind is recognised as a value.
+_NAMESPACE_AS_VALUE = re.compile(rb"""namespace(?<![\w./-]namespace)(?:\\?["'])?[ \t]*(?:[,}#\r\n\\{]|\Z)""")
 
 
 class Wanted:
@@ -72,6 +75,10 @@ class _File:
         return self._spelled[text]
 
     @cached_property
+    def may_hold_namespace(self) -> bool:
+        return _NAMESPACE_AS_VALUE.search(self._text) is not None
+
+    @cached_property
     def words(self) -> frozenset[bytes]:
         return frozenset(_WORD.findall(self._text))
 
@@ -96,6 +103,8 @@ class InputText:
     """The files of the checkout that it is made from."""
 
     def may_hold_kind(self, kind: Kind) -> bool:
+        if kind == NAMESPACE:
+            return self._is_opaque or any(file.may_hold_namespace for file in self._files)
         # A generator spells its kind as in `configMapGenerator`.
         return self._is_opaque or ((not kind.group or self._spells(f"{kind.group}/v")) and self._spells(kind.name))
 

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 
 from kubectl_fluxdiff.compare.applier import applier_of
 from kubectl_fluxdiff.engine.outcome import Outcome
-from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot
+from kubectl_fluxdiff.engine.run_setup import RunSetup
+from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot, by_cluster
+from kubectl_fluxdiff.forecast.api_server.policies import BINDING, POLICY, ChangedPolicies
 from kubectl_fluxdiff.model.objects import CRD, Kind, ObjectId, defined_kind
 from kubectl_fluxdiff.model.problems import FieldProblem, listed
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject
@@ -23,9 +25,9 @@ if TYPE_CHECKING:
 
 
 class CheckingPredictor(RenderingPredictor):
-    def __init__(self, base: Snapshot, merge: Snapshot, revision: str, kube_version: str | None) -> None:
+    def __init__(self, base: Snapshot, merge: Snapshot, revision: str, setup: RunSetup) -> None:
         super().__init__(base, merge, revision)
-        self._kube_version = kube_version
+        self._kube_version = setup.kube_version
         self._known_schemas: Once[Schemas] = Once()
 
     def predict(self, evaluation: Evaluation, id: ObjectId, rendered: RenderedObject) -> Outcome:
@@ -38,6 +40,28 @@ class CheckingPredictor(RenderingPredictor):
             return replace(outcome, faults=faults)
         stage = applier_of(evaluation).stage_of_refusal(rendered)
         return replace(outcome.noted("the server will refuse it"), faults=faults, stops_at=stage, held_up=True)
+
+    def crd(self, side: Snapshot, cluster: str | None, kind: Kind) -> Json | None:
+        """The CRD of a kind at the base or in the merge, wherever it comes from. `cluster` is an owner's."""
+        return self._definitions.get((side is self.base, cluster), {}).get(kind)
+
+    def has_new_rules(self, cluster: str | None, kind: Kind) -> bool:
+        """Whether the change alters the CRD of a kind, or a policy that may cover it."""
+        old, new = (self._definitions.get((is_base, cluster), {}).get(kind, {}) for is_base in (True, False))
+        return bool(new and old.get("spec") != new.get("spec")) or self._policies[cluster].may_cover(kind)
+
+    @cached_property
+    def _policies(self) -> dict[str | None, ChangedPolicies]:
+        def changed(owners: list[Evaluation]) -> Iterator[ObjectId]:
+            for owner, id in ((e, id) for e in owners for id in e.placed if id.type in (POLICY, BINDING)):
+                _, old = self.held(owner, self.identify(id))
+                if old is None or old.content.get("spec") != owner.placed[id].content.get("spec"):
+                    yield id
+
+        return {
+            cluster: ChangedPolicies({id: r for e in owners for id, r in e.placed.items()}, changed(owners))
+            for cluster, owners in by_cluster(self._merge.evaluations.values()).items()
+        }
 
     def _with_immutable(self, outcome: Outcome, evaluation: Evaluation, rendered: RenderedObject) -> Outcome:
         # The checks are imported here, so that a review without changes does not load them.

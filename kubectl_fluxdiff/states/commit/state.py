@@ -114,7 +114,7 @@ class CommitState(State):
         merge = _excusing_old_failures(earlier, skipping_unreached(freeze(head), earlier), roots_too=query.among_others)
         lost = tuple(_lost(earlier, merge))
         merge = replace(merge, selected=merge.selected + lost) if lost else required(merge, setup, scope)
-        predictor = CheckingPredictor(earlier, merge, self._commit[:12], setup.kube_version)
+        predictor = CheckingPredictor(earlier, merge, self._commit[:12], setup)
         return Transition(before, merge, predictor, CommitBaseline(predictor, merge), earlier)
 
     def _scope(self, query: Query, at_base: Sequence[Owner] = ()) -> Scope:
