@@ -52,9 +52,8 @@ class Helm:
         self._slots = threading.Semaphore(CORES + 1)
 
     def warm_up(self) -> None:
-        """Ask helm for its version while the first chart is fetched."""
-        if None not in self._versions:
-            warm_up(self._said_version)
+        """Ask helm for its version while other work goes on."""
+        warm_up(self._said_version)
 
     def identity(self) -> str:
         """Text that tells this helm from any other: its version and its commit."""

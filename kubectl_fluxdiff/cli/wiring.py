@@ -127,7 +127,7 @@ class Wiring:
             session.secrets,
             cluster,
             for_diff,
-            lambda count: session.console.progress(f"rendered {counted(count, 'Kustomization')}"),
+            lambda counts: session.console.progress(f"rendered {', '.join(map(counted, counts.values(), counts))}"),
             external=self.settings.external,
             local_sources=self.local_sources,
             fallback_sources=self._folders(self.settings.fallback_sources),

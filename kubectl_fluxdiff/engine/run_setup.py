@@ -30,7 +30,8 @@ class RunSetup:
     cluster: Cluster | None = None
     for_diff: bool = False
     """Set for a diff, which skips other clusters' objects and must know where an object moves to or from."""
-    on_progress: Callable[[int], None] = lambda count: None
+    on_progress: Callable[[Mapping[str, int]], None] = lambda counts: None
+    """It is told how many owners of each kind are rendered so far."""
     remote: Callable[[str], Cluster | None] = lambda name: None
     """The user's own connection to a cluster that `spec.kubeConfig` names."""
     external: frozenset[str] = frozenset()

@@ -134,7 +134,7 @@ class WorkList:
         rendering = evaluation.recipe.render()
         learn_from(rendering, self._setup.secrets)
         self._renderings[evaluation.id] = (evaluation.recipe, rendering)
-        self._setup.on_progress(len(self._renderings))
+        self._setup.on_progress(Counter(id.kind for id in list(self._renderings)))
 
     def _with_rendering(self, evaluation: Evaluation) -> Evaluation:
         if evaluation.recipe is None or not self._is_rendered(evaluation):

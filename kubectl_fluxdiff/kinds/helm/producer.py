@@ -152,12 +152,14 @@ def producer(tools: Toolbox) -> Producer:
     def find() -> Capabilities:
         return capabilities(cluster) if cluster else offline_capabilities(tools.kube_version or "", tools.api_versions)
 
+    helm = Helm(tools.runtime)
+    helm.warm_up()
     renderer = ReleaseRenderer(
-        Helm(tools.runtime),
+        helm,
         tools.renderer.kustomize,
         lambda: asked.get(None, find),
         cluster,
-        use_cache=tools.renderer._options.use_cache,
+        use_cache=tools.renderer.options.use_cache,
         checks_values=tools.for_diff,
     )
     return HelmProducer(

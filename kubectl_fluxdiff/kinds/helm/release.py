@@ -74,7 +74,6 @@ class ReleaseRenderer:
         return chart_files(chart, self._downloads)
 
     def identify(self, chart: Chart, deployed: DeployedRelease | None = None) -> ChartId:
-        self._helm.warm_up()
         return identify(chart, self._downloads, deployed)
 
     def render(self, inputs: ReleaseInputs, decision: Decision, *, api_versions: Iterable[str] = ()) -> Rendering:

@@ -2,13 +2,12 @@
 
 import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.helm import Capabilities, Helm, HelmError, ReleaseContext
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
-from kubectl_fluxdiff.adapters.lookup_server import lookup_server
 from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.kinds.helm import preamble, volatile
 from kubectl_fluxdiff.kinds.helm.capabilities import with_group_versions
@@ -162,12 +161,23 @@ class Templating:
         cluster, cache, text = tools.cluster, self._cache, yamlio.dump(values)
         key = key_of(files, text, (context, later, cluster is None)) if cache else b""
         if (output := cache.get(key) if cache else None) is None:
-            with lookup_server(cluster, apis, on_secret) if cluster else contextlib.nullcontext("") as server:
+            with _server(cluster, apis, on_secret) as server:
                 output = tools.helm.template(packed(files), text, replace(context, server=server), later=later)
             # With `tpl`, a chart can call `lookup` although no file of it spells the name.
             if cache and not self.secrets.found:
                 cache.put(key, output)
         return to_text(volatile.restored(output) if later else output)
+
+
+def _server(
+    cluster: Cluster | None, apis: Iterable[str], on_secret: Callable[[Json], Json]
+) -> contextlib.AbstractContextManager[str]:
+    if cluster is None:
+        return contextlib.nullcontext("")
+    # An HTTP server is slow to load, and a review needs none.
+    from kubectl_fluxdiff.adapters.lookup_server import lookup_server
+
+    return lookup_server(cluster, apis, on_secret)
 
 
 class LookedUpSecrets:

@@ -66,7 +66,7 @@ class Renderer:
         cache = BuildCache(cache_folder("builds"), kustomize.version) if options.use_cache else None
         self._builder = Builder(kustomize, cache)
         self.decryptor = decryptor
-        self._options = options
+        self.options = options
         self._seen = seen
         self._plans: Once[Plan] = Once()
         self._renderings: Once[Rendering] = Once()
@@ -102,16 +102,16 @@ class Renderer:
             self._planners.release()
 
     def _fetcher(self) -> "Fetcher":
-        assert self._options.fetcher is not None
+        assert self.options.fetcher is not None
         self.expect((), may_wait=True)
-        return self._options.fetcher()
+        return self.options.fetcher()
 
     def without_key(self) -> "Renderer":
         """Return a copy that shares our plans and builds, but never decrypts and skips broken SOPS files."""
         keyless = copy.copy(self)
         keyless.decryptor = None
         keyless._renderings = Once()
-        keyless._options = replace(self._options, strict_substitute=False, failure_policy=FailurePolicy.SKIP)
+        keyless.options = replace(self.options, strict_substitute=False, failure_policy=FailurePolicy.SKIP)
         return keyless
 
     def prebuild(self, target: Target) -> list[str]:
@@ -173,18 +173,18 @@ class Renderer:
         inputs.problems += inputs.exposed.warnings
         self._seen.learn(inputs.plaintexts | inputs.exposed.keys)
         steps = PostBuild(
-            plan, kustomization, inputs, decrypts, self.decryptor, variables, self._options.strict_substitute
+            plan, kustomization, inputs, decrypts, self.decryptor, variables, self.options.strict_substitute
         )
         rendering = self._build(plan, inputs, steps, kustomization)
         learn_from(rendering, self._seen)
-        policy = self._options.failure_policy or failure_policy.policy_of(kustomization.spec if kustomization else {})
+        policy = self.options.failure_policy or failure_policy.policy_of(kustomization.spec if kustomization else {})
         return failure_policy.enforce(policy, rendering, inputs, len(kustomization.inventory) if kustomization else 0)
 
     def _plan(self, tree: Tree, folder: str, spec: Json | None) -> Plan:
-        fetcher = self._fetcher if self._options.fetcher else None
+        fetcher = self._fetcher if self.options.fetcher else None
         key = (tree, folder, json.dumps(spec, sort_keys=True))
         return self._plans.get(
-            key, lambda: make_plan(tree, folder, spec, self._options.ignore_paths, self.kustomize, fetcher)
+            key, lambda: make_plan(tree, folder, spec, self.options.ignore_paths, self.kustomize, fetcher)
         )
 
     def _build(self, plan: Plan, inputs: OpenedInputs, steps: PostBuild, owner: Kustomization | None) -> Rendering:
