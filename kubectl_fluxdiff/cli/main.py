@@ -11,7 +11,7 @@ def main() -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     # Nearly all that a run allocates lives until it ends, so collecting as it grows is wasted time.
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(1_000_000, 20, 20)
     # Threads that stage files and read sockets would otherwise wait 5 ms behind a busy one, at every call.
     sys.setswitchinterval(0.001)
     code = run(sys.argv[1:])

@@ -15,6 +15,7 @@ from kubectl_fluxdiff.kustomize.cache_policy import output_may_be_cached
 from kubectl_fluxdiff.kustomize.plan import Plan
 from kubectl_fluxdiff.kustomize.shortcuts.batches import batches, build_together, can_share_a_process
 from kubectl_fluxdiff.kustomize.shortcuts.crossings import SEPARATOR
+from kubectl_fluxdiff.kustomize.shortcuts.idle_patches import build_without_idle_patches
 from kubectl_fluxdiff.kustomize.shortcuts.job import Job
 from kubectl_fluxdiff.kustomize.shortcuts.parts import PART_WEIGHT, build_in_parts
 from kubectl_fluxdiff.kustomize.shortcuts.schema import without_built_in_schema
@@ -67,12 +68,14 @@ class Builder:
             # A shortcut moves text between files, and what is decrypted or secret must stay in its pipe.
             if private or not _allows_shortcuts(plan):
                 return self._run(job, run_plugins=plan.runs_plugins, piped=private)
-            try:
-                texts = build_in_parts(job, functools.partial(self._build_part, may_cache=may_cache), self._part_weight)
-            except BuildError:
-                # Which fault kustomize reports depends on what it meets first, so only the whole build can tell.
-                return self._run(job)
-            return self._run_lean(job) if texts is None else texts
+            with contextlib.suppress(BuildError):
+                if (texts := build_without_idle_patches(job, shared)) is not None:
+                    return texts
+            return self._run_divided(job, may_cache)
+
+        def shared(bare: Job) -> list[str]:
+            divided = functools.partial(self._run_divided, bare, may_cache)
+            return self._outputs.get(bare.key, lambda: self._through_cache(bare, divided, may_cache))
 
         return self._outputs.get(job.key, lambda: self._through_cache(job, run, may_cache))
 
@@ -117,6 +120,14 @@ class Builder:
             for job, may_cache, give in promises:
                 compute = built[job.key].copy if job.key in built else functools.partial(self._run_lean, job)
                 give(functools.partial(self._through_cache, job, compute, may_cache))
+
+    def _run_divided(self, job: Job, may_cache: bool) -> list[str]:
+        try:
+            texts = build_in_parts(job, functools.partial(self._build_part, may_cache=may_cache), self._part_weight)
+        except BuildError:
+            # Which fault kustomize reports depends on what it meets first, so only the whole build can tell.
+            return self._run(job)
+        return self._run_lean(job) if texts is None else texts
 
     def _build_part(self, job: Job, *, may_cache: bool) -> list[str]:
         return self._parts.get(

@@ -200,3 +200,45 @@ def test_a_comment_can_still_name_a_built_in_definition(bench):
 def test_a_generator_that_reads_the_kustomization_file_sees_no_shortcut_in_it(bench):
     bench.write("base/kustomization.yaml", {"configMapGenerator": [{"name": "a", "files": ["kustomization.yaml"]}]})
     assert "openapi" not in bench.assert_same("base")
+
+
+IDLE = merge_patch("helm.toolkit.fluxcd.io/v2", "HelmRelease", spec={"interval": "5m"})
+
+
+def test_builds_that_differ_in_patches_which_match_nothing_share_one_output(bench):
+    bench.builder = Builder(bench.kustomize)
+    for patches in ({}, {"patches": [IDLE]}, {"patches": [IDLE, IDLE]}):
+        bench.application("a", SETTINGS, **patches)
+        assert "name: settings" in bench.assert_same("a")
+    assert bench.kustomize.builds == 1
+
+
+RELEASE_IN_A_LIST = {
+    "apiVersion": "v1",
+    "kind": "List",
+    "items": [manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "web")],
+}
+
+
+@pytest.mark.parametrize(
+    ("held", "patch", "sign"),
+    [
+        (RELEASE_IN_A_LIST, IDLE, "interval: 5m"),
+        (SETTINGS, IDLE | {"patch": "kind: HelmRelease"}, "failed"),
+        (SETTINGS, IDLE | {"patch": f"{IDLE['patch']}\n---\n{IDLE['patch'].replace('any', 'other')}"}, "failed"),
+        (SETTINGS, IDLE | {"target": {"kind": "HelmRelease", "name": "("}}, "failed"),
+        (SETTINGS, IDLE | {"target": {"kind": "HelmRelease", "labelSelector": "(("}}, "name: settings"),
+    ],
+)
+def test_a_patch_that_only_seems_idle_is_kept(bench, held, patch, sign):
+    bench.builder = Builder(bench.kustomize)
+    bench.application("a", held, patches=[patch])
+    assert sign in bench.assert_same("a")
+
+
+def test_a_build_that_plainly_needs_the_built_in_schema_runs_once(bench):
+    bench.builder = Builder(bench.kustomize)
+    containers = {"template": {"spec": {"containers": [{"name": "app", "image": "new"}]}}}
+    bench.application("a", reader("settings"), patches=[merge_patch("apps/v1", "Deployment", spec=containers)])
+    assert "envFrom" in bench.assert_same("a")
+    assert bench.kustomize.builds == 1

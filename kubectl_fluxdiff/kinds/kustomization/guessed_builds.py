@@ -67,7 +67,8 @@ def _parents_in(renderer: Renderer, top: Target) -> list[Target]:
     """The children that have children of their own, as the files declare them before they are built."""
     documents = (text for file in renderer.plan(top).inputs.values() for text in yamlio.document_texts(file))
     children = _targets(top.tree, (text for text in documents if _KIND_LINE in text))
-    return [child for child in children if child.folder != top.folder and _has_children(renderer, child)]
+    # A child that is written with no path most likely gets one from a patch.
+    return [child for child in children if child.folder not in (top.folder, "") and _has_children(renderer, child)]
 
 
 def _has_children(renderer: Renderer, target: Target) -> bool:

@@ -71,7 +71,7 @@ class Job:
         document = self.kustomizations[path]
         for entry in (*mappings_at(document, "patches"), *mappings_at(document, "patchesJson6902")):
             file = self.files.get(resolve(path, text_at(entry, "path")), b"")
-            yield from _parsed(to_bytes(text_at(entry, "patch")) or file)
+            yield from parsed_patch(to_bytes(text_at(entry, "patch")) or file)
 
     def _keeps_names(self, path: str, document: Json) -> bool:
         return (
@@ -94,7 +94,7 @@ def weight_of(content: bytes) -> float:
 
 
 @lru_cache(maxsize=256)
-def _parsed(patch: bytes) -> tuple[Any, ...]:
+def parsed_patch(patch: bytes) -> tuple[Any, ...]:
     with contextlib.suppress(yamlio.YamlError):
         return tuple(document.value for document in yamlio.parse(patch, typed=False))
     return (None,)

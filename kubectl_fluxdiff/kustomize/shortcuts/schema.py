@@ -12,7 +12,9 @@ import re
 from functools import cache
 
 from kubectl_fluxdiff.kustomize.shortcuts.job import Job
-from kubectl_fluxdiff.model.builtin_kinds import builtin_kinds
+from kubectl_fluxdiff.model.builtin_kinds import builtin_kinds, builtin_versions
+from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.support.documents import leaves
 
 _FILE = ".fluxdiff-schema.json"
 # Kustomize's schema has these too, although client-go's scheme does not.
@@ -30,13 +32,23 @@ _SCHEMA_COMMENT = re.compile(rb'#[ \t]*\{[^\n#]*(?:"\$ref"|\\u)')
 
 
 def without_built_in_schema(job: Job) -> Job | None:
-    """Give the job the tiny schema. Return None if it names a schema of its own, or refers to a definition."""
+    """Give the job the tiny schema. Return None if it needs the real one, or names a schema of its own."""
     path = posixpath.join(job.folder, _FILE)
     if path in job.files or any("openapi" in document for document in job.kustomizations.values()):
         return None
-    if any(map(_SCHEMA_COMMENT.search, job.files.values())):
+    if any(map(_SCHEMA_COMMENT.search, job.files.values())) or _will_ask(job):
         return None
     return job.amended({job.by_folder[job.folder]: job.top | {"openapi": {"path": _FILE}}}, {path: _tiny_schema()})
+
+
+def _will_ask(job: Job) -> bool:
+    """Whether a patch plainly merges a list of a built-in kind, so that the attempt would be wasted."""
+    patches = (patch for path in job.kustomizations for patch in job.patches_of(path) if isinstance(patch, dict))
+    return any(
+        builtin_versions(ObjectId.of(patch).type)
+        and any(isinstance(key, int) for path, _ in leaves(patch) for key in path)
+        for patch in patches
+    )
 
 
 @cache
