@@ -20,7 +20,7 @@ FLEET = Path(__file__).resolve().parents[1] / "examples/fleet"
 CHANGES = FLEET / "changes.patch"
 BOOTSTRAP = FLEET / "clusters/demo/flux-system/gotk-sync.yaml"
 PULL_SECRET = "base/registry/pull-secret.sops.yaml"
-COMMAND = ("kubectl", "fluxdiff", "diff", "--helm")
+COMMAND = ("kubectl", "fluxdiff", "diff")
 TERMINAL_VARIABLES = ("TERM", "NO_COLOR", "COLUMNS")
 
 

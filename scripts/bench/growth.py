@@ -1,5 +1,6 @@
 """Changes whose review must grow no faster than they do. Each function makes one of the given size."""
 
+import json
 from itertools import pairwise
 from pathlib import Path
 
@@ -46,6 +47,27 @@ def secret_variables(folder: Path, size: int) -> Checkout:
         if colour == "blue":
             checkout.commit()
     return _with_new_image(checkout)
+
+
+def patched_clusters(folder: Path, size: int) -> Checkout:
+    """Each cluster's root gives a patch with a variable to all of its 20 Kustomizations, and to itself."""
+    workload = Workload(folder)
+    checkout, names = workload.checkout, [f"app-{number}" for number in range(20)]
+    for name in names:
+        checkout.write(f"{name}/all.yaml", manifests.config_map(name, name), manifests.service(name, name))
+    checkout.write(f"{names[0]}/web.yaml", manifests.deployment("web", FLUX, image=OLD_IMAGE))
+    release = {"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": {"name": "any"}}
+    patch = json.dumps(release | {"spec": {"values": {"cluster": "${CLUSTER}"}}})
+    for path in (f"clusters/{number:02}" for number in range(size)):
+        spec: Object = {"patches": [{"target": {"kind": "HelmRelease"}, "patch": patch}]}
+        spec["postBuild"] = {"substitute": {"CLUSTER": path}}
+        root = manifests.flux_kustomization(FLUX, FLUX, FLUX, path=f"./{path}", **spec)
+        checkout.write(f"{path}/{FLUX}/gotk-sync.yaml", workload.source, root)
+        children = (manifests.flux_kustomization(name, FLUX, FLUX, **spec) for name in names)
+        checkout.write(f"{path}/apps.yaml", manifests.namespace(FLUX), *children)
+    checkout.commit()
+    checkout.edit(f"{names[0]}/web.yaml", OLD_IMAGE, NEW_IMAGE)
+    return checkout
 
 
 def _cluster(folder: Path, objects: list[Object]) -> Checkout:

@@ -173,6 +173,9 @@ SHAPES = {
     "check": Shape("check of 700 SOPS files, with no key", check),
     "base": Shape("diff --base for one changed file among 701 Kustomizations", base),
     "removals": Shape("half of the applications are removed", partial(growing, make=growth.removals, size=700)),
+    "fleet": Shape(
+        "clusters that patch all of their Kustomizations", partial(growing, make=growth.patched_clusters, size=16)
+    ),
     "chain": Shape("a new chain of dependsOn", partial(growing, make=growth.chain, size=1000)),
     "variables": Shape(
         "objects with a secret variable each", partial(growing, make=growth.secret_variables, size=2000)

@@ -14,7 +14,7 @@ from scripts.testbed.checkout import Checkout
 
 FOLDER = Path(__file__).resolve().parents[2] / "docs/images"
 DIFF = "kubectl fluxdiff diff ks shop"
-COMMENT = "kubectl fluxdiff diff --base origin/main --helm -o markdown"
+COMMENT = "kubectl fluxdiff diff --base origin/main -o markdown"
 WIDTH, MARGIN, LINE = 860, 20, 20
 COLUMNS = 104
 CHARACTER = 7.8
