@@ -81,7 +81,7 @@ class RenderingOptions:
         flag("--api-versions", "With no cluster: more APIs for charts, as group/version/Kind.", "LIST"),
     ] = None
     fetch: Fetch = False
-    no_cache: Annotated[bool, flag("--no-cache", "Read and write no build cache.")] = False
+    no_cache: Annotated[bool, flag("--no-cache", "Read and write no cached output of kustomize or helm.")] = False
 
 
 @record

@@ -19,14 +19,14 @@ def review(repo, entries, *arguments):
     return repo.diff(*BASE, *arguments, env={"XDG_CACHE_HOME": str(entries.parent.parent)})
 
 
-def recolour(repo, values=None, **spec):
-    write_chart(repo, COLOUR, LOGIN)
+def recolour(repo, *templates, values=None, **spec):
+    write_chart(repo, COLOUR, *templates)
     repo.write("apps/web.yaml", helm_release(repo, values={"colour": "blue", **(values or {})}, **spec))
     branch_off(repo)
     repo.edit("apps/web.yaml", "blue", "red")
 
 
-def test_a_second_review_renders_nothing_and_no_entry_can_be_read(repo, entries, helm_3):
+def test_a_second_review_renders_nothing(repo, entries, helm_3):
     def use(program):
         repo.wrap("helm", f'[ "$1" = version ] && exec "{program}" "$@"; echo "Error: it ran" >&2; exit 1')
 
@@ -36,8 +36,6 @@ def test_a_second_review_renders_nothing_and_no_entry_can_be_read(repo, entries,
     use(helm_3)
     assert review(repo, entries).report == first.report
     assert changes(first.entries["ConfigMap/web"]) == {"/data/colour": ("blue", "red")}
-    kept = b"".join(entry.read_bytes() for entry in entries.iterdir())
-    assert kept and not any(text in kept for text in (b"Y2FuYXJ5", b"Secret"))
     assert "it ran" in str(review(repo, entries, "--no-cache").problems)
     use("echo")
     assert review(repo, entries).report != first.report
@@ -48,7 +46,7 @@ def test_other_values_and_another_chart_are_rendered_afresh(repo, entries):
     review(repo, entries)
     repo.edit("apps/web.yaml", "red", "green")
     assert changes(review(repo, entries).entries["ConfigMap/web"]) == {"/data/colour": ("blue", "green")}
-    write_chart(repo, settings(colour=".Values.colour | upper"), LOGIN, version="1.1.0")
+    write_chart(repo, settings(colour=".Values.colour | upper"), version="1.1.0")
     assert changes(review(repo, entries).entries["ConfigMap/web"]) == {"/data/colour": ("blue", "GREEN")}
 
 
@@ -63,5 +61,12 @@ def test_other_values_and_another_chart_are_rendered_afresh(repo, entries):
 def test_a_release_with_a_secret_value_is_not_kept(repo, entries, spec):
     repo.write("apps/values.yaml", secret("values", repo.namespace, {"values.yaml": "word: canary"}))
     recolour(repo, **spec)
+    assert "ConfigMap/web" in review(repo, entries).entries
+    assert not list(entries.glob("*"))
+
+
+@pytest.mark.parametrize("template", [LOGIN, settings(password='"canary-1234"')])
+def test_output_that_holds_a_secret_is_not_kept(repo, entries, template):
+    recolour(repo, template.replace("name: {{ .Release.Name }}", "name: other"))
     assert "ConfigMap/web" in review(repo, entries).entries
     assert not list(entries.glob("*"))
