@@ -123,7 +123,8 @@ def diff(
         return 2
     if report.is_partly_judged and failing != {"none"}:
         return 1
-    return 1 if failing & {*report.summary(), *report.risks(), *(p.severity for p in report.problems)} else 0
+    severities = (problem.severity for problem in report.problems if problem.is_about_change)
+    return 1 if failing & {*report.summary(), *report.risks(), *severities} else 0
 
 
 def _failing(names: list[str] | None) -> frozenset[str]:

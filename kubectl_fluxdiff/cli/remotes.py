@@ -32,6 +32,6 @@ class Remotes:
     def unused(self) -> list[Problem]:
         names = self._clusters.keys() - self._matches.keys()
         return [
-            Problem.warning(f"no spec.kubeConfig in this run names {name}, which --remote-context maps")
+            Problem.aside(f"no spec.kubeConfig in this run names {name}, which --remote-context maps")
             for name in sorted(names)
         ]

@@ -124,8 +124,12 @@ class Moves:
 
     def _fought_over(self, outcome: Outcome, claimants: list[ObjectId]) -> Outcome:
         warning = f"{' and '.join(map(self.name, claimants))} both claim it, and will undo each other"
-        evaluations = (self._evaluations[id] for id in claimants)
-        one, other, *_ = [e.rendering.find(outcome.id) if e.rendering else None for e in evaluations]
+        evaluations = [self._evaluations[id] for id in claimants]
+        one, other, *rest = [e.rendering.find(outcome.id) if e.rendering else None for e in evaluations]
+        earlier = [e.applied.rendering and e.applied.rendering.find(outcome.id) for e in evaluations]
+        # A review does not repeat a quarrel that the change leaves as it is.
+        if one and other and earlier == [one, other, *rest] and outcome.action is Action.UNCHANGED:
+            return outcome
         if one and other:
             first, second = (_unlabelled(drift_view(as_written(r.content))) for r in (one, other))
             if fields := [dotted(change.path) for change in field_changes(first, second)]:

@@ -28,6 +28,7 @@ _UNREACHED = re.compile(
     r"dial tcp|proxyconnect|unable to access|Could not read from remote|could not read Username|Authentication failed"
     r"|hit \S+ timeout|tls: |status code (?:40[138]|429|5\d\d)|connection reset|: EOF"
 )
+_VERSIONS = {"Kustomization": "kustomize.config.k8s.io/v1beta1", "Component": "kustomize.config.k8s.io/v1alpha1"}
 _ENTERED = re.compile(r"recursed accumulation of path '([^']*)': ")
 _WRAPPING = re.compile(r'accumulating (?:resources|components): |accumulateDirectory: "?')
 
@@ -35,7 +36,8 @@ _WRAPPING = re.compile(r'accumulating (?:resources|components): |accumulateDirec
 def explain(error: BuildError, plan: Plan, files: Mapping[str, bytes], secrets: set[str]) -> list[Problem]:
     """Report each faulty manifest with its line. If there is none, report kustomize's error without secrets."""
     manifests = {path: files[path] for path, use in plan.uses.items() if use.role is Role.RESOURCE}
-    if faults := [fault for path, content in manifests.items() for fault in _faults(content, plan.tree.origin(path))]:
+    faults = [fault for path, content in manifests.items() for fault in _faults(content, plan.tree.origin(path))]
+    if faults := [*_wrong_versions(plan), *faults, *_broken_patches(plan, files)]:
         return faults
     if plan.runs_plugins:
         return [Problem.error(plugin_failure(error.message))]
@@ -43,6 +45,23 @@ def explain(error: BuildError, plan: Plan, files: Mapping[str, bytes], secrets: 
     sent = (to_text(files[path]) for path in plan.downloads if path not in manifests)
     said = hide_in_failure(error.message, [*secrets, *_plain_secrets(plan, files), *sent])
     return [replace(_unnested(said, plan), is_ours=plan.has_remote_bases and bool(_UNREACHED.search(error.message)))]
+
+
+def _wrong_versions(plan: Plan) -> Iterator[Problem]:
+    """Name every file that kustomize's Kustomization.EnforceFields refuses, where kustomize stops at the first."""
+    for path, document in plan.kustomizations.items():
+        version, kind = text_at(document, "apiVersion"), text_at(document, "kind") or "Kustomization"
+        if version and kind in _VERSIONS and version != _VERSIONS[kind]:
+            message = f"kustomize has no {kind} of apiVersion {version}; write {_VERSIONS[kind]}"
+            yield Problem.error(message, plan.tree.origin(path))
+
+
+def _broken_patches(plan: Plan, files: Mapping[str, bytes]) -> Iterator[Problem]:
+    for path in (path for path, use in plan.uses.items() if use.field.startswith("patches")):
+        try:
+            yamlio.parse(files[path], plan.tree.origin(path), typed=False, unique_keys=False)
+        except yamlio.YamlError as error:
+            yield merge_conflict(files[path], plan.tree.origin(path)) or Problem.of(error)
 
 
 def _faults(content: bytes, file: str) -> Iterator[Problem]:

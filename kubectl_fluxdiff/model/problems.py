@@ -26,11 +26,16 @@ class Problem:
     objects: frozenset[ObjectId] = field(default=frozenset(), compare=False)
     """The objects whose comparison a warning limits."""
     is_ours: bool = field(default=False, compare=False)
-    """Only this run has the problem, so it says nothing of what Flux will do."""
+    """Only this run has the problem, or it predates the change. It says nothing of what Flux will do."""
 
     @classmethod
     def warning(cls, message: str, file: str | None = None, line: int | None = None) -> "Problem":
         return cls("warning", message, file, line)
+
+    @classmethod
+    def aside(cls, message: str) -> "Problem":
+        """A warning about how the run went, or about what was wrong before the change."""
+        return cls("warning", message, is_ours=True)
 
     @classmethod
     def error(cls, message: str, file: str | None = None, line: int | None = None) -> "Problem":
@@ -43,6 +48,11 @@ class Problem:
     @property
     def is_error(self) -> bool:
         return self.severity == "error"
+
+    @property
+    def is_about_change(self) -> bool:
+        """Whether its author can act on it, and so whether it may fail a pull request."""
+        return not (self.about_run or self.is_ours)
 
 
 @record

@@ -161,6 +161,8 @@ class DiffReport:
     """Changed files that no rendering reads, although Flux may."""
     unjudged_owners: tuple[ObjectId, ...] = ()
     """The owners that the change reaches, and that could not be rendered in full."""
+    unknown_variables: tuple[tuple[str, str], ...] = ()
+    """The name of each variable that stays as it is written, with the reason."""
     unaffected: int = 0
     """How many owners are not listed, since the change does not alter them."""
     left_out: int = 0
@@ -174,6 +176,7 @@ class DiffReport:
             problems=tuple(said_once(problem for report in reports for problem in report.problems)),
             charts=tuple(dict.fromkeys(chart for report in reports for chart in report.charts)),
             unjudged_owners=tuple(dict.fromkeys(id for report in reports for id in report.unjudged_owners)),
+            unknown_variables=tuple(sorted({entry for report in reports for entry in report.unknown_variables})),
             unaffected=sum(report.unaffected for report in reports),
             clusters=tuple(cluster for report in reports for cluster in report.clusters),
         )

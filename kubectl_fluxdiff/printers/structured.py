@@ -50,6 +50,7 @@ def diff_document(report: DiffReport) -> Json:
         summary={action.value: count for action, count in report.summary().items()},
         caveats=dict(Counter(key for entry in report.objects() for key in sorted({c.key for c in entry.caveats}))),
         **_present(unjudged=list(report.unjudged), unjudgedOwners=list(map(_identity, report.unjudged_owners))),
+        **_present(unknownVariables=[{"name": name, "reason": why} for name, why in report.unknown_variables]),
         **_present(charts=list(map(_chart, report.charts))),
         kustomizations=[_kustomization(kustomization) for kustomization in report.kustomizations],
     )

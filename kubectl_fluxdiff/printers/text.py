@@ -5,7 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from kubectl_fluxdiff.model.problems import counted, listed
-from kubectl_fluxdiff.model.report import Action, ChangeCause, DiffReport, KustomizationReport, ObjectReport, Risk, Row
+from kubectl_fluxdiff.model.report import (
+    Action,
+    Caveat,
+    ChangeCause,
+    DiffReport,
+    KustomizationReport,
+    ObjectReport,
+    Risk,
+    Row,
+)
 from kubectl_fluxdiff.printers.sharing import Change, changes_of, charts_of, clusters_of, where
 from kubectl_fluxdiff.printers.tables import table_lines
 from kubectl_fluxdiff.printers.terminal import BOLD, CYAN, GREEN, RED, YELLOW, Line, paragraph
@@ -160,7 +169,10 @@ def limits_of(report: DiffReport, quote: Callable[[str], str] = str) -> list[str
             limits.append(f"{counted(len(names), noun)} {were} not judged ({quote(listed(names, 3))})")
     limits += (f"{counted(count, kind)} failed" for kind, count in failed.items())
     limits += (f"{counted(count, kind)} skipped" for kind, count in skipped.items())
-    limits += (caveat.sentence(count) for caveat, count in report.caveats().items())
+    variables = listed((f"${{{name}}}" for name, _ in report.unknown_variables), 3)
+    for caveat, count in report.caveats().items():
+        is_named = variables and caveat is Caveat.UNKNOWN_VARIABLE
+        limits.append(caveat.sentence(count) + (f" ({quote(variables)}: see --substitute)" if is_named else ""))
     if report.left_out:
         limits.append(f"--cause leaves out {counted(report.left_out, 'change')}")
     return limits

@@ -11,7 +11,7 @@ from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot, by_cluster
 from kubectl_fluxdiff.engine.state import Baseline, Predictor, Transition
 from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, RESOURCE_SET, ObjectId
-from kubectl_fluxdiff.model.problems import FieldProblem, Problem, by_cause, said_once
+from kubectl_fluxdiff.model.problems import FieldProblem, Problem, UnknownVariables, said_once
 from kubectl_fluxdiff.model.rendering import Rendering
 from kubectl_fluxdiff.model.report import (
     CHANGES,
@@ -70,6 +70,9 @@ def diff_report(transition: Transition, outcomes: Outcomes, secrets: KnownSecret
             problems += [
                 replace(problem, kustomization=section.id.key, owner_kind=section.id.kind) for problem in found
             ]
+    # Most clusters have variables that git lacks, so a warning of each would bury those that name a fault.
+    unknown = {(name, p.reason) for p in problems if isinstance(p, UnknownVariables) for name in p.names}
+    problems = [problem for problem in problems if not isinstance(problem, UnknownVariables)]
     problems = said_once(gate.problem(replace(problem, cluster=cluster or None)) for problem in problems)
     reports, charts = _with_versions(reports, transition, cluster, gate)
     unaffected = len(sections) - len(reports)
@@ -79,6 +82,7 @@ def diff_report(transition: Transition, outcomes: Outcomes, secrets: KnownSecret
         baseline.name,
         charts=tuple(charts),
         clusters=(cluster,),
+        unknown_variables=tuple((gate.message(name), gate.message(reason)) for name, reason in sorted(unknown)),
         unaffected=unaffected,
         unjudged=merge.unjudged,
         unjudged_owners=tuple(
@@ -172,9 +176,7 @@ def _problems(
     evaluation: Evaluation, outcomes: list[Outcome], transition: Transition, changed: set[ObjectId]
 ) -> Iterator[Problem]:
     if not evaluation.removed or (evaluation.skip_reason and not evaluation.heads_section):
-        yield from by_cause(
-            problem for problem in evaluation.problems if transition.baseline.is_news(problem, evaluation, changed)
-        )
+        yield from (p for p in evaluation.problems if transition.baseline.is_news(p, evaluation, changed))
     if evaluation.rendering and not evaluation.removed:
         if evaluation.recipe:
             yield from evaluation.recipe.obstacles
@@ -215,6 +217,6 @@ def _unread_variables(merge: Snapshot, predictor: Predictor) -> Iterator[Problem
     for id, names in readers.items():
         declarer = next(evaluation for evaluation in merge.evaluations.values() if id in evaluation.placed)
         if predictor.predict(declarer, id, declarer.placed[id]).action is Action.CONFIGURED:
-            yield Problem.warning(
+            yield Problem.aside(
                 f"the variables in {id} change; only --decrypt shows what that does to {', '.join(names)}"
             )

@@ -23,7 +23,7 @@ def only_cause(report: DiffReport, cause: ChangeCause) -> DiffReport:
     subjects = {f"{id}: " for id in left_out}
     problems = [problem for problem in kept.problems if problem.is_error or problem.about not in subjects]
     if unknown:
-        problems.append(Problem.warning(warning))
+        problems.append(Problem.aside(warning))
     charts = tuple(chart for chart in kept.charts if chart.subject not in left_out)
     return replace(kept, problems=tuple(problems), charts=charts, left_out=len(left_out))
 

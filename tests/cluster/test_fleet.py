@@ -175,7 +175,7 @@ def test_encrypted_variables_come_from_the_cluster_and_a_new_one_stays_unknown(s
     site.write("apps/configmap-conf.yaml", config_map("conf", ns, {"a": "${a}", "b": "x-${b}"}))
     result = diff(site, "apps")
     assert result.entries["ConfigMap/conf"]["changes"] == [{"op": "add", "path": "/data/b", "to": "x-${b}"}]
-    assert "${b} stays as written" in result.stderr
+    assert [variable["name"] for variable in result.report["unknownVariables"]] == ["b"]
 
 
 def test_variables_that_may_not_be_read_give_neither_a_false_change_nor_their_values(site):

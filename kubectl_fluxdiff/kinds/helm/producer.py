@@ -61,7 +61,7 @@ class HelmProducer(Producer, Applier):
         except ApiError as error:
             if self._for_diff:
                 raise
-            return Applied(record=Problem.warning(f"{owner.id} was rendered as a first install: {error.message}"))
+            return Applied(record=Problem.aside(f"{owner.id} was rendered as a first install: {error.message}"))
         if deployed is None:
             return Applied()
         objects = stored_objects(deployed)

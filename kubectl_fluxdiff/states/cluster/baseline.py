@@ -40,7 +40,7 @@ class ClusterBaseline:
         problems = list(self._failing_now(evaluation))
         if self._predictor.used_own_rights(evaluation) and (account := evaluation.owner.service_account):
             message = f"you may not impersonate its service account {account.name}, so your own rights were used"
-            problems.append(Problem.warning(message))
+            problems.append(Problem.aside(message))
         return problems
 
     def _failing_now(self, evaluation: Evaluation) -> Iterator[Problem]:
@@ -52,7 +52,7 @@ class ClusterBaseline:
                 # The controller may echo a value that this run has not seen.
                 if id == owner.id and not self._provenance.pasts.get(id, Past()).public:
                     message = keep_only_prose(message)
-                yield Problem.warning(f"{evaluation.subject if id == owner.id else id} is not Ready now: {message}")
+                yield Problem.aside(f"{evaluation.subject if id == owner.id else id} is not Ready now: {message}")
 
     def old_side(self, outcome: Outcome, evaluation: Evaluation) -> OldSide:
         return old_side_of(outcome, evaluation, self._predictor.recorders(evaluation, outcome.id), self._provenance)

@@ -54,7 +54,7 @@ def readable_ids(
         if required and not found:
             raise
     searched = f"only {' and '.join(found)} was searched" if found else "no other was looked at"
-    warning = Problem.warning(f"you may not list {kind.name}s in all namespaces, so {searched}")
+    warning = Problem.aside(f"you may not list {kind.name}s in all namespaces, so {searched}")
     return [id for some in found.values() for id in some], [warning]
 
 

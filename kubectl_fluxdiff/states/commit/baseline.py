@@ -53,7 +53,7 @@ class CommitBaseline:
         if old and old.rendering and old.failed and evaluation.rendering and not evaluation.failed:
             prefix = f"broken at {self._revision}, so not compared"
             errors = (problem for problem in old.problems if problem.is_error)
-            problems += [replace(error, severity="warning", message=f"{prefix}: {error.message}") for error in errors]
+            problems += [replace(e, severity="warning", message=f"{prefix}: {e.message}", is_ours=True) for e in errors]
         if old and evaluation.removed and not old.is_complete:
             why = f"it could not be rendered in full at {self._revision}"
             id = old.owner.shown_id
