@@ -115,6 +115,11 @@ class Survey:
         """The files and folders that some cluster applies, as far as the files tell."""
         return {path for folder in self.clusters() for path in self._closure(folder, through_flux=True)}
 
+    def is_of_one_cluster(self, file: str) -> bool:
+        """Whether the files show that no second cluster applies this one."""
+        clusters, path = self.clusters(), _up(file) if posixpath.basename(file) in NAMES else file
+        return len(clusters) < 2 or sum(path in self._closure(folder, through_flux=True) for folder in clusters) == 1
+
     def bears_on_clusters(self, path: str) -> bool:
         """Whether an edit to this file could change which folders are clusters."""
         content = self._read(path) if is_yaml(path) else b""
