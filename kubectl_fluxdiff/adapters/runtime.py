@@ -42,12 +42,33 @@ _GIT_LOCAL_VARIABLES = frozenset(
     }
 )
 
+# Each of these shells waits for the end of a pipe, which the system closes however its holders die.
+_KILL_GROUP = "read -r _; kill -s KILL 0"
+_REMOVE_FOLDER = 'read -r _; command -p rm -rf -- "$1"'
+
 
 @record
 class Finished:
     code: int
     stdout: bytes
     stderr: str
+
+
+class Server:
+    """A program that runs until the run ends."""
+
+    def __init__(self, name: str, process: subprocess.Popen[bytes], log_file: Path) -> None:
+        self._name = name
+        self._process = process
+        self._log_file = log_file
+
+    def require_running(self) -> None:
+        if (code := self._process.poll()) is not None:
+            last_line = self._log_file.read_text(errors="replace").strip().rpartition("\n")[2]
+            raise ProgramError(f"{self._name} stopped: {last_line[:300] or f'its exit code is {code}'}")
+
+    def stop(self) -> None:
+        _kill(self._process)
 
 
 class Runtime:
@@ -62,6 +83,7 @@ class Runtime:
         self._closed = False
         self._root: Path | None = None
         self._children: set[subprocess.Popen[bytes]] = set()
+        self._watchers: tuple[subprocess.Popen[bytes], subprocess.Popen[bytes]] | None = None
 
     def remaining(self) -> float:
         """Seconds left of --timeout."""
@@ -130,6 +152,53 @@ class Runtime:
             _kill(child)
             raise ProgramError(f"{name} was killed by signal {-child.returncode}")
         return Finished(child.returncode, stdout or b"", (stderr or b"").decode(errors="replace").strip())
+
+    def lasting_folder(self, files: Mapping[str, bytes]) -> Path:
+        """A private (0700) folder that holds `files` until the run ends."""
+        with self._staging() as root:
+            folder = tempfile.mkdtemp(dir=root)
+            self._write(folder, files)
+        return Path(folder)
+
+    def serve(self, command: Sequence[str | Path], folder: Path, env: Mapping[str, str]) -> "Server":
+        """Start a server in a `lasting_folder`, with no environment but `env`.
+
+        It ends with the run, and the run's folder is removed, even if we are killed.
+        """
+        name = Path(command[0]).name
+        log.debug("run %s", shlex.join(map(str, command)))
+        try:
+            with self._while_open(), open(folder / f"{name}.log", "wb") as output:
+                killer, remover = self._watchers = self._watchers or self._watch()
+                assert remover.stdin is not None
+                child = subprocess.Popen(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    env=env,
+                    cwd=folder,
+                    process_group=killer.pid,
+                    # The server holds this pipe too, so its files are removed only once it can write no more.
+                    pass_fds=[remover.stdin.fileno()],
+                )
+                self._children.add(child)
+        except OSError as error:
+            raise ProgramError(f"cannot run {name}: {error.strerror}") from None
+        return Server(name, child, Path(output.name))
+
+    def _watch(self) -> tuple[subprocess.Popen[bytes], subprocess.Popen[bytes]]:
+        """Each shell has a process group of its own, so that it outlives a signal to ours."""
+
+        def shell(script: str) -> subprocess.Popen[bytes]:
+            command, nowhere = ["/bin/sh", "-c", script, "sh", str(self._root)], subprocess.DEVNULL
+            child = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, env={}, cwd="/", process_group=0
+            )
+            self._children.add(child)
+            return child
+
+        return shell(_KILL_GROUP), shell(_REMOVE_FOLDER)
 
     def close(self) -> None:
         with self._lock:

@@ -13,12 +13,15 @@ _PROGRAMS = {
     "git": ["--version"],
     "sops": ["--version", "--disable-version-check"],
     "helm": ["version", "--short"],
+    "etcd": ["--version"],
+    "kube-apiserver": ["--version"],
 }
 
 
 def version(general: GeneralOptions) -> int:
     """Show our version, and those of the programs found."""
     from kubectl_fluxdiff import __version__
+    from kubectl_fluxdiff.adapters.scratch_server import PROGRAMS, find_program
     from kubectl_fluxdiff.cli.session import Session
     from kubectl_fluxdiff.printers.terminal import Line
     from kubectl_fluxdiff.support.concurrency import parallel_map
@@ -26,9 +29,9 @@ def version(general: GeneralOptions) -> int:
     session = Session(general)
 
     def describe(program: str) -> Line:
-        path = shutil.which(program)
+        path = find_program(program) if program in PROGRAMS else shutil.which(program)
         try:
-            said = session.runtime.run([program, *_PROGRAMS[program]]).stdout.decode(errors="replace")
+            said = session.runtime.run([path or program, *_PROGRAMS[program]]).stdout.decode(errors="replace")
         except ProgramError as error:
             return Line(f"{program}: {error.message if path else 'not found'}")
         number = re.search(r"\d+\.\d+\.\d+", said)

@@ -24,6 +24,7 @@ from kubectl_fluxdiff.model.report import DiffReport
 from kubectl_fluxdiff.report.diff import diff_report, remote_name
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.states.choice import state_of
+from kubectl_fluxdiff.states.scratch.launch import Scratch
 from kubectl_fluxdiff.support.errors import FluxdiffError
 
 
@@ -34,9 +35,11 @@ def diff(runs: Sequence[ClusterRun], base: str | None, *, whole: bool, exhaustiv
     """
     setup, query = runs[0].setup, runs[0].query
     images = ImageCheck(setup.runtime, setup.secrets)
+    mode = setup.checks.scratch_cluster if base else "never"
+    scratch = Scratch(mode, setup.runtime, (run.setup.kube_version for run in runs))
 
     def of_one(run: ClusterRun) -> list[tuple[DiffReport, Transition]]:
-        return list(_with_remote_clusters(run, base, images, exhaustive=exhaustive))
+        return list(_with_remote_clusters(run, base, images, scratch, exhaustive=exhaustive))
 
     results, failures = for_each(runs, of_one)
     compared = [found for _, result in results for found in result]
@@ -51,7 +54,7 @@ def diff(runs: Sequence[ClusterRun], base: str | None, *, whole: bool, exhaustiv
     problems = (
         *failures,
         *report.problems,
-        *map(Gate(setup.secrets).problem, (*unjudged.problems, *images.warnings())),
+        *map(Gate(setup.secrets).problem, (*unjudged.problems, *images.warnings(), *scratch.warnings())),
     )
     return replace(report, kustomizations=sections, problems=problems, unjudged=unjudged.files)
 
@@ -69,11 +72,13 @@ def forecast(setup: RunSetup, transition: Transition) -> tuple[Transition, Outco
 
 
 def _with_remote_clusters(
-    run: ClusterRun, base: str | None, images: ImageCheck, *, exhaustive: bool
+    run: ClusterRun, base: str | None, images: ImageCheck, scratch: Scratch, *, exhaustive: bool
 ) -> Iterator[tuple[DiffReport, Transition]]:
     """Yield the diff of one cluster and, in a review, that of each remote cluster to which it sends Flux objects."""
     setup, query = run.setup, run.query
-    transition, outcomes = forecast(setup, state_of(setup, base).changed_to(None, query, exhaustive=exhaustive))
+    transition, outcomes = forecast(
+        setup, state_of(setup, base, scratch).changed_to(None, query, exhaustive=exhaustive)
+    )
     merge = transition.merge
     if setup.checks.images:
         outcomes = images.marked(merge, outcomes)
@@ -90,7 +95,9 @@ def _with_remote_clusters(
             remote = ClusterRun(
                 remote_name(run.name, name), remotely, Query(recursive=True, root={base: old, None: new}.get)
             )
-            for report, remote_transition in _with_remote_clusters(remote, base, images, exhaustive=exhaustive):
+            for report, remote_transition in _with_remote_clusters(
+                remote, base, images, scratch, exhaustive=exhaustive
+            ):
                 yield replace(report, clusters=()), remote_transition
 
 

@@ -39,6 +39,8 @@ class Checkout:
             "LANG": "C.UTF-8",
             "GIT_CONFIG_NOSYSTEM": "1",
             "SOPS_DISABLE_VERSION_CHECK": "1",
+            # A server takes seconds to start, so only what is about the scratch cluster asks for one.
+            "FLUXDIFF_SCRATCH_CLUSTER": "never",
             # Manifests name hosts that do not exist. No server has this port, so a download never leaves loopback.
             **dict.fromkeys(("http_proxy", "https_proxy"), "http://127.0.0.1:1"),
             "no_proxy": "127.0.0.1,localhost",

@@ -47,7 +47,7 @@ def diff(monkeypatch):
     def run(names=(), **changes):
         runs = [ClusterRun(name, toy_setup(), Query(names, (NS,))) for name in changes]
         states = {id(run.setup): ToyState(changes[run.name]) for run in runs}
-        monkeypatch.setattr(pipeline, "state_of", lambda setup, base: states[id(setup)])
+        monkeypatch.setattr(pipeline, "state_of", lambda setup, *_: states[id(setup)])
         return pipeline.diff(runs, None, whole=True, exhaustive=False)
 
     return run

@@ -93,7 +93,7 @@ class Transport:
     def dry_run_delete(self, path: str, as_user: str | None = None) -> Json:
         # The server reads a DELETE's options from its body if it has one, and otherwise from its query.
         options = {"apiVersion": "v1", "kind": "DeleteOptions", "dryRun": ["All"], "propagationPolicy": "Background"}
-        return self._send(self._build("DELETE", path, None, ("application/json", _encode(options)), as_user)).document
+        return self._send(self._build("DELETE", path, None, ("application/json", encode(options)), as_user)).document
 
     def dry_run(
         self,
@@ -105,7 +105,7 @@ class Transport:
         query: Mapping[str, str] | None = None,
         as_user: str | None = None,
     ) -> Reply:
-        return self._send(self._build(method, path, query, (content_type, _encode(body)), as_user))
+        return self._send(self._build(method, path, query, (content_type, encode(body)), as_user))
 
     def _build(
         self,
@@ -145,7 +145,7 @@ class Transport:
                 self._credentials.confirm(credential)
                 return Reply(self._decode(request, outcome), outcome.warnings)
             elif outcome.status != 401:
-                error = _refusal(outcome)
+                error = refusal(outcome.status, outcome.body)
                 pause = retries.after_refusal(error, outcome.retry_after)
             elif may_renew and self._credentials.renew(credential):
                 may_renew = False
@@ -202,7 +202,7 @@ class Transport:
                 preload_content=False,
             )
             body = _read_body(response, started + allowed, silence)
-            outcome = _Answer(response.status, body, response.headers.get("Retry-After", ""), _warnings(response))
+            outcome = _Answer(response.status, body, response.headers.get("Retry-After", ""), warnings_of(response))
             self._last_answer_time = time.monotonic()
         except (urllib3.exceptions.HTTPError, http.client.HTTPException, OSError) as error:
             outcome = Breakdown.of(error)
@@ -226,7 +226,7 @@ class Transport:
         return document
 
 
-def _encode(body: object) -> bytes:
+def encode(body: object) -> bytes:
     """Encode JSON as Go does. An apply is parsed as YAML, which refuses the escapes that Python writes for an emoji."""
     text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
     if not text.isascii():
@@ -241,7 +241,7 @@ def _header_value(name: str) -> str:
     return to_bytes(name).decode("latin-1")
 
 
-def _warnings(response: urllib3.BaseHTTPResponse) -> tuple[str, ...]:
+def warnings_of(response: urllib3.BaseHTTPResponse) -> tuple[str, ...]:
     """The server writes UTF-8, while http.client reads Latin-1."""
     headers = to_text(", ".join(response.headers.getlist("Warning")).encode("latin-1"))
     return tuple(re.sub(r"\\(.)", r"\1", text) for text in _WARNING.findall(headers))
@@ -274,14 +274,14 @@ def _json_object(body: bytes) -> Json | None:
     return document if isinstance(document, dict) else None
 
 
-def _refusal(answer: _Answer) -> ApiError:
+def refusal(code: int, body: bytes) -> ApiError:
     """A body that is no Status is left out: a gateway's error page may echo our headers."""
-    status = _json_object(answer.body)
-    phrase = http.client.responses.get(answer.status, "")
+    status = _json_object(body)
+    phrase = http.client.responses.get(code, "")
     if text_at(status, "kind") == "Status" and (message := text_at(status, "message")):
-        return ApiError(answer.status, text_at(status, "reason"), message)
-    if answer.status == 404 and not answer.body.startswith(b"404 page not found"):
+        return ApiError(code, text_at(status, "reason"), message)
+    if code == 404 and not body.startswith(b"404 page not found"):
         # Only the API server's own 404 means that something is absent.
         return ApiError(502, "BadGateway", "a gateway in front of the API server answered 404 Not Found")
-    message = f"the server answered {answer.status} {phrase}".strip()
-    return ApiError(answer.status, text_at(status, "reason") or phrase.replace(" ", ""), message)
+    message = f"the server answered {code} {phrase}".strip()
+    return ApiError(code, text_at(status, "reason") or phrase.replace(" ", ""), message)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from kubectl_fluxdiff.adapters.cluster import FIELD_MANAGER
 from kubectl_fluxdiff.engine.producer import Applied, Inputs, Producer, Recipe
 from kubectl_fluxdiff.kinds.kustomization.producer import KustomizationRecipe
 from kubectl_fluxdiff.kinds.kustomization.renderer import Renderer
@@ -21,6 +22,7 @@ from kubectl_fluxdiff.support.records import record
 @record
 class Overlay(Owner):
     tree: Tree | None = None
+    field_manager = FIELD_MANAGER
 
     @classmethod
     def at(cls, checkout: Checkout, folder: Path, commit: str | None) -> "Overlay | None":

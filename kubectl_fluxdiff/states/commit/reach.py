@@ -1,5 +1,7 @@
 """Under `--base`: which owners the change can reach. The others are prepared, but never rendered."""
 
+from collections.abc import Callable
+
 from kubectl_fluxdiff.engine.input_text import Wanted
 from kubectl_fluxdiff.engine.on_demand import Edits, reached_owners
 from kubectl_fluxdiff.engine.run_setup import RunSetup
@@ -20,9 +22,15 @@ from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE
 from kubectl_fluxdiff.sources.trees import is_yaml
 from kubectl_fluxdiff.states.commit.admission_inputs import sought_for_admission
 
+OnChange = Callable[[ObjectId, RenderedObject | None, RenderedObject | None], None]
+
 
 class Reach:
-    def __init__(self, setup: RunSetup, commit: str, *, exhaustive: bool, among_others: bool = False) -> None:
+    def __init__(
+        self, setup: RunSetup, commit: str, *, exhaustive: bool, among_others: bool = False, on_change: OnChange
+    ) -> None:
+        """`on_change` hears of each changed object as soon as it is found, with its old form and its new."""
+        self._on_change = on_change
         self._among_others = among_others
         self._setup = setup
         self._commit = commit
@@ -94,6 +102,7 @@ class Reach:
         self._wake(base, head)
 
     def _seek(self, id: ObjectId, old: RenderedObject | None, new: RenderedObject | None) -> None:
+        self._on_change(id, old, new)
         for sought in (sought_for_admission(id, old, new), sought_for_risks(id, old, new)):
             self._sought.add(sought.declared)
             self._named.add(sought.mentioned)

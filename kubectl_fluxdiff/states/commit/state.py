@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kubectl_fluxdiff.engine.cluster_folder import cluster_roots
 from kubectl_fluxdiff.engine.inputs import World
@@ -17,14 +18,17 @@ from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot, differs
 from kubectl_fluxdiff.engine.state import State, Transition
 from kubectl_fluxdiff.engine.unreached import skipping_unreached
 from kubectl_fluxdiff.engine.work_list import WorkList
-from kubectl_fluxdiff.model.objects import CONFIG_MAP, SECRET, ObjectId, version_of
+from kubectl_fluxdiff.model.objects import CONFIG_MAP, HELM_RELEASE, SECRET, ObjectId, version_of
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.references import flux_references
-from kubectl_fluxdiff.model.rendering import Rendering
+from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
 from kubectl_fluxdiff.support.documents import Json
 from kubectl_fluxdiff.support.paths import clamp
 from kubectl_fluxdiff.support.unknown import as_written
+
+if TYPE_CHECKING:
+    from kubectl_fluxdiff.states.scratch.launch import Scratch
 
 _COPIERS = re.compile(r"reflector|replicator|kubed")
 
@@ -37,8 +41,14 @@ class _SelfApplied(State):
 
 
 class CommitState(State):
-    def __init__(self, setup: RunSetup, commit: str | None, world: World | None = None) -> None:
-        """With no `commit`, it is the checkout. `world` is what has been evaluated of it."""
+    def __init__(
+        self, setup: RunSetup, commit: str | None, world: World | None = None, scratch: "Scratch | None" = None
+    ) -> None:
+        """With no `commit`, it is the checkout. `world` is what has been evaluated of it.
+
+        `scratch` is the API server that judges a change to it.
+        """
+        self._scratch = scratch if scratch and scratch.is_available else None
         self._setup = setup
         self._commit = commit
         self._world = world or World(None, setup.secrets)
@@ -104,7 +114,9 @@ class CommitState(State):
 
         setup = self._setup
         assert self._commit is not None
-        reach = Reach(setup, self._commit, exhaustive=exhaustive, among_others=query.among_others)
+        reach = Reach(
+            setup, self._commit, exhaustive=exhaustive, among_others=query.among_others, on_change=self._on_change
+        )
         base = WorkList(setup, self._scope(query), _SelfApplied(), self._commit, reach.needs_rendering)
         before = CommitState(setup, self._commit, base.world)
         scope = CommitState(setup, commit)._scope(query, base.scope.roots)
@@ -114,8 +126,22 @@ class CommitState(State):
         merge = _excusing_old_failures(earlier, skipping_unreached(freeze(head), earlier), roots_too=query.among_others)
         lost = tuple(_lost(earlier, merge))
         merge = replace(merge, selected=merge.selected + lost) if lost else required(merge, setup, scope)
-        predictor = CheckingPredictor(earlier, merge, self._commit[:12], setup)
+        if self._scratch and any(differs(earlier.evaluations.get(e.id), e) for e in merge.evaluations.values()):
+            from kubectl_fluxdiff.states.commit.scratch_predictor import ScratchPredictor
+
+            predictor: CheckingPredictor = ScratchPredictor(earlier, merge, self._commit[:12], setup, self._scratch)
+        else:
+            predictor = CheckingPredictor(earlier, merge, self._commit[:12], setup)
         return Transition(before, merge, predictor, CommitBaseline(predictor, merge), earlier)
+
+    def _on_change(self, id: ObjectId, old: RenderedObject | None, new: RenderedObject | None) -> None:
+        """The scratch cluster starts while the rest is rendered."""
+        if self._scratch:
+            from kubectl_fluxdiff.states.commit.scratch_predictor import may_need_server
+
+            renders_charts = self._setup.on_demand or HELM_RELEASE in self._setup.producers
+            if may_need_server(id, old, new) and (renders_charts or id.type != HELM_RELEASE):
+                self._scratch.start_early()
 
     def _scope(self, query: Query, at_base: Sequence[Owner] = ()) -> Scope:
         """`at_base` are the roots of the state that this one is compared with."""
