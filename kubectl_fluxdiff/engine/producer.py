@@ -111,6 +111,10 @@ class Recipe(ABC):
     @abstractmethod
     def input_text(self) -> InputText: ...
 
+    def render_definition(self, kind: Kind) -> Rendering:
+        """A rendering that holds the CRD of `kind` if the owner applies one. It may lack all else."""
+        return Rendering()
+
     def adopt(self, rendering: Rendering, applied: Applied) -> Rendering:
         """Complete the rendering with what only the applied objects can tell, such as a hashed name."""
         return rendering

@@ -28,6 +28,7 @@ _SHAPE = {
     "hide": [str],
     "plainSecrets": [str],
     "notApplied": [str],
+    "schemas": [str],
 }
 _TYPE_NAMES: dict[type, str] = {dict: "a mapping", list: "a list", str: "text"}
 
@@ -51,6 +52,8 @@ class Settings:
     plain_secrets: tuple[str, ...] = ()
     not_applied: tuple[str, ...] = ()
     """Patterns of the files that no cluster applies."""
+    schemas: tuple[str, ...] = ()
+    """Folders of CRDs or JSON schemas."""
     fallback_sources: Mapping[ObjectId, str] = field(default_factory=dict)
     """Folders that serve only for sources that would otherwise be skipped."""
     searches_checkout: bool = True
@@ -70,6 +73,7 @@ class Settings:
             fallback_sources=self.sources,
             external=base.external | self.external,
             hide=base.hide,
+            schemas=base.schemas,
             searches_base=not base.clusters,
         )
 
@@ -142,6 +146,7 @@ class _Reader:
             self._texts("hide"),
             self._texts("plainSecrets"),
             self._texts("notApplied"),
+            tuple(self._folder(("schemas", index)) for index, _ in enumerate(self._texts("schemas"))),
             searches_checkout=not clusters,
         )
 

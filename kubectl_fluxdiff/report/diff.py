@@ -41,16 +41,16 @@ def diff_report(transition: Transition, outcomes: Outcomes, secrets: KnownSecret
         for evaluation in merge.selected
     }
     # All secrets are registered before any text passes the gate, so that the order of the objects does not matter.
-    for own in chain.from_iterable(explained.values()):
-        secrets.learn(secrets_in(own.outcome, own.old_side, secrets))
+    for one in chain.from_iterable(explained.values()):
+        secrets.learn(secrets_in(one.outcome, one.old_side, secrets))
     gate = Gate(secrets, (evaluation.rendering for evaluation in merge.evaluations.values() if evaluation.rendering))
     reports, problems = [], [*merge.problems, *_unread_variables(merge, transition.predictor)]
     sections = _sections(merge)
     for (_, remote), (head, evaluations) in sections.items():
-        affected = any(map(baseline.is_affected, evaluations))
-        if not affected and all(
-            o.action is Action.UNCHANGED for evaluation in evaluations for o in outcomes[evaluation.id]
-        ):
+        own = [outcome for evaluation in evaluations for outcome in outcomes[evaluation.id]]
+        # A changed CRD or policy can find a fault in an object that stays as it is.
+        affected = any(map(baseline.is_affected, evaluations)) or any(outcome.faults for outcome in own)
+        if not affected and all(outcome.action is Action.UNCHANGED for outcome in own):
             continue
         entries: list[ObjectReport] = []
         found: list[Problem] = []

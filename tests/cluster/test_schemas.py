@@ -1,10 +1,12 @@
 """Our verdicts on edited objects, beside those of a real API server."""
 
+import itertools
 import json
 import random
 
 import pytest
 
+from kubectl_fluxdiff.forecast.api_server.builtin_relations import keeps_rolling_update
 from kubectl_fluxdiff.forecast.api_server.builtin_rules import ENUMS
 from kubectl_fluxdiff.forecast.api_server.schemas import Schemas
 from kubectl_fluxdiff.forecast.api_server.served import why_not_served
@@ -12,7 +14,17 @@ from kubectl_fluxdiff.model.builtin_kinds import builtin_kinds
 from kubectl_fluxdiff.support.documents import dotted
 from scripts.testbed import manifests
 from scripts.testbed.local_cluster import ApiError
-from tests.support.every_kind import ABSENT, IDS, SAMPLES, body_places, edited, sample, server_refusal
+from tests.support.every_kind import (
+    ABSENT,
+    IDS,
+    MANAGER,
+    SAMPLES,
+    as_flux_sends,
+    body_places,
+    edited,
+    sample,
+    server_refusal,
+)
 from tests.support.widgets import WIDGET_CRD, widget
 
 ODD_VALUES = ["", "Not_valid!", "a\n", "7", 0, 7, -1, 1.0, 1.5, True, [], ["a"], [None], {}, {"extra": "a"}]
@@ -93,6 +105,77 @@ def test_what_we_refuse_in_a_builtin_kind_the_server_refuses(cluster, index):
     by_helm = [pair for pair in candidates if pair not in by_flux and schemas.refusals(pair[1], by_helm=True)]
     alarms = disagreements(cluster, schemas, by_flux)[0] + disagreements(cluster, schemas, by_helm, by_helm=True)[0]
     assert not alarms, "\n".join(alarms)
+
+
+def agree(cluster, candidates):
+    """Both verdicts must occur, or the candidates prove little."""
+    assert disagreements(cluster, Schemas([]), candidates) == ([], [])
+    assert {bool(Schemas([]).refusals(obj)) for _, obj in candidates} == {False, True}
+
+
+def pod_template(**spec):
+    pod = manifests.deployment("a")["spec"]["template"]
+    return pod | {"spec": pod["spec"] | spec}
+
+
+def cron_job(schedule="@daily", **pod):
+    job = {"spec": {"template": pod_template(restartPolicy="Never", **pod)}}
+    return manifests.manifest("batch/v1", "CronJob", "a", NAMESPACE, spec={"schedule": schedule, "jobTemplate": job})
+
+
+def test_schedules_are_judged_as_the_server_judges_them(cluster):
+    words = "* ? 0 1 6 7 12 13 23 24 31 32 59 60 +1 01 1-5 5-1 1- 1-2-3 */5 /4 */0 */-1 1/2 1/2/3 *-3 1,2 1,,2 , a L"
+    words += " MON sun mon-fri fri-sun Jan jan-DEC 1#2 1.5"
+    fields = [["*"] * at + [word] + ["*"] * (4 - at) for at in range(5) for word in words.split()]
+    whole = ["@daily", "@Daily", "@daily ", "@reboot", "@every 1h", "@every", " 0  3 * * * ", "* * * *", "0 * * * * *"]
+    agree(cluster, [(schedule, cron_job(schedule)) for schedule in (*map(" ".join, fields), *whole)])
+
+
+def test_mounts_are_judged_as_the_server_judges_them(cluster):
+    candidates = []
+    for group, volume in itertools.product(("containers", "initContainers"), ("data", "other", None)):
+        container = {"name": "b", "image": "b", "volumeMounts": [{"name": "data", "mountPath": "/data"}]}
+        pod = {group: [container], "volumes": [{"name": volume, "emptyDir": {}}] if volume else []}
+        workload = edited(manifests.deployment("a", NAMESPACE), ("spec", "template"), pod_template(**pod))
+        claim = {key: manifests.volume_claim("data")[key] for key in ("metadata", "spec")}
+        claimed = workload | {"kind": "StatefulSet", "spec": workload["spec"] | {"volumeClaimTemplates": [claim]}}
+        plain = manifests.manifest("v1", "Pod", "a", NAMESPACE, spec=pod_template(**pod)["spec"])
+        kinds = (workload, workload | {"kind": "StatefulSet"}, claimed, cron_job(**pod), plain)
+        candidates += [(f"{obj['kind']} {group} {volume}", obj) for obj in kinds]
+    cluster.apply(manifests.service_account("default", NAMESPACE))
+    agree(cluster, candidates)
+
+
+def test_bindings_are_judged_as_the_server_judges_them(cluster):
+    rbac = "rbac.authorization.k8s.io"
+    roles = [
+        {"kind": kind, "apiGroup": group} for kind in ("Role", "ClusterRole") for group in (rbac, "", f"{rbac}/v1")
+    ]
+    subjects = [{}, {"namespace": "a"}, {"namespace": "a", "apiGroup": rbac}, {"kind": "Group", "apiGroup": rbac}]
+    candidates = []
+    for place, role, subject in itertools.product((None, NAMESPACE), roles, subjects):
+        fields = {"roleRef": {"name": "a", **role}, "subjects": [{"kind": "ServiceAccount", "name": "a", **subject}]}
+        binding = manifests.manifest(
+            f"{rbac}/v1", "RoleBinding" if place else "ClusterRoleBinding", "a", place, **fields
+        )
+        candidates.append((str(binding), binding))
+    agree(cluster, candidates)
+
+
+def test_turn_to_recreate_is_judged_as_the_server_judges_it(cluster):
+    def with_strategy(name, strategy):
+        return edited(manifests.deployment(name, NAMESPACE), ("spec", "strategy"), strategy)
+
+    recreate, surge = {"type": "Recreate"}, {"maxSurge": 1}
+    agree(cluster, [(str(it), with_strategy("a", it)) for it in (recreate, recreate | {"rollingUpdate": surge})])
+    rolling = [{"rollingUpdate": fields} for fields in ({}, surge, surge | {"maxUnavailable": 0})]
+    ours, theirs = [], []
+    for index, strategy in enumerate([{}, {"type": "RollingUpdate"}, recreate, *rolling]):
+        old, new = (with_strategy(f"strategy-{index}", it) for it in (strategy, recreate))
+        cluster.apply(as_flux_sends(old), MANAGER)
+        ours.append(keeps_rolling_update(old, new))
+        theirs.append(server_refusal(cluster, new) is not None)
+    assert ours == theirs
 
 
 def test_enums_are_those_that_the_server_publishes(cluster):

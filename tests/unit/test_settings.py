@@ -53,7 +53,7 @@ def test_the_published_schema_has_the_same_settings():
     schema = json.loads((Path(__file__).parents[2] / "docs/settings.schema.json").read_text())
     example = yaml.safe_load(VERSION_1)
     jsonschema.validate(example, schema)
-    assert schema["properties"].keys() == {*example, "notApplied"}
+    assert schema["properties"].keys() == {*example, "notApplied", "schemas"}
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kubectl_fluxdiff.forecast.api_server import builtin_rules as rules
+from kubectl_fluxdiff.forecast.api_server.builtin_relations import RELATIONS
 from kubectl_fluxdiff.forecast.api_server.names import DATA_KEY, label_refusals, metadata_refusals
 from kubectl_fluxdiff.forecast.api_server.refusal import (
     Refusal,
@@ -100,6 +101,8 @@ def _invalid(value: Json, struct: str, path: FieldPath) -> Iterator[Refusal]:
     for name in rules.DATA_FIELDS.get(struct, ()):
         for key in mapping_at(value, name):
             yield from DATA_KEY.refusals(key, (*path, name, key), "have a key of")
+    if relation := RELATIONS.get(struct):
+        yield from relation(value, path)
     if struct == "core/v1.PodTemplateSpec":
         yield from metadata_refusals(mapping_at(value, "metadata"), (*path, "metadata"))
     elif struct == "core/v1.PodSpec":

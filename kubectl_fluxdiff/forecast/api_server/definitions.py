@@ -12,12 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from kubectl_fluxdiff.forecast.api_server.refusal import has_unknown
+from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
+from kubectl_fluxdiff.model.objects import CRD, Kind
 from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, mappings_at, text_at
 
 FLUX_RELEASE = "Flux 2.9"
 OPERATOR_RELEASE = "Flux Operator 0.58"
 TABLE = Path(__file__).with_name("flux_schemas.txt")
 
+_API_SERVICE = Kind("apiregistration.k8s.io", "APIService")
 _TYPES = ("object", "array", "string", "integer", "number", "boolean")
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 _FLAGS = {
@@ -45,6 +48,11 @@ _KEYWORDS: dict[str, Callable[[Any], bool]] = {
     **dict.fromkeys(("minimum", "maximum"), lambda value: type(value) in (int, float)),
     **dict.fromkeys(_COUNTS, lambda value: type(value) is int),
 }
+
+
+def is_custom(kind: Kind) -> bool:
+    """Whether only a CRD can define it. Flux's kinds count."""
+    return "." in kind.group and not builtin_versions(kind) and kind not in (CRD, _API_SERVICE)
 
 
 def schema_in(crd: Json, version: str) -> Json | None:

@@ -1,6 +1,7 @@
 """One reason why the API server would not take an object, and the wording that all checks share."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -20,9 +21,14 @@ class Refusal:
     """False if the answer depends on something that only the cluster knows. The message then says on what."""
     missing: bool = False
     """The field is required, and the manifest lacks it."""
+    ratchets: bool = False
+    """In a custom resource, the server lets it pass if the stored object has it too."""
 
     def unless(self, doubt: str) -> "Refusal":
-        return Refusal(self.path, f"{self.message} (unless {doubt})", False, self.missing) if self.certain else self
+        return replace(self, message=f"{self.message} (unless {doubt})", certain=False) if self.certain else self
+
+    def for_later(self, why: str) -> "Refusal":
+        return replace(self, message=f"{self.message} ({why})", certain=False) if self.certain else self
 
 
 def must(path: FieldPath, expectation: str) -> Refusal:

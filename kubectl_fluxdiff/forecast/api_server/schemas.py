@@ -9,11 +9,13 @@ from kubectl_fluxdiff.forecast.api_server.definitions import (
     FLUX_RELEASE,
     OPERATOR_RELEASE,
     flux_schema,
+    is_custom,
     schema_in,
 )
 from kubectl_fluxdiff.forecast.api_server.flux_rules import broken_rules
 from kubectl_fluxdiff.forecast.api_server.names import metadata_refusals, name_refusals
 from kubectl_fluxdiff.forecast.api_server.refusal import Refusal, must, nearest, undeclared
+from kubectl_fluxdiff.forecast.api_server.served import why_not_served
 from kubectl_fluxdiff.forecast.api_server.structure import Structure, differs_only_in_free_form
 from kubectl_fluxdiff.forecast.api_server.values import value_faults
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kind
@@ -31,6 +33,7 @@ from kubectl_fluxdiff.support.unknown import Unknown
 
 __all__ = ["Refusal", "Schemas"]
 
+_CATALOGUE = "the catalogue"
 _CLIENT_SIDE = "Helm applies this release on the client side"
 _PARTIAL = "the object exists and another manager sets the field"
 # Flux's documentation asks for these markers on a manifest that only patches an existing object.
@@ -40,7 +43,10 @@ _MARKERS_OF_A_PATCH = {f"{KUSTOMIZE_GROUP}/ssa": "merge", f"{KUSTOMIZE_GROUP}/pr
 class Schemas:
     """Knows the built-in kinds, Flux's kinds, and the kinds of `crds`, which take precedence over Flux's."""
 
-    def __init__(self, crds: Iterable[Json]) -> None:
+    def __init__(self, crds: Iterable[Json], kube_version: str | None = None, catalogued: Json | None = None) -> None:
+        """`catalogued` is a catalogue's schema for the objects that nothing else describes."""
+        self._kube_version = kube_version
+        self._catalogued = catalogued
         self._crds: dict[Kind, list[Json]] = {}
         self._schemas: dict[tuple[Kind, str], list[Json | None]] = {}
         for crd in crds:
@@ -50,6 +56,9 @@ class Schemas:
         """`manifest` is as it was rendered. An object of an unknown kind or version has no refusals."""
         sent = _as_sent(manifest, by_helm)
         id = ObjectId.of(sent)
+        unserved = [why_not_served(sent, self._kube_version, crd) for crd in self._crds.get(id.type) or [{}]]
+        if all(unserved):
+            return [Refusal(("apiVersion",), unserved[0] or "")]
         if builtin := builtin_kind(sent):
             found = _of_builtin(sent, builtin.struct, by_helm)
         elif id.type in self._crds:
@@ -58,6 +67,8 @@ class Schemas:
             found = min((_of_custom(sent, schema, by_helm) if schema else [] for schema in schemas), key=len)
         elif schema := flux_schema(text_at(sent, "apiVersion"), id.kind):
             found = _of_custom(sent, schema, by_helm, OPERATOR_RELEASE if id.group == OPERATOR_GROUP else FLUX_RELEASE)
+        elif self._catalogued:
+            found = _of_custom(sent, self._catalogued, by_helm, _CATALOGUE)
         elif id.type == CRD:
             found = _of_custom(sent, None, by_helm)
         else:
@@ -65,6 +76,22 @@ class Schemas:
         if not by_helm and _may_be_a_patch(sent):
             found = [refusal.unless(_PARTIAL) if refusal.missing else refusal for refusal in found]
         return list(dict.fromkeys(found))
+
+    def knows(self, manifest: Json) -> bool:
+        """Whether something here describes the object, if it is a custom resource."""
+        kind = ObjectId.of(manifest).type
+        is_given = kind in self._crds or self._catalogued
+        return bool(is_given or not is_custom(kind) or flux_schema(text_at(manifest, "apiVersion"), kind.name))
+
+    def needs_namespace(self, manifest: Json) -> bool:
+        """Whether it is sure to be of a namespaced kind, and has no namespace. A catalogue does not tell the scope."""
+        kind = ObjectId.of(manifest).type
+        if dig(manifest, "metadata", "namespace") not in (None, ""):
+            return False
+        if kind in self._crds:
+            return all(dig(crd, "spec", "scope") == "Namespaced" for crd in self._crds[kind])
+        builtin = builtin_kind(manifest)
+        return builtin.namespaced if builtin else bool(flux_schema(text_at(manifest, "apiVersion"), kind.name))
 
     def judges_alike(self, old: Json, new: Json) -> bool:
         """Whether two versions of an object are sure to have the same refusals. This is far quicker to tell."""
@@ -74,7 +101,7 @@ class Schemas:
         if kind in self._crds:
             schemas = self._given(kind, version_of(new))
         else:
-            schemas = [flux_schema(text_at(new, "apiVersion"), kind.name)]
+            schemas = [flux_schema(text_at(new, "apiVersion"), kind.name) or self._catalogued]
         return all(schema and differs_only_in_free_form(old, new, schema) for schema in schemas)
 
     def _given(self, kind: Kind, version: str) -> list[Json | None]:
@@ -123,10 +150,11 @@ def _of_custom(sent: Json, schema: Json | None, by_helm: bool, release: str = ""
     if schema:
         stored = structure.stored(without(sent, "status") if "statusApart" in schema else sent, schema)
         found += [*structure.refusals, *broken_rules(stored, schema)]
-        for refusal, choices in value_faults(stored, schema):
+        for refusal, keyword, wanted in value_faults(stored, schema):
             word = dig(stored, *refusal.path)
-            may_be_new = release and choices and isinstance(word, str) and not nearest(word, map(str, choices))
-            found.append(refusal.unless(newer) if may_be_new else refusal)
+            is_new_word = keyword == "enum" and isinstance(word, str) and not nearest(word, map(str, wanted))
+            may_be_new = release and (is_new_word or (release == _CATALOGUE and keyword.startswith("max")))
+            found.append(refusal.unless(newer) if may_be_new else replace(refusal, ratchets=keyword != "type"))
     by_apply = [undeclared(*typo) for typo in check.undeclared.items()]
     reported = {refusal.path for refusal in found}
     by_apply += (must(path, "have a value, or be left out") for path in structure.nulls if path not in reported)

@@ -38,16 +38,16 @@ _FROM_JSONSCHEMA += ("allOf", "anyOf", "oneOf", "not")
 _APPROXIMATE = frozenset({"format", "pattern", "partial"})
 
 
-def value_faults(stored: Json, schema: Json) -> Iterator[tuple[Refusal, list[Any]]]:
-    """Each refusal, with the allowed values if an enum is its cause."""
+def value_faults(stored: Json, schema: Json) -> Iterator[tuple[Refusal, str, Any]]:
+    """Each refusal, with the keyword that causes it and that keyword's value."""
     errors = list(_validator()(schema).iter_errors(stored))
     mistyped = {tuple(error.absolute_path) for error in errors if error.validator == "type"}
     for error in errors:
         path = tuple(error.absolute_path)
         if error.validator == "required":
-            yield required(path), []
+            yield required(path), error.validator, error.validator_value
         elif error.validator == "type" or path not in mistyped:
-            yield must(path, _expectation(error)), error.validator_value if error.validator == "enum" else []
+            yield must(path, _expectation(error)), error.validator, error.validator_value
 
 
 def of_type(expected: str, value: Any) -> str:

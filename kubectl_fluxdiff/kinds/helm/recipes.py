@@ -12,14 +12,16 @@ from kubectl_fluxdiff.engine.producer import Recipe
 from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.kinds.helm.capabilities import asked_apis
 from kubectl_fluxdiff.kinds.helm.charts import LocalChart, files_at_hand
+from kubectl_fluxdiff.kinds.helm.crd_index import may_define
 from kubectl_fluxdiff.kinds.helm.decision import BASE_REVISION, Decision, ReleaseAction, decide, decide_from_base
 from kubectl_fluxdiff.kinds.helm.gathering import ReleaseInputs
 from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
+from kubectl_fluxdiff.kinds.helm.record_size import size_problems
 from kubectl_fluxdiff.kinds.helm.remembering import RememberingRenderer
 from kubectl_fluxdiff.kinds.helm.stored import Explanation
 from kubectl_fluxdiff.kinds.helm.values import resolved, unmarked
 from kubectl_fluxdiff.kinds.helm.versions import ChartId, with_commit_of
-from kubectl_fluxdiff.model.objects import ObjectId
+from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.model.problems import FieldProblem, Problem
 from kubectl_fluxdiff.model.rendering import Operation, Part, RenderedObject, Rendering
 from kubectl_fluxdiff.support.documents import dotted, leaves, to_bytes
@@ -82,6 +84,9 @@ class ReleaseRecipe(Recipe):
         except FluxdiffError as error:
             return Rendering.failure(Problem.of(error))
 
+    def render_definition(self, kind: Kind) -> Rendering:
+        return self.render() if may_define(self.inputs.chart, kind.group, self.files) else Rendering()
+
     def files(self) -> dict[str, bytes]:
         return self.renderer.files(self.inputs.chart)
 
@@ -128,6 +133,8 @@ class ReleaseRecipe(Recipe):
             return replace(rendering, problems=(*rendering.problems, loss))
         skipped = [r for r in rendering.objects if r.skip_reason]
         problems = [Problem.warning(f"{release.id}: a {r.id.kind} is left out, since {r.skip_reason}") for r in skipped]
+        if not isinstance(self, BaseRelease):
+            problems += size_problems(self.inputs, self.files(), rendering)
         skips_crds = release.crd_policy(upgrade=decision.upgrades) == "Skip"
         operation = Operation(
             acts=True,

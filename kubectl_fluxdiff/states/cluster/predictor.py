@@ -13,18 +13,28 @@ from kubectl_fluxdiff.compare.server.server_side import ApplyRequest, ServerSide
 from kubectl_fluxdiff.engine.outcome import Outcome
 from kubectl_fluxdiff.engine.producer import Past
 from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot
-from kubectl_fluxdiff.model.objects import ObjectId, labelled_owners, version_of
+from kubectl_fluxdiff.model.objects import CRD, Kind, ObjectId, defined_kind, labelled_owners, version_of
 from kubectl_fluxdiff.model.owner import ready_condition
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.model.report import Action
 from kubectl_fluxdiff.states.cluster.objects import LiveObjects
 from kubectl_fluxdiff.states.cluster.provenance import Provenance
-from kubectl_fluxdiff.support.documents import Json, text_at
+from kubectl_fluxdiff.support.concurrency import Once
+from kubectl_fluxdiff.support.documents import Json, dig, same, text_at
 from kubectl_fluxdiff.support.errors import ApiError, ClusterError, FluxdiffError
 
 if TYPE_CHECKING:
+    from kubectl_fluxdiff.forecast.api_server.schemas import Schemas
     from kubectl_fluxdiff.states.cluster.state import ClusterState
+
+
+def _replaces_live_crd(evaluation: Evaluation, crd: RenderedObject) -> bool:
+    """Helm may leave a CRD as it is, although its chart changes it."""
+    changed = partial(Outcome.of, id=crd.id, action=Action.CONFIGURED)
+    outcome = applier_of(evaluation).as_applied(evaluation, crd, changed)
+    is_skipped = crd.skip_reason or evaluation.owner.reason_to_skip(crd.content, crd.content)
+    return outcome.action is not Action.SKIPPED and not is_skipped
 
 
 class _Target:
@@ -40,6 +50,13 @@ class _Target:
             (r for e in evaluations for r in e.objects) if remote else merge.declared.values()
         )
         self.server = ServerSideApply(self._cluster, self._pending, exhaustive=exhaustive)
+        self._crds = {
+            defined_kind(rendered.content): rendered
+            for evaluation in evaluations
+            for rendered in evaluation.objects
+            if rendered.id.type == CRD and _replaces_live_crd(evaluation, rendered)
+        }
+        self._schemas: Once[tuple[Schemas, Schemas] | None] = Once()
         self.recorded_by: dict[ObjectId, list[ObjectId]] = {}
         """Helm goes by its record, so a recorded object belongs to that release whatever its labels say."""
         # A new HelmRelease may take over the record of an existing one, which keeps the objects until that happens.
@@ -49,6 +66,21 @@ class _Target:
             for id in map(self.identify, evaluation.applied.inventory):
                 if evaluation.before or id not in self.recorded_by:
                     self.recorded_by.setdefault(id, []).append(evaluation.id)
+
+    def changed_schemas(self, kind: Kind) -> "tuple[Schemas, Schemas] | None":
+        """What judges a kind now and after the merge, if its CRD changes."""
+        return self._schemas.get(kind, lambda: self._read_schemas(self._crds[kind])) if kind in self._crds else None
+
+    def _read_schemas(self, crd: RenderedObject) -> "tuple[Schemas, Schemas] | None":
+        try:
+            live = self.objects.get(self.identify(crd.id), version_of(crd.content))
+        except ApiError:
+            return None
+        if same(dig(live, "spec", "versions"), dig(crd.content, "spec", "versions")):
+            return None
+        from kubectl_fluxdiff.forecast.api_server.schemas import Schemas
+
+        return Schemas([live] if live else []), Schemas([crd.content])
 
     def identify(self, id: ObjectId) -> ObjectId:
         declared = self._merge.declared.get(id)
@@ -86,7 +118,8 @@ class ClusterPredictor:
         if rendered.has_unknown_name:
             return Outcome.of(rendered, id, Action.SKIPPED, "its name depends on a variable whose value is unknown")
         try:
-            return applier_of(evaluation).as_applied(evaluation, rendered, partial(self._predict, evaluation, id))
+            outcome = applier_of(evaluation).as_applied(evaluation, rendered, partial(self._predict, evaluation, id))
+            return self._by_changed_crd(outcome, evaluation, rendered)
         except ClusterError:
             raise
         except FluxdiffError as error:
@@ -104,6 +137,18 @@ class ClusterPredictor:
         earlier = self.provenance.earlier(id, [holder or evaluation.id])
         subject = ApplyRequest(id, rendered, live, owner, earlier, holder, record.find(id) if record else None)
         return replace(applier.on_server(evaluation, target.server, subject), owner=holder, current=live)
+
+    def _by_changed_crd(self, outcome: Outcome, evaluation: Evaluation, rendered: RenderedObject) -> Outcome:
+        """The server's dry-run goes by the CRD that it has now, so ours are the only checks by the new one."""
+        is_applied = outcome.action in (Action.CREATED, Action.CONFIGURED, Action.UNCHANGED)
+        if not (is_applied and (schemas := self._target(evaluation).changed_schemas(outcome.id.type))):
+            return outcome
+        from kubectl_fluxdiff.forecast.api_server.judging import new_refusals, with_refusals
+
+        # What the server takes today is no fault, whatever our checks say of it.
+        old = rendered.content if outcome.action is Action.UNCHANGED else None
+        found = new_refusals(old, rendered.content, *schemas, by_helm=not evaluation.owner.normalises)
+        return with_refusals(outcome, evaluation, rendered, list(found))
 
     def refusal_to_delete(self, evaluation: Evaluation, id: ObjectId) -> str | None:
         server = self._target(evaluation).server

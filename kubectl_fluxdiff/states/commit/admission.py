@@ -1,125 +1,128 @@
 """Predicts without a cluster what the API server would refuse. Faults that the base has too are not reported."""
 
-import re
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from kubectl_fluxdiff.compare.applier import applier_of
 from kubectl_fluxdiff.engine.outcome import Outcome
 from kubectl_fluxdiff.engine.run_setup import RunSetup
 from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot, by_cluster
 from kubectl_fluxdiff.forecast.api_server.policies import BINDING, POLICY, ChangedPolicies
-from kubectl_fluxdiff.model.objects import CRD, Kind, ObjectId, defined_kind
-from kubectl_fluxdiff.model.problems import FieldProblem, listed
+from kubectl_fluxdiff.model.objects import CRD, OVERLAY, Kind, ObjectId, defined_kind
+from kubectl_fluxdiff.model.problems import listed
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject
-from kubectl_fluxdiff.model.report import Action, Risk
+from kubectl_fluxdiff.model.report import Action, Caveat, Risk
 from kubectl_fluxdiff.states.commit.predictor import RenderingPredictor
-from kubectl_fluxdiff.support.concurrency import Once
-from kubectl_fluxdiff.support.documents import Json, dotted, keys_of
+from kubectl_fluxdiff.support.documents import Json, dig, dotted
 
 if TYPE_CHECKING:
-    from kubectl_fluxdiff.forecast.api_server.schemas import Schemas
+    from kubectl_fluxdiff.states.commit.definitions import Definitions
+
+_NO_NAMESPACE = (
+    "metadata.namespace is required, since Flux gives it none; set one, or the Kustomization's spec.targetNamespace"
+)
+_KEEPS_ROLLING_UPDATE = "spec.strategy cannot become Recreate beside the rollingUpdate that the server has filled in"
 
 
 class CheckingPredictor(RenderingPredictor):
+    """The checks are imported late, so that a review without changes does not load them."""
+
     def __init__(self, base: Snapshot, merge: Snapshot, revision: str, setup: RunSetup) -> None:
         super().__init__(base, merge, revision)
-        self._kube_version = setup.kube_version
-        self._known_schemas: Once[Schemas] = Once()
+        self._setup = setup
+        if setup.checks.schemas:
+            # A mistake in the flag shows at once, and not only in the first review that needs a schema.
+            _ = self._definitions
 
     def predict(self, evaluation: Evaluation, id: ObjectId, rendered: RenderedObject) -> Outcome:
         outcome = super().predict(evaluation, id, rendered)
-        if outcome.action not in (Action.CREATED, Action.CONFIGURED):
-            return outcome
-        outcome = self._with_immutable(outcome, evaluation, rendered)
-        faults = tuple(self._faults(outcome, evaluation, rendered))
-        if not any(fault.is_error for fault in faults):
-            return replace(outcome, faults=faults)
-        stage = applier_of(evaluation).stage_of_refusal(rendered)
-        return replace(outcome.noted("the server will refuse it"), faults=faults, stops_at=stage, held_up=True)
+        if outcome.action in (Action.CREATED, Action.CONFIGURED):
+            return self._checked(self._with_immutable(outcome, evaluation, rendered), evaluation, rendered)
+        if outcome.action is Action.UNCHANGED and (evaluation.owner.cluster, id.type) in self._redefined:
+            return self._checked(outcome, evaluation, rendered)
+        return outcome
 
     def crd(self, side: Snapshot, cluster: str | None, kind: Kind) -> Json | None:
         """The CRD of a kind at the base or in the merge, wherever it comes from. `cluster` is an owner's."""
-        return self._definitions.get((side is self.base, cluster), {}).get(kind)
+        return self._definitions.crd(side, cluster, kind)
 
     def has_new_rules(self, cluster: str | None, kind: Kind) -> bool:
         """Whether the change alters the CRD of a kind, or a policy that may cover it."""
-        old, new = (self._definitions.get((is_base, cluster), {}).get(kind, {}) for is_base in (True, False))
-        return bool(new and old.get("spec") != new.get("spec")) or self._policies[cluster].may_cover(kind)
+        return (cluster, kind) in self._redefined or self._policies[cluster].may_cover(kind)
 
-    @cached_property
-    def _policies(self) -> dict[str | None, ChangedPolicies]:
-        def changed(owners: list[Evaluation]) -> Iterator[ObjectId]:
-            for owner, id in ((e, id) for e in owners for id in e.placed if id.type in (POLICY, BINDING)):
-                _, old = self.held(owner, self.identify(id))
-                if old is None or old.content.get("spec") != owner.placed[id].content.get("spec"):
-                    yield id
+    def _checked(self, outcome: Outcome, evaluation: Evaluation, rendered: RenderedObject) -> Outcome:
+        from kubectl_fluxdiff.forecast.api_server.judging import new_refusals, with_refusals
+        from kubectl_fluxdiff.forecast.api_server.refusal import Refusal
 
-        return {
-            cluster: ChangedPolicies({id: r for e in owners for id, r in e.placed.items()}, changed(owners))
-            for cluster, owners in by_cluster(self._merge.evaluations.values()).items()
-        }
+        owner, old, new = evaluation.owner, outcome.current, rendered.content
+        after = self._definitions.schemas(self._merge, owner.cluster, new)
+        before = self._definitions.schemas(self.base, owner.cluster, old) if old else after
+        found = list(new_refusals(old, new, before, after, by_helm=not owner.normalises))
+        if old is None and not outcome.id.namespace and after.needs_namespace(new) and self._gives_none(evaluation):
+            found.append(Refusal(("metadata", "name"), _NO_NAMESPACE))
+        if not after.knows(new):
+            failure = self._definitions.failures.get(outcome.id.type)
+            warnings = (*outcome.warnings, f"it was not validated: {failure}") if failure else outcome.warnings
+            outcome = replace(outcome, caveats=outcome.caveats | {Caveat.NOT_VALIDATED}, warnings=warnings)
+        return with_refusals(outcome, evaluation, rendered, found)
+
+    def _gives_none(self, evaluation: Evaluation) -> bool:
+        """Whether an object with no namespace is sent so. Whoever applies a plain overlay may well pass one."""
+        from kubectl_fluxdiff.forecast.api_server.schemas import Schemas
+
+        # If the base has such objects too, the owner's live spec may give a namespace that the checkout does not show.
+        old = self.base.evaluations.get(evaluation.id)
+        lacking = (rendered.content for id, rendered in (old.placed if old else {}).items() if not id.namespace)
+        return evaluation.id.type != OVERLAY and not any(map(Schemas([]).needs_namespace, lacking))
 
     def _with_immutable(self, outcome: Outcome, evaluation: Evaluation, rendered: RenderedObject) -> Outcome:
-        # The checks are imported here, so that a review without changes does not load them.
+        from kubectl_fluxdiff.forecast.api_server.builtin_relations import keeps_rolling_update
         from kubectl_fluxdiff.forecast.api_server.immutable import immutable_changes
 
         old, new = outcome.current, rendered.content
         if old is None or rendered.part is Part.HOOK or rendered.provisional_name:
             return outcome
-        if not (paths := immutable_changes(old, new, self._crds(evaluation, self._merge).get(outcome.id.type))):
+        operation = evaluation.rendering and evaluation.rendering.operation
+        if paths := immutable_changes(old, new, self.crd(self._merge, evaluation.owner.cluster, outcome.id.type)):
+            reason = f"{listed(map(dotted, paths), 3)} cannot change"
+        elif keeps_rolling_update(old, new) and (not operation or operation.server_side):
+            reason = _KEEPS_ROLLING_UPDATE
+        else:
             return outcome
-        fields = listed(map(dotted, paths), 3)
         if evaluation.owner.forces(new, old):
-            reason = f"{fields} cannot change, so force deletes it and creates it again"
-            return replace(outcome.marked(Risk.IMMUTABLE, reason), action=Action.REPLACED)
-        return outcome.marked(Risk.IMMUTABLE, f"{fields} cannot change, so the server will refuse the update")
-
-    def _faults(self, outcome: Outcome, evaluation: Evaluation, rendered: RenderedObject) -> Iterator[FieldProblem]:
-        old_crd, crd = (self._crds(evaluation, side).get(outcome.id.type) for side in (self.base, self._merge))
-        schemas = self._schemas(evaluation, self._merge)
-        if outcome.current and old_crd == crd and schemas.judges_alike(outcome.current, rendered.content):
-            return
-        before = self._complaints(outcome.current, evaluation, self.base) if outcome.current else []
-        # An item that moves in its list has the same fault under another index.
-        known = Counter(_without_indices(problem) for problem in before)
-        for problem in self._complaints(rendered.content, evaluation, self._merge):
-            known[_without_indices(problem)] -= 1
-            if known[_without_indices(problem)] < 0:
-                yield replace(problem, subject=rendered.id)
-
-    def _complaints(self, manifest: Json, evaluation: Evaluation, side: Snapshot) -> list[FieldProblem]:
-        from kubectl_fluxdiff.forecast.api_server.served import why_not_served
-
-        crd = self._crds(evaluation, side).get(ObjectId.of(manifest).type)
-        if reason := why_not_served(manifest, self._kube_version, crd):
-            return [FieldProblem("error", reason, path=("apiVersion",))]
-        refusals = self._schemas(evaluation, side).refusals(manifest, by_helm=not evaluation.owner.normalises)
-        return [FieldProblem("error" if r.certain else "warning", r.message, path=r.path) for r in refusals]
-
-    def _schemas(self, evaluation: Evaluation, side: Snapshot) -> "Schemas":
-        """The objects of one side and cluster share these, so that each CRD's schema is read once."""
-        from kubectl_fluxdiff.forecast.api_server.schemas import Schemas
-
-        key = (side is self.base, evaluation.owner.cluster)
-        return self._known_schemas.get(key, lambda: Schemas(self._crds(evaluation, side).values()))
-
-    def _crds(self, evaluation: Evaluation, side: Snapshot) -> dict[Kind, Json]:
-        return self._definitions.get((side is self.base, evaluation.owner.cluster), {})
+            outcome = outcome.marked(Risk.IMMUTABLE, f"{reason}, so force deletes it and creates it again")
+            return replace(outcome, action=Action.REPLACED)
+        return outcome.marked(Risk.IMMUTABLE, f"{reason}, so the server will refuse the update")
 
     @cached_property
-    def _definitions(self) -> dict[tuple[bool, str | None], dict[Kind, Json]]:
-        found: dict[tuple[bool, str | None], dict[Kind, Json]] = {}
-        for side in (self.base, self._merge):
-            for evaluation in side.evaluations.values():
-                for crd in (r.content for r in evaluation.objects if r.id.type == CRD and not r.skip_reason):
-                    kind = defined_kind(crd)
-                    found.setdefault((side is self.base, evaluation.owner.cluster), {})[kind] = crd
-        return found
+    def _definitions(self) -> "Definitions":
+        from kubectl_fluxdiff.states.commit.definitions import Definitions
 
+        return Definitions(self.base, self._merge, self.revision, self._setup)
 
-def _without_indices(problem: FieldProblem) -> object:
-    return keys_of(problem.path), re.sub(r"\[\d+\]", "", problem.message)
+    @cached_property
+    def _redefined(self) -> set[tuple[str | None, Kind]]:
+        """The kinds whose CRD the change adds or alters, each with its cluster."""
+        owners = self._merge.evaluations.values()
+        return {(e.owner.cluster, defined_kind(e.placed[id].content)) for e in owners for id in self._changed(e, CRD)}
+
+    @cached_property
+    def _policies(self) -> dict[str | None, ChangedPolicies]:
+        return {
+            cluster: ChangedPolicies(
+                {id: rendered for evaluation in owners for id, rendered in evaluation.placed.items()},
+                (id for evaluation in owners for id in self._changed(evaluation, POLICY, BINDING)),
+            )
+            for cluster, owners in by_cluster(self._merge.evaluations.values()).items()
+        }
+
+    def _changed(self, evaluation: Evaluation, *kinds: Kind) -> list[ObjectId]:
+        """An owner's objects that get a new spec. Helm may leave a CRD as it is, although its chart changes it."""
+
+        def gets_new_spec(id: ObjectId) -> bool:
+            rendered = evaluation.placed[id]
+            outcome = RenderingPredictor.predict(self, evaluation, self.identify(id), rendered)
+            is_applied = outcome.action in (Action.CREATED, Action.CONFIGURED)
+            return is_applied and dig(outcome.current, "spec") != rendered.content.get("spec")
+
+        return [id for id in evaluation.placed if id.type in kinds and gets_new_spec(id)]
