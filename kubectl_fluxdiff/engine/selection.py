@@ -37,7 +37,8 @@ def freeze(work: WorkList) -> Snapshot:
     )
     sources = {root.source for root in scope.roots if isinstance(root, Kustomization) and not work.world.cluster}
     given = {*sources, *scope.locations.sources, *scope.locations.fallbacks}
-    return Snapshot(evaluations, work.world.declarations.all(), tuple(selected), problems, frozenset(given))
+    declared = work.world.declarations.all()
+    return Snapshot(evaluations, declared, tuple(selected), problems, frozenset(given), is_whole=scope.is_whole)
 
 
 def _about_sources(work: WorkList) -> list[Problem]:

@@ -141,6 +141,8 @@ class Snapshot:
     """The sources that we take to exist, whether or not anything declares them."""
     unjudged: tuple[str, ...] = ()
     """Changed files that no rendering reads, although Flux may."""
+    is_whole: bool = False
+    """It has every owner of its cluster, and not only those that the user named."""
 
     def ancestors(self, evaluation: Evaluation) -> Iterator[Evaluation]:
         return ancestors(evaluation, self.evaluations)

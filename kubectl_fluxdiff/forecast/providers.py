@@ -12,6 +12,7 @@ from kubectl_fluxdiff.model.objects import (
     CONFIG_MAP,
     HELM_RELEASE,
     SECRET,
+    Kind,
     ObjectId,
 )
 from kubectl_fluxdiff.model.owner import Owner
@@ -85,13 +86,8 @@ class Providers:
         """Name what might provide the object although we do not see it. That turns an error into a warning."""
         if doubt := self._before.doubt(id, self._merge):
             return doubt
-        for evaluation in self._merge.evaluations.values():
-            has_gap = evaluation.rendering and evaluation.rendering.gap
-            unseen = (evaluation.skip_reason and self._before.may_gain_from(evaluation, self._merge)) or has_gap
-            confined = not _may_reach(evaluation.owner, id.namespace)
-            is_ruled_out = evaluation.id == reader or evaluation.removed or confined or evaluation.owner.cluster
-            if unseen and not is_ruled_out and not self._lacks_source(evaluation):
-                return f"{evaluation.owner.shown_id}, which was not rendered in full, may provide it"
+        if owner := self.unrendered_owner(id, reader):
+            return f"{owner.shown_id}, which was not rendered in full, may provide it"
         if id.type in _MAKERS:
             for other in self._merge.declared.keys() - self._merge.evaluations.keys():
                 is_other_release = other.type == HELM_RELEASE and other != reader
@@ -99,6 +95,17 @@ class Providers:
                     return f"the chart of {other}, which was not rendered, may provide it"
         if any(other.type == id.type and rendered.has_unknown_name for other, rendered in self._merge.declared.items()):
             return "an object whose name depends on an unknown variable may be that one"
+        return None
+
+    def unrendered_owner(self, id: ObjectId, reader: ObjectId, but_for: Kind | None = None) -> Owner | None:
+        """An owner that was not rendered in full, and that may provide the object."""
+        for evaluation in self._merge.evaluations.values():
+            has_gap = evaluation.rendering and evaluation.rendering.gap
+            unseen = (evaluation.skip_reason and self._before.may_gain_from(evaluation, self._merge)) or has_gap
+            confined = id.namespace and not _may_reach(evaluation.owner, id.namespace)
+            is_ruled_out = evaluation.id == reader or evaluation.removed or confined or evaluation.owner.cluster
+            if unseen and evaluation.id.type != but_for and not is_ruled_out and not self._lacks_source(evaluation):
+                return evaluation.owner
         return None
 
     def _lacks_source(self, evaluation: Evaluation) -> bool:

@@ -20,9 +20,7 @@ def with_restart(outcome: Outcome, users: Users) -> Outcome:
         same(outcome.before.get(f), outcome.after.get(f)) for f in ("data", "binaryData")
     ):
         return outcome
-    names = {
-        f"{user.id.kind}/{user.id.name}": user for user in users.declared(outcome.id) if _keeps_running(user, users)
-    }
+    names = {user.label: user for user in users.declared(outcome.id) if _keeps_running(user, users)}
     if not names:
         return outcome
     verbs = "uses it and does" if len(names) == 1 else "use it and do"

@@ -1,7 +1,7 @@
-"""Who uses a ConfigMap, Secret, claim, ServiceAccount or Service after the merge, and so needs one that is deleted."""
+"""Who names an object after the merge, and so needs a ConfigMap, Secret, claim, account or Service that is deleted."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from kubectl_fluxdiff.engine.input_text import Sought
 from kubectl_fluxdiff.engine.outcome import Outcome
 from kubectl_fluxdiff.engine.snapshot import Evaluation
 from kubectl_fluxdiff.forecast.providers import is_made_by, may_make_others
+from kubectl_fluxdiff.forecast.provision import Provision
 from kubectl_fluxdiff.model.objects import (
     CONFIG_MAP,
     CRD,
@@ -23,22 +24,27 @@ from kubectl_fluxdiff.model.objects import (
     defined_kind,
     labelled_owners,
 )
+from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import listed
-from kubectl_fluxdiff.model.references import Reference, uses
+from kubectl_fluxdiff.model.references import AUTOSCALERS, Reference, uses
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject
 from kubectl_fluxdiff.model.report import CHANGES, Action, Risk
-from kubectl_fluxdiff.model.workloads import CRON_JOB, POD, ROLLING
-from kubectl_fluxdiff.support.documents import Json, dig, mapping_at
+from kubectl_fluxdiff.model.workloads import CRON_JOB, POD, ROLLING, pod_spec_path
+from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, merge_maps
 from kubectl_fluxdiff.support.errors import ApiError
 
 _LISTED_KINDS = (*ROLLING, CRON_JOB, POD, Kind("networking.k8s.io", "Ingress"))
-_USED_KINDS = (CONFIG_MAP, SECRET, VOLUME_CLAIM, SERVICE, SERVICE_ACCOUNT)
+USED_KINDS = (CONFIG_MAP, SECRET, VOLUME_CLAIM, SERVICE, SERVICE_ACCOUNT)
 
 
 class User(NamedTuple):
     id: ObjectId
     manifest: Json
     reference: Reference
+
+    @property
+    def label(self) -> str:
+        return f"{self.id.kind}/{self.id.name}"
 
 
 class Users:
@@ -50,15 +56,16 @@ class Users:
         self.outcomes = outcomes
         self._evaluations = evaluations
         self._cluster = cluster
+        self.sees_cluster = cluster is not None
 
     def declared(self, id: ObjectId) -> list[User]:
         return self._by_target.get(id, [])
 
-    def live(self, id: ObjectId) -> Iterator[User]:
+    def live(self, id: ObjectId, kinds: Iterable[Kind] = _LISTED_KINDS) -> Iterator[User]:
         """The live users that the run does not render, and that nothing in the change is about to update."""
         if not self._cluster:
             return
-        for kind in _LISTED_KINDS:
+        for kind in kinds:
             for own, manifest in self._listing(kind, id.namespace).items():
                 settled = not any(map(self._changes, (own, *labelled_owners(manifest))))
                 has_owner = dig(manifest, "metadata", "ownerReferences")
@@ -67,6 +74,36 @@ class Users:
                     yield from (
                         User(own, manifest, reference) for reference in uses(manifest, own) if reference.target == id
                     )
+
+    def workloads(self, namespace: str) -> Iterator[tuple[ObjectId, Json | None, Json | None]]:
+        """Whatever runs pods in a namespace, as it is before the merge and after."""
+        for id in {*self.staying, *self.outcomes}:
+            if id.namespace == namespace and pod_spec_path(id.type):
+                new = self.staying[id].content if id in self.staying else None
+                yield id, self.outcomes[id].current if id in self.outcomes else new, new
+        for kind in ROLLING if self._cluster else ():
+            others = self._listing(kind, namespace).items()
+            yield from ((id, live, live) for id, live in others if id not in self.staying and id not in self.outcomes)
+
+    def owner_of(self, id: ObjectId) -> Owner | None:
+        return next((e.owner for e in self._evaluations if id in e.placed and id in self.staying), None)
+
+    @cached_property
+    def rendered_releases(self) -> set[ObjectId]:
+        return {evaluation.id for evaluation in self._evaluations if evaluation.is_complete}
+
+    @cached_property
+    def provision(self) -> Provision:
+        """Against a cluster an object may have more than git gives it, such as a key that someone has added."""
+
+        def after(id: ObjectId, rendered: RenderedObject) -> Json:
+            outcome = self.outcomes.get(id)
+            is_kept = outcome and outcome.action in (Action.UNCHANGED, Action.SKIPPED)
+            stored = outcome and (outcome.current if is_kept else outcome.after)
+            return merge_maps(stored, rendered.content) if stored and self._cluster else rendered.content
+
+        hooks = {id: r for e in self._evaluations for id, r in e.placed.items() if r.part is not Part.MANIFEST}
+        return Provision({id: after(id, r) for id, r in (hooks | self.staying).items()}, self.rendered_releases)
 
     @cached_property
     def staying(self) -> dict[ObjectId, RenderedObject]:
@@ -99,14 +136,14 @@ class Users:
     def _listing(self, kind: Kind, namespace: str) -> Mapping[ObjectId, Json]:
         assert self._cluster is not None
         with contextlib.suppress(ApiError):
-            resource = self._cluster.resource(kind, "v1")
+            resource = self._cluster.resource(kind, None if kind in AUTOSCALERS else "v1")
             return self._cluster.select(resource, namespace) if resource else {}
         return {}
 
 
 def with_in_use(outcome: Outcome, users: Users) -> Outcome:
     id = outcome.id
-    if outcome.action is not Action.DELETED or id.type not in _USED_KINDS:
+    if outcome.action is not Action.DELETED or id.type not in USED_KINDS:
         return outcome
     namespace = users.outcomes.get(NAMESPACE.id("", id.namespace))
     # Kubernetes makes the default ServiceAccount again, and an operator does so for what it makes.
@@ -114,7 +151,7 @@ def with_in_use(outcome: Outcome, users: Users) -> Outcome:
     comes_back = is_default_account or any(is_made_by(maker, id) for maker in users.makers)
     if comes_back or (namespace and namespace.action is Action.DELETED):
         return outcome
-    names = [f"{user.id.kind}/{user.id.name}" for user in (*users.declared(id), *users.live(id)) if _needs_it(user)]
+    names = [user.label for user in (*users.declared(id), *users.live(id)) if _needs_it(user)]
     reason = f"it is deleted, but {listed(names)} still {'needs' if len(set(names)) == 1 else 'need'} it"
     return outcome.marked(Risk.IN_USE, reason) if names else outcome
 
@@ -125,7 +162,7 @@ def _needs_it(user: User) -> bool:
     is_issued = user.reference.path[:2] == ("spec", "tls") and any(
         key.startswith("cert-manager.io/") for key in annotations
     )
-    return not (user.reference.optional or is_issued)
+    return not (user.reference.optional or is_issued or user.reference.path[0] == "subjects")
 
 
 def sought_for_risks(id: ObjectId, old: RenderedObject | None, new: RenderedObject | None) -> Sought:
@@ -136,5 +173,4 @@ def sought_for_risks(id: ObjectId, old: RenderedObject | None, new: RenderedObje
         return Sought(mentioned=(id,) if id.type in (CONFIG_MAP, SECRET) else ())
     if id.type == CRD:
         return Sought(mentioned=(id._replace(name=defined_kind(old.content).name),))
-    may_be_needed = id.type in (CONFIG_MAP, SECRET, VOLUME_CLAIM, SERVICE, SERVICE_ACCOUNT) or "fluxcd." in id.group
-    return Sought(mentioned=(id,) if may_be_needed else ())
+    return Sought()

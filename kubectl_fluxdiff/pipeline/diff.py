@@ -67,7 +67,8 @@ def forecast(setup: RunSetup, transition: Transition) -> tuple[Transition, Outco
     def connection(remote: str | None) -> Cluster | None:
         return setup.remote(remote) if remote else setup.cluster
 
-    outcomes = with_risks(merge, compare(merge, transition.predictor, unset | stalls.until), connection)
+    outcomes = compare(merge, transition.predictor, unset | stalls.until)
+    outcomes = with_risks(merge, transition.before, outcomes, connection, setup.external)
     return replace(transition, merge=replace(merge, problems=(*merge.problems, *stalls.problems))), outcomes
 
 

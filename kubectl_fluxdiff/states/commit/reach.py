@@ -7,6 +7,9 @@ from kubectl_fluxdiff.engine.on_demand import Edits, reached_owners
 from kubectl_fluxdiff.engine.run_setup import RunSetup
 from kubectl_fluxdiff.engine.snapshot import Evaluation, differs
 from kubectl_fluxdiff.engine.work_list import WorkList
+from kubectl_fluxdiff.forecast.dangling import named_by, sought_for_references
+from kubectl_fluxdiff.forecast.outages import sought_for_outages
+from kubectl_fluxdiff.forecast.provision import Provision
 from kubectl_fluxdiff.forecast.users import sought_for_risks
 from kubectl_fluxdiff.model.objects import (
     CONFIG_MAP,
@@ -44,6 +47,8 @@ class Reach:
         """A release that reads one of these changed objects may be upgraded."""
         self._lacking: dict[ObjectId, ObjectId] = {}
         """The new references that nothing declares so far, each with a changed object that holds it."""
+        self._targets: set[ObjectId] = set()
+        """The other objects that changed objects newly name, and that are not yet known to be provided."""
         self._kinds: set[Kind] = set()
         """Custom kinds of changed objects, whose CRDs may be anywhere."""
         self._needs_remote = False
@@ -71,7 +76,13 @@ class Reach:
             else:
                 head.advance()
             # Each way of widening is tried only when the earlier ones have found nothing more to render.
-            for widen in (self._widen, self._widen_to_lacking, self._widen_to_remote, self._widen_on_demand):
+            for widen in (
+                self._widen,
+                self._widen_to_lacking,
+                self._widen_to_remote,
+                self._widen_on_demand,
+                self._widen_to_everything,
+            ):
                 if not (base.is_pending or head.is_pending):
                     widen(base, head)
                     head.prefetch()
@@ -103,7 +114,15 @@ class Reach:
 
     def _seek(self, id: ObjectId, old: RenderedObject | None, new: RenderedObject | None) -> None:
         self._on_change(id, old, new)
-        for sought in (sought_for_admission(id, old, new), sought_for_risks(id, old, new)):
+        before, after = (side.content if side else None for side in (old, new))
+        references = sought_for_references(id, before, after)
+        self._targets.update(references.declared)
+        others = (
+            sought_for_admission(id, old, new),
+            sought_for_risks(id, old, new),
+            sought_for_outages(id, before, after),
+        )
+        for sought in (references, *others):
             self._sought.add(sought.declared)
             self._named.add(sought.mentioned)
             self._kinds.update(sought.defined)
@@ -161,6 +180,19 @@ class Reach:
             if new := found - head.scope.reached:
                 base.demand(new)
                 head.demand(new)
+
+    def _widen_to_everything(self, base: WorkList, head: WorkList) -> None:
+        """A reference can be called dangling only once all that might provide its target has been seen."""
+        if self._exhaustive or not self._targets:
+            return
+        manifests = {id: rendered.content for id, rendered in head.world.declarations.all().items()}
+        provision = Provision(manifests, {id for id, e in head.evaluations.items() if e.is_complete})
+        if lacking := {target for target in self._targets if not provision.may_have(target)}:
+            olds = base.world.declarations.all().items()
+            lacking -= {reference.target for id, old in olds for reference in named_by(old.content, id)}
+        self._targets.clear()
+        self._exhaustive = bool(lacking)
+        self._wake(base, head)
 
     def _wake(self, *sides: WorkList) -> None:
         for work in sides:

@@ -97,8 +97,11 @@ class CommitState(State):
 
     @cached_property
     def _lacking(self) -> set[ObjectId]:
+        from kubectl_fluxdiff.forecast.dangling import named_by
+
         declared = self._world.declarations.all()
-        return {r.target for id, own in declared.items() for r in flux_references(own.content, id)} - declared.keys()
+        named = (flux_references(own.content, id) + named_by(own.content, id) for id, own in declared.items())
+        return {reference.target for references in named for reference in references} - declared.keys()
 
     def snapshot(self, query: Query) -> Snapshot:
         work = WorkList(self._setup, self._scope(query), State(), self._commit)
