@@ -1,9 +1,9 @@
 """Write the table of the fields of Flux's kinds, from the CRDs of its controllers and of Flux Operator.
 
-    python -m scripts.derive_flux_schemas FILE...
+    python -m scripts.derive_flux_schemas FOLDER...
 
-The files are those in each project's config/crd/bases. kubectl_fluxdiff/forecast/api_server/definitions.py describes
-the format, and names the releases.
+Each folder is named after a release, as in 2.9, and holds the files of each project's config/crd/bases.
+kubectl_fluxdiff/model/flux_schemas.py describes the format.
 """
 
 import argparse
@@ -13,7 +13,8 @@ from pathlib import Path
 
 import yaml
 
-from kubectl_fluxdiff.forecast.api_server.definitions import TABLE, schema_in
+from kubectl_fluxdiff.forecast.api_server.definitions import schema_in
+from kubectl_fluxdiff.model.flux_schemas import TABLE
 from kubectl_fluxdiff.model.objects import CRD, defined_kind
 from kubectl_fluxdiff.support.documents import Json
 
@@ -38,12 +39,15 @@ def lines(crd: Json) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="a YAML file of CRDs")
-    documents = (doc for file in parser.parse_args().files for doc in yaml.safe_load_all(file.read_bytes()))
-    table = sorted(line for doc in documents if doc and doc["kind"] == CRD.name for line in lines(doc))
-    if not table:
-        parser.error("these files hold no CRD")
-    TABLE.write_text("".join(table), encoding="utf-8")
+    parser.add_argument("folders", type=Path, nargs="+", metavar="FOLDER", help="the CRDs of one release")
+    releases: dict[str, list[str]] = {}
+    for folder in sorted(parser.parse_args().folders):
+        documents = [doc for file in folder.glob("*.yaml") for doc in yaml.safe_load_all(file.read_bytes())]
+        if not (crds := [doc for doc in documents if doc and doc["kind"] == CRD.name]):
+            parser.error(f"{folder} holds no CRD")
+        for line in (line for crd in crds for line in lines(crd)):
+            releases.setdefault(line, []).append(folder.name)
+    TABLE.write_text("".join(f"{','.join(releases[line])} {line}" for line in sorted(releases)), encoding="utf-8")
 
 
 if __name__ == "__main__":

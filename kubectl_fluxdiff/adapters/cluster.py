@@ -9,6 +9,7 @@ from urllib.parse import quote
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.model.objects import (
     CONFIG_MAP,
+    DEPLOYMENT,
     FLUX_INSTANCE,
     GIT_REPOSITORY,
     KUSTOMIZATION,
@@ -40,6 +41,7 @@ class Resource:
     plural: str
     namespaced: bool
     aliases: tuple[str, ...] = ()
+    can_list: bool = True
 
     def path(self, namespace: str = "", name: str = "") -> str:
         scope = f"/namespaces/{_segment(namespace)}" if self.namespaced and namespace else ""
@@ -54,7 +56,7 @@ class DryRun:
 
 
 # Every run starts with these, and each has had this version since Flux 2.0, so they need not wait for discovery.
-_WELL_KNOWN = {
+WELL_KNOWN = {
     resource.kind: resource
     for resource in (
         Resource(KUSTOMIZATION, "v1", "kustomizations", True),
@@ -63,6 +65,7 @@ _WELL_KNOWN = {
         Resource(FLUX_INSTANCE, "v1", "fluxinstances", True),
         Resource(CONFIG_MAP, "v1", "configmaps", True),
         Resource(SECRET, "v1", "secrets", True),
+        Resource(DEPLOYMENT, "v1", "deployments", True),
     )
 }
 
@@ -79,8 +82,8 @@ class Cluster:
 
     def resource(self, kind: Kind, version: str | None = None) -> Resource | None:
         """How `kind` is served at `version`, or at the best version that has it."""
-        if version is None and kind in _WELL_KNOWN:
-            return _WELL_KNOWN[kind]
+        if version is None and kind in WELL_KNOWN:
+            return WELL_KNOWN[kind]
         versions = [version] if version else self._groups().get(kind.group, [])
         return next((found for v in versions if (found := self.served(kind.group, v).get(kind.name))), None)
 
@@ -129,13 +132,33 @@ class Cluster:
                     return self.select(resource, namespace).get(id)
         return self.get(id)
 
-    def select(self, resource: Resource, namespace: str = "", labels: str = "") -> Mapping[ObjectId, Json]:
-        return self._lists.get((resource, namespace, labels), lambda: self._list(resource, namespace, labels))
+    def select(
+        self, resource: Resource, namespace: str = "", labels: str = "", *, page_size: int = _PAGE_SIZE
+    ) -> Mapping[ObjectId, Json]:
+        """A `page_size` of 0 asks for all at once."""
+        query = {"limit": str(page_size), "labelSelector": labels}
+        return self._lists.get((resource, namespace, labels), lambda: self._list(resource, namespace, query))
+
+    def select_metadata(self, resource: Resource, namespace: str, labels: str) -> Mapping[ObjectId, Json]:
+        query = {"limit": str(_PAGE_SIZE), "labelSelector": labels}
+        return self._list(resource, namespace, query, self._transport.read_metadata)
+
+    def with_fields(self, resource: Resource, namespace: str, fields: str) -> list[Json]:
+        """The objects that a field selector matches."""
+        query = {"limit": str(_PAGE_SIZE), "fieldSelector": fields}
+        found = self._lists.get((resource, namespace, "", fields), lambda: self._list(resource, namespace, query))
+        return list(found.values())
+
+    def afresh(self) -> "Cluster":
+        """The same server over the same connections, with nothing remembered of its objects."""
+        cluster = Cluster(self.connection, self._runtime, self.concurrency)
+        cluster._transports = self._transports
+        return cluster
 
     def namesakes(self, resource: Resource, name: str) -> list[Json]:
         """The objects that have this name, in any namespace."""
         escaped = re.sub(r"[\\,=]", r"\\\g<0>", name)
-        return list(self._list(resource, "", "", f"metadata.name={escaped}").values())
+        return self.with_fields(resource, "", f"metadata.name={escaped}")
 
     def dry_run_apply(
         self, resource: Resource, manifest: Json, as_user: str | None = None, manager: str = FIELD_MANAGER
@@ -207,6 +230,7 @@ class Cluster:
                     row["name"],
                     row["namespaced"],
                     (row.get("singularName") or row["kind"].lower(), *list_at(row, "shortNames")),
+                    "list" in list_at(row, "verbs"),
                 )
                 for row in rows
                 if "/" not in row["name"]
@@ -214,19 +238,17 @@ class Cluster:
 
         return self._resources.get((group, version), discover)
 
-    def _list(self, resource: Resource, namespace: str, labels: str, fields: str = "") -> dict[ObjectId, Json]:
+    def _list(
+        self, resource: Resource, namespace: str, query: dict[str, str], read: Callable[..., Json] | None = None
+    ) -> dict[ObjectId, Json]:
         header = {"apiVersion": api_version(resource.kind.group, resource.version), "kind": resource.kind.name}
-        query = {"limit": str(_PAGE_SIZE)}
-        if labels:
-            query["labelSelector"] = labels
-        if fields:
-            query["fieldSelector"] = fields
+        query, read = {name: value for name, value in query.items() if value}, read or self._transport.read
         items: list[Any] = []
         token = ""
         attempts = 1
         while True:
             try:
-                page = self._transport.read(resource.path(namespace), query | ({"continue": token} if token else {}))
+                page = read(resource.path(namespace), query | ({"continue": token} if token else {}))
             except ApiError as error:
                 if error.status == 404 and not token:
                     return {}
@@ -234,9 +256,9 @@ class Cluster:
                     raise
                 # The snapshot expired. Pages of two snapshots could miss an object, so start again, unpaged.
                 items, token, attempts = [], "", attempts + 1
-                query.pop("limit", None)
+                query["limit"] = "0"
                 continue
-            items += [header | item for item in list_at(_checked(page, "items"), "items")]
+            items += [item | header for item in list_at(_checked(page, "items"), "items")]
             if not (token := text_at(page, "metadata", "continue")):
                 return {ObjectId.of(item): item for item in items}
 

@@ -31,10 +31,17 @@ def require_recent_git(runtime: Runtime) -> None:
 
 class Git:
     def __init__(
-        self, runtime: Runtime, folder: Path, environment: Mapping[str, str] | None = None, revision: str | None = None
+        self,
+        runtime: Runtime,
+        folder: Path,
+        environment: Mapping[str, str] | None = None,
+        revision: str | None = None,
+        *,
+        has_untracked: bool = True,
     ) -> None:
         """With `revision`, what is asked about HEAD or the working tree's files is answered for that commit."""
         self.runtime = runtime
+        self._others = ("--others", "--exclude-standard") if has_untracked else ()
         self.head = revision or "HEAD"
         self._revision = [revision] if revision else []
         self._folder = folder
@@ -92,6 +99,12 @@ class Git:
 
     def commits_between(self, older: str, newer: str) -> int:
         return int(self._lines("rev-list", "--count", f"{older}..{newer}", "--")[0])
+
+    def subjects(self, commits: Iterable[str]) -> dict[str, str]:
+        """The first line of the message of each commit that the clone has."""
+        options = ("--no-walk", "--ignore-missing", "--no-show-signature", "--format=%H %s")
+        ids = list(commits)
+        return dict(line.partition(" ")[::2] for line in self._lines("log", *options, *ids, "--")) if ids else {}
 
     def last_pushed(self) -> str:
         """The newest commit of HEAD's history that a remote branch has, or else HEAD."""
@@ -185,12 +198,12 @@ class Git:
 
     def files(self, *patterns: str) -> list[str]:
         """What is tracked, or would be by `git add`."""
-        return list(dict.fromkeys(self._records("ls-files", "-z", "-co", "--exclude-standard", "--", *patterns)))
+        return list(dict.fromkeys(self._records("ls-files", "-z", "--cached", *self._others, "--", *patterns)))
 
     def index(self) -> dict[str, tuple[str, str]]:
         """Each path's mode and object id. An untracked path has neither, and one with a merge conflict has no id."""
         index = {}
-        for record in self._records("ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard"):
+        for record in self._records("ls-files", "-z", "-t", "--stage", *self._others):
             if record.startswith("?"):
                 index[record[2:]] = ("", "")
             else:
@@ -274,7 +287,7 @@ class Git:
         """Return the paths that differ from `commit`, with new files. One that was only touched may be among them."""
 
         def find() -> set[str]:
-            untracked = [] if self._revision else self._records("ls-files", "-z", "--others", "--exclude-standard")
+            untracked = self._records("ls-files", "-z", *self._others) if self._others and not self._revision else []
             return self.possibly_changed(commit).union(untracked)
 
         return self._edits.get(commit, find)

@@ -12,20 +12,21 @@ from kubectl_fluxdiff.cli.options import with_option_groups
 from kubectl_fluxdiff.support.errors import FluxdiffError
 
 PROGRAM = "kubectl fluxdiff"
-_COMMANDS = ("diff", "compare", "build", "get", "trace", "check", "split", "version")
-_HELP = """Show what Flux CD will do to the cluster if this checkout is merged, and trace objects back to git.
+_COMMANDS = ("diff", "validate", "status", "trace", "compare", "build", "get", "check", "split", "version")
+_HELP = """Show what Flux CD will do if this checkout is merged, say why it is stuck, and trace objects back to git.
 
 \b
 Examples:
   kubectl fluxdiff diff                      # all that comes from this checkout
   kubectl fluxdiff diff --base origin/main   # with no cluster
+  kubectl fluxdiff validate                  # all that the checkout renders
+  kubectl fluxdiff status                    # why is Flux stuck?
   kubectl fluxdiff trace deployment/web -n shop
-  kubectl fluxdiff check
 
 \b
 Exit codes:
   0  nothing to report
-  1  changes (diff), differences (compare), an unmanaged object (trace) or a broken file (check)
+  1  something to report, such as a change, a fault or an unmanaged object
   2  an error
 
 kubectl's connection flags work before or after the command.

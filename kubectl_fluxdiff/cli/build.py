@@ -1,11 +1,12 @@
 """`kubectl fluxdiff build`"""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from kubectl_fluxdiff.cli.options import DryRun, GeneralOptions, RenderingOptions, ScopeOptions, Words, flag
 from kubectl_fluxdiff.cli.subjects import subjects_in
-from kubectl_fluxdiff.model.problems import Problem, counted, said_once
-from kubectl_fluxdiff.model.rendering import Rendering
+from kubectl_fluxdiff.model.objects import HELM_RELEASE
+from kubectl_fluxdiff.model.report import BuildReport
 from kubectl_fluxdiff.support.errors import FluxdiffError
 
 
@@ -16,6 +17,12 @@ def build(
     words: Words = None,
     output: Annotated[Literal["yaml", "json"], flag("-o --output", "The output format.")] = "yaml",
     dry_run: DryRun = False,
+    base: Annotated[
+        str | None, flag("--base", "Use no cluster, and print only what is created or changed since REF.", "REF")
+    ] = None,
+    output_dir: Annotated[
+        str | None, flag("--output-dir", "Write a file for each object of each cluster into this folder.", "DIR")
+    ] = None,
     show_secrets: Annotated[bool, flag("--show-secrets", "Print the values of Secrets, and other secrets.")] = False,
 ) -> int:
     """Print the manifests that Flux will apply.
@@ -25,52 +32,40 @@ def build(
       kubectl fluxdiff build ks apps
       kubectl fluxdiff build --dry-run --cluster-path clusters/staging
       kubectl fluxdiff build --dry-run --path overlays/dev    # a plain kustomize overlay
+      kubectl fluxdiff build --base origin/main --output-dir ../rendered
 
     \b
     Exit codes:
       0  built
       2  an error
     """
+    from kubectl_fluxdiff.cli.output import require_no_link
     from kubectl_fluxdiff.cli.session import Session
     from kubectl_fluxdiff.cli.wiring import Wiring
-    from kubectl_fluxdiff.engine.selection import absent
+    from kubectl_fluxdiff.pipeline.build import build
     from kubectl_fluxdiff.printers.structured import manifests_text
-    from kubectl_fluxdiff.report.build import in_flux_order, rendering_of
-    from kubectl_fluxdiff.sanitizer.gate import Gate
-    from kubectl_fluxdiff.sanitizer.placeholders import printable_manifest
 
-    session = Session(general)
+    if output_dir is not None and (output != "yaml" or not output_dir):
+        raise FluxdiffError("--output-dir takes a folder, and writes YAML")
+    session = Session(general, base=base)
 
-    def work() -> list[Rendering]:
+    def work() -> BuildReport:
         kind, names = subjects_in(words)
-        wiring = Wiring(session, scope, rendering, kind)
-        (run,), _ = wiring.runs(names, None if dry_run or wiring.is_overlay(names) else session.cluster, one=True)
-        snapshot = wiring.evaluate(run)
-        if missing := set(names) - {evaluation.id.name for evaluation in snapshot.selected}:
-            raise FluxdiffError(absent(next(iter(missing)), run.query, snapshot.evaluations.values()))
-        # A child that the named owner removes is no part of that owner's build.
-        asked = [e for e in snapshot.selected if not e.removed or scope.recursive or not names or e.id.name in names]
-        # A FluxInstance is left out, because its objects are rendered only in part.
-        evaluations = (evaluation for evaluation in in_flux_order(asked) if not evaluation.owner.rendered_in_part)
-        results = [rendering_of(evaluation, snapshot) for evaluation in evaluations]
-        return [
-            Rendering(problems=snapshot.problems),
-            *results,
-            Rendering(problems=tuple(wiring.advice())),
-        ]
+        commit = None if base is None else session.checkout.base_commit()
+        wiring = Wiring(session, scope, replace(rendering, helm=rendering.helm or kind == HELM_RELEASE), kind, commit)
+        cluster = None if dry_run or commit or wiring.is_overlay(names) else session.cluster
+        runs, problems = wiring.runs(names, cluster, one=not (output_dir or commit))
+        wiring.prefetch(runs[0])
+        report = build(runs, commit, show_secrets=show_secrets, locates=bool(output_dir or commit))
+        if output_dir:
+            from kubectl_fluxdiff.cli.output_folder import write_objects
 
-    renderings = session.supervise(work)
-    gate = Gate(session.secrets, renderings)
-    objects = [rendered for result in renderings for rendered in result.objects if not rendered.skip_reason]
-    printed = [printable_manifest(rendered, show_secrets=show_secrets) for rendered in objects]
-    problems = said_once(gate.problem(problem) for result in renderings for problem in result.problems)
-    if unfit := sum(has_placeholders for _, has_placeholders in printed):
-        problems.append(
-            Problem.warning(
-                f"placeholders stand for secret values in {counted(unfit, 'object')}: do not apply this output"
-                + ("" if show_secrets else "; --show-secrets prints the values that are known")
-            )
-        )
-    session.console.problems(problems)
-    session.console.result(manifests_text([manifest for manifest, _ in printed], output))
-    return 2 if any(problem.is_error for problem in problems) else 0
+            require_no_link("--output-dir", output_dir, session.checkout.root)
+            write_objects(report.objects, output_dir, is_private=show_secrets)
+        return replace(report, problems=(*report.problems, *problems, *wiring.advice()))
+
+    report = session.supervise(work)
+    session.console.problems(report.problems)
+    if not output_dir:
+        session.console.result(manifests_text(report.objects, output))
+    return 2 if any(problem.is_error for problem in report.problems) else 0

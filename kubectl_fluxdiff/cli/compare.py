@@ -1,21 +1,27 @@
 """`kubectl fluxdiff compare`"""
 
-import os
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kubectl_fluxdiff.cli.arguments import comma_list
-from kubectl_fluxdiff.cli.diff import Format
-from kubectl_fluxdiff.cli.options import GeneralOptions, LocalSources, RenderingOptions, ScopeOptions, Words, flag
+from kubectl_fluxdiff.cli.options import (
+    DiffOptions,
+    GeneralOptions,
+    LocalSources,
+    OutputOptions,
+    RenderingOptions,
+    ScopeOptions,
+    Words,
+    flag,
+)
 from kubectl_fluxdiff.cli.subjects import subjects_in
 from kubectl_fluxdiff.model.objects import HELM_RELEASE
 from kubectl_fluxdiff.model.report import Action, ComparisonReport
 
 if TYPE_CHECKING:
-    from kubectl_fluxdiff.cli.session import Session
-    from kubectl_fluxdiff.printers.terminal import Line
+    from kubectl_fluxdiff.cli.output import Parts
 
 Folder = Annotated[str, typer.Argument(metavar="FOLDER", show_default=False)]
 
@@ -24,12 +30,10 @@ def compare(
     first: Folder,
     second: Folder,
     rendering: RenderingOptions,
+    printing: OutputOptions,
+    diffs: DiffOptions,
     general: GeneralOptions,
     words: Words = None,
-    output: Annotated[Format, flag("-o --output", "The output format.")] = "text",
-    hide: Annotated[
-        list[str] | None, flag("--hide", "Fold away the diffs of KIND, or KIND:/json/pointer.", "RULE")
-    ] = None,
     recursive: Annotated[bool, flag("-r --recursive", "Include the named Kustomization's descendants.")] = False,
     selector: Annotated[str | None, flag("-l --selector", "Only Kustomizations with these labels.", "LABELS")] = None,
     local_sources: LocalSources = None,
@@ -48,21 +52,21 @@ def compare(
       1  they differ, or a part was not compared
       2  an error
     """
-    from kubectl_fluxdiff.cli.diff_run import parsed_rule
+    from kubectl_fluxdiff.cli.output import Output, parsed_rule
     from kubectl_fluxdiff.cli.session import Session
     from kubectl_fluxdiff.cli.wiring import Wiring, folder_of
     from kubectl_fluxdiff.pipeline.compare import compare_clusters
-    from kubectl_fluxdiff.printers.problems import problems_of
-    from kubectl_fluxdiff.report.filters import with_hidden
 
-    rules = list(map(parsed_rule, comma_list(hide)))
+    for rule in (rules := comma_list(diffs.hide)):
+        parsed_rule(rule)
     kind, names = subjects_in(words)
     scope = ScopeOptions(
         recursive=recursive, selector=selector, cluster_path=[first, second], local_sources=local_sources
     )
     session = Session(general)
+    output = Output(session, printing)
 
-    def work() -> "tuple[ComparisonReport, list[str | list[Line]]]":
+    def work() -> "tuple[ComparisonReport, Parts]":
         for folder in (first, second):
             folder_of(session.checkout, "compare", folder)
         # No change reaches a release here, so by default only those that are asked for are rendered.
@@ -70,33 +74,11 @@ def compare(
         wiring = Wiring(session, scope, replace(rendering, helm=helm), kind)
         runs, _ = wiring.runs(names, None, for_diff=True)
         report = compare_clusters(runs, wiring.evaluate)
-        if output not in ("json", "yaml"):
-            report = with_hidden(report, [*rules, *map(parsed_rule, wiring.settings.hide)])
         session.console.problems(wiring.advice())
-        return report, _printed(report, output, session)
+        return report, output.parts(report, [*rules, *wiring.settings.hide], diffs.unified)
 
     report, parts = session.supervise(work)
-    session.console.problems([] if output == "github" else problems_of(report))
-    for part in parts:
-        session.console.result(part)
+    output.show(report, parts)
     if report.has_errors:
         return 2
     return 1 if report.unrendered or report.summary().keys() - {Action.UNCHANGED} else 0
-
-
-def _printed(report: ComparisonReport, output: str, session: "Session") -> "list[str | list[Line]]":
-    from kubectl_fluxdiff.cli.external_diff import run_external_diff
-    from kubectl_fluxdiff.printers import clusters, github, scripts, structured
-
-    if output in ("json", "yaml"):
-        return [structured.serialise(structured.comparison_document(report), output)]
-    if output == "markdown":
-        return [clusters.comparison_markdown(report)]
-    if output == "github":
-        return [list(github.annotations(report, clusters.comparison_summary(report)))]
-    if output != "text":
-        return [list(scripts.name_lines(report) if output == "name" else scripts.comparison_flux_lines(report))]
-    if program := os.environ.get("KUBECTL_EXTERNAL_DIFF"):
-        external = run_external_diff(program, report, session.runtime)
-        return [external, list(clusters.comparison_lines(report, diffs=False))]
-    return [list(clusters.comparison_lines(report))]

@@ -7,7 +7,7 @@ from typing import Any
 from kubectl_fluxdiff.adapters.cluster import Resource
 from kubectl_fluxdiff.adapters.connection.kubeconfig_files import load_kubeconfig
 from kubectl_fluxdiff.cli.arguments import every_option, options_of, separated
-from kubectl_fluxdiff.cli.diff import FAIL_ON
+from kubectl_fluxdiff.cli.gating import FAIL_ON
 from kubectl_fluxdiff.cli.get import INPUTS_OF, TYPES
 from kubectl_fluxdiff.cli.options import GeneralOptions
 from kubectl_fluxdiff.cli.session import Session

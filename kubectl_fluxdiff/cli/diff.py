@@ -4,30 +4,36 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from kubectl_fluxdiff.cli.arguments import comma_list
-from kubectl_fluxdiff.cli.options import GeneralOptions, RenderingOptions, ScopeOptions, Words, flag
+from kubectl_fluxdiff.cli.gating import failing_names, fails
+from kubectl_fluxdiff.cli.options import (
+    DiffOptions,
+    GeneralOptions,
+    JudgingOptions,
+    OutputOptions,
+    RenderingOptions,
+    ScopeOptions,
+    Words,
+    flag,
+)
 from kubectl_fluxdiff.cli.subjects import subjects_in
-from kubectl_fluxdiff.model.checks import Checks, ScratchCluster
-from kubectl_fluxdiff.model.report import CHANGES, Action, DiffReport, Risk
+from kubectl_fluxdiff.model.checks import Checks
+from kubectl_fluxdiff.model.report import ChangeCause, DiffReport
 from kubectl_fluxdiff.support.errors import FluxdiffError
 
 if TYPE_CHECKING:
-    from kubectl_fluxdiff.printers.terminal import Line
-
-Format = Literal["text", "flux", "name", "json", "yaml", "markdown", "github"]
-FAIL_ON = (
-    *(action.value for action in Action if action not in (Action.UNCHANGED, Action.FAILED)),
-    *map(str, Risk),
-    "warning",
-    "none",
-)
+    from kubectl_fluxdiff.cli.output import Output, Parts
+    from kubectl_fluxdiff.cli.session import Session
+    from kubectl_fluxdiff.cli.wiring import Wiring
 
 
 def diff(
     scope: ScopeOptions,
     rendering: RenderingOptions,
+    judging: JudgingOptions,
+    printing: OutputOptions,
+    diffs: DiffOptions,
     general: GeneralOptions,
     words: Words = None,
-    output: Annotated[Format, flag("-o --output", "The output format.")] = "text",
     base: Annotated[
         str | None,
         flag("--base", "Use no cluster: compare with the merge-base with REF, or over A..B or A...B.", "REF"),
@@ -40,29 +46,11 @@ def diff(
         flag("--fail-on", "The actions, risks or `warning` that give exit 1. Default: any change.", "LIST"),
     ] = None,
     exhaustive: Annotated[bool, flag("--exhaustive", "Dry-run every object; with --base, render everything.")] = False,
-    check_images: Annotated[bool, flag("--check-images", "Ask the registry whether each new image exists.")] = False,
-    scratch_cluster: Annotated[
-        ScratchCluster,
-        flag(
-            "--scratch-cluster",
-            "With no cluster: judge with a throwaway API server. auto does if it finds the programs.",
-            envvar="FLUXDIFF_SCRATCH_CLUSTER",
-        ),
-    ] = "auto",
-    schemas: Annotated[
-        list[str] | None, flag("--schemas", "CRDs, or a catalogue of schemas. Repeatable.", "FOLDER|URL")
-    ] = None,
     cause: Annotated[Literal["checkout", "drift"] | None, flag("--cause", "Report only changes of this cause.")] = None,
-    hide: Annotated[
-        list[str] | None, flag("--hide", "Fold away the diffs of KIND, or KIND:/json/pointer.", "RULE")
-    ] = None,
     remote_context: Annotated[
         list[str] | None, flag("--remote-context", "Diff what spec.kubeConfig sends elsewhere.", "SECRET=CONTEXT")
     ] = None,
     no_merge: Annotated[bool, flag("--no-merge", "Take a branch that lags as it is, as for a roll-back.")] = False,
-    markdown_file: Annotated[
-        str | None, flag("--markdown-file", "Also write what -o markdown prints to this file.", "FILE")
-    ] = None,
 ) -> int:
     """Show what Flux will do to the cluster if this checkout is merged.
 
@@ -80,55 +68,56 @@ def diff(
       2  an error
     """
     from kubectl_fluxdiff.cli.session import Session
-    from kubectl_fluxdiff.printers.problems import problems_of
 
-    failing, rules = _failing(fail_on), comma_list(hide)
+    failing, rules = failing_names(fail_on), comma_list(diffs.hide)
     review = "--base" if base is not None else "--since" if since is not None else None
     if review and (cause or remote_context):
         raise FluxdiffError(f"{'--cause' if cause else '--remote-context'} needs a cluster, and {review} uses none")
     session = Session(general, base=base, since=since, merges=not (review or no_merge))
 
-    def work() -> "tuple[DiffReport, list[str | list[Line]]]":
+    def work() -> "tuple[Output, DiffReport, Parts]":
         session.checkout.prefetch()
         # These imports come after the prefetch, so that they load while git works.
-        from kubectl_fluxdiff.cli import diff_run
+        from kubectl_fluxdiff.cli.output import Output, parsed_rule
         from kubectl_fluxdiff.cli.wiring import Wiring
 
         for rule in rules:
-            diff_run.parsed_rule(rule)
-        kind, names = subjects_in(words)
-        wiring = Wiring(
-            session,
-            scope,
-            rendering,
-            kind,
-            session.checkout.base_commit() if review else None,
-            seeks_drift=cause == "drift",
-        )
-        checks = Checks(check_images, scratch_cluster, tuple(schemas or ()))
-        report = diff_run.compared(session, wiring, names, remote_context, checks, exhaustive=exhaustive)
-        hidden = [] if output in ("json", "yaml") else [*rules, *wiring.settings.hide]
-        report = diff_run.narrowed(replace(report, named=len(names) == 1), cause, hidden)
+            parsed_rule(rule)
+        output, (kind, names) = Output(session, printing, failing), subjects_in(words)
+        commit = session.checkout.base_commit() if review else None
+        wiring = Wiring(session, scope, rendering, kind, commit, seeks_drift=cause == "drift")
+        report = _compared(session, wiring, names, remote_context, judging.checks, exhaustive=exhaustive)
+        if cause:
+            from kubectl_fluxdiff.report.filters import only_cause
+
+            report = only_cause(report, ChangeCause(cause))
         session.console.problems(wiring.advice())
-        if markdown_file:
-            diff_run.write_markdown(report, markdown_file, session.checkout.root)
-        return report, diff_run.printed(report, output, session)
+        return output, report, output.parts(report, [*rules, *wiring.settings.hide], diffs.unified)
 
-    report, parts = session.supervise(work)
-    # `-o github` prints the problems itself, as annotations.
-    session.console.problems([] if output == "github" else problems_of(report))
-    for part in parts:
-        session.console.result(part)
-    if report.has_errors:
-        return 2
-    if report.is_partly_judged and failing != {"none"}:
-        return 1
-    severities = (problem.severity for problem in report.problems if problem.is_about_change)
-    return 1 if failing & {*report.summary(), *report.risks(), *severities} else 0
+    output, report, parts = session.supervise(work)
+    output.show(report, parts)
+    return 2 if report.has_errors else int(fails(report, failing))
 
 
-def _failing(names: list[str] | None) -> frozenset[str]:
-    chosen = [name.strip().lower() for name in comma_list(names)]
-    if unknown := [name for name in chosen if name not in (*FAIL_ON, Action.FAILED)]:
-        raise FluxdiffError(f"--fail-on takes {', '.join(FAIL_ON[:-1])} or none, not {unknown[0]!r}")
-    return frozenset(chosen or CHANGES)
+def _compared(
+    session: "Session",
+    wiring: "Wiring",
+    names: tuple[str, ...],
+    contexts: list[str] | None,
+    checks: Checks,
+    *,
+    exhaustive: bool,
+) -> DiffReport:
+    """`contexts` are the values of --remote-context."""
+    from kubectl_fluxdiff.cli.remotes import Remotes
+
+    remotes = Remotes(session, contexts)
+    runs, problems = wiring.runs(names, None if wiring.base else session.cluster, for_diff=True)
+    runs = [replace(run, setup=replace(run.setup, remote=remotes.get, checks=checks)) for run in runs]
+    wiring.prefetch(runs[0])
+    # The import comes after the prefetch, so that it loads while the first build runs.
+    from kubectl_fluxdiff.pipeline.diff import diff
+
+    report = diff(runs, wiring.base, whole=not wiring.cluster_folders, exhaustive=exhaustive)
+    said = (*wiring.checkout_warnings(), *report.problems, *remotes.unused(), *problems)
+    return replace(report, problems=tuple(dict.fromkeys(said)), named=len(names) == 1)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from kubectl_fluxdiff.cli.arguments import moment
 from kubectl_fluxdiff.cli.options import (
     ClusterPaths,
     DryRun,
@@ -20,8 +21,9 @@ from kubectl_fluxdiff.model.problems import Problem, nearest
 from kubectl_fluxdiff.model.report import Row
 from kubectl_fluxdiff.support.errors import FluxdiffError
 
-TYPES = ("clusters", "ks", "hr", "rset", "images", "values", "vars")
-_SINGULARS = {"cluster": "clusters", "image": "images", "variables": "vars"}
+TYPES = ("clusters", "ks", "hr", "rset", "images", "values", "vars", "history", "orphans")
+_SINGULARS = {"cluster": "clusters", "image": "images", "variables": "vars", "orphan": "orphans"}
+_OF_THE_CLUSTER = ("history", "orphans")
 INPUTS_OF = {"values": HELM_RELEASE, "vars": KUSTOMIZATION}
 
 
@@ -37,10 +39,13 @@ def get(
     selector: Annotated[str | None, flag("-l --selector", "Only those with these labels.", "LABELS")] = None,
     all_namespaces: Annotated[bool, flag("-A --all-namespaces", "Disregard -n.")] = False,
     local_sources: LocalSources = None,
+    since: Annotated[str | None, flag("--since", "For history: begin at that time, as 2h or a date.", "TIME")] = None,
+    objects: Annotated[bool, flag("--objects", "With -o tree: also list each owner's objects.")] = False,
 ) -> int:
     """List the clusters, Kustomizations, HelmReleases, ResourceSets or images that the checkout declares.
 
     `values` lists a HelmRelease's merged values, and `vars` a Kustomization's variables, each with its origin.
+    `history` lists what Flux applied and what failed, and `orphans` what it has forgotten.
 
     \b
     Examples:
@@ -49,6 +54,8 @@ def get(
       kubectl fluxdiff get images --dry-run -o name
       kubectl fluxdiff get values podinfo -n apps    # as the cluster has them
       kubectl fluxdiff get vars apps --dry-run --cluster-path clusters/staging
+      kubectl fluxdiff get history --since 2h
+      kubectl fluxdiff get orphans
 
     \b
     Exit codes:
@@ -71,10 +78,15 @@ def get(
     what = _SINGULARS.get(what.lower(), what.lower())
     if what not in (*TYPES, *KIND_WORDS):
         raise FluxdiffError(f"get takes {', '.join(TYPES)}, not {what!r}{nearest(what, (*TYPES, *KIND_WORDS))}")
-    if what in ("images", *INPUTS_OF) and output == "tree":
+    if what in ("images", *INPUTS_OF, *_OF_THE_CLUSTER) and output == "tree":
         raise FluxdiffError("-o tree is for clusters, ks, hr and rset")
     if what in INPUTS_OF and (len(names) != 1 or selector):
         raise FluxdiffError(f"get {what} takes the name of one {INPUTS_OF[what].name}, and no -l")
+    if what in _OF_THE_CLUSTER and (dry_run or cluster_path):
+        raise FluxdiffError(f"get {what} reads the cluster, so it takes neither --dry-run nor --cluster-path")
+    if (since and what != "history") or (objects and output != "tree"):
+        raise FluxdiffError("--since is for `get history`" if since else "--objects needs -o tree")
+    start = moment("--since", since) if since else None
     session, labels = Session(general), Selector(selector or "")
     namespace = None if all_namespaces else general.namespace
 
@@ -85,7 +97,25 @@ def get(
         scope = ScopeOptions(all_namespaces=all_namespaces, cluster_path=cluster_path, local_sources=local_sources)
         return input_rows(*workspace_of(session, scope, rendering, dry_run=dry_run), INPUTS_OF[what], names[0])
 
+    def live() -> tuple[list[Row], list[Problem]]:
+        from kubectl_fluxdiff.cli.workspaces import cluster_workspace
+        from kubectl_fluxdiff.status import history, listing
+
+        workspace, place = cluster_workspace(session, session.cluster), namespace or ""
+        if what in _OF_THE_CLUSTER:
+            return (
+                history.history_rows(workspace, place, start)
+                if what == "history"
+                else listing.orphan_rows(workspace, place)
+            )
+        return listing.live_rows(
+            workspace, KIND_WORDS.get(what, what), place, tree=output == "tree", with_objects=objects
+        )
+
     def declared() -> tuple[list[Row], list[Problem]]:
+        has_files = session.checkout.is_git or local_sources or rendering.fetch or dry_run or cluster_path
+        if what in _OF_THE_CLUSTER or not (has_files or what == "clusters"):
+            return live()
         scope = ScopeOptions(all_namespaces=True, cluster_path=cluster_path, local_sources=local_sources)
         wiring = Wiring(session, scope, rendering)
         runs, _ = wiring.runs((), None if dry_run or what == "clusters" else session.cluster)
@@ -105,17 +135,17 @@ def get(
                 for head in [found.head_of(m).owner]
             )
             problems += (replace(warning, cluster=place) for warning in omissions(found))
-        listings = [Listing(run.name, found, gate) for run, found in results]
-        rows = rows_of(listings, KIND_WORDS.get(what, what), namespace, tree=output == "tree")
+        listings = [Listing(run.name, found, gate, run.setup.cluster) for run, found in results]
+        rows = rows_of(listings, KIND_WORDS.get(what, what), namespace, tree=output == "tree", with_objects=objects)
+        problems += (warning for listing in listings for warning in listing.failing_sources())
         return rows, list(map(gate.problem, (*run_warnings(found for _, found in results), *problems)))
 
     rows, problems = session.supervise(inputs if what in INPUTS_OF else declared)
     if what not in INPUTS_OF:
         rows = [row for row in rows if labels.matches(row.labels)]
         known = [row.cells["cluster" if (what, output) == ("clusters", "tree") else "name"] for row in rows]
-        problems += [
-            Problem.error(f"{name} was not found{nearest(name, known)}") for name in names if name not in known
-        ]
+        unknown = (name for name in names if name not in known and what not in _OF_THE_CLUSTER)
+        problems += [Problem.error(f"{name} was not found{nearest(name, known)}") for name in unknown]
         if names and what != "clusters":
             rows = named(rows, names, with_descendants=output == "tree")
     session.console.problems(problems)
@@ -127,4 +157,5 @@ def get(
         lines = input_lines if what in INPUTS_OF else tree_lines if output == "tree" else table_lines
         session.console.result(lines(rows))
         session.console.remark([] if rows or problems else [Line("No resources found")])
+        session.console.remark(session.context_lines())
     return 2 if any(problem.is_error for problem in problems) else 0

@@ -7,11 +7,12 @@ from typer.core import TyperCommand
 _GROUPS = {
     "Choosing": "namespace all_namespaces selector recursive cluster_path path kustomization_file ignore_not_found",
     "Comparing": "base since dry_run cause no_merge remote_context exhaustive check_images scratch_cluster schemas",
-    "Sources": "revision fetch mirror offline local_sources ignore_paths",
-    "Rendering": "helm kube_version api_versions substitute substitute_file strict_substitute enable_alpha_plugins "
-    "enable_exec no_cache in_memory_build",
+    "Sources": "revision untracked fetch mirror offline local_sources ignore_paths",
+    "Rendering": "helm flux_version kube_version api_versions substitute substitute_file strict_substitute "
+    "enable_alpha_plugins enable_exec no_cache in_memory_build",
     "Secrets": "decrypt failure_policy show_secrets",
-    "Output": "output markdown_file fail_on hide color progress_bar verbose",
+    "Output": "output output_dir fail_on hide unified markdown_file markdown_limit markdown_plain html_file "
+    "report_url color progress_bar verbose",
     "Running": "timeout concurrency help",
     "Connecting, as kubectl does": "kubeconfig context cluster user server token as_user as_group as_uid as_user_extra "
     "certificate_authority client_certificate client_key tls_server_name insecure_skip_tls_verify request_timeout "

@@ -7,12 +7,15 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from kubectl_fluxdiff.model.checks import Checks, ScratchCluster
 from kubectl_fluxdiff.support.records import record
 
 
 def flag(names: str, help: str, metavar: str | None = None, **settings: Any) -> Any:
     return typer.Option(*names.split(), help=help, metavar=metavar, **settings)
 
+
+Format = Literal["text", "flux", "name", "json", "yaml", "markdown", "github", "html", "sarif", "junit"]
 
 Words = Annotated[list[str] | None, typer.Argument(metavar="[ks|hr|rset] [NAME]...", show_default=False)]
 LocalSources = Annotated[
@@ -76,6 +79,14 @@ class RenderingOptions:
     kube_version: Annotated[
         str | None, flag("--kube-version", "With no cluster: the Kubernetes version to assume.", "VERSION")
     ] = None
+    flux_version: Annotated[
+        str | None,
+        flag(
+            "--flux-version",
+            "The Flux to predict. Default: the cluster's or the checkout's, else the newest.",
+            "VERSION",
+        ),
+    ] = None
     api_versions: Annotated[
         list[str] | None,
         flag("--api-versions", "With no cluster: more APIs for charts, as group/version/Kind.", "LIST"),
@@ -85,12 +96,57 @@ class RenderingOptions:
 
 
 @record
+class JudgingOptions:
+    check_images: Annotated[bool, flag("--check-images", "Ask the registry whether each new image exists.")] = False
+    scratch_cluster: Annotated[
+        ScratchCluster,
+        flag(
+            "--scratch-cluster",
+            "With no cluster: judge with a throwaway API server. auto does if it finds the programs.",
+            envvar="FLUXDIFF_SCRATCH_CLUSTER",
+        ),
+    ] = "auto"
+    schemas: Annotated[
+        list[str] | None, flag("--schemas", "CRDs, or a catalogue of schemas. Repeatable.", "FOLDER|URL")
+    ] = None
+
+    @property
+    def checks(self) -> Checks:
+        return Checks(self.check_images, self.scratch_cluster, tuple(self.schemas or ()))
+
+
+@record
+class OutputOptions:
+    output: Annotated[Format, flag("-o --output", "The output format.")] = "text"
+    markdown_file: Annotated[
+        str | None, flag("--markdown-file", "Also write what -o markdown prints to this file.", "FILE")
+    ] = None
+    html_file: Annotated[str | None, flag("--html-file", "Also write what -o html prints to this file.", "FILE")] = None
+    markdown_limit: Annotated[int, flag("--markdown-limit", "Cut Markdown to this size.", "BYTES", min=2000)] = 65_536
+    markdown_plain: Annotated[bool, flag("--markdown-plain", "Write Markdown with no HTML, and so no folds.")] = False
+    report_url: Annotated[
+        str, flag("--report-url", "Link Markdown to the whole report at this address.", "URL", show_default=False)
+    ] = ""
+
+
+@record
+class DiffOptions:
+    hide: Annotated[
+        list[str] | None, flag("--hide", "Fold away the diffs of KIND, or KIND:/json/pointer. * is any text.", "RULE")
+    ] = None
+    unified: Annotated[int, flag("-U --unified", "The lines of context around a change.", "N", min=0)] = 3
+
+
+@record
 class GeneralOptions:
     namespace: Annotated[
         str | None,
         flag("-n --namespace", "Default: the context's, then $FLUX_SYSTEM_NAMESPACE or flux-system.", "NAME"),
     ] = None
     revision: Annotated[str | None, flag("--revision", "Take this commit in place of the working tree.", "REF")] = None
+    untracked: Annotated[
+        bool, flag("--untracked/--no-untracked", "Count the files that git neither tracks nor ignores.")
+    ] = True
     timeout: Annotated[str, flag("--timeout", "Give up after this long.", "DURATION")] = "5m"
     concurrency: Annotated[int, flag("--concurrency", "Most requests to the cluster at once.", "N", min=1)] = 16
     mirror: Annotated[

@@ -50,6 +50,7 @@ class Session:
         """Only `diff` sets `base` and `since`, which are its flags, and `merges`, which `Checkout` describes."""
         self.options = options
         self._revisions = Revisions.of(base, options.revision, None if since is None else moment("--since", since))
+        self._revisions = replace(self._revisions, has_untracked=options.untracked)
         self._merges = merges
         self._fetcher: Once[Fetcher] = Once()
         self.console = Console(options.color, progress=options.progress_bar and not options.verbose)
@@ -80,6 +81,11 @@ class Session:
         timeout = self.cluster.connection.request_timeout
         flags = ConnectionFlags(self.options.kubeconfig, context, request_timeout=timeout)
         return Cluster(load_connection(flags), self.runtime, self.options.concurrency)
+
+    def context_lines(self) -> list[Line]:
+        """Names the context that the run has used. It goes to stderr where scripts read the columns of stdout."""
+        context = self.cluster.connection.context if "cluster" in vars(self) else ""
+        return [Line(f"context {context}")] if context else []
 
     @cached_property
     def checkout(self) -> Checkout:

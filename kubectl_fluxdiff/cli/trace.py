@@ -100,6 +100,7 @@ def trace(
 
     report = session.supervise(work)
     session.console.result(trace_lines(report) if output == "text" else serialise(trace_document(report), output))
+    session.console.remark(session.context_lines() if output == "text" else [])
     session.console.problems(report.problems)
     if report.problems:
         return 2

@@ -28,9 +28,12 @@ from kubectl_fluxdiff.kinds.kustomization.guessed_builds import start_guessed_bu
 from kubectl_fluxdiff.kinds.kustomization.overlay import Overlay, OverlayProducer
 from kubectl_fluxdiff.kinds.kustomization.renderer import Renderer, RenderOptions
 from kubectl_fluxdiff.kinds.registry import Toolbox, producer_of
+from kubectl_fluxdiff.model import flux_releases
 from kubectl_fluxdiff.model.builtin_kinds import KUBE_VERSION
+from kubectl_fluxdiff.model.controllers import Versions
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION, OVERLAY, OWNER_KINDS, Kind, ObjectId
 from kubectl_fluxdiff.model.problems import Problem, counted
+from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sops.decryptor import Decryptor
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
@@ -72,6 +75,9 @@ class Wiring:
             raise FluxdiffError("--no-helm renders no HelmRelease, so it does not go with `hr`")
         if options.kube_version and not KUBE_VERSION.fullmatch(options.kube_version):
             raise FluxdiffError(f"{options.kube_version!r} is not a Kubernetes version, such as 1.33 or v1.33.2")
+        self._flux_version = flux_releases.parsed(options.flux_version or "")
+        if options.flux_version and not self._flux_version:
+            raise FluxdiffError(f"{options.flux_version!r} is not a version of Flux, such as 2.8 or v2.8.3")
         self._session = session
         self._scope = scope
         self._options = options
@@ -108,9 +114,11 @@ class Wiring:
     def setup(self, cluster: Cluster | None, *, for_diff: bool = False, own: ClusterSettings | None = None) -> RunSetup:
         """`own` is what .fluxdiff.yaml says of the cluster."""
         session, options, own = self._session, self._options, own or ClusterSettings("")
-        kube_version = options.kube_version or own.kube_version
+        if cluster and (options.kube_version or options.api_versions):
+            flag = "--kube-version" if options.kube_version else "--api-versions"
+            raise FluxdiffError(f"{flag} is for runs with no cluster: diff --base, validate, or build --dry-run")
         variables, apis = {**own.variables, **self.variables}, tuple(comma_list(options.api_versions))
-        tools = Toolbox(session.runtime, self.renderer, cluster, for_diff, variables, own.defaults, kube_version, apis)
+        tools = Toolbox(session.runtime, self.renderer, cluster, for_diff, variables, own.defaults, apis)
         tools = replace(tools, seeks_drift=self._seeks_drift)
         renders_all = options.helm or self._kind == HELM_RELEASE
         found = {kind: producer_of(kind, tools) for kind in OWNER_KINDS if kind != HELM_RELEASE or renders_all}
@@ -131,11 +139,18 @@ class Wiring:
             external=self.settings.external,
             local_sources=self.local_sources,
             fallback_sources=self._folders(self.settings.fallback_sources),
-            kube_version=kube_version,
+            versions=self._with_flags(own.versions),
+            base_versions=self._with_flags(own.base_versions),
             on_demand=on_demand,
             edits=self._edits,
             store=self._store,
             surveys=self._surveys,
+        )
+
+    def _with_flags(self, settings: Versions) -> Versions:
+        kubernetes = self._options.kube_version or settings.kubernetes
+        return (
+            Versions(self._flux_version, kubernetes) if self._flux_version else replace(settings, kubernetes=kubernetes)
         )
 
     def query(self, names: tuple[str, ...], cluster: Cluster | None) -> Query:
@@ -232,6 +247,12 @@ class Wiring:
         """Evaluate only the merge, for the commands that compare nothing."""
         self.prefetch(run)
         return state_of(run.setup).snapshot(run.query)
+
+    def checkout_warnings(self) -> list[Problem]:
+        """A plain overlay has no source to warn of the state that the checkout is in."""
+        session = self._session
+        warnings = session.checkout.files_to_commit().warnings()
+        return [Gate(session.secrets).problem(Problem("warning", warning, about_run=True)) for warning in warnings]
 
     def advice(self) -> list[Problem]:
         """Suggest installing kustomize, but only if that would have saved noticeable time in this run."""

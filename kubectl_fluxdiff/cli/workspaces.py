@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.cli.options import RenderingOptions, ScopeOptions
 from kubectl_fluxdiff.cli.session import Session
 from kubectl_fluxdiff.cli.wiring import Wiring
@@ -36,9 +37,15 @@ def workspace_of(
         snapshot = wiring.evaluate(run)
         session.console.problems(map(Gate(session.secrets).problem, run_warnings([snapshot])))
         return CheckoutWorkspace(run.setup, tracers(), snapshot), namespaces
+    return cluster_workspace(session, cluster, scope, rendering), namespaces
+
+
+def cluster_workspace(
+    session: Session, cluster: Cluster, scope: ScopeOptions | None = None, rendering: RenderingOptions | None = None
+) -> ClusterWorkspace:
     # A broken SOPS file must not keep the other objects from being traced.
-    options = replace(rendering, decrypt=False, failure_policy="skip")
-    wiring = Wiring(session, scope, options)
+    options = replace(rendering or RenderingOptions(), decrypt=False, failure_policy="skip")
+    wiring = Wiring(session, scope or ScopeOptions(), options)
     setup = wiring.setup(cluster)
     sources = synced_sources(setup, live_instances(cluster)) | wiring.local_sources
-    return ClusterWorkspace(setup, tracers(), Locations(sources)), namespaces
+    return ClusterWorkspace(setup, tracers(), Locations(sources))

@@ -7,7 +7,7 @@ from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.model.report import Action, Caveat, ChangeCause, Risk
 from kubectl_fluxdiff.sanitizer.content import Line, Place
-from kubectl_fluxdiff.support.documents import Json, mapping_at, without
+from kubectl_fluxdiff.support.documents import FieldPath, Json, mapping_at, without
 from kubectl_fluxdiff.support.errors import ApiError, FluxdiffError
 from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.support.unknown import as_written
@@ -48,6 +48,7 @@ class Outcome:
     is_lost: bool = False
     """It fails, but only after Flux has deleted it."""
     risks: tuple[tuple[Risk, str], ...] = ()
+    risky_field: FieldPath = ()
     faults: tuple[Problem, ...] = ()
     """What the server would say of its fields."""
     once_pruned: "Outcome | None" = None
@@ -56,8 +57,8 @@ class Outcome:
     def noted(self, note: str) -> "Outcome":
         return replace(self, notes=(*self.notes, note))
 
-    def marked(self, risk: Risk, reason: str) -> "Outcome":
-        return replace(self, risks=(*self.risks, (risk, reason)))
+    def marked(self, risk: Risk, reason: str, field: FieldPath = ()) -> "Outcome":
+        return replace(self, risks=(*self.risks, (risk, reason)), risky_field=self.risky_field or field)
 
     @property
     def has_server_words(self) -> bool:

@@ -1,7 +1,8 @@
 """One owner's spec, fate and recipe, as far as the owners that are evaluated so far can tell."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 
 from kubectl_fluxdiff.engine.inputs import Reads, RecordedInputs, World
 from kubectl_fluxdiff.engine.run_setup import RunSetup
@@ -9,7 +10,7 @@ from kubectl_fluxdiff.engine.scope import Scope
 from kubectl_fluxdiff.engine.snapshot import Evaluation, ancestors
 from kubectl_fluxdiff.engine.state import State
 from kubectl_fluxdiff.kinds.fluxinstance.owner import FluxInstance
-from kubectl_fluxdiff.model.controllers import ControllerFlags
+from kubectl_fluxdiff.model.controllers import CONTROLLERS, Flux, Origin
 from kubectl_fluxdiff.model.objects import DEPLOYMENT, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import Problem
@@ -19,8 +20,6 @@ from kubectl_fluxdiff.sources.resolver import SourceResolver
 from kubectl_fluxdiff.support import limits
 from kubectl_fluxdiff.support.documents import Json, merge_maps
 from kubectl_fluxdiff.support.errors import ClusterError, FluxdiffError
-
-_CONTROLLERS = ("kustomize-controller", "helm-controller")
 
 
 class Preparation:
@@ -38,28 +37,37 @@ class Preparation:
         self._world = world
         self._evaluations = world.evaluations
         self._appliers: dict[ObjectId, ObjectId] = {}
-        self._flags = self._live_flags = self._controller_flags()
+        self.flux = self._merged_flux()
 
     def note_applied(self, owner: ObjectId, ids: Iterable[ObjectId]) -> None:
         """Remember the owners among `ids`, so that each still has a parent when nothing declares it."""
         self._appliers |= {child: owner for child in ids if child.type in self.setup.producers}
 
-    def update_flags(self) -> bool:
-        """Read the controllers' flags again, and return whether they have changed."""
-        old, self._flags = self._flags, self._controller_flags()
-        return old != self._flags
+    def update_flux(self) -> bool:
+        """Read again which controllers the merge runs, and return whether they have changed."""
+        old, self.flux = self.flux, self._merged_flux()
+        return (old.kustomize, old.helm) != (self.flux.kustomize, self.flux.helm)
 
-    def _controller_flags(self) -> dict[str, ControllerFlags]:
-        """Return the flags that the FluxInstance sets after the merge, or else those of the declared Deployments."""
-        instances = [
-            *(e.owner for e in self._evaluations.values() if isinstance(e.owner, FluxInstance)),
-            *self._before.instances,
-        ]
-        if instances:
-            return {name: instances[0].flags_of(name) for name in _CONTROLLERS}
-        declared = {name: self._world.declarations.get(DEPLOYMENT.id("flux-system", name)) for name in _CONTROLLERS}
-        flags = {name: ControllerFlags.parse(str(rendered.content)) for name, rendered in declared.items() if rendered}
-        return {name: found for name, found in flags.items() if found != ControllerFlags()}
+    @cached_property
+    def running_flux(self) -> Flux | None:
+        running = self._before.flux
+        return running and running.overridden(self.setup.versions)
+
+    def _merged_flux(self) -> Flux:
+        """What the checkout installs, by a FluxInstance or by Deployments, or else what runs now."""
+        declarations, running = self._world.declarations, self._before.flux
+        instance = next((e.owner for e in self._evaluations.values() if isinstance(e.owner, FluxInstance)), None)
+        if instance:
+            # The operator installs the same again as long as its instance asks for the same.
+            is_kept = any(live.flux == instance.flux for live in self._before.instances)
+            declared = None if is_kept and running else instance.flux
+        else:
+            ids = {id.name: id for id in sorted(declarations.of_kind(DEPLOYMENT)) if id.name in CONTROLLERS}
+            found = (declarations.get(ids[name]) if name in ids else None for name in CONTROLLERS)
+            declared = Flux.of_deployments([own.content if own else None for own in found], Origin.CHECKOUT)
+        if declared and running and declared.origin is Origin.ASSUMED and not instance:
+            declared = declared.at(running.version, running.origin)
+        return (declared or running or Flux()).overridden(self.setup.versions)
 
     def sources(self) -> SourceResolver:
         locations, objects = self.scope.locations, RecordedInputs(self._world, self.source_reads)
@@ -103,9 +111,9 @@ class Preparation:
         before = self._before.owner(id)
         if (owner := self._spec(id, before)) is None:
             return None
-        owner = _with_flags(owner, self._flags)
+        owner = _run_by(owner, self.flux)
         if before and self._world.cluster:
-            before = _with_flags(before, self._live_flags or self._flags)
+            before = _run_by(before, self.running_flux or self.flux)
         evaluation = Evaluation(producer, owner, before, parent=parent_id)
         reads = self.reads[id] = Reads(sources=sources)
         try:
@@ -192,8 +200,9 @@ class Preparation:
             )
 
 
-def _with_flags(owner: Owner, flags: Mapping[str, ControllerFlags]) -> Owner:
-    return replace(owner, flags=flags[owner.field_manager]) if owner.field_manager in flags else owner
+def _run_by(owner: Owner, flux: Flux) -> Owner:
+    controller = flux.controller_of(owner.field_manager)
+    return owner if controller == owner.controller else replace(owner, controller=controller)
 
 
 def _placed(declared: RenderedObject, namespace: str) -> tuple[Json, Json | None]:

@@ -10,6 +10,7 @@ from kubectl_fluxdiff.engine.on_demand import Edits, OnDemand
 from kubectl_fluxdiff.engine.producer import Producer
 from kubectl_fluxdiff.engine.survey import Survey
 from kubectl_fluxdiff.model.checks import Checks
+from kubectl_fluxdiff.model.controllers import Versions
 from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sources.checkout import Checkout
@@ -40,7 +41,8 @@ class RunSetup:
     fallback_sources: Mapping[ObjectId, Path] = field(default_factory=dict)
     on_demand: OnDemand | None = None
     checks: Checks = field(default_factory=Checks)
-    kube_version: str | None = None
+    versions: Versions = field(default_factory=Versions)
+    base_versions: Versions = field(default_factory=Versions)
     edits: Once[Edits] = field(default_factory=Once)
     store: SourceStore = field(default_factory=SourceStore)
     surveys: Once[Survey] = field(default_factory=Once)

@@ -1,6 +1,6 @@
 """From a settled work list to the snapshot of what the user asked about."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from kubectl_fluxdiff.engine.query import Query
 from kubectl_fluxdiff.engine.run_setup import RunSetup
@@ -38,7 +38,16 @@ def freeze(work: WorkList) -> Snapshot:
     sources = {root.source for root in scope.roots if isinstance(root, Kustomization) and not work.world.cluster}
     given = {*sources, *scope.locations.sources, *scope.locations.fallbacks}
     declared = work.world.declarations.all()
-    return Snapshot(evaluations, declared, tuple(selected), problems, frozenset(given), is_whole=scope.is_whole)
+    return Snapshot(
+        evaluations,
+        declared,
+        tuple(selected),
+        problems,
+        frozenset(given),
+        is_whole=scope.is_whole,
+        flux=work.flux,
+        earlier_flux=work.running_flux or work.flux,
+    )
 
 
 def _about_sources(work: WorkList) -> list[Problem]:
@@ -89,3 +98,8 @@ def absent(name: str, query: Query, evaluations: Iterable[Evaluation], *, live: 
     elsewhere = [f"; try -n {id.namespace}" for id in ids if id.name == name]
     hint = next(iter(elsewhere), "") or nearest(name, (id.name for id in ids))
     return f"no {query.kind.name} {name} in {where} (namespace {' or '.join(query.namespaces)}){hint}"
+
+
+def require_names(query: Query, snapshots: Sequence[Snapshot]) -> None:
+    if missing := set(query.names) - {evaluation.id.name for snapshot in snapshots for evaluation in snapshot.selected}:
+        raise FluxdiffError(absent(min(missing), query, (e for own in snapshots for e in own.evaluations.values())))

@@ -5,7 +5,9 @@ from dataclasses import field, replace
 from typing import Any
 
 from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.model import flux_releases
 from kubectl_fluxdiff.model.builtin_kinds import KUBE_VERSION
+from kubectl_fluxdiff.model.controllers import Versions
 from kubectl_fluxdiff.model.objects import SOURCE_GROUP, ObjectId
 from kubectl_fluxdiff.model.problems import nearest
 from kubectl_fluxdiff.sources.checkout import Checkout
@@ -22,7 +24,7 @@ _SOURCE_KINDS = ("GitRepository", "OCIRepository", "Bucket", "ExternalArtifact",
 _SHAPE = {
     "apiVersion": str,
     "kind": str,
-    "clusters": [{"path": str, "variables": {"*": str}, "kubeVersion": str}],
+    "clusters": [{"path": str, "variables": {"*": str}, "kubeVersion": str, "fluxVersion": str}],
     "sources": {"*": str},
     "external": [str],
     "hide": [str],
@@ -37,7 +39,9 @@ _TYPE_NAMES: dict[type, str] = {dict: "a mapping", list: "a list", str: "text"}
 class ClusterSettings:
     path: str
     variables: Mapping[str, str] = field(default_factory=dict)
-    kube_version: str | None = None
+    versions: Versions = field(default_factory=Versions)
+    base_versions: Versions = field(default_factory=Versions)
+    """In a review, the versions before the change."""
     defaults: Mapping[str, str] = field(default_factory=dict)
     """Variables that serve only where nothing else gives a value."""
 
@@ -65,7 +69,10 @@ class Settings:
         clusters = dict(base.clusters)
         for path, new in self.clusters.items():
             old = clusters.get(path, ClusterSettings(path))
-            clusters[path] = replace(old, kube_version=new.kube_version or old.kube_version, defaults=new.variables)
+            # A cluster that had no version of Kubernetes is not upgraded by being given one.
+            before = replace(old.versions, kubernetes=old.versions.kubernetes or new.versions.kubernetes)
+            after = Versions(before.flux, new.versions.kubernetes or before.kubernetes, new.versions.flux)
+            clusters[path] = replace(old, versions=after, base_versions=before, defaults=new.variables)
         return replace(
             self,
             clusters=clusters,
@@ -114,7 +121,9 @@ def source_named(text: str) -> ObjectId | None:
 def hide_rule(text: str) -> tuple[str, str] | None:
     """The kind and the JSON pointer of `KIND` or `KIND:/json/pointer`."""
     kind, colon, pointer = text.partition(":")
-    return (kind.lower(), pointer) if kind.isalnum() and (not colon or pointer.startswith("/")) else None
+    return (
+        (kind.lower(), pointer) if kind.replace("*", "a").isalnum() and (not colon or pointer.startswith("/")) else None
+    )
 
 
 class _Reader:
@@ -158,8 +167,12 @@ class _Reader:
                 raise self._error(("clusters", index, "path"), "is listed twice; keep one")
             if entry.get("kubeVersion") and not KUBE_VERSION.fullmatch(entry["kubeVersion"]):
                 raise self._error(("clusters", index, "kubeVersion"), "must be a Kubernetes version, such as 1.33")
+            flux = flux_releases.parsed(entry.get("fluxVersion") or "")
+            if entry.get("fluxVersion") and not flux:
+                raise self._error(("clusters", index, "fluxVersion"), "must be a version of Flux, such as 2.8")
+            versions = Versions(flux, entry.get("kubeVersion") or None)
             variables = {name: text or "" for name, text in mapping_at(entry, "variables").items()}
-            clusters[path] = ClusterSettings(path, variables, entry.get("kubeVersion") or None)
+            clusters[path] = ClusterSettings(path, variables, versions, versions)
         return clusters
 
     def _texts(self, key: str) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from kubectl_fluxdiff.engine.producer import Applied, Producer, Recipe, Template
 from kubectl_fluxdiff.kustomize.locating import Place
+from kubectl_fluxdiff.model.controllers import Flux
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import FieldProblem, Problem
@@ -80,6 +81,11 @@ class Evaluation:
         return (self.recipe and self.recipe.shown_path) or self.owner.shown_path
 
     @property
+    def is_upgraded(self) -> bool:
+        """Whether the change gives it a controller, or a Kubernetes, that may treat it otherwise."""
+        return self.before is not None and self.owner.controller.differs_from(self.before.controller)
+
+    @property
     def is_complete(self) -> bool:
         return self.rendering is not None and self.rendering.gap is None
 
@@ -143,6 +149,13 @@ class Snapshot:
     """Changed files that no rendering reads, although Flux may."""
     is_whole: bool = False
     """It has every owner of its cluster, and not only those that the user named."""
+    flux: Flux = field(default_factory=Flux)
+    earlier_flux: Flux = field(default_factory=Flux)
+    """The controllers of the state that it is compared with."""
+
+    @property
+    def is_upgrade(self) -> bool:
+        return self.flux.differs_from(self.earlier_flux)
 
     def ancestors(self, evaluation: Evaluation) -> Iterator[Evaluation]:
         return ancestors(evaluation, self.evaluations)

@@ -8,6 +8,7 @@ from kubectl_fluxdiff.engine.producer import Applied
 from kubectl_fluxdiff.engine.query import Query
 from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.kinds.fluxinstance.owner import FluxInstance
+from kubectl_fluxdiff.model.controllers import Flux
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import Problem
@@ -26,6 +27,11 @@ class State:
     def instances(self) -> list[FluxInstance]:
         """The FluxInstances that run the controllers, whether or not the checkout declares them."""
         return []
+
+    @property
+    def flux(self) -> Flux | None:
+        """The controllers that run now, if the state can tell without rendering anything."""
+        return None
 
     def owner(self, id: ObjectId) -> Owner | None:
         return None

@@ -11,6 +11,7 @@ from kubectl_fluxdiff.engine.run_setup import RunSetup
 from kubectl_fluxdiff.engine.scope import Scope
 from kubectl_fluxdiff.engine.snapshot import Evaluation
 from kubectl_fluxdiff.engine.state import State
+from kubectl_fluxdiff.model.controllers import Flux
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import listed
@@ -63,6 +64,14 @@ class WorkList:
     def scope(self) -> Scope:
         return self._preparation.scope
 
+    @property
+    def flux(self) -> Flux:
+        return self._preparation.flux
+
+    @property
+    def running_flux(self) -> Flux | None:
+        return self._preparation.running_flux
+
     def widen(self, scope: Scope) -> None:
         """Go on with a wider scope: its roots and every declared owner are put on the list."""
         self._preparation.scope = scope
@@ -111,7 +120,7 @@ class WorkList:
         parallel_map(self._render, self._prefetch(prepared), workers)
         for id, evaluation in zip(wave, prepared, strict=True):
             self._record(id, evaluation and self._with_rendering(evaluation))
-        if preparation.update_flags():
+        if preparation.update_flux():
             self._pending |= self.evaluations.keys()
         return set(wave)
 

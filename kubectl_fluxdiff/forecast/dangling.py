@@ -15,7 +15,7 @@ from kubectl_fluxdiff.model.objects import HELM_RELEASE, NAMESPACE, ObjectId
 from kubectl_fluxdiff.model.problems import listed, nearest
 from kubectl_fluxdiff.model.references import Reference, as_named, flux_references, uses
 from kubectl_fluxdiff.model.report import CHANGES, Action, Risk
-from kubectl_fluxdiff.support.documents import Json, dig, dotted, list_at, same
+from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, dotted, list_at, same
 
 
 def named_by(manifest: Json | None, id: ObjectId) -> list[Reference]:
@@ -45,10 +45,11 @@ class Dangling:
         self._external = external
 
     def marked(self, outcome: Outcome, owner: Evaluation) -> Outcome:
-        faults = [*self._brought_in(outcome, owner), *self._left_behind(outcome)]
-        return outcome.marked(Risk.DANGLING, "; ".join(list(dict.fromkeys(faults))[:3])) if faults else outcome
+        fields = dict(self._brought_in(outcome, owner))
+        faults = list(dict.fromkeys([*fields.values(), *self._left_behind(outcome)]))
+        return outcome.marked(Risk.DANGLING, "; ".join(faults[:3]), next(iter(fields), ())) if faults else outcome
 
-    def _brought_in(self, outcome: Outcome, owner: Evaluation) -> Iterator[str]:
+    def _brought_in(self, outcome: Outcome, owner: Evaluation) -> Iterator[tuple[FieldPath, str]]:
         rendered = outcome.rendered
         if rendered is None:
             return
@@ -59,7 +60,7 @@ class Dangling:
             )
             if fault := self._fault(outcome.id, reference, owner, rendered.content):
                 words = fault if is_public else f"a {reference.target.kind} that nothing provides"
-                yield f"{dotted(reference.path)} names {words}"
+                yield reference.path, f"{dotted(reference.path)} names {words}"
 
     def _fault(self, id: ObjectId, reference: Reference, owner: Evaluation, manifest: Json) -> str | None:
         target, provision = reference.target, self._users.provision
@@ -80,9 +81,12 @@ class Dangling:
         hint = self._near_miss(target)
         if provision.may_have(target, but_from=id if hint else None):
             return None
-        if self._before.doubt(target, self._merge) or not (hint or self._is_sure(id, reference, owner)):
-            return None
-        return f"{target}, which nothing provides{hint}"
+        if self._before.doubt(target, self._merge):
+            # An object of the same name in another namespace may well be copied from there.
+            is_fault = "did you mean" in hint
+        else:
+            is_fault = bool(hint) or self._is_sure(id, reference, owner)
+        return f"{target}, which nothing provides{hint}" if is_fault else None
 
     def _counts(self, id: ObjectId, reference: Reference, manifest: Json) -> bool:
         if str(reference.target).lower() in self._external:
@@ -117,7 +121,7 @@ class Dangling:
             other.type != target.type for other in provision.offers
         ):
             return True
-        named = {r.target for r in self._old_references if r.target.type == target.type and not r.is_loose}
+        named = {r.target for r in self._old_references if r.target.type == target.type and not r.is_loose} - {target}
         lacking = [other for other in named if other not in self._lost and not provision.may_have(other)]
         return any(other.namespace == target.namespace for other in lacking) or 4 * len(lacking) > len(named)
 
@@ -153,7 +157,7 @@ class Dangling:
                 names = [user.label for user in users if not provision.may_have(target, but_from=user.id)]
                 what = "it" if target == as_named(outcome.id) else f"its {target.kind} {target.name}"
                 if names and target.type != NAMESPACE:
-                    yield f"{outcome.id.kind} {outcome.id.name} {_fate(outcome)}, but {_still(names)} {what}"
+                    yield f"it {_fate(outcome)}, but {_still(names)} {what}"
             elif (left := provision.offers.get(target)) is not None:
                 for part in sorted((parts or frozenset()) - left):
                     if names := [user.label for user in users if user.reference.part == part]:
@@ -175,12 +179,11 @@ class Dangling:
 
     @cached_property
     def _old_references(self) -> list[Reference]:
-        outcomes = self._users.outcomes
-        return [
-            reference
-            for id, rendered in self._users.staying.items()
-            for reference in named_by(outcomes[id].current if id in outcomes else rendered.content, id)
-        ]
+        """Where all is new, as when a whole checkout is validated, the others stand for the habit."""
+        outcomes, staying = self._users.outcomes, self._users.staying
+        olds = {id: outcomes[id].current if id in outcomes else rendered.content for id, rendered in staying.items()}
+        manifests = olds if any(olds.values()) else {id: rendered.content for id, rendered in staying.items()}
+        return [reference for id, manifest in manifests.items() for reference in named_by(manifest, id)]
 
 
 def _offered_before(outcome: Outcome) -> dict[ObjectId, Parts]:

@@ -29,7 +29,7 @@ def with_malformed(outcome: Outcome, others: Iterable[Outcome]) -> Outcome:
     """`others` are the outcomes in the same cluster, among which a generated ConfigMap has its predecessor."""
     if outcome.id.type != CONFIG_MAP or outcome.rendered is None or outcome.after is None:
         return outcome
-    faults = []
+    faults = {}
     for key, value in mapping_at(outcome.rendered.content, "data").items():
         format, text = _FORMATS.get(key.rpartition(".")[2].lower() if "." in key else ""), _text(value)
         if format is None or text is None or text == dig(outcome.before, "data", key):
@@ -37,8 +37,10 @@ def with_malformed(outcome: Outcome, others: Iterable[Outcome]) -> Outcome:
         name, bad_line = format
         if (line := bad_line(text)) and _is_newly_broken(text, _earlier(outcome, others, key, text), bad_line):
             # A parser's own message may quote the text, which can hold a secret.
-            faults.append(f"{key} is not valid {name} at line {bad_line(_filled(text, _VARIABLE)) or line}")
-    return outcome.marked(Risk.MALFORMED, listed(faults, 3)) if faults else outcome
+            faults[key] = f"{key} is not valid {name} at line {bad_line(_filled(text, _VARIABLE)) or line}"
+    return (
+        outcome.marked(Risk.MALFORMED, listed(faults.values(), 3), ("data", next(iter(faults)))) if faults else outcome
+    )
 
 
 def _text(value: Any) -> str | None:

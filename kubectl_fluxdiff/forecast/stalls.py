@@ -1,6 +1,6 @@
 """Finds what will keep a Flux object from reconciling. Only faults that the change brings in are reported."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -8,7 +8,16 @@ from typing import Literal
 from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.engine.state import Predictor, State
 from kubectl_fluxdiff.forecast.providers import Providers, is_made_by
-from kubectl_fluxdiff.model.objects import CONFIG_MAP, RESOURCE_SET, SECRET, SOURCE_GROUP, ObjectId
+from kubectl_fluxdiff.model.controllers import CONTROLLERS, Controller
+from kubectl_fluxdiff.model.objects import (
+    CONFIG_MAP,
+    HELM_RELEASE,
+    KUSTOMIZATION,
+    SECRET,
+    SOURCE_GROUP,
+    ObjectId,
+)
+from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import FieldProblem, Problem, UnsetVariable, listed, nearest
 from kubectl_fluxdiff.model.references import Reference, flux_references
 from kubectl_fluxdiff.support.documents import Json, dotted
@@ -29,7 +38,7 @@ def find_stalls(merge: Snapshot, before: State, external: Set[str]) -> Stalls:
 def with_unset_variables(merge: Snapshot, predictor: Predictor) -> tuple[Snapshot, dict[ObjectId, str]]:
     """Make an error of each variable that the change leaves unset. Also return what each such owner waits for.
 
-    One that was unset before stays a warning, since the cluster then runs a Flux that allows it, or is stalled already.
+    One that Flux refused before too stays a warning, since the change is not to blame.
     """
     evaluations, until = dict(merge.evaluations), {}
     for evaluation in merge.selected:
@@ -38,9 +47,9 @@ def with_unset_variables(merge: Snapshot, predictor: Predictor) -> tuple[Snapsho
             if evaluation.rendering and not (evaluation.removed or evaluation.failed)
             else ()
         )
-        unset = [problem for problem in problems if isinstance(problem, UnsetVariable)]
+        unset = _refused(problems, evaluation.owner)
         earlier = predictor.earlier_problems(evaluation) if unset else ()
-        known = {problem.name for problem in earlier if isinstance(problem, UnsetVariable)}
+        known = {problem.name for problem in _refused(earlier, evaluation.before or evaluation.owner)}
         if evaluation.rendering and (new := [problem for problem in unset if problem.name not in known]):
             said = tuple(p.as_error() if isinstance(p, UnsetVariable) and p in new else p for p in problems)
             evaluations[evaluation.id] = replace(evaluation, rendering=replace(evaluation.rendering, problems=said))
@@ -48,6 +57,10 @@ def with_unset_variables(merge: Snapshot, predictor: Predictor) -> tuple[Snapsho
     return replace(
         merge, evaluations=evaluations, selected=tuple(evaluations.get(e.id, e) for e in merge.selected)
     ), until
+
+
+def _refused(problems: Iterable[Problem], owner: Owner) -> list[UnsetVariable]:
+    return [problem for problem in problems if isinstance(problem, UnsetVariable) and problem.stops(owner.controller)]
 
 
 class _Finder:
@@ -68,6 +81,8 @@ class _Finder:
         manifests |= {
             id: evaluation.owner.manifest for id, evaluation in merge.evaluations.items() if not evaluation.removed
         }
+        self._manifests = manifests
+        self._earlier_flux = merge.earlier_flux
         self._references = {id: flux_references(manifest, id) for id, manifest in manifests.items()}
         self._stalls = Stalls()
 
@@ -83,6 +98,8 @@ class _Finder:
                     self._stalls.until |= dict.fromkeys(cycle, "the dependsOn cycle is broken")
                     circle = " → ".join(link.key for link in (*cycle, id))
                     self._say("error", id, reference, f"closes a cycle, in which none can begin: {circle}", cycle)
+        for id in filter(self._concerns, self._manifests):
+            self._check_gates(id, self._manifests[id])
         return self._stalls
 
     def _check_target(self, id: ObjectId, reference: Reference) -> None:
@@ -117,13 +134,30 @@ class _Finder:
         return nearest(target.name, names) or "; if it is made elsewhere, list it as external in .fluxdiff.yaml"
 
     def _check_lockdown(self, id: ObjectId, reference: Reference) -> None:
-        evaluation, target = self._merge.evaluations.get(id) or self._makers[id], reference.target
-        crosses = target.group == SOURCE_GROUP and target.namespace != id.namespace and id.type != RESOURCE_SET
-        if crosses and evaluation.owner.flags.no_cross_namespace_refs and self._concerns(id):
-            was_locked = evaluation.before is None or evaluation.before.flags.no_cross_namespace_refs
-            if self._is_new(id, reference) or not was_locked:
-                self._stalls.until[id] = "its source is in its own namespace"
-                self._say("error", id, reference, f"names {target}, but Flux runs with --no-cross-namespace-refs", [id])
+        target = reference.target
+        if target.group != SOURCE_GROUP or target.namespace == id.namespace or not self._concerns(id):
+            return
+        old, new = self._controllers(id)
+        is_new = self._is_new(id, reference) or not old.flags.no_cross_namespace_refs
+        if new.flags.no_cross_namespace_refs and is_new:
+            self._stalls.until[id] = "its source is in its own namespace"
+            self._say("error", id, reference, f"names {target}, but Flux runs with --no-cross-namespace-refs", [id])
+
+    def _check_gates(self, id: ObjectId, manifest: Json) -> None:
+        old, new = self._controllers(id)
+        for path, gate in Owner(manifest, controller=new).gated_fields():
+            if (path, gate) not in Owner(self._earlier(id) or {}, controller=old).gated_fields():
+                self._stalls.until[id] = f"the feature gate {gate} is on"
+                self._say("error", id, Reference(path, id), f"needs the feature gate {gate}, which is off", [id])
+
+    def _controllers(self, id: ObjectId) -> tuple[Controller, Controller]:
+        """The controller of a Flux object, before the merge and after."""
+        name = {KUSTOMIZATION: CONTROLLERS[0], HELM_RELEASE: CONTROLLERS[1]}.get(id.type, "")
+        return self._earlier_flux.controller_of(name), self._merge.flux.controller_of(name)
+
+    def _earlier(self, id: ObjectId) -> Json | None:
+        evaluation = self._merge.evaluations.get(id)
+        return evaluation.before.manifest if evaluation and evaluation.before else self._before.find(id)
 
     def _concerns(self, id: ObjectId) -> bool:
         return id in self._selected or (id in self._makers and self._makers[id].id in self._selected)
@@ -135,9 +169,7 @@ class _Finder:
         )
 
     def _is_new(self, id: ObjectId, reference: Reference) -> bool:
-        evaluation = self._merge.evaluations.get(id)
-        before: Json | None = evaluation.before.manifest if evaluation and evaluation.before else self._before.find(id)
-        if before is None:
+        if (before := self._earlier(id)) is None:
             return True
         # An empty object stands for one that we may not read, whose references are not known to be new.
         return bool(before) and all(r.target != reference.target for r in flux_references(before, id))

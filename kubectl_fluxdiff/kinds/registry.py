@@ -27,7 +27,6 @@ class Toolbox:
     """The variables that the user sets."""
     default_variables: Mapping[str, str]
     """Those that any other source beats."""
-    kube_version: str | None
     api_versions: tuple[str, ...]
     is_on_demand: bool = False
     seeks_drift: bool = False

@@ -34,6 +34,9 @@ _REPLACED_FIELDS = {
     "buildMetadata": "buildMetadata",
 }
 SPEC_FIELDS = (*_REPLACED_FIELDS, "patches", "components", "ignoreMissingComponents", "images")
+
+REPLACES_IMAGES = "replacesImages"
+"""Set beside those fields for a Flux in which an entry of `spec.images` takes the place of the file's own."""
 """The fields of a Flux Kustomization that reach kustomize."""
 _MANIFEST_SUFFIXES = (".yaml", ".yml")
 _UNCOMMITTED_FILES_NAMED = 10
@@ -133,7 +136,7 @@ def amend(document: Json, spec: Json, tree: Tree, folder: str) -> Json:
     if components := list(_components(spec, tree, folder)):
         amended["components"] = [*list_at(document, "components"), *components]
     if images := mappings_at(spec, "images"):
-        amended["images"] = _merged_images(mappings_at(document, "images"), images)
+        amended["images"] = _merged_images(mappings_at(document, "images"), images, whole=REPLACES_IMAGES in spec)
     conformed: Json = conform(amended, KUSTOMIZATION, [])
     return conformed
 
@@ -170,16 +173,16 @@ def _components(spec: Json, tree: Tree, folder: str) -> Iterator[str]:
             yield component
 
 
-def _merged_images(own: list[Json], overrides: list[Json]) -> list[Json]:
+def _merged_images(own: list[Json], overrides: list[Json], *, whole: bool) -> list[Json]:
     images = [dict(image) for image in own]
     for override in overrides:
         image = next((image for image in images if image.get("name") == override.get("name")), None)
         if image is None:
             image = {"name": text_at(override, "name")}
             images.append(image)
-        if override.get("newName"):
-            image["newName"] = override["newName"]
-        if override.get("newTag") or override.get("digest"):
+        if override.get("newName") or whole:
+            image["newName"] = override.get("newName", "")
+        if override.get("newTag") or override.get("digest") or whole:
             image |= {field: override.get(field, "") for field in ("newTag", "digest")}
     return images
 

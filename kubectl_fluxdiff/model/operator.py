@@ -15,7 +15,7 @@ class OperatorOwner(Owner):
     field_manager = "flux-operator"
     protection = f"{OPERATOR_GROUP}/prune: disabled"
     suspend_field = ("metadata", "annotations", RECONCILE)
-    take_over = TakeOver(
+    standard_take_over = TakeOver(
         {"Apply": ("kubectl", "kustomize-controller"), "Update": ("kubectl", "helm", "before-first-apply")},
         {
             "annotations": (LAST_APPLIED, "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"),

@@ -1,18 +1,20 @@
 """A Flux object that applies other objects and prunes them, such as a Kustomization or a HelmRelease."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import field
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
-from kubectl_fluxdiff.model.controllers import ControllerFlags
+from kubectl_fluxdiff.model.controllers import Controller
 from kubectl_fluxdiff.model.objects import SECRET, SERVICE_ACCOUNT, ObjectId, labelled_owner
 from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.support.unknown import as_written
 
 _COMMIT = re.compile(r"(?:sha1:|/|^)([0-9a-f]{40})$")
+
+_IDENTITY_GATE = "ObjectLevelWorkloadIdentity"
 
 
 class TakeOver(NamedTuple):
@@ -36,11 +38,10 @@ class Owner:
     manifest: Json
     masked: Json | None = None
     """The manifest with its secret-derived values hidden, where its parent gave it any."""
-    flags: ControllerFlags = field(default=ControllerFlags(), compare=False)
-    """The flags that its controller runs with."""
+    controller: Controller = field(default=Controller())
 
     field_manager: ClassVar[str] = ""
-    take_over: ClassVar[TakeOver] = TakeOver({}, {})
+    standard_take_over: ClassVar[TakeOver] = TakeOver({}, {})
     suspend_field: ClassVar[tuple[str, ...]] = ("spec", "suspend")
     rendered_in_part: ClassVar[bool] = False
     """Its controller adds fields that we cannot know, so its objects are compared with another rendering."""
@@ -89,7 +90,7 @@ class Owner:
 
     @property
     def service_account(self) -> ObjectId | None:
-        name = text_at(self.spec, "serviceAccountName") or self.flags.default_service_account
+        name = text_at(self.spec, "serviceAccountName") or self.controller.flags.default_service_account
         return SERVICE_ACCOUNT.id(self.id.namespace, name) if name else None
 
     @property
@@ -157,6 +158,21 @@ class Owner:
     def forces(self, desired: Json, current: Json) -> bool:
         """Whether its controller deletes an object that it cannot update."""
         return False
+
+    @property
+    def take_over(self) -> TakeOver:
+        """What it takes from other managers, with those of --override-manager."""
+        managers, metadata = self.standard_take_over
+        more = self.controller.flags.override_managers
+        return TakeOver({verb: (*managers.get(verb, ()), *more) for verb in ("Apply", "Update")}, metadata)
+
+    def gated_fields(self) -> Iterator[tuple[FieldPath, str]]:
+        """The fields that its controller refuses for want of a feature gate, each with that gate."""
+        for field_name in ("sourceRef", "chartRef"):
+            if dig(self.spec, field_name, "kind") == "ExternalArtifact" and self.controller.lacks("ExternalArtifact"):
+                yield ("spec", field_name), "ExternalArtifact"
+        if dig(self.spec, "decryption", "serviceAccountName") and self.controller.lacks(_IDENTITY_GATE):
+            yield ("spec", "decryption", "serviceAccountName"), _IDENTITY_GATE
 
     def cleans_up(self, desired: Json, current: Json) -> bool:
         """Whether its controller takes over the fields that kubectl set."""

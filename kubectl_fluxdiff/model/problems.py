@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import field, replace
 from typing import Literal
 
+from kubectl_fluxdiff.model.controllers import Controller
+from kubectl_fluxdiff.model.flux_releases import STRICT
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.support.documents import FieldPath
 from kubectl_fluxdiff.support.errors import FluxdiffError
@@ -68,10 +70,14 @@ class FieldProblem(Problem):
 @record
 class UnsetVariable(Problem):
     name: str = ""
+    is_bare: bool = True
+
+    def stops(self, controller: Controller) -> bool:
+        return controller.has(STRICT) and (self.is_bare or controller.rules.is_strict_in_every_form)
 
     @classmethod
     def named(cls, name: str, file: str | None, line: int | None) -> "UnsetVariable":
-        message = f"the variable ${{{name}}} is not set and was left empty; Flux 2.9 and later refuse that"
+        message = f"the variable ${{{name}}} is not set and was left empty; Flux 2.9 and later refuse that by default"
         return cls("warning", message, file, line, name=name)
 
     def as_error(self) -> "UnsetVariable":

@@ -74,6 +74,10 @@ class Risk(StrEnum):
     RESTART = "restart"
 
 
+ALARMS = (Risk.DANGLING, Risk.MALFORMED, Risk.OUTAGE)
+"""The risks that say that something will not work, and not only that it deserves a look."""
+
+
 class ChangeCause(StrEnum):
     CHECKOUT = "checkout"
     DRIFT = "drift"
@@ -86,6 +90,15 @@ class FieldChange:
     path: tuple[str | int, ...]
     old: Any = None
     new: Any = None
+
+
+@record
+class Predecessor:
+    """The deleted object that a created one takes the place of, and both of them, masked together."""
+
+    id: ObjectId
+    before: Json
+    after: Json
 
 
 @record
@@ -110,7 +123,8 @@ class ObjectReport:
     """Who changed it in the cluster, and when."""
     file: str | None = None
     line: int | None = None
-    """Where an object that fails is written."""
+    """Where an object that fails, or that has a risk, is written."""
+    predecessor: Predecessor | None = None
 
     @property
     def is_folded(self) -> bool:
@@ -147,6 +161,28 @@ class ChartChange:
 
 
 @record
+class PredictedFlux:
+    cluster: str
+    version: str
+    origin: str
+    """What tells the version: `cluster`, `checkout` or `given`. With nothing, it is `assumed`."""
+    earlier: str = ""
+    """The version before the change, if that is another."""
+
+
+@record
+class Judge:
+    """What said whether the API server takes the changed objects."""
+
+    name: Literal["cluster", "scratchCluster", "builtIn"] = "builtIn"
+    context: str = ""
+    kube_version: str = ""
+    """The scratch cluster's version."""
+    wanted: tuple[str, ...] = ()
+    """The versions that were asked for, and that the scratch cluster did not have."""
+
+
+@record
 class DiffReport:
     kustomizations: tuple[KustomizationReport, ...]
     problems: tuple[Problem, ...]
@@ -167,6 +203,9 @@ class DiffReport:
     """How many owners are not listed, since the change does not alter them."""
     left_out: int = 0
     """How many changes --cause leaves out."""
+    flux: tuple[PredictedFlux, ...] = ()
+    judge: Judge = field(default_factory=Judge)
+    context_lines: int = 3
 
     @classmethod
     def joined(cls, reports: "Sequence[DiffReport]") -> "DiffReport":
@@ -177,6 +216,7 @@ class DiffReport:
             charts=tuple(dict.fromkeys(chart for report in reports for chart in report.charts)),
             unjudged_owners=tuple(dict.fromkeys(id for report in reports for id in report.unjudged_owners)),
             unknown_variables=tuple(sorted({entry for report in reports for entry in report.unknown_variables})),
+            flux=tuple(flux for report in reports for flux in report.flux),
             unaffected=sum(report.unaffected for report in reports),
             clusters=tuple(cluster for report in reports for cluster in report.clusters),
         )
@@ -193,6 +233,11 @@ class DiffReport:
 
     def word_for(self, action: Action) -> str:
         return action.value
+
+    @property
+    def named_objects(self) -> list[ObjectId]:
+        """What `-o name` prints. An object that changes in several clusters is named once."""
+        return list(dict.fromkeys(entry.id for entry in self.objects() if entry.action in CHANGES))
 
     @cached_property
     def spans_clusters(self) -> bool:
@@ -224,6 +269,19 @@ class DiffReport:
     @property
     def is_partly_judged(self) -> bool:
         return bool(self.unjudged or self.unjudged_owners)
+
+
+@record
+class ValidationReport(DiffReport):
+    """All that the checkout renders. An object is `failed` or `unchanged`, and the problems say what was found."""
+
+    def word_for(self, action: Action) -> str:
+        return "checked" if action is Action.UNCHANGED else action.value
+
+    @property
+    def named_objects(self) -> list[ObjectId]:
+        owners = (section.id for section in self.kustomizations if section.failed)
+        return list(dict.fromkeys((*owners, *(entry.id for entry in self.objects() if entry.action is Action.FAILED))))
 
 
 @record
@@ -268,6 +326,20 @@ class ComparisonReport(DiffReport):
 
 
 @record
+class BuiltObject:
+    manifest: Json
+    cluster: str = ""
+    source: str = ""
+    """The file and line at which it is written, if that was asked for."""
+
+
+@record
+class BuildReport:
+    objects: tuple[BuiltObject, ...]
+    problems: tuple[Problem, ...]
+
+
+@record
 class Row:
     """One line of `get`."""
 
@@ -277,6 +349,11 @@ class Row:
     id: ObjectId | None = None
     parent: ObjectId | None = None
     labels: Json = field(default_factory=dict)
+
+
+def leaf_row(cluster: str, id: ObjectId, owner: ObjectId) -> Row:
+    """An object that makes no others, in a tree."""
+    return Row(id.kubectl_name, {"cluster": cluster, "namespace": owner.namespace, "name": id.name}, id, owner)
 
 
 @record
@@ -304,6 +381,7 @@ class Trace:
     blockers: tuple[Link, ...] = ()
     """The chain of `dependsOn` that the object's owner waits on. The last link is the cause."""
     field: "FieldTrace | None" = None
+    is_orphan: bool = False
 
 
 @record

@@ -20,8 +20,8 @@ _ORDER = {kind: rank for rank, kind in (*enumerate(_FIRST, -len(_FIRST)), *enume
 class Stage(IntEnum):
     DEFINITIONS = 1
     CLASSES = 2
-    ROLES = 3
-    """Only Flux Operator has this one."""
+    CUSTOM = 3
+    """Flux Operator applies Roles in this one, and kustomize-controller the kinds of --custom-apply-stage-kinds."""
     RESOURCES = 4
     PRUNING = sys.maxsize
 
@@ -34,7 +34,7 @@ def stage_of(kind: Kind) -> Stage:
 
 def operator_stage(kind: Kind, step: int) -> int:
     """Flux Operator goes through all the stages for each step of a ResourceSet in turn."""
-    return step * Stage.RESOURCES + (Stage.ROLES if kind == _ROLE else stage_of(kind))
+    return step * Stage.RESOURCES + (Stage.CUSTOM if kind == _ROLE else stage_of(kind))
 
 
 def apply_order(id: ObjectId) -> tuple[int, ObjectId]:

@@ -9,7 +9,7 @@ from kubectl_fluxdiff.engine.clusters import ClusterRun, for_each
 from kubectl_fluxdiff.engine.coverage import Unjudged, unjudged_since
 from kubectl_fluxdiff.engine.query import Query
 from kubectl_fluxdiff.engine.run_setup import RunSetup
-from kubectl_fluxdiff.engine.selection import absent
+from kubectl_fluxdiff.engine.selection import require_names
 from kubectl_fluxdiff.engine.snapshot import Snapshot, by_cluster
 from kubectl_fluxdiff.engine.state import Transition
 from kubectl_fluxdiff.forecast.absent_images import ImageCheck
@@ -20,12 +20,12 @@ from kubectl_fluxdiff.kinds.helm.reporting import untouched_followers
 from kubectl_fluxdiff.kinds.kustomization.remote import REMOTE_ROOT, RemoteRoot, RemoteRootProducer
 from kubectl_fluxdiff.model.objects import HELM_RELEASE
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.model.report import DiffReport
+from kubectl_fluxdiff.model.report import DiffReport, Judge
+from kubectl_fluxdiff.pipeline.unmatched import unmatched_since
 from kubectl_fluxdiff.report.diff import diff_report, remote_name
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.states.choice import state_of
 from kubectl_fluxdiff.states.scratch.launch import Scratch
-from kubectl_fluxdiff.support.errors import FluxdiffError
 
 
 def diff(runs: Sequence[ClusterRun], base: str | None, *, whole: bool, exhaustive: bool) -> DiffReport:
@@ -35,8 +35,7 @@ def diff(runs: Sequence[ClusterRun], base: str | None, *, whole: bool, exhaustiv
     """
     setup, query = runs[0].setup, runs[0].query
     images = ImageCheck(setup.runtime, setup.secrets)
-    mode = setup.checks.scratch_cluster if base else "never"
-    scratch = Scratch(mode, setup.runtime, (run.setup.kube_version for run in runs))
+    scratch = scratch_for(runs)
 
     def of_one(run: ClusterRun) -> list[tuple[DiffReport, Transition]]:
         return list(_with_remote_clusters(run, base, images, scratch, exhaustive=exhaustive))
@@ -44,19 +43,26 @@ def diff(runs: Sequence[ClusterRun], base: str | None, *, whole: bool, exhaustiv
     results, failures = for_each(runs, of_one)
     compared = [found for _, result in results for found in result]
     snapshots = [side for _, transition in compared for side in (transition.base, transition.merge) if side]
-    if missing := set(query.names) - {evaluation.id.name for snapshot in snapshots for evaluation in snapshot.selected}:
-        raise FluxdiffError(absent(min(missing), query, (e for own in snapshots for e in own.evaluations.values())))
+    require_names(query, snapshots)
     since = base or _applied_commit(setup, snapshots[0])
     is_all = bool(base) and whole and query.is_whole and not failures
-    unjudged = unjudged_since(setup, since, snapshots, whole=is_all) if since else Unjudged()
+    unjudged, unmatched = Unjudged(), list[Problem]()
+    if since:
+        unjudged = unjudged_since(setup, since, snapshots, whole=is_all)
+        merges = [transition.merge for _, transition in compared]
+        unmatched += unmatched_since(setup, since, merges, every_cluster=is_all, every_owner=query.is_whole)
     report = DiffReport.joined([report for report, _ in compared])
     sections = tuple(replace(s, untouched=s.untouched and s.id not in unjudged.suspects) for s in report.kustomizations)
-    problems = (
-        *failures,
-        *report.problems,
-        *map(Gate(setup.secrets).problem, (*unjudged.problems, *images.warnings(), *scratch.warnings())),
-    )
-    return replace(report, kustomizations=sections, problems=problems, unjudged=unjudged.files)
+    others = (*unjudged.problems, *unmatched, *images.warnings(), *scratch.warnings())
+    problems = (*failures, *report.problems, *map(Gate(setup.secrets).problem, others))
+    judge = Judge("cluster", runs[0].name) if setup.cluster else scratch.as_judge()
+    return replace(report, kustomizations=sections, problems=problems, unjudged=unjudged.files, judge=judge)
+
+
+def scratch_for(runs: Sequence[ClusterRun]) -> Scratch:
+    setup = runs[0].setup
+    mode = "never" if setup.cluster else setup.checks.scratch_cluster
+    return Scratch(mode, setup.runtime, (run.setup.versions.kubernetes for run in runs))
 
 
 def forecast(setup: RunSetup, transition: Transition) -> tuple[Transition, Outcomes]:
@@ -99,7 +105,7 @@ def _with_remote_clusters(
             for report, remote_transition in _with_remote_clusters(
                 remote, base, images, scratch, exhaustive=exhaustive
             ):
-                yield replace(report, clusters=()), remote_transition
+                yield replace(report, clusters=(), flux=()), remote_transition
 
 
 def _about_charts(setup: RunSetup, transition: Transition, base: str | None) -> Iterator[Problem]:

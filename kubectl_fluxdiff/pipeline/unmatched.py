@@ -59,9 +59,9 @@ class _Build(NamedTuple):
 
 
 def unmatched_since(
-    setup: RunSetup, commit: str, merges: Sequence[Snapshot], *, every_cluster: bool, every_owner: bool
+    setup: RunSetup, commit: str | None, merges: Sequence[Snapshot], *, every_cluster: bool, every_owner: bool
 ) -> Iterator[Problem]:
-    """Warn of each entry that is new since `commit`, and that matches nothing in any build that has it.
+    """Warn of each entry that is new since `commit`, or with none of any, that matches nothing in a build that has it.
 
     The flags say whether the run has seen every cluster of the checkout, and every owner of those that it has seen.
     """
@@ -72,7 +72,7 @@ def unmatched_since(
         is_seen = every_owner or entry.holder is _Holder.SPEC
         return is_seen and (every_cluster or setup.survey(None).is_of_one_cluster(entry.file))
 
-    entries = list(filter(has_all_users, _new_entries(setup, commit)))
+    entries = list(filter(has_all_users, _new_entries(setup, commit) if commit else _all_entries(setup, merges)))
     evaluations = [e for merge in merges for e in merge.evaluations.values() if not e.removed] if entries else []
     waiting = {entry: builds for entry in entries if (builds := _builds(entry, evaluations))}
     # Most entries match in their first build, so each round tries one more build for those that are left.
@@ -94,6 +94,13 @@ def _message(entry: _Entry) -> str:
         return f"this entry of images matches nothing: no object {among} has the image {fields[0][1]}"
     target = ", ".join(f"{key} {value}" for key, value in fields)
     return f"this {what} matches nothing: no object {among} has {target}"
+
+
+def _all_entries(setup: RunSetup, merges: Sequence[Snapshot]) -> Iterator[_Entry]:
+    recipes = (evaluation.recipe for merge in merges for evaluation in merge.selected if evaluation.recipe)
+    for file in sorted({path for recipe in recipes for path in recipe.input_text.paths}):
+        if is_yaml(file) or posixpath.basename(file) in NAMES:
+            yield from _entries(file, content_of(setup.files(None), file))
 
 
 def _new_entries(setup: RunSetup, commit: str) -> Iterator[_Entry]:

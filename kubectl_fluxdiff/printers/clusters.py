@@ -8,7 +8,15 @@ from dataclasses import replace
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, OWNER_KINDS, ObjectId
 from kubectl_fluxdiff.model.problems import counted, listed
 from kubectl_fluxdiff.model.report import Action, ComparisonReport, FieldChange, ObjectReport, Row
-from kubectl_fluxdiff.printers.markdown import LIMIT, Section, cell, code, fitted, folded_diffs, warnings_section
+from kubectl_fluxdiff.printers.markdown import (
+    Comment,
+    Section,
+    cell,
+    code,
+    fitted,
+    folded_diffs,
+    warnings_section,
+)
 from kubectl_fluxdiff.printers.problems import describe, problems_of
 from kubectl_fluxdiff.printers.sharing import changes_of
 from kubectl_fluxdiff.printers.tables import table_lines
@@ -73,12 +81,12 @@ def _field_lines(entry: ObjectReport, change: FieldChange) -> Iterator[Line]:
             yield Line(f"{line.text[0]}  {line.text[1:]}", line.style)
 
 
-def comparison_markdown(report: ComparisonReport) -> str:
+def comparison_markdown(report: ComparisonReport, comment: Comment) -> str:
     first, second = report.sides
     problems = problems_of(report)
     changes = [change for change in changes_of(report) if change.entry.action is Action.CONFIGURED]
     labels = [f"{code(line)}\n\n" for line in folded_labels(change.entry for change in changes)]
-    diffs = folded_diffs([change for change in changes if not change.entry.is_folded], report)
+    diffs = folded_diffs([change for change in changes if not change.entry.is_folded], report, comment)
     table = f"### Versions\n\n| Object | Chart or image | {cell(first)} | {cell(second)} |\n|---|---|---|---|\n"
     sections = [
         Section("### Errors\n\n", [f"- {code(describe(p))}\n" for p in problems if p.is_error], "error"),
@@ -88,10 +96,12 @@ def comparison_markdown(report: ComparisonReport) -> str:
             for action, folder in zip(_ONLY, report.sides, strict=True)
         ),
         Section("### Not compared\n\n", [f"- {code(n)}: {code(why)}\n" for n, why in _not_compared(report)], "item"),
-        warnings_section([f"- {code(describe(p))}\n" for p in problems if not p.is_error]),
-        Section("### Differences\n\n", [*labels, *diffs], "diff", LIMIT),
+        warnings_section([f"- {code(describe(p))}\n" for p in problems if not p.is_error], comment),
+        Section("### Differences\n\n", [*labels, *diffs], "diff", comment.limit),
     ]
-    return fitted(f"## {code(first)} beside {code(second)}\n\n**{comparison_summary(report, code)}.**\n", sections)
+    return fitted(
+        f"## {code(first)} beside {code(second)}\n\n**{comparison_summary(report, code)}.**\n", sections, comment
+    )
 
 
 def comparison_summary(report: ComparisonReport, quote: Callable[[str], str] = str) -> str:

@@ -8,14 +8,10 @@ from kubectl_fluxdiff.model.report import DiffReport, Risk
 from kubectl_fluxdiff.printers.problems import describe, problems_of
 from kubectl_fluxdiff.printers.sharing import clusters_of, where
 from kubectl_fluxdiff.printers.terminal import Line
-from kubectl_fluxdiff.printers.text import names_of, risks_of, summary
+from kubectl_fluxdiff.printers.text import names_of, risks_of
 
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
-
-
-def github_lines(report: DiffReport) -> Iterator[Line]:
-    return annotations(report, summary(report))
 
 
 def annotations(report: DiffReport, verdict: str) -> Iterator[Line]:
@@ -25,7 +21,8 @@ def annotations(report: DiffReport, verdict: str) -> Iterator[Line]:
     yield _command("notice", verdict, title="Flux diff")
     for (risk, reason), marked in risks_of(report).items():
         message = f"{names_of(marked)}{where(clusters_of(marked), report)}: {reason}"
-        yield _command("notice" if risk is Risk.RESTART else "warning", message, title=f"Risk: {risk}")
+        level, first = "notice" if risk is Risk.RESTART else "warning", marked[0].entry
+        yield _command(level, message, title=f"Risk: {risk}", file=first.file, line=first.file and first.line)
     yield from (annotation(problem) for problem in problems if problem.severity != "error")
 
 

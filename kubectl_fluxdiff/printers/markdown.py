@@ -3,25 +3,21 @@
 import html
 import re
 from collections.abc import Iterable, Iterator
+from urllib.parse import quote
 
 from kubectl_fluxdiff.model.problems import counted
-from kubectl_fluxdiff.model.report import CHANGES, Action, ChangeCause, DiffReport, ObjectReport
+from kubectl_fluxdiff.model.report import CHANGES, Action, ChangeCause, DiffReport, ObjectReport, Risk
 from kubectl_fluxdiff.model.workloads import images_in
 from kubectl_fluxdiff.printers.problems import describe, problems_of
-from kubectl_fluxdiff.printers.sharing import Change, Part, changes_of, charts_of, clusters_of, where
+from kubectl_fluxdiff.printers.sharing import Change, Part, changes_of, charts_of, clusters_of, repeated_skips, where
+from kubectl_fluxdiff.printers.summary import basis, limits_of, tally
 from kubectl_fluxdiff.printers.terminal import printable
-from kubectl_fluxdiff.printers.text import (
-    DRIFT,
-    folded_labels,
-    limits_of,
-    message_of,
-    names_of,
-    risks_of,
-    skipped_by_reason,
-)
+from kubectl_fluxdiff.printers.text import DRIFT, folded_labels, message_of, names_of, risks_of, skipped_by_reason
 from kubectl_fluxdiff.support.records import record
 
 MARKER = "<!-- kubectl-fluxdiff -->"
+
+_PLAIN_MARKER = "[//]: # (kubectl-fluxdiff)\n"
 LIMIT = 65_536
 _ROOM_FOR_THE_CUT_NOTICE = 700
 _SHARE_OF_ONE_LIST = 8_000
@@ -43,16 +39,36 @@ class Section:
     tail: str = ""
 
 
-def markdown(report: DiffReport) -> str:
-    return fitted(f"{MARKER}\n## Flux diff\n\n{_verdict(report)}\n", _sections(report))
+@record
+class Comment:
+    """What a forge's comments can hold."""
+
+    limit: int = LIMIT
+    """In bytes."""
+    is_plain: bool = False
+    """It shows HTML as text, so nothing can be folded."""
+    report_url: str = ""
+    """Where the whole report is."""
+
+    @property
+    def marker(self) -> str:
+        return _PLAIN_MARKER if self.is_plain else MARKER
 
 
-def fitted(text: str, sections: Iterable[Section]) -> str:
+def markdown(report: DiffReport, comment: Comment) -> str:
+    return fitted(f"{comment.marker}\n## Flux diff\n\n{_verdict(report)}\n", _sections(report, comment), comment)
+
+
+def fitted(text: str, sections: Iterable[Section], comment: Comment) -> str:
     """Add to `text` as much of each section as a comment has room for."""
     cuts = []
+    if comment.report_url:
+        text += f"\n[The whole report]({quote(comment.report_url, safe=':/?#&=%@+,;~')})\n"
     for section in sections:
         room = (
-            min(section.share, LIMIT - _ROOM_FOR_THE_CUT_NOTICE - _size(text)) - _size(section.head + section.tail) - 1
+            min(section.share, comment.limit - _ROOM_FOR_THE_CUT_NOTICE - _size(text))
+            - _size(section.head + section.tail)
+            - 1
         )
         shown = []
         for item in section.items:
@@ -64,7 +80,8 @@ def fitted(text: str, sections: Iterable[Section]) -> str:
         if len(shown) < len(section.items):
             cuts.append(counted(len(section.items) - len(shown), section.noun))
     if cuts:
-        text += f"\n> Cut to fit a comment: {', '.join(cuts)} not shown. The default output has everything.\n"
+        whole = "The whole report" if comment.report_url else "The default output, or `-o html`,"
+        text += f"\n> Cut to fit a comment: {', '.join(cuts)} not shown. {whole} has everything.\n"
     return text
 
 
@@ -93,18 +110,23 @@ def _verdict(report: DiffReport) -> str:
         verdict = f"**{lead}** {changes}."
     else:
         verdict = f"**{lead}**"
-    return " ".join([verdict, *(f"{limit}." for limit in limits_of(report, code))])
+    is_safe = CHANGES & counts.keys() and not (report.has_errors or report.risks() - {Risk.RESTART})
+    said = [tally(report), "no risk was found" * bool(is_safe), *limits_of(report, code), basis(report, code)]
+    return " ".join([verdict, *(f"{words[0].upper()}{words[1:]}." for words in said if words)])
 
 
-def _sections(report: DiffReport) -> Iterator[Section]:
+def _sections(report: DiffReport, comment: Comment) -> Iterator[Section]:
     changes, problems = changes_of(report), problems_of(report)
+    skips = repeated_skips(changes)
+    folded = {change for own in skips.values() for change in own}
 
     def place(changes: list[Change]) -> str:
         words = where(clusters_of(changes), report)
         return words and f" in {code(words.removeprefix(' in '))}"
 
     def bullets(*actions: Action) -> list[str]:
-        return [_bullet(c.entry, place([c])) for action in actions for c in changes if c.entry.action is action]
+        own = (c for action in actions for c in changes if c.entry.action is action and c not in folded)
+        return [_bullet(change.entry, place([change])) for change in own]
 
     risks = [
         f"- **{risk}** {code(names_of(own))}{place(own)}: {code(why)}\n"
@@ -116,7 +138,7 @@ def _sections(report: DiffReport) -> Iterator[Section]:
     yield Section(
         "### Deleted and replaced\n\n", bullets(*_DESTRUCTIVE), "deleted or replaced object", 3 * _SHARE_OF_ONE_LIST
     )
-    yield warnings_section([f"- {code(describe(p))}\n" for p in problems if not p.is_error])
+    yield warnings_section([f"- {code(describe(p))}\n" for p in problems if not p.is_error], comment)
     yield Section(
         "### Charts\n\n| HelmRelease | Chart | From | To |\n|---|---|---|---|\n", _chart_rows(report), "chart"
     )
@@ -127,17 +149,21 @@ def _sections(report: DiffReport) -> Iterator[Section]:
     rows = [f"| {cell(names_of(own) + where(clusters_of(own), report))} | {row} |\n" for row, own in images.items()]
     yield Section("### Images\n\n| Object | From | To |\n|---|---|---|\n", rows, "image")
     skipped = [_skipped(names, reason) for reason, names in skipped_by_reason(report).items()]
+    skipped += (
+        f"- **skipped** {counted(len(own), 'object')}, {code(names_of(own))}: {code(why)}\n"
+        for why, own in skips.items()
+    )
     yield Section("### Skipped\n\n", skipped + bullets(Action.SKIPPED), "skipped item", _SHARE_OF_ONE_LIST // 2)
     shown = [c for action in _ORDER for c in changes if c.entry.action is action and not c.entry.is_folded]
     labels = [f"{code(line)}\n\n" for line in folded_labels(change.entry for change in changes)]
     own = [change for change in shown if change.entry.cause is not ChangeCause.DRIFT]
-    yield Section("### Changes\n\n", labels + list(folded_diffs(own, report)), "diff", LIMIT)
+    yield Section("### Changes\n\n", labels + list(folded_diffs(own, report, comment)), "diff", comment.limit)
     drift = [change for change in shown if change.entry.cause is ChangeCause.DRIFT]
-    yield Section(f"### {DRIFT}\n\n", list(folded_diffs(drift, report)), "drifted object", LIMIT)
+    yield Section(f"### {DRIFT}\n\n", list(folded_diffs(drift, report, comment)), "drifted object", comment.limit)
 
 
-def warnings_section(items: list[str]) -> Section:
-    if len(items) <= _UNFOLDED_WARNINGS:
+def warnings_section(items: list[str], comment: Comment) -> Section:
+    if len(items) <= _UNFOLDED_WARNINGS or comment.is_plain:
         return Section("### Warnings\n\n", items, "warning")
     head = f"### Warnings\n\n<details><summary>{counted(len(items), 'warning')}</summary>\n\n"
     return Section(head, items, "warning", tail="\n</details>\n")
@@ -173,26 +199,33 @@ def _skipped(names: list[str], reason: str) -> str:
     return f"- **skipped** {counted(len(names), 'Kustomization')}, {listed}{more}: {code(reason)}\n"
 
 
-def folded_diffs(changes: list[Change], report: DiffReport) -> Iterator[str]:
+def folded_diffs(changes: list[Change], report: DiffReport, comment: Comment) -> Iterator[str]:
     """A diff that several objects share comes once, under the first of them."""
     shown: set[Part] = set()
     for change in changes:
         if not change.parts:
-            yield f"<p>{_title(change, report)}</p>\n\n"
+            title = _title(change, report, comment)
+            yield f"{title}\n\n" if comment.is_plain else f"<p>{title}</p>\n\n"
         for part in (part for part in change.parts if part not in shown):
             shown.add(part)
-            yield _folded_diff(part, report)
+            yield _folded_diff(part, report, comment)
 
 
-def _title(change: Change, report: DiffReport) -> str:
+def _title(change: Change, report: DiffReport, comment: Comment) -> str:
+    """Markdown is not read within the HTML that folds a diff."""
+
+    def quoted(text: str) -> str:
+        return code(text) if comment.is_plain else f"<code>{escaped(text)}</code>"
+
     entry, place = change.entry, where(change.clusters, report).removeprefix(" in ")
-    title = f"<b>{report.word_for(entry.action)}</b> <code>{escaped(str(entry.id))}</code>"
-    title += f" of HelmRelease <code>{escaped(entry.helm_release)}</code>" if entry.helm_release else ""
-    title += f" in <code>{escaped(place)}</code>" if place else ""
-    return title + (f": <code>{escaped(message_of(entry))}</code>" if message_of(entry) else "")
+    word = escaped(report.word_for(entry.action))
+    title = f"{f'**{word}**' if comment.is_plain else f'<b>{word}</b>'} {quoted(str(entry.id))}"
+    title += f" of HelmRelease {quoted(entry.helm_release)}" if entry.helm_release else ""
+    title += f" in {quoted(place)}" if place else ""
+    return title + (f": {quoted(message_of(entry))}" if message_of(entry) else "")
 
 
-def _folded_diff(part: Part, report: DiffReport) -> str:
+def _folded_diff(part: Part, report: DiffReport, comment: Comment) -> str:
     diff = "".join(f"{printable(line.text)}\n" for line in part.lines)
     if len(diff) > _ONE_DIFF:
         end = diff.rfind("\n", 0, _ONE_DIFF) + 1
@@ -200,12 +233,15 @@ def _folded_diff(part: Part, report: DiffReport) -> str:
         diff = f"{diff[:end]}# cut: {rest}\n"
     fence = backticks(diff, 3)
     first, *others = part.changes
-    title = _title(first, report)
+    title = _title(first, report, comment)
     if others:
         title += f", and the same in {counted(len(others), 'more object')}"
-    sharers = "".join(f"<li>{_title(other, report)}</li>\n" for other in others[:_SHARERS])
+    names = [_title(other, report, comment) for other in others[:_SHARERS]]
     if len(others) > _SHARERS:
-        sharers += f"<li>and {len(others) - _SHARERS} more</li>\n"
+        names.append(f"and {len(others) - _SHARERS} more")
+    if comment.is_plain:
+        return f"{title}\n\n{fence}diff\n{diff}{fence}\n\n" + "".join(f"- {name}\n" for name in names) + "\n"
+    sharers = "".join(f"<li>{name}</li>\n" for name in names)
     sharers = sharers and f"<ul>\n{sharers}</ul>\n\n"
     return f"<details><summary>{title}</summary>\n\n{fence}diff\n{diff}{fence}\n\n{sharers}</details>\n\n"
 

@@ -40,7 +40,7 @@ def problems_of(report: DiffReport) -> list[Problem]:
         )
         for section in report.kustomizations
         for entry in section.objects
-        if entry.action is Action.FAILED and not entry.is_forbidden
+        if entry.action is Action.FAILED and entry.message and not entry.is_forbidden
     ]
     causes: dict[Problem, list[Problem]] = {}
     for problem in (*failures, *_forbidden(report), *report.problems):

@@ -25,25 +25,23 @@ def flux_lines(report: DiffReport) -> Iterator[Line]:
             yield Line(f"📁 {kustomization.id} changed{where([kustomization.cluster], report)}")
         for entry in kustomization.objects:
             if entry.action in _WORDS:
-                yield from _object_lines(entry, _WORDS[entry.action])
+                yield from _object_lines(entry, _WORDS[entry.action], report)
 
 
 def comparison_flux_lines(report: ComparisonReport) -> Iterator[Line]:
     for owner in report.unrendered:
         yield Line(f"📁 {owner.id} not rendered in full in {owner.cluster}")
     for entry in (entry for entry in report.objects() if entry.action in _WORDS):
-        yield from _object_lines(entry, report.word_for(entry.action))
+        yield from _object_lines(entry, report.word_for(entry.action), report)
 
 
-def _object_lines(entry: ObjectReport, word: str) -> Iterator[Line]:
+def _object_lines(entry: ObjectReport, word: str, report: DiffReport) -> Iterator[Line]:
     yield Line(f"► {entry.id} {word}")
     if entry.message:
         yield Line(f"  {entry.message}")
     if entry.before and has_diff(entry):
-        yield from hunks(entry)
+        yield from hunks(entry, report.context_lines)
 
 
 def name_lines(report: DiffReport) -> Iterator[Line]:
-    """An object that changes in several clusters is named once."""
-    changed = dict.fromkeys(entry.id for entry in report.objects() if entry.action in CHANGES)
-    return (Line(id.kubectl_name) for id in changed)
+    return (Line(id.kubectl_name) for id in report.named_objects)

@@ -32,14 +32,25 @@ def changes_of(report: DiffReport) -> list[Change]:
     own_hunks: dict[Change, list[list[Line]]] = {}
     for section in report.kustomizations:
         for entry in (e for e in section.objects if e.action is not Action.UNCHANGED and not e.is_forbidden):
-            summary = replace(entry, before=None, after=None if entry.before else entry.after)
+            summary = replace(
+                entry, file=None, line=None, predecessor=None, before=None, after=None if entry.before else entry.after
+            )
             change = merged.setdefault((section.id, repr(summary)), Change(section, entry, []))
             if report.spans_clusters:
                 change.clusters.append(section.cluster)
             if change not in own_hunks:
-                own_hunks[change] = _split(hunks(entry)) if has_diff(entry) else []
+                own_hunks[change] = _split(hunks(entry, report.context_lines)) if has_diff(entry) else []
     _share(own_hunks)
     return list(own_hunks)
+
+
+def repeated_skips(changes: Iterable[Change]) -> dict[str, list[Change]]:
+    """The objects that Flux skips for one reason, where they are too many to give each a line."""
+    groups: dict[str, list[Change]] = {}
+    for change in changes:
+        if change.entry.action is Action.SKIPPED and not change.parts:
+            groups.setdefault(change.entry.message, []).append(change)
+    return {reason: own for reason, own in groups.items() if len(own) > 2}
 
 
 def _share(own_hunks: dict[Change, list[list[Line]]]) -> None:

@@ -56,7 +56,11 @@ def _branches(rows: list[Row], children: dict[ObjectId | None, list[Row]], inden
     for row in rows:
         last, count, status = row is rows[-1], row.cells.get("objects"), row.cells.get("status")
         facts = [row.cells.get(c) for c in ("path", "chart", "version")]
-        facts += [count is not None and counted(count, "object"), status != "rendered" and status]
+        facts += [
+            row.cells.get("ready") == "False" and "not Ready",
+            count is not None and counted(count, "object"),
+            status not in ("rendered", "live") and status,
+        ]
         said = ", ".join(filter(None, facts))
         yield Line(f"{indent}{'└── ' if last else '├── '}{row.id}" + (f" ({said})" if said else ""))
         yield from _branches(children.pop(row.id, []), children, indent + ("    " if last else "│   "))

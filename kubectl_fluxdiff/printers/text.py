@@ -1,21 +1,22 @@
 """The default output, after `kubectl apply` and `kubectl diff`."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kubectl_fluxdiff.model.problems import counted, listed
 from kubectl_fluxdiff.model.report import (
     Action,
-    Caveat,
     ChangeCause,
     DiffReport,
     KustomizationReport,
     ObjectReport,
     Risk,
     Row,
+    ValidationReport,
 )
-from kubectl_fluxdiff.printers.sharing import Change, changes_of, charts_of, clusters_of, where
+from kubectl_fluxdiff.printers.sharing import Change, changes_of, charts_of, clusters_of, repeated_skips, where
+from kubectl_fluxdiff.printers.summary import summary
 from kubectl_fluxdiff.printers.tables import table_lines
 from kubectl_fluxdiff.printers.terminal import BOLD, CYAN, GREEN, RED, YELLOW, Line, paragraph
 from kubectl_fluxdiff.printers.unified import header
@@ -39,10 +40,15 @@ def text_lines(report: DiffReport, *, diffs: bool = True) -> Iterator[Line]:
         yield from (*table_lines(list(rows)), Line(""))
     for title, clusters in _failed(report).items():
         yield from (Line(f"{title}{where(clusters, report)} failed: it could not be rendered", RED), Line(""))
+    skips = repeated_skips(changes)
+    folded = {change for own in skips.values() for change in own}
+    changes = [change for change in changes if change not in folded]
     drift = [change for change in changes if change.entry.cause is ChangeCause.DRIFT]
     yield from _sections([change for change in changes if change.entry.cause is not ChangeCause.DRIFT], report, diffs)
     if drift:
         yield from (Line(f"{DRIFT}:", BOLD), *_sections(drift, report, diffs))
+    for reason, own in skips.items():
+        yield from (*paragraph(f"{counted(len(own), 'object')} skipped ({names_of(own)}): {reason}"), Line(""))
     for reason, names in skipped_by_reason(report).items():
         yield from (*paragraph(f"kustomization {', '.join(names)} skipped: {reason}"), Line(""))
     yield Line(summary(report), BOLD)
@@ -99,7 +105,8 @@ def names_of(changes: Iterable[Change]) -> str:
 def risks_of(report: DiffReport) -> dict[tuple[Risk, str], list[Change]]:
     """The objects that share each risk and reason, the gravest risk first."""
     found: dict[tuple[Risk, str], list[Change]] = {}
-    for section in report.kustomizations:
+    # The risks of a validation are among its problems.
+    for section in () if isinstance(report, ValidationReport) else report.kustomizations:
         for entry in section.objects:
             for risk in entry.risks:
                 found.setdefault(risk, []).append(Change(section, entry, [section.cluster]))
@@ -137,42 +144,3 @@ def folded_labels(entries: Iterable[ObjectReport]) -> list[str]:
     return [
         f"HelmRelease {release} relabels {counted(n, 'object')}: {labels}" for (release, labels), n in counts.items()
     ]
-
-
-def summary(report: DiffReport) -> str:
-    counts = ", ".join(f"{count} {action}" for action, count in report.summary().items())
-    verdict = counts or _without_counts(report)
-    across = f" in {len(report.clusters)} clusters" if len(report.clusters) > 1 else ""
-    limits = limits_of(report)
-    return "; ".join([verdict + across, *limits] if verdict else limits)
-
-
-def _without_counts(report: DiffReport) -> str:
-    if report.has_errors and report.unaffected:
-        return f"{counted(report.unaffected, 'other Kustomization')} unaffected"
-    if report.has_errors or report.is_all_skipped:
-        return "nothing was compared"
-    return "" if report.is_partly_judged else "no changes"
-
-
-def limits_of(report: DiffReport, quote: Callable[[str], str] = str) -> list[str]:
-    """What the counts leave out. `quote` is for text that comes from the checkout."""
-    failed = Counter(section.id.kind for section in report.kustomizations if section.failed)
-    skipped = Counter(section.id.kind for section in report.kustomizations if section.skip_reason)
-    limits = []
-    unjudged = {"changed file": list(report.unjudged)}
-    for id in report.unjudged_owners:
-        unjudged.setdefault(f"changed {id.kind}", []).append(id.key)
-    for noun, names in unjudged.items():
-        if names:
-            were = "was" if len(names) == 1 else "were"
-            limits.append(f"{counted(len(names), noun)} {were} not judged ({quote(listed(names, 3))})")
-    limits += (f"{counted(count, kind)} failed" for kind, count in failed.items())
-    limits += (f"{counted(count, kind)} skipped" for kind, count in skipped.items())
-    variables = listed((f"${{{name}}}" for name, _ in report.unknown_variables), 3)
-    for caveat, count in report.caveats().items():
-        is_named = variables and caveat is Caveat.UNKNOWN_VARIABLE
-        limits.append(caveat.sentence(count) + (f" ({quote(variables)}: see --substitute)" if is_named else ""))
-    if report.left_out:
-        limits.append(f"--cause leaves out {counted(report.left_out, 'change')}")
-    return limits

@@ -12,7 +12,6 @@ from kubectl_fluxdiff.printers.terminal import BOLD, CYAN, GREEN, RED, Line
 from kubectl_fluxdiff.support.alignment import Alignment
 from kubectl_fluxdiff.support.documents import item_name
 
-_CONTEXT = 3
 _PLAIN = re.compile(r"""(?:[^\s\-?:,\[\]{}#&*!|>'"%@`]|[-?:]\S|\*{3})(?:[^\s:#]|:\S|(?<! )#| +(?=[^\s#]))*""")
 _LONG = 2000
 _AROUND = 60
@@ -31,7 +30,7 @@ def header(entry: ObjectReport, sides: tuple[str, str]) -> list[Line]:
     return [Line(f"--- {sides[0]}/{name}", BOLD), Line(f"+++ {sides[1]}/{name}", BOLD)]
 
 
-def hunks(entry: ObjectReport, context: int = _CONTEXT) -> Iterator[Line]:
+def hunks(entry: ObjectReport, context: int, *, whole_lines: bool = False) -> Iterator[Line]:
     old, new = (list(yaml_lines(side or {})) for side in (entry.before, entry.after))
     old_text, new_text = ([text for text, _ in side] for side in (old, new))
     for group in Alignment(old_text, new_text, autojunk=True).get_grouped_opcodes(context):
@@ -41,9 +40,12 @@ def hunks(entry: ObjectReport, context: int = _CONTEXT) -> Iterator[Line]:
         yield Line(f"@@ {ranges} @@ {field}".rstrip(), CYAN)
         for operation, old_start, old_stop, new_start, new_stop in group:
             if operation == "equal":
-                yield from (Line(f" {shortened(text)}") for text in old_text[old_start:old_stop])
+                yield from (
+                    Line(f" {text if whole_lines else shortened(text)}") for text in old_text[old_start:old_stop]
+                )
             else:
-                removed, added = around_changes(old_text[old_start:old_stop], new_text[new_start:new_stop])
+                sides = old_text[old_start:old_stop], new_text[new_start:new_stop]
+                removed, added = sides if whole_lines else around_changes(*sides)
                 yield from (Line(f"-{text}", RED) for text in removed)
                 yield from (Line(f"+{text}", GREEN) for text in added)
 

@@ -10,6 +10,8 @@ from kubectl_fluxdiff.engine.outcome import Explained, OldSide, Outcome
 from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot, by_cluster
 from kubectl_fluxdiff.engine.state import Baseline, Predictor, Transition
 from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
+from kubectl_fluxdiff.model.controllers import Flux
+from kubectl_fluxdiff.model.flux_releases import SUPPORTED, name_of, nearest_supported
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, RESOURCE_SET, ObjectId
 from kubectl_fluxdiff.model.problems import FieldProblem, Problem, UnknownVariables, said_once
 from kubectl_fluxdiff.model.rendering import Rendering
@@ -21,8 +23,12 @@ from kubectl_fluxdiff.model.report import (
     DiffReport,
     KustomizationReport,
     ObjectReport,
+    Predecessor,
+    PredictedFlux,
+    Risk,
 )
 from kubectl_fluxdiff.report.objects import object_report, secrets_in
+from kubectl_fluxdiff.report.predecessors import as_update, predecessors
 from kubectl_fluxdiff.report.versions import with_versions
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
@@ -44,7 +50,10 @@ def diff_report(transition: Transition, outcomes: Outcomes, secrets: KnownSecret
     for one in chain.from_iterable(explained.values()):
         secrets.learn(secrets_in(one.outcome, one.old_side, secrets))
     gate = Gate(secrets, (evaluation.rendering for evaluation in merge.evaluations.values() if evaluation.rendering))
-    reports, problems = [], [*merge.problems, *_unread_variables(merge, transition.predictor)]
+    reports, problems = (
+        [],
+        [*merge.problems, *_unread_variables(merge, transition.predictor), *_unsupported(merge.flux)],
+    )
     sections = _sections(merge)
     for (_, remote), (head, evaluations) in sections.items():
         own = [outcome for evaluation in evaluations for outcome in outcomes[evaluation.id]]
@@ -84,6 +93,7 @@ def diff_report(transition: Transition, outcomes: Outcomes, secrets: KnownSecret
         clusters=(cluster,),
         unknown_variables=tuple((gate.message(name), gate.message(reason)) for name, reason in sorted(unknown)),
         unaffected=unaffected,
+        flux=(_predicted_flux(merge, cluster),),
         unjudged=merge.unjudged,
         unjudged_owners=tuple(
             gate.name(e.owner.shown_id) for e in merge.selected if _is_unjudged(e, baseline, changed)
@@ -95,16 +105,34 @@ def _object_reports(
     evaluation: Evaluation, explained: list[Explained], merge: Snapshot, gate: Gate, secrets: KnownSecrets
 ) -> Iterator[tuple[ObjectReport, list[Problem]]]:
     """The entry of each of an owner's objects, with the problems that concern it."""
+    earlier = predecessors(explained)
     for own in explained:
         outcome = own.outcome
         entry, problems = object_report(
             applier_of(evaluation).as_reported(evaluation, own, secrets), evaluation.objects, gate
         )
-        if entry.action is Action.FAILED and outcome.rendered:
+        is_blamed = entry.action is Action.FAILED or any(risk is not Risk.RESTART for risk, _ in entry.risks)
+        if is_blamed and outcome.rendered:
             # Only a problem can be located, so an empty one stands for the object.
-            found_at = merge.located(FieldProblem("error", "", subject=outcome.rendered.id), evaluation)
+            place = FieldProblem("error", "", subject=outcome.rendered.id, path=outcome.risky_field)
+            found_at = merge.located(place, evaluation)
             entry = replace(entry, file=found_at.file, line=found_at.line)
+        if (old := earlier.get(outcome.id)) and outcome.after:
+            both, gone = (object_report(one, evaluation.objects, gate)[0] for one in (as_update(own, old), old))
+            entry = replace(entry, predecessor=Predecessor(gone.id, both.before or {}, both.after or {}))
         yield entry, problems
+
+
+def _predicted_flux(merge: Snapshot, cluster: str) -> PredictedFlux:
+    old, new = (name_of(flux.version) for flux in (merge.earlier_flux, merge.flux))
+    return PredictedFlux(cluster, new, merge.flux.origin.value, "" if old == new else old)
+
+
+def _unsupported(flux: Flux) -> Iterator[Problem]:
+    if flux.version[:2] not in SUPPORTED:
+        own, taken, known = name_of(flux.version), name_of(nearest_supported(flux.version)), map(name_of, SUPPORTED)
+        message = f"Flux {own} is not one of the supported {', '.join(known)}, so this predicts what {taken} does"
+        yield Problem("warning", message, about_run=True)
 
 
 def remote_name(cluster: str, remote: str | None) -> str:

@@ -1,7 +1,9 @@
 """The rows of `get`: what the checkout declares, and who makes what. Every cell has passed the gate."""
 
+import contextlib
 from collections.abc import Iterator
 
+from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
 from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
@@ -12,21 +14,24 @@ from kubectl_fluxdiff.model.objects import (
     KUSTOMIZATION,
     RESOURCE_SET,
     SECRET,
+    SOURCE_GROUP,
     Kind,
     ObjectId,
 )
 from kubectl_fluxdiff.model.owner import ready_condition
 from kubectl_fluxdiff.model.problems import Problem, listed
 from kubectl_fluxdiff.model.rendering import RenderedObject
-from kubectl_fluxdiff.model.report import Row
+from kubectl_fluxdiff.model.report import Row, leaf_row
 from kubectl_fluxdiff.model.workloads import images_in
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sanitizer.twins import shown_id, twin_pair
 from kubectl_fluxdiff.support.documents import Json, mapping_at, text_at
+from kubectl_fluxdiff.support.errors import ApiError
 
 
 class Listing:
-    def __init__(self, cluster: str, snapshot: Snapshot, gate: Gate) -> None:
+    def __init__(self, cluster: str, snapshot: Snapshot, gate: Gate, live: Cluster | None) -> None:
+        self._live = live
         self._cluster = cluster
         self._snapshot = snapshot
         self._gate = gate
@@ -59,6 +64,29 @@ class Listing:
             for _, image in images_in(twin_pair(rendered)[1]):
                 yield self._gate.text(image), self._gate.name(shown_id(rendered))
 
+    def leaves(self) -> Iterator[Row]:
+        """The objects that make no others."""
+        for evaluation in (own for own in self._evaluations if not own.owner.rendered_in_part):
+            owner = self._gate.name(evaluation.owner.shown_id)
+            for id, rendered in evaluation.placed.items():
+                if id.type not in (KUSTOMIZATION, RESOURCE_SET, HELM_RELEASE):
+                    yield leaf_row(self._cluster, self._gate.name(evaluation.owner.place(shown_id(rendered))), owner)
+
+    def failing_sources(self) -> Iterator[Problem]:
+        """An owner stays Ready while its source cannot fetch."""
+        ids = {id for e in self._evaluations if e.before for id in e.before.dependencies if id.group == SOURCE_GROUP}
+        for id in sorted(ids):
+            if ready_condition(self._listed(id)).get("status") == "False":
+                yield Problem.aside(f"{id} is not Ready, so what reads it gets no new commit; `status` says why")
+
+    def _listed(self, id: ObjectId) -> Json | None:
+        with contextlib.suppress(ApiError):
+            if self._live and (resource := self._live.resource(id.type)):
+                with contextlib.suppress(ApiError):
+                    self._live.select(resource)
+                return self._live.listed_or_get(id)
+        return None
+
     def _owner(self, evaluation: Evaluation) -> Row:
         shown = twin_pair(RenderedObject(evaluation.owner.manifest, evaluation.owner.masked))[1]
         cells: Json = {}
@@ -77,11 +105,13 @@ class Listing:
         chart = mapping_at(release.spec, "chart", "spec")
         source = self._snapshot.declared.get(HelmRelease(rendered.content).chart_source)
         artifact = mapping_at(twin_pair(source)[1], "spec") if source and not chart else {}
-        cells = {
+        cells: Json = {
             "chart": text_at(chart or artifact, "chart") or text_at(artifact, "url").rpartition("/")[2],
             "version": str((chart or artifact).get("version") or next(iter(mapping_at(artifact, "ref").values()), "")),
             "source": _reference(release.chart_source),
         }
+        if self._live:
+            cells["ready"] = ready_condition(self._listed(id)).get("status")
         return self._row(
             shown, shown_id(rendered)._replace(namespace=release.id.namespace or id.namespace), cells, maker
         )
@@ -121,7 +151,9 @@ def _reference(id: ObjectId) -> str:
     return f"{id.kind}/{id.name}"
 
 
-def rows_of(listings: list[Listing], what: str | Kind, namespace: str | None, *, tree: bool) -> list[Row]:
+def rows_of(
+    listings: list[Listing], what: str | Kind, namespace: str | None, *, tree: bool, with_objects: bool
+) -> list[Row]:
     """`what` is `clusters`, `images` or a kind. A tree has the owners of every kind."""
     if what == "images":
         users: dict[str, dict[str, None]] = {}
@@ -133,7 +165,8 @@ def rows_of(listings: list[Listing], what: str | Kind, namespace: str | None, *,
     if what == "clusters" and not tree:
         return [listing.summary() for listing in listings]
     kinds = [what] if isinstance(what, Kind) and not tree else [KUSTOMIZATION, RESOURCE_SET, HELM_RELEASE]
-    rows = (row for listing in listings for kind in kinds for row in listing.owners(kind))
+    rows = [row for listing in listings for kind in kinds for row in listing.owners(kind)]
+    rows += (row for listing in listings if with_objects for row in listing.leaves())
     return [row for row in rows if namespace in (None, row.cells["namespace"])]
 
 

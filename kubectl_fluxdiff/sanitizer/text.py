@@ -159,10 +159,13 @@ def hide_reported_values(text: str) -> str:
     return _REPORTED_VALUE.sub(rf"\1{HIDDEN}", elide_quoted_input(text))
 
 
-def keep_only_prose(text: str) -> str:
-    """Hide whatever is not a plain word, since we cannot know the secrets in what a plugin wrote."""
-    labelled = _SECRET_LABEL.sub(rf"\1{HIDDEN}", text)
-    words = re.sub(r"\S+", lambda word: word[0] if _PROSE_WORD.fullmatch(word[0]) else HIDDEN, labelled)
+def keep_only_prose(text: str, public: Set[str] = frozenset()) -> str:
+    """Hide whatever is neither a plain word nor `public`, for a text whose secrets we cannot know."""
+
+    def shown(word: re.Match[str]) -> str:
+        return word[0] if _PROSE_WORD.fullmatch(word[0]) or word[0].strip("()[]'.,:;") in public else HIDDEN
+
+    words = re.sub(r"\S+", shown, _SECRET_LABEL.sub(rf"\1{HIDDEN}", text))
     return re.sub(r"\*{3}(?: +\*{3})+", HIDDEN, words)
 
 

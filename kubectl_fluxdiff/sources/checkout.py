@@ -128,7 +128,7 @@ class Checkout:
 
         def open_tree() -> Tree:
             if checkout_root(folder):
-                return WorkingTree(folder, self.root, self._runtime)
+                return WorkingTree(folder, self.root, self._runtime, has_untracked=self.revisions.has_untracked)
             return FolderTree(folder, self.root)
 
         tree = self._trees.get((folder, None), open_tree)

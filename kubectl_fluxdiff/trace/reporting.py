@@ -1,26 +1,24 @@
 """From a chain to a report: the one place where a trace's content passes the sanitizer."""
 
-import contextlib
 import json
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.model.field_report import StepKind
 from kubectl_fluxdiff.model.objects import SECRET, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.report import Link, Trace
 from kubectl_fluxdiff.sanitizer.credentials import hide_credentials_in_message
-from kubectl_fluxdiff.sanitizer.gate import Gate
-from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
-from kubectl_fluxdiff.sanitizer.text import hide_reported_values, keep_only_prose
-from kubectl_fluxdiff.support.documents import Json, dig, leaves, mapping_at, text_at
-from kubectl_fluxdiff.support.errors import ApiError, ClusterError, FluxdiffError
+from kubectl_fluxdiff.sanitizer.placeholders import is_secret
+from kubectl_fluxdiff.support.documents import Json, mapping_at, text_at
+from kubectl_fluxdiff.support.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.trace.chain import FORBIDDEN, MISSING, ChainEntry
 from kubectl_fluxdiff.trace.field_path import Selector
 from kubectl_fluxdiff.trace.field_reporting import sanitized_step, trace_field
 from kubectl_fluxdiff.trace.field_values import as_stored
-from kubectl_fluxdiff.trace.fields import Field, concerns, status_fields, why_not_ready
+from kubectl_fluxdiff.trace.fields import Field, concerns, status_fields
+from kubectl_fluxdiff.trace.messages import StatusSecrets
+from kubectl_fluxdiff.trace.orphans import why_orphaned
 from kubectl_fluxdiff.trace.tracer import Question
 from kubectl_fluxdiff.trace.waiting import wait_of
 from kubectl_fluxdiff.trace.workspace import Workspace
@@ -31,6 +29,11 @@ _STATUS = {True: "Managed by Flux", False: "Not managed by Flux", None: "Unknown
 
 def trace(manifest: Json, workspace: Workspace, field: Selector | None = None) -> Trace:
     return _Reporter(manifest, workspace).trace(field)
+
+
+def file_of(manifest: Json, workspace: Workspace) -> str:
+    """The file and line that define an object, or nothing if the checkout does not tell."""
+    return dict(_Reporter(manifest, workspace).origin_fields((), with_patches=False)).get("File", "")
 
 
 def problems_of(trace: Trace) -> Iterator[Problem]:
@@ -53,19 +56,21 @@ class _Reporter:
         self._workspace = workspace
         self._chains = workspace.chains
         self._chain = self._chains.follow(manifest)
-        self._secrets = _StatusSecrets(manifest, self._chain.links, workspace)
+        self._secrets = StatusSecrets(self._chain.links, workspace, manifest)
 
     def trace(self, field: Selector | None) -> Trace:
         manifest, chain, shown = self._manifest, self._chain, self._workspace.shown(self._manifest)
         managed = None if chain.is_doubtful else bool(chain.links)
-        fields = [("Status", _STATUS[managed]), *map(_owner_field, chain.owners)]
+        orphaned = chain.managed and why_orphaned(chain.managed, self._chains.read)
+        status = f"An orphan: {self._secrets.gate.text(orphaned)}" if orphaned else _STATUS[managed]
+        fields = [("Status", status), *map(_owner_field, chain.owners)]
         if is_secret(manifest):
             keys = ", ".join(sorted(mapping_at(as_stored(shown), "data"))) or "none"
             fields += [("Type", text_at(shown, "type")), ("Keys", keys)]
         field_trace = trace_field(manifest, field, chain, self._workspace) if field else None
         if managed:
             # Finding the patches costs a build each, and the steps of a field name them anyway.
-            fields += self._origin_fields(field_trace.notes if field_trace else (), with_patches=field is None)
+            fields += self.origin_fields(field_trace.notes if field_trace else (), with_patches=field is None)
         fields = _with_one_note([*fields, *self._template_fields(chain.managed)])
         warnings = concerns(manifest) if "fluxcd." in self._id.group else []
         links = tuple(
@@ -73,9 +78,9 @@ class _Reporter:
             for step in chain.links
         )
         subject = Link(ObjectId.of(shown), tuple(fields), tuple(warnings))
-        return Trace(subject, managed, links, self._blockers(), field_trace)
+        return Trace(subject, managed, links, self._blockers(), field_trace, bool(orphaned))
 
-    def _origin_fields(self, said: Iterable[str], *, with_patches: bool) -> list[Field]:
+    def origin_fields(self, said: Iterable[str], *, with_patches: bool) -> list[Field]:
         gate = self._secrets.gate
         try:
             manifest, owner = self._from_file()
@@ -99,6 +104,8 @@ class _Reporter:
                 raise FluxdiffError(f"{owner.id} could not be read ({owner.unreadable})")
             if self._chains.tracer_of(owner.id).reads_files:
                 return manifest, owner.manifest
+        if not self._chain.made:
+            raise FluxdiffError("Flux does not manage it")
         raise FluxdiffError(f"it comes from {self._chain.made[-1][1].id}, which no Kustomization applies")
 
     def _template_fields(self, manifest: Json | None) -> Iterator[Field]:
@@ -122,7 +129,7 @@ class _Reporter:
             return ()
         # A blocker's status may repeat its own secrets, or those that its parents put into its spec.
         parents = [link for step in wait.steps for link in self._chains.follow(step.manifest or {}).links]
-        secrets = _StatusSecrets(self._manifest, [*wait.steps, *parents], self._workspace)
+        secrets = StatusSecrets([*wait.steps, *parents], self._workspace, self._manifest)
         blockers = []
         for waiter, step in list(pairwise(wait.steps)) or [(wait.steps[0],) * 2]:
             fields: list[Field] = []
@@ -133,7 +140,7 @@ class _Reporter:
             blockers.append(self._link(step, secrets, fields))
         return tuple(blockers)
 
-    def _link(self, entry: ChainEntry, secrets: "_StatusSecrets", added: list[Field]) -> Link:
+    def _link(self, entry: ChainEntry, secrets: StatusSecrets, added: list[Field]) -> Link:
         gate, tracer = secrets.gate, self._chains.tracer_of(entry.id)
         if entry.manifest is None:
             return Link(gate.name(entry.id), tuple(added), unreadable=entry.unreadable)
@@ -153,41 +160,3 @@ def _with_one_note(fields: Iterable[Field]) -> list[Field]:
     notes = dict.fromkeys(value for name, value in every if name == "Note")
     others = [field for field in every if field[0] != "Note"]
     return [*others, ("Note", "\n".join(notes))] if notes else others
-
-
-class _StatusSecrets:
-    """The secrets that the controllers along a chain handle, and may have echoed in what a trace prints."""
-
-    def __init__(self, subject: Json, links: list[ChainEntry], workspace: Workspace) -> None:
-        known, tracer_of = workspace.secrets, workspace.chains.tracer_of
-        known.learn(_values(subject) if is_secret(subject) else ())
-        owners = [tracer_of(link.id).owner(link.manifest) for link in links if link.manifest]
-        self._without_secrets: set[ObjectId] = set()
-        """The owners that have a Secret which we may not read."""
-        for owner in owners:
-            fields = [("spec", *field) for field in tracer_of(owner.id).quoted_fields]
-            if why_not_ready(owner.manifest) and any(dig(owner.manifest, *field) for field in fields):
-                known.learn(workspace.unproven_values(owner.manifest, fields))
-            for id in owner.secret_sources:
-                try:
-                    known.learn(_values(workspace.get(id) or {}))
-                except ApiError:
-                    self._without_secrets.add(owner.id)
-        self.gate = Gate(known)
-        # What a parent decrypts or substitutes may end up in the spec of any link below it.
-        self._in_play = bool(known) or any(owner.decrypts or owner.secret_sources for owner in owners)
-
-    def hide_in_status(self, message: str, link: Json) -> str:
-        if self._in_play or "Secret" in message:
-            message = hide_reported_values(message)
-        message = self.gate.message(message)
-        may_echo_unknown = why_not_ready(link) and ObjectId.of(link) in self._without_secrets
-        return keep_only_prose(message) if may_echo_unknown else message
-
-
-def _values(secret: Json) -> Iterator[str]:
-    """Each value and, as one may be a file of Helm values, each text inside it."""
-    for value in secret_values(secret).values():
-        yield value
-        with contextlib.suppress(yamlio.YamlError):
-            yield from (leaf for _, leaf in leaves(yamlio.load(value)) if isinstance(leaf, str))

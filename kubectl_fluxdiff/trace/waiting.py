@@ -1,10 +1,12 @@
-"""Following an object that waits for its `dependsOn` to the first thing that is really broken."""
+"""Following an object that is not Ready to the first thing that is really broken."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from kubectl_fluxdiff.model.objects import OWNER_KINDS, ObjectId
 from kubectl_fluxdiff.model.owner import inventory_of
 from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, mappings_at
+from kubectl_fluxdiff.support.graphs import needs_first
 from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.trace.chain import MISSING, ChainEntry, ChainReader
 from kubectl_fluxdiff.trace.fields import is_ready, is_suspended, ready_message, referenced, why_not_ready
@@ -21,6 +23,7 @@ class Wait:
     cause: str
     is_broken: bool = True
     """This is False if the wait should end by itself."""
+    cycle: tuple[ObjectId, ...] = ()
 
 
 def wait_of(waiter: ChainEntry, chains: ChainReader) -> Wait | None:
@@ -28,12 +31,27 @@ def wait_of(waiter: ChainEntry, chains: ChainReader) -> Wait | None:
     return _Search(chains).follow(waiter, ()) if why_not_ready(waiter.manifest or {}) == _WAITING else None
 
 
+def waits_of(entries: Iterable[ChainEntry], chains: ChainReader) -> dict[ObjectId, Wait]:
+    """Follow each of many objects to its cause. What several of them wait for is followed once."""
+    known: dict[ObjectId, Wait] = {}
+
+    def awaited(id: ObjectId) -> list[ObjectId]:
+        return [step.id for step in _Search(chains).awaited(chains.read(id).manifest or {})]
+
+    for id in needs_first((entry.id for entry in entries), awaited):
+        known[id] = _Search(chains, known).follow(chains.read(id), ())
+    return known
+
+
 class _Search:
-    def __init__(self, chains: ChainReader) -> None:
+    def __init__(self, chains: ChainReader, known: Mapping[ObjectId, Wait] | None = None) -> None:
+        self._known = known or {}
         self._chains = chains
         self._seen: set[ObjectId] = set()
 
     def follow(self, step: ChainEntry, before: tuple[ChainEntry, ...]) -> Wait:
+        if wait := self._known.get(step.id):
+            return replace(wait, steps=(*before, *wait.steps))
         steps = (*before, step)
         self._seen.add(step.id)
         if step.manifest is None:
@@ -43,10 +61,10 @@ class _Search:
             return Wait(steps, f"{step.id} is suspended")
         passing = None
         ids = [own.id for own in steps]
-        for other in self._awaited(step.manifest):
+        for other in self.awaited(step.manifest):
             if other.id in ids:
                 cycle = " -> ".join(map(str, (*ids[ids.index(other.id) :], other.id)))
-                return Wait(steps, f"they wait for each other: {cycle}")
+                return Wait(steps, f"they wait for each other: {cycle}", cycle=tuple(ids[ids.index(other.id) :]))
             if other.id not in self._seen:
                 # The controller names only the first dependency. A broken one explains more than one still at work.
                 if (wait := self.follow(other, steps)).is_broken:
@@ -55,7 +73,7 @@ class _Search:
         own = _own_state(steps, step.manifest)
         return own if own.is_broken else passing or own
 
-    def _awaited(self, manifest: Json) -> Iterator[ChainEntry]:
+    def awaited(self, manifest: Json) -> Iterator[ChainEntry]:
         """The dependencies, sources and health-checked owners that this object needs and that are not ready."""
         id, reason = ObjectId.of(manifest), why_not_ready(manifest)
         tracer = self._chains.tracer_of(id)
@@ -99,7 +117,7 @@ def _own_state(steps: tuple[ChainEntry, ...], manifest: Json) -> Wait:
     id, reason = steps[-1].id, why_not_ready(manifest)
     if reason == _WAITING:
         if any(entry.get("readyExpr") for entry in mappings_at(manifest, "spec", "dependsOn")):
-            return Wait(steps, f"{id} probably waits for a readyExpr, which trace does not evaluate", False)
+            return Wait(steps, f"{id} probably waits for a readyExpr, which is not evaluated here", False)
         return Wait(steps, f"the dependencies of {id} are ready now, so its next attempt should go ahead", False)
     if reason is None:
         return Wait(steps, f"{id} has not reconciled its latest spec or revision yet", False)

@@ -231,7 +231,7 @@ class ClusterWorkspace(Workspace):
         return list(self.cluster.select(resource, namespace, labels).values())
 
     def get(self, id: ObjectId) -> Json | None:
-        return self.cluster.get(id)
+        return self.cluster.listed_or_get(id)
 
     def recipe(self, owner: Owner, inputs: Inputs) -> Recipe:
         return self.producers[owner.id.type].prepare(owner, inputs, Applied())

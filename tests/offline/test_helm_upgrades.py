@@ -5,6 +5,7 @@ import pytest
 from kubectl_fluxdiff.adapters.helm import Helm
 from kubectl_fluxdiff.adapters.kustomize import Kustomize, PluginFlags
 from kubectl_fluxdiff.adapters.runtime import Runtime
+from kubectl_fluxdiff.kinds.helm.capabilities import offline_capabilities
 from kubectl_fluxdiff.kinds.helm.charts import Chart, LocalChart
 from kubectl_fluxdiff.kinds.helm.decision import decide_from_base
 from kubectl_fluxdiff.kinds.helm.gathering import ReleaseInputs
@@ -20,7 +21,7 @@ from tests.support.charts import helm_release, settings, write_chart
 @pytest.fixture
 def render():
     runtime = Runtime(120)
-    renderer = ReleaseRenderer(Helm(runtime), Kustomize(runtime, PluginFlags()), lambda: None)
+    renderer = ReleaseRenderer(Helm(runtime), Kustomize(runtime, PluginFlags()), lambda _: offline_capabilities())
     yield lambda new, base, **options: renderer.render(new, decide_from_base(new, base, renderer.identify), **options)
     runtime.close()
 

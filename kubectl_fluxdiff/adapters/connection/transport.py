@@ -28,7 +28,7 @@ from kubectl_fluxdiff.support.records import secret_record
 log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 10.0
-_METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _CHUNK_BYTES = 256 * 1024
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
@@ -84,10 +84,10 @@ class Transport:
     def read(self, path: str, query: Mapping[str, str] | None = None) -> Json:
         return self._send(self._build("GET", path, query)).document
 
-    def read_metadata(self, path: str) -> Json:
-        """Read only an object's metadata, so that content which we do not need never reaches us."""
-        request = self._build("GET", path, None)
-        headers = (("Accept", _METADATA_ONLY), *(header for header in request.headers if header[0] != "Accept"))
+    def read_metadata(self, path: str, list_query: Mapping[str, str] | None = None) -> Json:
+        """Read only the metadata of an object, or of a list, so that content which we do not need never reaches us."""
+        request, accepted = self._build("GET", path, list_query), _METADATA_ONLY.format("List" if list_query else "")
+        headers = (("Accept", accepted), *(header for header in request.headers if header[0] != "Accept"))
         return self._send(replace(request, headers=headers)).document
 
     def dry_run_delete(self, path: str, as_user: str | None = None) -> Json:

@@ -29,7 +29,17 @@ from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.model.report import Action, Caveat
 from kubectl_fluxdiff.model.stages import Stage
-from kubectl_fluxdiff.support.documents import Json, clone, dig, mapping_at, mappings_at, same, steps_of, without
+from kubectl_fluxdiff.support.documents import (
+    Json,
+    clone,
+    dig,
+    mapping_at,
+    mappings_at,
+    same,
+    steps_of,
+    text_at,
+    without,
+)
 from kubectl_fluxdiff.support.errors import ApiError
 from kubectl_fluxdiff.support.records import record
 
@@ -129,6 +139,9 @@ class ServerSideApply:
         manifest, live = filled.manifest, subject.live
         if filled.may_have_caused(error.message) and error.status in (400, 422, 500):
             return self._compare(outcome, subject, resource, filled, Unvalidated("some of its values are unknown"))
+        if live and _is_migrated(subject, live, error):
+            reason = "Flux first migrates its managedFields, under MigrateAPIVersion"
+            return self._compare(outcome, subject, resource, filled, Unvalidated(reason))
         refused = replace(outcome, said_by_server=error.message)
         if not (live and is_immutable_error(error)):
             return refused
@@ -245,6 +258,16 @@ class ServerSideApply:
             return self.cluster.get(namespace) is None
         except ApiError:
             return False
+
+
+def _is_migrated(subject: ApplyRequest, live: Json, error: ApiError) -> bool:
+    """Whether the refusal comes from a manager's older API version, and the controller will mend that."""
+    versions = {text_at(entry, "apiVersion") for entry in managed_fields.entries(live)}
+    is_outdated = (
+        bool(versions - {subject.rendered.content["apiVersion"]}) and "not declared in schema" in error.message
+    )
+    is_own_fault = "failed to create typed patch object" in error.message
+    return subject.owner.controller.has("MigrateAPIVersion") and is_outdated and not is_own_fault
 
 
 def _may_be_created_anew(subject: ApplyRequest) -> bool:

@@ -1,24 +1,13 @@
-"""What a CustomResourceDefinition says about its objects, and the same for Flux's own kinds.
+"""What a CustomResourceDefinition says about its objects."""
 
-scripts/derive_flux_schemas.py writes flux_schemas.txt, in which each line is `API_VERSION KIND SCHEMA`.
-A schema is JSON as `reduced` gives it.
-"""
-
-import json
 import re
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from kubectl_fluxdiff.forecast.api_server.refusal import has_unknown
 from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
 from kubectl_fluxdiff.model.objects import CRD, Kind
 from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, mappings_at, text_at
-
-FLUX_RELEASE = "Flux 2.9"
-OPERATOR_RELEASE = "Flux Operator 0.58"
-TABLE = Path(__file__).with_name("flux_schemas.txt")
 
 _API_SERVICE = Kind("apiregistration.k8s.io", "APIService")
 _TYPES = ("object", "array", "string", "integer", "number", "boolean")
@@ -65,13 +54,6 @@ def schema_in(crd: Json, version: str) -> Json | None:
     if dig(entry, "subresources", "status") is not None:
         schema["statusApart"] = True
     return schema
-
-
-@cache
-def flux_schema(api_version: str, kind: str) -> Json | None:
-    start = f"{api_version} {kind} "
-    lines = TABLE.read_text(encoding="utf-8").splitlines() if "fluxcd" in api_version else []
-    return next((json.loads(line.removeprefix(start)) for line in lines if line.startswith(start)), None)
 
 
 def reduced(written: Any) -> Json:

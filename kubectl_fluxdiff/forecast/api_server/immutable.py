@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kubectl_fluxdiff.forecast.api_server.definitions import flux_schema, schema_in
+from kubectl_fluxdiff.forecast.api_server.definitions import schema_in
 from kubectl_fluxdiff.forecast.api_server.immutable_kinds import RULES
 from kubectl_fluxdiff.forecast.api_server.pair import Pair, differ
 from kubectl_fluxdiff.forecast.api_server.server_defaults import as_stored
 from kubectl_fluxdiff.forecast.api_server.structure import Structure, identity
+from kubectl_fluxdiff.model.flux_schemas import flux_schema
 from kubectl_fluxdiff.model.objects import CRD, ObjectId, defined_kind, version_of
 from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, leaves, text_at, without
 from kubectl_fluxdiff.support.unknown import Unknown

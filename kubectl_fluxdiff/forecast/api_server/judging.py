@@ -42,7 +42,7 @@ def with_refusals(outcome: Outcome, evaluation: Evaluation, rendered: RenderedOb
     operation = evaluation.rendering and evaluation.rendering.operation
     if outcome.action is Action.UNCHANGED and operation and not operation.acts:
         found = [refusal.for_later(_WAITS) for refusal in found]
-    said = "by its changed CRD, " if outcome.action is Action.UNCHANGED else ""
+    said = "it is not edited, but now " if outcome.action is Action.UNCHANGED else ""
     faults = tuple(
         FieldProblem("error" if r.certain else "warning", said + r.message, subject=rendered.id, path=r.path)
         for r in found

@@ -5,20 +5,17 @@ from dataclasses import replace
 
 from kubectl_fluxdiff.compare.normalise import is_typed
 from kubectl_fluxdiff.forecast.api_server.builtin_objects import OBJECT_META, TypedCheck
-from kubectl_fluxdiff.forecast.api_server.definitions import (
-    FLUX_RELEASE,
-    OPERATOR_RELEASE,
-    flux_schema,
-    is_custom,
-    schema_in,
-)
+from kubectl_fluxdiff.forecast.api_server.definitions import is_custom, schema_in
 from kubectl_fluxdiff.forecast.api_server.flux_rules import broken_rules
 from kubectl_fluxdiff.forecast.api_server.names import metadata_refusals, name_refusals
 from kubectl_fluxdiff.forecast.api_server.refusal import Refusal, must, nearest, undeclared
-from kubectl_fluxdiff.forecast.api_server.served import why_not_served
+from kubectl_fluxdiff.forecast.api_server.served import not_served_by_flux, why_not_served
 from kubectl_fluxdiff.forecast.api_server.structure import Structure, differs_only_in_free_form
 from kubectl_fluxdiff.forecast.api_server.values import value_faults
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kind
+from kubectl_fluxdiff.model.controllers import Flux
+from kubectl_fluxdiff.model.flux_releases import name_of, nearest_supported
+from kubectl_fluxdiff.model.flux_schemas import OPERATOR_RELEASE, flux_schema
 from kubectl_fluxdiff.model.objects import (
     CRD,
     KUSTOMIZE_GROUP,
@@ -43,10 +40,17 @@ _MARKERS_OF_A_PATCH = {f"{KUSTOMIZE_GROUP}/ssa": "merge", f"{KUSTOMIZE_GROUP}/pr
 class Schemas:
     """Knows the built-in kinds, Flux's kinds, and the kinds of `crds`, which take precedence over Flux's."""
 
-    def __init__(self, crds: Iterable[Json], kube_version: str | None = None, catalogued: Json | None = None) -> None:
+    def __init__(
+        self,
+        crds: Iterable[Json],
+        kube_version: str | None = None,
+        catalogued: Json | None = None,
+        flux: Flux | None = None,
+    ) -> None:
         """`catalogued` is a catalogue's schema for the objects that nothing else describes."""
         self._kube_version = kube_version
         self._catalogued = catalogued
+        self._flux = flux or Flux()
         self._crds: dict[Kind, list[Json]] = {}
         self._schemas: dict[tuple[Kind, str], list[Json | None]] = {}
         for crd in crds:
@@ -65,8 +69,10 @@ class Schemas:
             # Of two CRDs for one kind, either may be the one in the cluster.
             schemas = self._given(id.type, version_of(sent))
             found = min((_of_custom(sent, schema, by_helm) if schema else [] for schema in schemas), key=len)
-        elif schema := flux_schema(text_at(sent, "apiVersion"), id.kind):
-            found = _of_custom(sent, schema, by_helm, OPERATOR_RELEASE if id.group == OPERATOR_GROUP else FLUX_RELEASE)
+        elif schema := self._flux_schema(sent):
+            found = self._of_flux(sent, schema, by_helm)
+        elif refusal := not_served_by_flux(sent, self._flux):
+            return [refusal]
         elif self._catalogued:
             found = _of_custom(sent, self._catalogued, by_helm, _CATALOGUE)
         elif id.type == CRD:
@@ -81,7 +87,8 @@ class Schemas:
         """Whether something here describes the object, if it is a custom resource."""
         kind = ObjectId.of(manifest).type
         is_given = kind in self._crds or self._catalogued
-        return bool(is_given or not is_custom(kind) or flux_schema(text_at(manifest, "apiVersion"), kind.name))
+        is_flux = self._flux_schema(manifest) or not_served_by_flux(manifest, self._flux)
+        return bool(is_given or not is_custom(kind) or is_flux)
 
     def needs_namespace(self, manifest: Json) -> bool:
         """Whether it is sure to be of a namespaced kind, and has no namespace. A catalogue does not tell the scope."""
@@ -91,7 +98,7 @@ class Schemas:
         if kind in self._crds:
             return all(dig(crd, "spec", "scope") == "Namespaced" for crd in self._crds[kind])
         builtin = builtin_kind(manifest)
-        return builtin.namespaced if builtin else bool(flux_schema(text_at(manifest, "apiVersion"), kind.name))
+        return builtin.namespaced if builtin else bool(self._flux_schema(manifest))
 
     def judges_alike(self, old: Json, new: Json) -> bool:
         """Whether two versions of an object are sure to have the same refusals. This is far quicker to tell."""
@@ -101,8 +108,22 @@ class Schemas:
         if kind in self._crds:
             schemas = self._given(kind, version_of(new))
         else:
-            schemas = [flux_schema(text_at(new, "apiVersion"), kind.name) or self._catalogued]
+            schemas = [self._flux_schema(new) or self._catalogued]
         return all(schema and differs_only_in_free_form(old, new, schema) for schema in schemas)
+
+    def _flux_schema(self, manifest: Json) -> Json | None:
+        return flux_schema(text_at(manifest, "apiVersion"), text_at(manifest, "kind"), self._flux.version)
+
+    def _of_flux(self, sent: Json, schema: Json, by_helm: bool) -> list[Refusal]:
+        if ObjectId.of(sent).group == OPERATOR_GROUP:
+            return _of_custom(sent, schema, by_helm, OPERATOR_RELEASE)
+        release = f"Flux {name_of(nearest_supported(self._flux.version))}"
+        if not self._flux.is_known:
+            return _of_custom(sent, schema, by_helm, release)
+        newest = flux_schema(text_at(sent, "apiVersion"), text_at(sent, "kind"))
+        found = _of_custom(sent, schema, by_helm)
+        always = _of_custom(sent, newest, by_helm) if found and newest else found
+        return [own if own in always else replace(own, message=f"in {release}, {own.message}") for own in found]
 
     def _given(self, kind: Kind, version: str) -> list[Json | None]:
         if (kind, version) not in self._schemas:

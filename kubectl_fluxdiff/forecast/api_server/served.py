@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from kubectl_fluxdiff.forecast.api_server.refusal import has_variable
+from kubectl_fluxdiff.forecast.api_server.refusal import Refusal, has_variable
 from kubectl_fluxdiff.model.builtin_kinds import Release, builtin_kinds
+from kubectl_fluxdiff.model.controllers import Flux
+from kubectl_fluxdiff.model.flux_releases import SUPPORTED, name_of
+from kubectl_fluxdiff.model.flux_schemas import served_versions
 from kubectl_fluxdiff.model.objects import ObjectId, defined_kind, version_of
 from kubectl_fluxdiff.support.documents import Json, mappings_at, text_at
 
@@ -47,6 +50,19 @@ def why_not_served(manifest: Json, kube_version: str | None, crd: Json | None = 
         return _not_by_crd(id, version_of(manifest), crd)
     match = re.match(r"v?(\d+)\.(\d+)", kube_version or "")
     return _not_by_release(id, api_version, (int(match[1]), int(match[2]))) if match else None
+
+
+def not_served_by_flux(manifest: Json, flux: Flux) -> Refusal | None:
+    """Refuse a version of one of Flux's kinds that this release lacks."""
+    id, api_version = ObjectId.of(manifest), text_at(manifest, "apiVersion")
+    served = served_versions(id.type, flux.version) if id.group.endswith(".fluxcd.io") else []
+    if not served or api_version in served or flux.version[:2] not in SUPPORTED:
+        return None
+    message = (
+        f"Flux {name_of(flux.version)} does not serve {id.kind} in {api_version}; use {max(served, key=_maturity)}"
+    )
+    refusal = Refusal(("apiVersion",), message)
+    return refusal if flux.is_known else refusal.unless("the cluster runs another Flux")
 
 
 def _not_by_crd(id: ObjectId, version: str, crd: Json) -> str | None:

@@ -1,7 +1,11 @@
 """Flux Operator's FluxInstance: the source and Kustomization of its `spec.sync`, and the flags of its controllers."""
 
-from kubectl_fluxdiff.gocompat import patterns
-from kubectl_fluxdiff.model.controllers import ControllerFlags
+import contextlib
+
+from kubectl_fluxdiff.gocompat import patterns, semver
+from kubectl_fluxdiff.model import flux_releases
+from kubectl_fluxdiff.model.controllers import CONTROLLERS, Controller, Flags, Flux, Origin
+from kubectl_fluxdiff.model.flux_releases import LATEST_PATCH, NEWEST, SUPPORTED, Version
 from kubectl_fluxdiff.model.objects import (
     FLUX_INSTANCE,
     HELM_RELEASE,
@@ -13,9 +17,11 @@ from kubectl_fluxdiff.model.objects import (
     owner_labels,
 )
 from kubectl_fluxdiff.model.operator import OperatorOwner
-from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, mappings_at, merge_maps, text_at
+from kubectl_fluxdiff.support.documents import Json, dig, list_at, mapping_at, mappings_at, merge_maps, text_at
+from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.paths import clamp
 from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.support.unknown import as_written
 
 _LOCKDOWN = "--no-cross-namespace-refs --no-remote-bases --default-service-account="
 
@@ -68,11 +74,32 @@ class FluxInstance(OperatorOwner):
     def is_multitenant(self) -> bool:
         return dig(self.spec, "cluster", "multitenant") is True
 
-    def flags_of(self, controller: str) -> ControllerFlags:
-        account = text_at(self.spec, "cluster", "tenantDefaultServiceAccount") or "default"
+    @property
+    def flux(self) -> Flux:
+        """The controllers that it installs. A range that admits the newest release tells no more than nothing does."""
+        kustomize, helm = (Controller(flags=self._flags_of(name), is_seen=True) for name in CONTROLLERS)
+        own, wanted = Flux(kustomize, helm), str(as_written(dig(self.spec, "distribution", "version")) or "2.x")
+
+        def admits(version: Version) -> bool:
+            with contextlib.suppress(FluxdiffError):
+                return bool(semver.newest({"flux": ".".join(map(str, version))}, wanted))
+            return False
+
+        if exact := flux_releases.parsed(wanted):
+            return own.at(exact, Origin.CHECKOUT)
+        newest = next(filter(admits, ((major, minor, LATEST_PATCH) for major, minor in reversed(SUPPORTED))), NEWEST)
+        return own if newest == NEWEST else own.at(newest, Origin.CHECKOUT)
+
+    def _flags_of(self, controller: str) -> Flags:
+        cluster = mapping_at(self.spec, "cluster")
+        account = text_at(cluster, "tenantDefaultServiceAccount") or "default"
         texts = [_LOCKDOWN + account] if self.is_multitenant else []
+        if "source-watcher" in list_at(self.spec, "components"):
+            texts.append("--feature-gates=ExternalArtifact=true")
+        if cluster.get("objectLevelWorkloadIdentity") or cluster.get("multitenantWorkloadIdentity"):
+            texts.append("--feature-gates=ObjectLevelWorkloadIdentity=true")
         texts += [text_at(patch, "patch") for patch in self.patches if _targets_deployment(patch, controller)]
-        return ControllerFlags.parse(" ".join(texts))
+        return Flags.parse(" ".join(texts), controller)
 
     def sync_objects(self) -> list[Json]:
         """The source and the Kustomization, before `spec.kustomize.patches`."""

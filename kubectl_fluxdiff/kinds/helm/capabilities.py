@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable
 
 from kubectl_fluxdiff.adapters.helm import Capabilities
-from kubectl_fluxdiff.model.builtin_kinds import BuiltinKind, Release, builtin_kinds
+from kubectl_fluxdiff.model.builtin_kinds import KUBE_VERSION, BuiltinKind, Release, builtin_kinds
 from kubectl_fluxdiff.support.documents import Json, mappings_at, text_at
-from kubectl_fluxdiff.support.errors import FluxdiffError
 
 # Every cluster serves these, although client-go's scheme lacks them.
 _EXTENSION_APIS = ("apiextensions.k8s.io/v1/CustomResourceDefinition", "apiregistration.k8s.io/v1/APIService")
@@ -19,9 +18,7 @@ _PLATFORM_GROUP = re.compile(rb"(?!gateway\.|snapshot\.|autoscaling\.)[a-z.]+\.k
 
 def offline_capabilities(kube_version: str = "", api_versions: Iterable[str] = ()) -> Capabilities:
     """The kinds that a default cluster of `kube_version` serves, or with no version every stable kind."""
-    match = re.fullmatch(r"v?(\d+)\.(\d+)(?:\.\d+(?:[-+][\w.+-]+)?)?", kube_version)
-    if kube_version and not match:
-        raise FluxdiffError(f"{kube_version!r} is not a Kubernetes version, such as 1.33 or v1.33.2")
+    match = KUBE_VERSION.fullmatch(kube_version)
     release = (int(match[1]), int(match[2])) if match else None
     served = (entry for versions in builtin_kinds().values() for entry in versions if _is_served(entry, release))
     built_in = (f"{entry.api_version}/{entry.kind.name}" for entry in served)

@@ -171,8 +171,7 @@ class DeployedObjects:
 
     @property
     def _is_forced(self) -> bool:
-        """Flux ignores `upgrade.force` under server-side apply."""
-        return bool(self._release.options(upgrade=True).get("force")) and not self._operation.server_side
+        return self._release.is_forced(server_side=self._operation.server_side)
 
     def _is_applied(self, live: Json) -> bool:
         """Whether Helm applies on the server side, and did so before.

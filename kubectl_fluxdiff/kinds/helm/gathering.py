@@ -13,6 +13,7 @@ from kubectl_fluxdiff.kinds.helm.downloads import CHART_LAYER, RemoteChart
 from kubectl_fluxdiff.kinds.helm.oci import OciArtifact
 from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
 from kubectl_fluxdiff.kinds.helm.values import ValuesEntry, compose, partly_known, values_key
+from kubectl_fluxdiff.model.controllers import Controller
 from kubectl_fluxdiff.model.objects import CONFIG_MAP, HELM_CHART, ObjectId, source_id
 from kubectl_fluxdiff.model.owner import commit_of
 from kubectl_fluxdiff.sources.git.refs import GitRef
@@ -94,7 +95,7 @@ def chart_of(release: HelmRelease, inputs: Inputs) -> Chart:
         helm_chart = HELM_CHART.id(source.namespace, f"{release.id.namespace}-{release.id.name}")
         return _with_generation(chart, helm_chart, inputs) if chart.values_files else chart
     if source.kind == "OCIRepository":
-        return Chart(_oci_artifact(_spec(source, inputs)))
+        return Chart(_oci_artifact(_spec(source, inputs), release.controller))
     tree = inputs.sources.merged_tree(source)
     folders = [name for name, entry in tree.entries("").items() if entry is Entry.FOLDER]
     is_in_subfolder = len(folders) == 1 and not tree.kind("Chart.yaml")
@@ -140,10 +141,11 @@ def _with_generation(chart: Chart, id: ObjectId, inputs: Inputs) -> Chart:
     return replace(chart, generation=generation + 1 if rebuilt else generation, rebuilt=rebuilt)
 
 
-def _oci_artifact(spec: Json) -> OciArtifact:
+def _oci_artifact(spec: Json, controller: Controller) -> OciArtifact:
     digest, semver, semver_filter, tag = (
         str(dig(spec, "ref", key) or "") for key in ("digest", "semver", "semverFilter", "tag")
     )
+    is_chart = text_at(spec, "layerSelector", "mediaType") == CHART_LAYER
     return OciArtifact(
         text_at(spec, "url"),
         digest,
@@ -151,7 +153,8 @@ def _oci_artifact(spec: Json) -> OciArtifact:
         semver_filter,
         tag,
         plain_http=bool(spec.get("insecure")),
-        underscore_is_plus=text_at(spec, "layerSelector", "mediaType") == CHART_LAYER,
+        underscore_is_plus=is_chart and controller.rules.reads_underscore_as_plus,
+        tracks_digest=not controller.has("DisableChartDigestTracking"),
     )
 
 

@@ -20,6 +20,7 @@ class OciArtifact:
     plain_http: bool = False
     underscore_is_plus: bool = False
     """Flux reads `_` in a tag as `+` only if `layerSelector` names the media type of Helm charts."""
+    tracks_digest: bool = True
 
 
 class Resolved(NamedTuple):

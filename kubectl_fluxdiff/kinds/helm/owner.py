@@ -16,6 +16,8 @@ HOOK = "helm.sh/hook"
 _DRIFT_MARKER = "helm.toolkit.fluxcd.io/driftDetection"
 _LONGEST_NAME = 53
 
+_HELM_3 = "UseHelm3Defaults"
+
 
 class CrdAction(Enum):
     SKIP = auto()
@@ -109,7 +111,8 @@ class HelmRelease(Owner):
         remediation = mapping_at(upgrade, "remediation")
         retries = remediation.get("retries")
         remediates = remediation.get("remediateLastFailure", isinstance(retries, int) and retries > 0)
-        in_force = text_at(upgrade, "strategy", "name") != "RetryOnFailure"
+        default = "RetryOnFailure" if self.controller.has("DefaultToRetryOnFailure") else ""
+        in_force = (text_at(upgrade, "strategy", "name") or default) != "RetryOnFailure"
         return bool(remediates) and in_force and remediation.get("strategy") != "uninstall"
 
     def requests(self, annotation: Literal["forceAt", "resetAt"], before: "HelmRelease") -> bool:
@@ -123,7 +126,8 @@ class HelmRelease(Owner):
 
     @property
     def post_render_strategy(self) -> str:
-        return text_at(self.spec, "postRenderStrategy") or "combined"
+        combines = self.controller.rules.post_renders_hooks and not self.controller.has(_HELM_3)
+        return text_at(self.spec, "postRenderStrategy") or ("combined" if combines else "nohooks")
 
     @property
     def creates_namespace(self) -> bool:
@@ -133,9 +137,19 @@ class HelmRelease(Owner):
     def applies_server_side(self, *, upgrade: bool, last_time: bool = False) -> bool:
         """Whether Helm applies server-side. By default an install does, and an upgrade does as it did `last_time`."""
         setting = self.options(upgrade=upgrade).get("serverSideApply")
+        if not self.controller.rules.has_helm_4:
+            return False
         if not upgrade:
-            return setting is not False
+            return not self.controller.has(_HELM_3) if setting is None else setting is not False
         return last_time if setting in (None, "auto") else setting == "enabled"
+
+    def is_forced(self, *, server_side: bool) -> bool:
+        is_ignored = server_side and not self.controller.rules.forces_under_server_side
+        return bool(self.options(upgrade=True).get("force")) and not is_ignored
+
+    def cleans_up(self, desired: Json, current: Json) -> bool:
+        """Only drift detection takes fields from the managers of --override-manager."""
+        return self.corrects_drift(desired)
 
     def crd_policy(self, *, upgrade: bool) -> str:
         """Flux documents Skip as the default for upgrades, but helm-controller takes Create for both."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.helm import Capabilities, Helm
@@ -84,7 +85,7 @@ class HelmProducer(Producer, Applier):
         given = (self._renderer, gathered, _declared_apis(owner, inputs), self.is_on_demand and not inputs.cluster)
         if isinstance(before, DeployedRelease) and applied.rendering:
             live = inputs.live(owner.id)
-            release = HelmRelease(live) if live else None
+            release = HelmRelease(live, controller=owner.controller) if live else None
             return AfterDeployed(*given, release, before, applied.rendering, self._for_diff)
         if isinstance(before, ReleaseRecipe):
             return AfterBase(*given, before)
@@ -145,19 +146,16 @@ def _declared_apis(release: HelmRelease, inputs: Inputs) -> frozenset[str]:
 
 def producer(tools: Toolbox) -> Producer:
     cluster, asked = tools.cluster, Once[Capabilities]()
-    if cluster and (tools.kube_version or tools.api_versions):
-        flag = "--kube-version" if tools.kube_version else "--api-versions"
-        raise FluxdiffError(f"{flag} is for runs with no cluster: diff --base, or build --dry-run")
 
-    def find() -> Capabilities:
-        return capabilities(cluster) if cluster else offline_capabilities(tools.kube_version or "", tools.api_versions)
+    def find(kube_version: str | None) -> Capabilities:
+        return capabilities(cluster) if cluster else offline_capabilities(kube_version or "", tools.api_versions)
 
     helm = Helm(tools.runtime)
     helm.warm_up()
     renderer = ReleaseRenderer(
         helm,
         tools.renderer.kustomize,
-        lambda: asked.get(None, find),
+        lambda kube_version: asked.get(kube_version, partial(find, kube_version)),
         cluster,
         use_cache=tools.renderer.options.use_cache,
         checks_values=tools.for_diff,

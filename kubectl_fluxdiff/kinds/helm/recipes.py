@@ -22,9 +22,10 @@ from kubectl_fluxdiff.kinds.helm.stored import Explanation
 from kubectl_fluxdiff.kinds.helm.values import resolved, unmarked
 from kubectl_fluxdiff.kinds.helm.versions import ChartId, with_commit_of
 from kubectl_fluxdiff.model.objects import Kind, ObjectId
-from kubectl_fluxdiff.model.problems import FieldProblem, Problem
+from kubectl_fluxdiff.model.problems import FieldProblem, Problem, listed
 from kubectl_fluxdiff.model.rendering import Operation, Part, RenderedObject, Rendering
-from kubectl_fluxdiff.support.documents import dotted, leaves, to_bytes
+from kubectl_fluxdiff.sanitizer.twins import shown_id
+from kubectl_fluxdiff.support.documents import dotted, leaves, same, to_bytes, without
 from kubectl_fluxdiff.support.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.support.unknown import Unknown
@@ -230,10 +231,28 @@ class AfterBase(ReleaseRecipe):
         decision = decide_from_base(self._resumed, self.base.inputs, self.renderer.identify)
         if decision.action is ReleaseAction.NOTHING or self.inputs.release.is_suspended:
             rendering = self._left_alone(decision, before)
+            rendering = replace(rendering, problems=(*rendering.problems, *self._at_next_upgrade(before)))
         else:
             chart = replace(self.inputs.chart, generation=decision.generation or self.inputs.chart.generation)
             rendering = self._rendered(decision, self.renderer.identify(chart), before.operation.new_version)
         return self._unless_broken(rendering) if decision.ignores_edits else rendering
+
+    def _at_next_upgrade(self, before: Rendering) -> Iterator[Problem]:
+        """A new Flux or Kubernetes upgrades no release, so what it does to one shows only later."""
+        release = self.inputs.release
+        if not release.controller.differs_from(self.base.inputs.release.controller):
+            return
+        after = self.renderer.render(self.inputs, Decision(ReleaseAction.UPGRADE, revision=BASE_REVISION), self.apis)
+        if after.failed:
+            said = [f"will fail at its next upgrade: {p.message}" for p in after.problems if p.is_error]
+        else:
+            old, new = ({r.id: r for r in side.objects if r.part is not Part.CRD} for side in (before, after))
+            # Hooks gain or lose Flux's labels with the post-render strategy, which is no news.
+            specs = [{id: without(r.content, "metadata") for id, r in side.items()} for side in (old, new)]
+            ids = [id for id in old | new if not same(specs[0].get(id), specs[1].get(id))]
+            names = listed(str(shown_id((old | new)[id])) for id in ids)
+            said = [f"will render differently at its next upgrade: {names}"] if ids else []
+        yield from (FieldProblem("warning", f"{release.id} {words}", subject=release.id) for words in said)
 
     def _unless_broken(self, rendering: Rendering) -> Rendering:
         """Fail a review whose edits break the chart, since the earlier package lasts only until it is built again."""

@@ -10,7 +10,7 @@ from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.helm import Capabilities, Helm, HelmError
 from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
-from kubectl_fluxdiff.kinds.helm.capabilities import offline_capabilities, with_group_versions
+from kubectl_fluxdiff.kinds.helm.capabilities import with_group_versions
 from kubectl_fluxdiff.kinds.helm.carried_over import files_and_values
 from kubectl_fluxdiff.kinds.helm.charts import Chart, LocalChart, chart_files, name_and_version, with_version
 from kubectl_fluxdiff.kinds.helm.decision import Decision, ReleaseAction
@@ -55,7 +55,7 @@ class ReleaseRenderer:
         self,
         helm: Helm,
         kustomize: Kustomize,
-        capabilities: Callable[[], Capabilities | None],
+        capabilities: Callable[[str | None], Capabilities],
         cluster: Cluster | None = None,
         *,
         use_cache: bool = False,
@@ -82,13 +82,15 @@ class ReleaseRenderer:
         `api_versions` are added to the capabilities.
         """
         release = inputs.release
+        if release.is_forced(server_side=decision.server_side) and decision.server_side and decision.previous:
+            raise ReleaseError("Flux before 2.8.6 fails if upgrade.force meets server-side apply; drop one of the two")
         files, values = files_and_values(inputs, decision, self.files)
         chart = replace(inputs.chart, generation=decision.generation or inputs.chart.generation)
         predicted = flux_version(chart, name_and_version(files)[1], self._downloads)
         # With the deployed commit in place of the unknown one, only what differs for another reason is a change.
         deployed = decision.previous.chart_version if isinstance(decision.previous, DeployedRelease) else ""
         files = with_version(files, with_commit_of(predicted, deployed))
-        runs = Templating(self._tools(api_versions), release, files, values, decision)
+        runs = Templating(self._tools(release, api_versions), release, files, values, decision)
         real, objects, secrets = _marked_objects(runs, inputs, files, values)
         parts = [
             *_namespace(release, decision),
@@ -107,6 +109,9 @@ class ReleaseRenderer:
         if runs.skips_schema and not is_of_base:
             doubt = "its values were not checked against the chart's schema, which refers to one that cannot be fetched"
             problems.append(Problem.warning(f"{release.id}: {doubt}"))
+        if release.controller.has("AllowDNSLookups") and any(b"getHostByName" in text for text in files.values()):
+            doubt = "its chart may look up host names, which Flux does under AllowDNSLookups; here each is empty"
+            problems.append(Problem.warning(f"{release.id}: {doubt}"))
         if self._checks_values:
             problems += unread_values(inputs, decision, files, self.files, partial(_stays, runs, real, objects))
         unsure = inputs.unread or any(r.skip_reason and r.part is Part.MANIFEST for r in parts)
@@ -118,8 +123,8 @@ class ReleaseRenderer:
             delete_hooks=tuple(r for r in objects if is_delete_hook(r.content) and not r.skip_reason),
         )
 
-    def _tools(self, api_versions: Iterable[str]) -> Tools:
-        capabilities = self._capabilities() or offline_capabilities()
+    def _tools(self, release: HelmRelease, api_versions: Iterable[str]) -> Tools:
+        capabilities = self._capabilities(release.controller.kube_version)
         apis = (*capabilities.api_versions, *with_group_versions(api_versions))
         return Tools(self._helm, self._kustomize, replace(capabilities, api_versions=apis), self._cluster, self._cache)
 

@@ -54,7 +54,7 @@ def flux_version(chart: Chart, version: str, downloads: Downloads) -> str:
         tag, digest, _ = resolve(origin, downloads)
         if semver.normalised(tag.replace("_", "+")) not in (None, semver.normalised(version)):
             raise FluxdiffError(f"Flux refuses the tag {tag}, since the chart in it has the version {version}")
-        suffixes = [_short(digest)]
+        suffixes = [_short(digest)] if origin.tracks_digest else []
     plain = semver.normalised(version)
     return f"{plain}+{'.'.join(suffixes)}" if plain and suffixes else version
 

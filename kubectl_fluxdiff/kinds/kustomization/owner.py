@@ -23,7 +23,7 @@ from kubectl_fluxdiff.support.unknown import as_written
 @record
 class Kustomization(Owner):
     field_manager = "kustomize-controller"
-    take_over = TakeOver(
+    standard_take_over = TakeOver(
         {"Apply": ("kubectl",), "Update": ("kubectl", "before-first-apply", field_manager)},
         {
             "annotations": (LAST_APPLIED, f"{KUSTOMIZE_GROUP}/checksum", "fluxcd.io/sync-checksum"),

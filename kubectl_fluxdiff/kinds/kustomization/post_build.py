@@ -23,6 +23,7 @@ from kubectl_fluxdiff.model import rendering
 from kubectl_fluxdiff.model.objects import HASH_SUFFIX, ObjectId, owner_labels
 from kubectl_fluxdiff.model.problems import Problem, UnknownVariables, UnsetVariable
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
+from kubectl_fluxdiff.model.stages import Stage
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
 from kubectl_fluxdiff.sanitizer.twins import Hider, copy_hider, hidden_values, hide_all_but_identity, shown_id
@@ -196,6 +197,12 @@ class PostBuild:
         for field in rendering.mistyped_fields(rendered.content, additions):
             self._warn(rendered, f"one of its {field} is not text, so Flux discards them all; quote the value")
         self._problems += not_in_crd(rendered.masked or rendered.content)
+        assert self._kustomization is not None
+        if (
+            rendered.stage == Stage.RESOURCES
+            and rendered.id.type in self._kustomization.controller.flags.custom_stage_kinds
+        ):
+            rendered = replace(rendered, own_stage=Stage.CUSTOM)
         return rendering.with_metadata(rendered, additions, twin)
 
     def _variable_problems(self) -> Iterator[Problem]:
@@ -204,6 +211,7 @@ class PostBuild:
         users = self._substitution.users
         for name in sorted(self._substitution.unset):
             unset = UnsetVariable.named(name, *self._plan.locate(f"${{{name}"))
+            unset = replace(unset, is_bare=name in self._substitution.unset_and_bare)
             self._failed |= self._strict
             yield unset.as_error() if self._strict else replace(unset, objects=frozenset(users.get(name, ())))
         for name, reason in sorted(self._substitution.unknown.items()):

@@ -112,7 +112,7 @@ class KustomizationRecipe(Recipe):
     @property
     def obstacles(self) -> tuple[Problem, ...]:
         kustomization = self.target.kustomization
-        if kustomization and kustomization.flags.no_remote_bases and self.plan and self.plan.lists_remotes:
+        if kustomization and kustomization.controller.flags.no_remote_bases and self.plan and self.plan.lists_remotes:
             return (
                 *self.found_obstacles,
                 Problem.error("it lists a remote base, but Flux runs with --no-remote-bases"),
@@ -257,6 +257,8 @@ def _known_already(
     if not (old and new and then.plan and recipe.plan) or then.variables != recipe.variables:
         return None
     if any(old.spec.get(field) != new.spec.get(field) for field in ("postBuild", "decryption", "commonMetadata")):
+        return None
+    if old.controller.differs_from(new.controller):
         return None
     if then.plan.fingerprint == recipe.plan.fingerprint and inherited_secrets(old) <= inherited_secrets(new):
         return rendering

@@ -23,7 +23,7 @@ from kubectl_fluxdiff.kinds.kustomization.substitute import Variables
 from kubectl_fluxdiff.kustomize.build import Builder
 from kubectl_fluxdiff.kustomize.cache_policy import inputs_may_be_cached
 from kubectl_fluxdiff.kustomize.failures import explain
-from kubectl_fluxdiff.kustomize.kustomization_file import SPEC_FIELDS, has_secret_spec
+from kubectl_fluxdiff.kustomize.kustomization_file import REPLACES_IMAGES, SPEC_FIELDS, has_secret_spec
 from kubectl_fluxdiff.kustomize.origins import with_remote_origins
 from kubectl_fluxdiff.kustomize.plan import MissingFolderError, Plan, make_plan
 from kubectl_fluxdiff.kustomize.references import Role
@@ -78,6 +78,8 @@ class Renderer:
         spec = None
         if target.kustomization:
             spec = as_written({key: value for key, value in target.kustomization.spec.items() if key in SPEC_FIELDS})
+            if spec.get("images") and not target.kustomization.controller.rules.merges_images:
+                spec[REPLACES_IMAGES] = True
         return self._plan(target.tree, target.folder, spec)
 
     def expect(self, targets: Sequence[Target], *, may_wait: bool) -> None:
@@ -153,7 +155,8 @@ class Renderer:
         try:
             chosen = plan or self.plan(target)
             # The two sides of a review share most of their renderings.
-            owner = kustomization and (kustomization.id, kustomization.spec, kustomization.masked)
+            stage = kustomization and sorted(kustomization.controller.flags.custom_stage_kinds)
+            owner = kustomization and (kustomization.id, kustomization.spec, kustomization.masked, stage)
             key = (chosen.fingerprint, chosen.warnings, chosen.gap, chosen.tree.origin(""), repr(owner), variables.key)
             return self._renderings.get(key, lambda: self._render(chosen, kustomization, variables))
         except UnreachedError as error:

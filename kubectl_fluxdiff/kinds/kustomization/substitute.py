@@ -74,6 +74,8 @@ class Substitution:
     def __init__(self, variables: Variables) -> None:
         self._variables = variables
         self.unset: set[str] = set()
+        self.unset_and_bare: set[str] = set()
+        """Those among them that are used with no operator, as in `${name}`."""
         self.users: dict[str, set[ObjectId]] = {}
         """For each variable that is unset or unknown, the objects that use it."""
         self.unknown: dict[str, str] = {}
@@ -117,6 +119,8 @@ class Substitution:
                         self.unknown[name] = reason
                 elif not inner.has_default and inner.name not in variables.values:
                     self.unset.add(name)
+                    if inner.source == f"${{{inner.name}}}":
+                        self.unset_and_bare.add(name)
                 names.add(name)
         return names & {*self.unset, *self.unknown}
 

@@ -22,6 +22,8 @@ class Revisions:
     since: datetime | None = None
     is_direct: bool = False
     """The old side is `base` itself, as in `A..B`, and not the merge-base with it."""
+    has_untracked: bool = True
+    """The working tree includes the files that were never added."""
 
     @classmethod
     def of(cls, base: str | None, revision: str | None, since: datetime | None = None) -> "Revisions":

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from kubectl_fluxdiff.model.objects import GIT_REPOSITORY, ObjectId
+from kubectl_fluxdiff.model.objects import GIT_REPOSITORY, ObjectId, labelled_owner
 from kubectl_fluxdiff.sources.assembled import AssembledTree
 from kubectl_fluxdiff.sources.git.clone import Include
 from kubectl_fluxdiff.sources.git.merging import Merge, as_merged
@@ -30,6 +30,10 @@ class GitRepositories(SourceKind):
             raise not_local(id, "was not found")
         if self._checkout.is_source(spec):
             return self._in_clone(id, source)
+        if id == BOOTSTRAP_SOURCE and self._objects.cluster is None and self._is_declared_by_root(id, source):
+            # A fork, or a repository that was renamed, still holds the folder that this source bootstraps.
+            doubt = f"{id} has the URL of no git remote, and is taken for this checkout since it is bootstrapped here"
+            return replace(self.in_folder(id, spec, checkout.root), warnings=(doubt,))
         if self._lookup.store.fetcher is None:
             outside = "has no files here, since you are not in its git clone"
             raise not_local(id, "is not a git remote of this checkout" if checkout.is_git else outside, can_fetch=True)
@@ -59,6 +63,11 @@ class GitRepositories(SourceKind):
     @cached_property
     def _working_branch(self) -> WorkingBranch:
         return WorkingBranch(self._checkout, self._objects, self._lookup.located.values())
+
+    def _is_declared_by_root(self, id: ObjectId, source: Json) -> bool:
+        """Whether a Kustomization of this very source, which is read from the checkout, declares it."""
+        owner = labelled_owner(source)
+        return bool(owner and self._lookup.located.get(owner) == id and self._objects.find(owner))
 
     def _in_clone(self, id: ObjectId, source: Json) -> Found:
         """Find the files of a source that has this repository's URL: the working tree, or another revision."""

@@ -21,9 +21,9 @@ MODES = {"120000": Entry.LINK, SUBMODULE_MODE: Entry.FOLDER}
 class WorkingTree(FolderTree):
     """A folder in a git checkout, as it lies on disk."""
 
-    def __init__(self, root: Path, checkout: Path, runtime: Runtime) -> None:
+    def __init__(self, root: Path, checkout: Path, runtime: Runtime, *, has_untracked: bool = True) -> None:
         super().__init__(root, checkout)
-        self.git = Git(runtime, root)
+        self.git = Git(runtime, root, has_untracked=has_untracked)
         self._converted: Once[bytes] = Once()
 
     def converted(self, path: str, attributes: Mapping[str, str]) -> bytes | None:

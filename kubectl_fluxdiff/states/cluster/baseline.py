@@ -10,6 +10,7 @@ from kubectl_fluxdiff.model import managed_fields
 from kubectl_fluxdiff.model.objects import SOURCE_GROUP, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.report import Action, ChangeCause
+from kubectl_fluxdiff.sanitizer.statuses import public_part
 from kubectl_fluxdiff.sanitizer.text import keep_only_prose
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.states.cluster.old_side import old_side_of
@@ -51,7 +52,7 @@ class ClusterBaseline:
             if (message := self._predictor.failure(id)) is not None:
                 # The controller may echo a value that this run has not seen.
                 if id == owner.id and not self._provenance.pasts.get(id, Past()).public:
-                    message = keep_only_prose(message)
+                    message = keep_only_prose(message) if owner.decrypts else public_part(message, owner.manifest)
                 yield Problem.aside(f"{evaluation.subject if id == owner.id else id} is not Ready now: {message}")
 
     def old_side(self, outcome: Outcome, evaluation: Evaluation) -> OldSide:

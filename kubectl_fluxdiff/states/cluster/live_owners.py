@@ -1,12 +1,18 @@
 """Finding the cluster's owners, as far as the user may."""
 
 import contextlib
+from functools import partial
 
-from kubectl_fluxdiff.adapters.cluster import Cluster
+from kubectl_fluxdiff.adapters.cluster import WELL_KNOWN, Cluster
 from kubectl_fluxdiff.kinds.fluxinstance.owner import FluxInstance
 from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
-from kubectl_fluxdiff.model.objects import FLUX_INSTANCE, OPERATOR_GROUP, Kind, ObjectId
+from kubectl_fluxdiff.model.controllers import CONTROLLERS, Flux, Origin, labelled_version
+from kubectl_fluxdiff.model.flux_releases import Version
+from kubectl_fluxdiff.model.objects import CRD, DEPLOYMENT, FLUX_INSTANCE, KUSTOMIZATION, OPERATOR_GROUP, Kind, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE
+from kubectl_fluxdiff.support.concurrency import parallel_map
+from kubectl_fluxdiff.support.documents import Json
 from kubectl_fluxdiff.support.errors import ApiError
 
 
@@ -30,6 +36,35 @@ def live_instances(cluster: Cluster) -> list[FluxInstance]:
         resource = cluster.resource(FLUX_INSTANCE)
         return list(map(FluxInstance, cluster.select(resource).values())) if resource else []
     return []
+
+
+def live_flux(cluster: Cluster) -> Flux | None:
+    """The controllers as their Deployments have them. If those are forbidden, a FluxInstance or a CRD may tell."""
+    try:
+        first = partial(_controller, cluster, BOOTSTRAP_SOURCE.namespace)
+        found = parallel_map(first, CONTROLLERS)
+        if not any(found):
+            # Flux can be installed in any namespace.
+            with contextlib.suppress(ApiError):
+                ids = map(ObjectId.of, cluster.namesakes(WELL_KNOWN[DEPLOYMENT], CONTROLLERS[0]))
+                found = next(([_controller(cluster, id.namespace, name) for name in CONTROLLERS] for id in ids), found)
+        version = None
+        if flux := Flux.of_deployments(found, Origin.CLUSTER):
+            return flux
+    except ApiError:
+        version = _version_of_crds(cluster)
+    flux = next((instance.flux for instance in live_instances(cluster)), None)
+    return (flux or Flux()).at(version, Origin.CLUSTER) if version else flux
+
+
+def _controller(cluster: Cluster, namespace: str, name: str) -> Json | None:
+    return cluster.get(DEPLOYMENT.id(namespace, name))
+
+
+def _version_of_crds(cluster: Cluster) -> Version | None:
+    with contextlib.suppress(ApiError):
+        return labelled_version(cluster.metadata_of(CRD.id("", f"kustomizations.{KUSTOMIZATION.group}")))
+    return None
 
 
 def readable_ids(

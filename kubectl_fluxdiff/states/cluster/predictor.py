@@ -44,6 +44,7 @@ class _Target:
         """`remote` is the name that `spec.kubeConfig` gives it, unless it is the owners' own."""
         self._merge = merge
         self._cluster = objects.cluster
+        self._is_remote = remote is not None
         self.objects = objects
         evaluations = [evaluation for evaluation in merge.evaluations.values() if evaluation.owner.cluster == remote]
         self._pending = PendingObjects(
@@ -69,7 +70,14 @@ class _Target:
 
     def changed_schemas(self, kind: Kind) -> "tuple[Schemas, Schemas] | None":
         """What judges a kind now and after the merge, if its CRD changes."""
-        return self._schemas.get(kind, lambda: self._read_schemas(self._crds[kind])) if kind in self._crds else None
+        if kind in self._crds:
+            return self._schemas.get(kind, lambda: self._read_schemas(self._crds[kind]))
+        sides = self._merge.earlier_flux, self._merge.flux
+        if self._is_remote or not kind.group.endswith(".fluxcd.io") or sides[0].version[:2] == sides[1].version[:2]:
+            return None
+        from kubectl_fluxdiff.forecast.api_server.schemas import Schemas
+
+        return Schemas([], flux=sides[0]), Schemas([], flux=sides[1])
 
     def _read_schemas(self, crd: RenderedObject) -> "tuple[Schemas, Schemas] | None":
         try:

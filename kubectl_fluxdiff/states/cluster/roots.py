@@ -34,6 +34,7 @@ def connect_early(setup: RunSetup, query: Query) -> None:
     if cluster := setup.cluster:
         # The client loads in this thread, so that the remaining imports run during the handshake instead of before it.
         import_module("kubectl_fluxdiff.adapters.connection.transport")
+        warm_up(partial(live_owners.live_flux, cluster))
         if query.kind == KUSTOMIZATION:
             for name in query.names:
                 warm_up(partial(live_owners.read_with_source, cluster, query.candidates(name)[0]))

@@ -4,6 +4,7 @@ import contextlib
 import copy
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from itertools import compress
 from typing import TYPE_CHECKING
 
@@ -19,12 +20,13 @@ from kubectl_fluxdiff.engine.unreached import skipping_unreached
 from kubectl_fluxdiff.engine.work_list import WorkList
 from kubectl_fluxdiff.kinds.fluxinstance.owner import FluxInstance
 from kubectl_fluxdiff.model import managed_fields
+from kubectl_fluxdiff.model.controllers import Flux
 from kubectl_fluxdiff.model.objects import SECRET, ObjectId, labelled_owners
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.model.report import CHANGES
 from kubectl_fluxdiff.sanitizer.twins import copy_hider
-from kubectl_fluxdiff.states.cluster.live_owners import live_instances
+from kubectl_fluxdiff.states.cluster.live_owners import live_flux, live_instances
 from kubectl_fluxdiff.states.cluster.objects import LiveObjects
 from kubectl_fluxdiff.states.cluster.provenance import Provenance, evaluate_past, open_revisions
 from kubectl_fluxdiff.states.cluster.roots import LiveRoots
@@ -50,6 +52,10 @@ class ClusterState(State):
     @property
     def instances(self) -> list[FluxInstance]:
         return live_instances(self.cluster)
+
+    @cached_property
+    def flux(self) -> Flux | None:
+        return live_flux(self.cluster)
 
     def owner(self, id: ObjectId) -> Owner | None:
         """Return the live owner, or None if it does not exist or the user may not read it."""
@@ -156,7 +162,12 @@ class ClusterState(State):
             return predictor.predict(merge.evaluations[owner], id, merge.declared[id]).action in CHANGES
 
         def changed_among(ids: set[ObjectId]) -> set[ObjectId]:
-            return set(compress(ordered := sorted(ids), parallel_map(is_changed, ordered, predictor.concurrency)))
+            # With this gate, the version of every chart from an OCIRepository changes.
+            old, new = (flux.helm.has("DisableChartDigestTracking") for flux in (merge.earlier_flux, merge.flux))
+            moved = {id for id in ids if id.kind == "OCIRepository" and old != new}
+            return moved.union(
+                compress(ordered := sorted(ids), parallel_map(is_changed, ordered, predictor.concurrency))
+            )
 
         def edits_for(parent: Evaluation) -> Edits | None:
             commit = parent.before and parent.before.applied_commit

@@ -38,7 +38,9 @@ class CheckingPredictor(RenderingPredictor):
         outcome = super().predict(evaluation, id, rendered)
         if outcome.action in (Action.CREATED, Action.CONFIGURED):
             return self._checked(self._with_immutable(outcome, evaluation, rendered), evaluation, rendered)
-        if outcome.action is Action.UNCHANGED and (evaluation.owner.cluster, id.type) in self._redefined:
+        cluster = evaluation.owner.cluster
+        is_redefined = (cluster, id.type) in self._redefined or (self._merge.is_upgrade and not cluster)
+        if outcome.action is Action.UNCHANGED and is_redefined:
             return self._checked(outcome, evaluation, rendered)
         return outcome
 
@@ -60,7 +62,7 @@ class CheckingPredictor(RenderingPredictor):
         found = list(new_refusals(old, new, before, after, by_helm=not owner.normalises))
         if old is None and not outcome.id.namespace and after.needs_namespace(new) and self._gives_none(evaluation):
             found.append(Refusal(("metadata", "name"), _NO_NAMESPACE))
-        if not after.knows(new):
+        if not after.knows(new) and outcome.action is not Action.UNCHANGED:
             failure = self._definitions.failures.get(outcome.id.type)
             warnings = (*outcome.warnings, f"it was not validated: {failure}") if failure else outcome.warnings
             outcome = replace(outcome, caveats=outcome.caveats | {Caveat.NOT_VALIDATED}, warnings=warnings)

@@ -24,6 +24,7 @@ class CommitBaseline:
         if (
             old is None
             or differs(old, evaluation)
+            or evaluation.is_upgraded
             or evaluation.skip_reason
             or (evaluation.rendering and evaluation.rendering.gap)
         ):
@@ -33,6 +34,8 @@ class CommitBaseline:
     def has_new_inputs(self, evaluation: Evaluation) -> bool:
         old = self._base.evaluations.get(evaluation.id)
         if old is None or differs(old, replace(evaluation, skip_reason=None) if old.failed else evaluation):
+            return True
+        if evaluation.is_upgraded and not old.failed:
             return True
         return any(self._base.declared.get(id) != self._merge.declared.get(id) for id in evaluation.owner.dependencies)
 

@@ -11,8 +11,10 @@ from kubectl_fluxdiff.forecast.dangling import named_by, sought_for_references
 from kubectl_fluxdiff.forecast.outages import sought_for_outages
 from kubectl_fluxdiff.forecast.provision import Provision
 from kubectl_fluxdiff.forecast.users import sought_for_risks
+from kubectl_fluxdiff.model.controllers import CONTROLLERS
 from kubectl_fluxdiff.model.objects import (
     CONFIG_MAP,
+    DEPLOYMENT,
     HELM_RELEASE,
     SECRET,
     SOURCE_GROUP,
@@ -41,6 +43,7 @@ class Reach:
         self._changed: set[ObjectId] = set()
         self._sought = Wanted()
         """Any owner that may declare one of these objects must be rendered, because another's result depends on it."""
+        self._sought.add(DEPLOYMENT.id(BOOTSTRAP_SOURCE.namespace, name) for name in CONTROLLERS)
         self._named = Wanted()
         """Any owner that mentions one of these must be rendered, because they are removed, changed or missing."""
         self._release_inputs = Wanted()
@@ -94,6 +97,8 @@ class Reach:
             for id in base.evaluations.keys() | head.evaluations.keys()
         ]
         self._changed.update(id for id, old, new in pairs if differs(old, new))
+        # An upgrade is a change to everything.
+        self._exhaustive |= head.flux.differs_from(base.flux)
         self._sought.add(base.source_reads.ids | head.source_reads.ids)
         followed: set[ObjectId] = set()
         for _, old, new in pairs:
@@ -172,12 +177,15 @@ class Reach:
 
     def _widen_on_demand(self, base: WorkList, head: WorkList) -> None:
         def changed_among(ids: set[ObjectId]) -> set[ObjectId]:
+            if head.flux.helm.differs_from(base.flux.helm):
+                return ids
             return {id for id in ids if base.world.declarations.get(id) != head.world.declarations.get(id)}
 
         if on_demand := self._setup.on_demand:
             parents = head.evaluations.values()
             found = reached_owners(on_demand, parents, head.inputs(), changed_among, lambda _: self._edits)
             if new := found - head.scope.reached:
+                self._changed |= new if head.flux.helm.differs_from(base.flux.helm) else set()
                 base.demand(new)
                 head.demand(new)
 

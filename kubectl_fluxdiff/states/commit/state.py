@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,6 +29,7 @@ from kubectl_fluxdiff.support.paths import clamp
 from kubectl_fluxdiff.support.unknown import as_written
 
 if TYPE_CHECKING:
+    from kubectl_fluxdiff.states.commit.admission import CheckingPredictor
     from kubectl_fluxdiff.states.scratch.launch import Scratch
 
 _COPIERS = re.compile(r"reflector|replicator|kubed")
@@ -38,6 +40,13 @@ class _SelfApplied(State):
 
     def applied(self, owner: Owner) -> Applied:
         return Applied(is_itself=True)
+
+
+class _Nothing(State):
+    """An empty cluster, but for what people put into one by hand."""
+
+    def doubt(self, id: ObjectId, merge: Snapshot) -> str | None:
+        return "it may be made outside git" if id.type in (SECRET, CONFIG_MAP) else None
 
 
 class CommitState(State):
@@ -66,7 +75,12 @@ class CommitState(State):
         evaluation = self._evaluations.get(owner.id)
         if evaluation is None:
             return Applied()
-        inventory = {id: version_of(rendered.content) for id, rendered in evaluation.placed.items()}
+        inventory = {
+            id: version_of(rendered.content)
+            for id, rendered in evaluation.placed.items()
+            if evaluation.owner.controller.rules.lists_skipped_objects
+            or not evaluation.owner.reason_to_skip(rendered.content, rendered.content)
+        }
         return Applied(inventory, evaluation.rendering, evaluation.recipe)
 
     def find(self, id: ObjectId) -> Json | None:
@@ -111,7 +125,7 @@ class CommitState(State):
     def changed_to(self, commit: str | None, query: Query, *, exhaustive: bool) -> Transition:
         """Both sides are evaluated in step, and each is rendered only as far as the change reaches."""
         # These load while the first builds run, and a build needs none of them.
-        from kubectl_fluxdiff.states.commit.admission import CheckingPredictor
+        import_module("kubectl_fluxdiff.states.commit.admission")
         from kubectl_fluxdiff.states.commit.baseline import CommitBaseline
         from kubectl_fluxdiff.states.commit.reach import Reach
 
@@ -120,22 +134,51 @@ class CommitState(State):
         reach = Reach(
             setup, self._commit, exhaustive=exhaustive, among_others=query.among_others, on_change=self._on_change
         )
-        base = WorkList(setup, self._scope(query), _SelfApplied(), self._commit, reach.needs_rendering)
+        at_base = replace(setup, versions=setup.base_versions)
+        base = WorkList(at_base, self._scope(query), _SelfApplied(), self._commit, reach.needs_rendering)
         before = CommitState(setup, self._commit, base.world)
         scope = CommitState(setup, commit)._scope(query, base.scope.roots)
         head = WorkList(setup, scope, before, commit, reach.needs_rendering)
         reach.settle(base, head)
         earlier = freeze(base)
         merge = _excusing_old_failures(earlier, skipping_unreached(freeze(head), earlier), roots_too=query.among_others)
+        merge = replace(merge, earlier_flux=earlier.flux)
         lost = tuple(_lost(earlier, merge))
         merge = replace(merge, selected=merge.selected + lost) if lost else required(merge, setup, scope)
-        if self._scratch and any(differs(earlier.evaluations.get(e.id), e) for e in merge.evaluations.values()):
-            from kubectl_fluxdiff.states.commit.scratch_predictor import ScratchPredictor
-
-            predictor: CheckingPredictor = ScratchPredictor(earlier, merge, self._commit[:12], setup, self._scratch)
-        else:
-            predictor = CheckingPredictor(earlier, merge, self._commit[:12], setup)
+        is_changed = merge.is_upgrade or any(
+            differs(earlier.evaluations.get(e.id), e) for e in merge.evaluations.values()
+        )
+        predictor = self._predictor(earlier, merge, self._commit[:12], is_changed=is_changed)
         return Transition(before, merge, predictor, CommitBaseline(predictor, merge), earlier)
+
+    def from_nothing(self, query: Query) -> Transition:
+        """Evaluate all of this state, as a change to an empty cluster."""
+        from kubectl_fluxdiff.states.commit.baseline import CommitBaseline
+
+        setup = self._setup
+        work = WorkList(setup, self._scope(query), _Nothing(), self._commit)
+        work.settle()
+        while setup.on_demand:
+            parents = [e for e in freeze(work).selected if e.rendering]
+            releases = {id for parent in parents if not parent.owner.cluster for id in parent.placed}
+            if not (new := {id for id in releases if id.type == setup.on_demand.kind} - work.scope.reached):
+                break
+            work.demand(frozenset(new))
+            work.settle()
+        merge = required(freeze(work), setup, work.scope)
+        nothing = Snapshot({}, {}, flux=merge.flux)
+        merge = skipping_unreached(merge)
+        predictor = self._predictor(nothing, merge, "", is_changed=True)
+        return Transition(_Nothing(), merge, predictor, CommitBaseline(predictor, merge), nothing)
+
+    def _predictor(self, base: Snapshot, merge: Snapshot, revision: str, *, is_changed: bool) -> "CheckingPredictor":
+        from kubectl_fluxdiff.states.commit.admission import CheckingPredictor
+
+        if not (self._scratch and is_changed):
+            return CheckingPredictor(base, merge, revision, self._setup)
+        from kubectl_fluxdiff.states.commit.scratch_predictor import ScratchPredictor
+
+        return ScratchPredictor(base, merge, revision, self._setup, self._scratch)
 
     def _on_change(self, id: ObjectId, old: RenderedObject | None, new: RenderedObject | None) -> None:
         """The scratch cluster starts while the rest is rendered."""

@@ -7,7 +7,9 @@ from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.adapters.scratch_server import PROGRAMS, ScratchServer, find_program
 from kubectl_fluxdiff.model.builtin_kinds import KUBE_VERSION, Release
 from kubectl_fluxdiff.model.checks import ScratchCluster as Mode
+from kubectl_fluxdiff.model.flux_releases import name_of
 from kubectl_fluxdiff.model.problems import Problem
+from kubectl_fluxdiff.model.report import Judge
 from kubectl_fluxdiff.support.concurrency import Once, warm_up
 from kubectl_fluxdiff.support.errors import ApiError, ClusterError, FluxdiffError, ProgramError
 
@@ -56,6 +58,12 @@ class Scratch:
     def warnings(self) -> list[Problem]:
         message = f"the scratch cluster failed, so the built-in checks judged the change: {self._failure}"
         return [Problem("warning", message, about_run=True)] if self._failure else []
+
+    def as_judge(self) -> Judge:
+        if self.release is None:
+            return Judge()
+        others = (name_of(wanted) for wanted in self.wanted if wanted != self.release)
+        return Judge("scratchCluster", kube_version=name_of(self.release), wanted=tuple(others))
 
     def _cluster(self) -> "ScratchCluster":
         def start() -> "ScratchCluster":

@@ -1,0 +1,1 @@
+"""`-o html`: one page that holds the whole report."""
