@@ -22,6 +22,8 @@ demo: $(INSTALLED) ## Diff a small fleet against a throwaway cluster
 	@$(BIN)/python -m scripts.demo
 
 test: lint ## Run every check and test
+	@# Where Python may not write bytecode, each of some thousand runs would compile the package again.
+	$(BIN)/python -m compileall -q kubectl_fluxdiff
 	$(BIN)/pytest -n 2
 
 conformance: $(INSTALLED) ## Let the real controllers in $FLUX_CONTROLLERS judge our predictions

@@ -33,9 +33,11 @@ runs:
     - id: folder
       name: Make a folder for the programs
       shell: bash
-      run: echo "path=$(mktemp -d "$RUNNER_TEMP/fluxdiff.XXXXXX")" >> "$GITHUB_OUTPUT"
+      run: |
+        folder=$(mktemp -d "$RUNNER_TEMP/fluxdiff.XXXXXX")
+        printf 'path=%s\nname=%s\n' "$folder" "${folder##*/}" >> "$GITHUB_OUTPUT"
     - id: programs
-      name: Install Python, kustomize and helm
+      name: Install Python, kustomize, helm and an API server
       uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
       with:
         micromamba-version: 2.0.5-0
@@ -51,7 +53,8 @@ runs:
         ENVIRONMENT: ${{ steps.programs.outputs.environment-path }}
       run: sh "$GITHUB_ACTION_PATH/scripts/ci/install.sh" "$ENVIRONMENT"
     # Every value reaches the script through the environment, so that none can become shell code.
-    - name: Review
+    - id: review
+      name: Review
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
@@ -59,6 +62,14 @@ runs:
         FLUXDIFF_FAIL_ON: ${{ inputs.fail-on }}
         FLUXDIFF_HELM: ${{ inputs.helm }}
         FLUXDIFF_ARGS: ${{ inputs.args }}
+        FLUXDIFF_HTML: ${{ steps.folder.outputs.path }}/fluxdiff.html
         FLUXDIFF_TOKEN: ${{ inputs.token }}
         FLUXDIFF_COMMENT_AUTHOR: ${{ inputs.comment-author }}
       run: '"$ENVIRONMENT/bin/python" -I "$GITHUB_ACTION_PATH/scripts/ci/review.py" github'
+    - name: Attach the whole report
+      if: ${{ !cancelled() }}
+      uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+      with:
+        name: ${{ steps.folder.outputs.name }}
+        path: ${{ steps.folder.outputs.path }}/fluxdiff.html
+        if-no-files-found: ignore

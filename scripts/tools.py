@@ -28,6 +28,9 @@ CLIENTS: Packages = {
 SERVERS: Packages = {"etcd==3.4.16": ["etcd"], "kubernetes-server==1.34.3": ["kube-apiserver"]}
 HELM_3: Packages = {"kubernetes-helm==3.19.0": ["helm"]}
 
+GITEA: Packages = {"gitea==1.25.5": ["gitea"]}
+CONFTEST: Packages = {"conftest==0.68.0": ["conftest"]}
+
 REGISTRY = "docker-registry"
 
 

@@ -17,6 +17,7 @@ from kubectl_fluxdiff.forecast.risks import with_risks
 from kubectl_fluxdiff.forecast.stalls import find_stalls, with_unset_variables
 from kubectl_fluxdiff.kinds.helm.on_demand import edited_charts
 from kubectl_fluxdiff.kinds.helm.reporting import untouched_followers
+from kubectl_fluxdiff.kinds.kustomization.decryption.recipients import foreign_recipients
 from kubectl_fluxdiff.kinds.kustomization.remote import REMOTE_ROOT, RemoteRoot, RemoteRootProducer
 from kubectl_fluxdiff.model.objects import HELM_RELEASE
 from kubectl_fluxdiff.model.problems import Problem
@@ -46,14 +47,15 @@ def diff(runs: Sequence[ClusterRun], base: str | None, *, whole: bool, exhaustiv
     require_names(query, snapshots)
     since = base or _applied_commit(setup, snapshots[0])
     is_all = bool(base) and whole and query.is_whole and not failures
-    unjudged, unmatched = Unjudged(), list[Problem]()
+    unjudged, idle = Unjudged(), list[Problem]()
     if since:
         unjudged = unjudged_since(setup, since, snapshots, whole=is_all)
         merges = [transition.merge for _, transition in compared]
-        unmatched += unmatched_since(setup, since, merges, every_cluster=is_all, every_owner=query.is_whole)
+        idle += unmatched_since(setup, since, merges, every_cluster=is_all, every_owner=query.is_whole)
+        idle += dict.fromkeys(p for merge in merges for p in foreign_recipients(merge, setup.edits_since(since)))
     report = DiffReport.joined([report for report, _ in compared])
     sections = tuple(replace(s, untouched=s.untouched and s.id not in unjudged.suspects) for s in report.kustomizations)
-    others = (*unjudged.problems, *unmatched, *images.warnings(), *scratch.warnings())
+    others = (*unjudged.problems, *idle, *images.warnings(), *scratch.warnings())
     problems = (*failures, *report.problems, *map(Gate(setup.secrets).problem, others))
     judge = Judge("cluster", runs[0].name) if setup.cluster else scratch.as_judge()
     return replace(report, kustomizations=sections, problems=problems, unjudged=unjudged.files, judge=judge)

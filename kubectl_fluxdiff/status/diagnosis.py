@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Set
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 
@@ -62,11 +63,12 @@ class Diagnosis:
             if wait.is_broken:
                 groups.setdefault(min(wait.cycle, default=wait.steps[-1].id), []).append(wait)
         roots = []
-        for waits in groups.values():
-            root = waits[0].steps[-1].id
+        for root, waits in groups.items():
+            # Any member of a cycle may end its steps, so the first by name stands for it.
+            own = replace(waits[0], steps=(*waits[0].steps, self._chains.read(root))) if waits[0].cycle else waits[0]
             behind = [step.id for wait in waits for step in reversed(wait.steps)] + self._users_of(root)
             waiter = next((wait.steps[-2].manifest for wait in waits if len(wait.steps) > 1), None)
-            roots.append(Root(waits[0], tuple(id for id in dict.fromkeys(behind) if id != root), waiter))
+            roots.append(Root(own, tuple(id for id in dict.fromkeys(behind) if id != root), waiter))
 
         def rank(root: Root) -> tuple[int, str, ObjectId]:
             return (

@@ -1,4 +1,4 @@
-# The programs that a review needs. kustomize and helm have the versions that the tests run, in scripts/tools.py.
+# The programs that a review needs. They have the versions that the tests run, in scripts/tools.py.
 name: kubectl-fluxdiff
 channels: [conda-forge, nodefaults]
 dependencies:
@@ -6,3 +6,5 @@ dependencies:
   - pip==26.2.1
   - kustomize==5.8.1
   - kubernetes-helm==4.2.0
+  - etcd==3.4.16
+  - kubernetes-server==1.34.3

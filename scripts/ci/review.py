@@ -1,7 +1,7 @@
 """Review a pull request in a CI job, and keep one comment on it up to date.
 
-Run it in the checkout as `python -I review.py github` or `gitlab`, with the Python that has the plugin. The job's own
-variables say which request it is, and docs/ci.md lists ours. It is one file, since -I imports nothing from beside it.
+Run it in the checkout as `python -I review.py FORGE`, with the Python that has the plugin. The job's own variables say
+which request it is, and docs/ci.md lists ours. It is one file, since -I imports nothing from beside it.
 """
 
 import contextlib
@@ -21,6 +21,8 @@ from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
+
+FORGES = ("github", "gitlab", "forgejo", "gitea")
 
 MARKER = "<!-- kubectl-fluxdiff -->"
 FAILED = f"{MARKER}\n## Flux diff\n\n**The diff failed, so nothing was compared.** The job's log says why.\n"
@@ -49,9 +51,12 @@ class PullRequest:
     """The forge gives this job a token that may not write, whatever the workflow asks for."""
     base_commit: str = ""
     """The commit that `base` must be given, if the clone has no branch that can stand for the target."""
+    report_url: str = ""
+    """Where the job's HTML report will be."""
 
 
 def github_request() -> PullRequest:
+    """Forgejo and Gitea give a job the same variables as GitHub does, and have the same API for comments."""
     event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
     if not (request := event.get("pull_request")):
         raise JobError("this job has no pull request; run it on the pull_request event")
@@ -67,7 +72,16 @@ def github_request() -> PullRequest:
         edit_method="PATCH",
         edit_address=f"{issues}/comments",
         is_read_only=is_fork or os.environ.get("GITHUB_ACTOR") == "dependabot[bot]",
+        report_url=run_url(),
     )
+
+
+def run_url() -> str:
+    """An artifact has no address until it is uploaded, so the comment links to the page that lists it."""
+    # The pages of Forgejo and Gitea go by the number of a run, and GitHub's by its id.
+    run = "GITHUB_RUN_NUMBER" if os.environ["GITHUB_API_URL"].endswith("/api/v1") else "GITHUB_RUN_ID"
+    server, repository, number = (os.environ.get(name) for name in ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", run))
+    return f"{server}/{repository}/actions/runs/{number}#artifacts" if server and number else ""
 
 
 def gitlab_request() -> PullRequest:
@@ -78,6 +92,7 @@ def gitlab_request() -> PullRequest:
     # The first is set only where the checkout is already merged with the target branch.
     commit = os.environ.get("CI_MERGE_REQUEST_TARGET_BRANCH_SHA") or os.environ["CI_MERGE_REQUEST_DIFF_BASE_SHA"]
     branch = os.environ["CI_MERGE_REQUEST_TARGET_BRANCH_NAME"]
+    job = os.environ.get("CI_JOB_URL")
     # In a fork's pipeline `origin` is the fork, whose branch of that name may even be the request itself.
     is_fork = os.environ.get("CI_PROJECT_ID", project) != project
     is_cloned = not is_fork and git("merge-base", "--is-ancestor", commit, f"refs/remotes/origin/{branch}")
@@ -89,6 +104,7 @@ def gitlab_request() -> PullRequest:
         edit_method="PUT",
         edit_address=notes,
         base_commit="" if is_cloned else commit,
+        report_url=f"{job}/artifacts/file/{Path(os.environ.get('FLUXDIFF_HTML', '')).name}" if job else "",
     )
 
 
@@ -133,11 +149,14 @@ class Comments:
             raise
 
     def _all(self) -> Iterator[Any]:
+        seen: set[int] = set()
         for page in itertools.count(1):
-            # GitLab may leave hidden notes out of a page, so only an empty page is the end.
-            if not (found := self._call("GET", f"{self._request.comments}?per_page={PAGE_SIZE}&page={page}")):
+            found = self._call("GET", f"{self._request.comments}?per_page={PAGE_SIZE}&page={page}")
+            # GitLab may leave hidden notes out of a page, and Gitea gives all comments on every page.
+            if not (new := [comment for comment in found if comment["id"] not in seen]):
                 return
-            yield from found
+            seen.update(comment["id"] for comment in new)
+            yield from new
 
     def _call(self, method: str, url: str, body: str | None = None) -> Any:
         data = None if body is None else json.dumps({"body": body}).encode()
@@ -196,6 +215,8 @@ def run_diff(request: PullRequest, output: str) -> tuple[int, str]:
         file = Path(folder, "comment.md")
         command = [sys.executable, "-I", "-m", "kubectl_fluxdiff", "diff", f"--base={request.base}", *diff_flags()]
         command += [f"--output={output}", f"--markdown-file={file}"]
+        if page := os.environ.get("FLUXDIFF_HTML"):
+            command += [f"--html-file={page}", f"--report-url={request.report_url}"]
         done = subprocess.run(command, env=os.environ | {"PATH": path}, stderr=subprocess.PIPE)
         log(done.stderr.decode(errors="replace"), on_github=output == "github")
         if not file.exists():
@@ -231,7 +252,7 @@ def comment(request: PullRequest, token: str, body: str) -> None:
 def review(forge: str) -> int:
     # Taken out of the environment, so that no program which reads the pull request inherits it.
     token = os.environ.pop("FLUXDIFF_TOKEN", "").strip()
-    request = github_request() if forge == "github" else gitlab_request()
+    request = gitlab_request() if forge == "gitlab" else github_request()
     try:
         code, body = run_diff(request, "github" if forge == "github" else "text")
     except JobError as error:
@@ -247,8 +268,8 @@ def review(forge: str) -> int:
 
 def main() -> int:
     try:
-        if sys.argv[1:] not in (["github"], ["gitlab"]):
-            raise JobError("name the forge: github or gitlab")
+        if len(sys.argv) != 2 or sys.argv[1] not in FORGES:
+            raise JobError(f"name the forge: {', '.join(FORGES)}")
         return review(sys.argv[1])
     except JobError as error:
         print(f"error: {error}", file=sys.stderr)

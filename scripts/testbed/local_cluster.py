@@ -204,8 +204,11 @@ class LocalCluster:
         return file
 
     def start(self, program: str | Path, *flags: str, env: Mapping[str, str] | None = None) -> None:
-        """Run a server until the cluster stops, with its log in the cluster's folder."""
+        """Run a server until the cluster stops, with its log in the cluster's folder. It replaces one of its name."""
         name = Path(program).name
+        if earlier := self._servers.get(name):
+            earlier.kill()
+            earlier.wait()
         with open(self.folder / f"{name}.log", "wb") as log:
             server = subprocess.Popen(
                 [program, *flags], cwd=self.folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log

@@ -136,3 +136,10 @@ def overlay(*resources: str, **fields: Any) -> Object:
     """The content of a kustomization.yaml."""
     header = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
     return {**header, "resources": list(resources), **fields}
+
+
+def controller(name: str, version: str, *flags: str) -> Object:
+    """What tells a Flux controller's version and flags: its Deployment."""
+    obj = deployment(name, "flux-system", image=f"ghcr.io/fluxcd/{name}:v{version}")
+    obj["spec"]["template"]["spec"]["containers"][0]["args"] = list(flags)
+    return obj

@@ -1,10 +1,12 @@
 """The table of scenarios with no controller. `make conformance` proves its expectations, and the records laid here."""
 
 import secrets
+from functools import partial
 
 import pytest
 
 from tests.conformance import judge
+from tests.conformance.controllers import deployments
 from tests.conformance.recording import record
 from tests.conformance.stage import Stage
 from tests.conformance.table import TABLE
@@ -18,7 +20,9 @@ def registry(registry_program, tmp_path_factory):
 
 
 @pytest.mark.parametrize("scenario", TABLE, ids=lambda scenario: scenario.name)
-def test_the_prediction_is_what_the_controllers_did(scenario, cluster, registry, tmp_path):
+def test_the_prediction_is_what_the_controllers_did(scenario, cluster, registry, tmp_path, request):
+    for deployment in deployments(scenario.controller_flags) if scenario.controller_flags else ():
+        request.addfinalizer(partial(cluster.delete, cluster.apply(deployment)))
     stage = Stage(tmp_path / "stage", cluster, scenario, f"run-{secrets.token_hex(4)}", registry=registry)
     stage.prepare_cluster()
     stage.write_files(scenario.files)

@@ -18,7 +18,7 @@ from scripts import tools
 from scripts.testbed.local_cluster import LocalCluster
 from scripts.testbed.workspace import workspace
 from tests.conformance import hand_over
-from tests.conformance.controllers import controllers_folder, programs_for, start_controllers
+from tests.conformance.controllers import Controllers, controllers_folder, programs_for
 from tests.conformance.generator import generate
 from tests.conformance.git_server import GitServer
 from tests.conformance.release_generator import generate_release, together
@@ -44,11 +44,20 @@ def arguments():
 
 
 def judge_table(bench, scenarios, pool):
-    """The number of disagreements."""
-    failures = 0
-    for scenario, verdict in zip(scenarios, pool.map(bench.try_scenario, scenarios), strict=True):
-        failures += report(scenario, verdict.disagreements + [verdict.unfit] * bool(verdict.unfit), verdict.output)
-    print(f"table: {len(scenarios) - failures} of {len(scenarios)} scenarios agree with the controllers")
+    """The number of disagreements. An older Flux refuses the first commit of a scenario about a newer one's fields."""
+    failures, tried, controllers = 0, 0, bench.controllers
+    scenarios = [s for s in scenarios if s.since <= controllers.flux_version("helm-controller")]
+    for flags in sorted({scenario.controller_flags for scenario in scenarios}, reverse=True):
+        controllers.use_flags(flags)
+        own = [scenario for scenario in scenarios if scenario.controller_flags == flags]
+        for scenario, verdict in zip(own, pool.map(bench.try_scenario, own), strict=True):
+            if verdict.unfit and not controllers.are_newest:
+                print(f"unfit     {scenario.name}: {verdict.unfit[:300]}", flush=True)
+                continue
+            tried += 1
+            failures += report(scenario, verdict.disagreements + [verdict.unfit] * bool(verdict.unfit), verdict.output)
+    controllers.use_flags(())
+    print(f"table: {tried - failures} of {tried} scenarios agree with the controllers")
     return failures
 
 
@@ -124,10 +133,10 @@ def main():
         programs = programs_for(table + splits)
         programs_folder = controllers_folder(programs)
         cluster = running.enter_context(LocalCluster(folder / "cluster"))
-        start_controllers(cluster, programs_folder, programs)
-        spare = running.enter_context(LocalCluster(folder / "spare")) if table else None
+        controllers = Controllers(cluster, programs_folder, programs)
+        spare = running.enter_context(LocalCluster(folder / "spare")) if table and controllers.are_newest else None
         registry = running.enter_context(oci_registry(tools.registry(), folder)).removeprefix("oci://")
-        bench = Bench(folder, cluster, spare, running.enter_context(GitServer(folder / "git")), registry)
+        bench = Bench(folder, cluster, spare, running.enter_context(GitServer(folder / "git")), registry, controllers)
         pool = running.enter_context(ThreadPoolExecutor(options.jobs))
         running.callback(pool.shutdown, cancel_futures=True)
         failures = judge_table(bench, table, pool) if table else 0

@@ -123,6 +123,15 @@ def against_base(result, events):
             yield f"base: {label(key)} was predicted {action} but is {happened}"
 
 
+def foresees_refusals(result, events):
+    """With a scratch cluster, a review knows what the server will refuse. An update is only a risk, since git may lag."""
+    predicted = entries(result).values()
+    is_foreseen = result.code == 2 or any("immutable" in entry.get("risks", ()) for entry in predicted)
+    for name, message in events.not_ready.items():
+        if re.search("dry-run failed|is invalid", message) and not is_foreseen:
+            yield f"scratch: the server refuses something of {name}, and the review did not say so: {message}"
+
+
 def same_changes(name, result, exhaustive):
     """A shortcut may leave out what is unchanged, and nothing else."""
     default, full = (

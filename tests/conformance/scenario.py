@@ -79,6 +79,12 @@ class Scenario:
     built: dict | None = None
     """What each Kustomization builds at commit A, by name, where `flux build` cannot tell it."""
     flags: tuple = ()
+    controller_flags: tuple = ()
+    """Pairs of a controller and a flag that it runs with."""
+    since: tuple = ()
+    """The first Flux that has those flags."""
+    cause: str = ""
+    """The "Kind/name" that `status` must name first after commit B."""
     starts_failing: bool = False
     """A HelmRelease is not Ready at commit A."""
     is_passing: bool = False

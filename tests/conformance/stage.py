@@ -66,7 +66,6 @@ class Stage(Repo):
                 self._write_file(path, content)
 
     def predict(self, *flags, key=True):
-        """`diff` against the cluster, as Flux 2.9 runs by default: it refuses a variable that is not set."""
         return self._diff("-n", self.namespace, *flags, key=key)
 
     def review(self, base, *flags):

@@ -5,10 +5,12 @@ import secrets
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from scripts.testbed.local_cluster import ApiError, LocalCluster
-from tests.conformance import hand_over, judge, recording
+from tests.conformance import hand_over, judge, on_call, recording
+from tests.conformance.controllers import Controllers
 from tests.conformance.git_server import GitServer
 from tests.conformance.observing import observe
 from tests.conformance.reconciling import Reconciler
@@ -35,6 +37,7 @@ class Bench:
     """This one has no controller, and takes the records that must equal what the controllers leave."""
     git: GitServer
     registry: str
+    controllers: Controllers
 
     def try_scenario(self, scenario):
         return self._on_stage(scenario, self._try)
@@ -64,7 +67,9 @@ class Bench:
         flux.bootstrap()
         if (failing := flux.not_ready()) and not scenario.starts_failing:
             return Verdict(unfit=f"commit A is not Ready: {failing}")
-        found = list(self._check_records(stage, revision)) if self.spare and scenario.expect is not None else []
+        # The table's expectations, and the records, are those of the newest Flux.
+        is_expected = scenario.expect is not None and self.controllers.are_newest
+        found = list(self._check_records(stage, revision)) if self.spare and is_expected else []
         try:
             stage.edit_by_hand(scenario.drift)
         except ApiError as error:
@@ -77,9 +82,13 @@ class Bench:
         result = stage.predict()
         exhaustive = stage.predict("--exhaustive") if thorough else result
         keyless = stage.predict(key=False) if scenario.changes_secrets else None
-        by_hand, base = scenario.first or scenario.drift, revision.rpartition(":")[2]
+        by_hand, base = scenario.first or scenario.drift or scenario.controller_flags, revision.rpartition(":")[2]
         # Git cannot know of edits by hand, so then only an exhaustive review can judge the default one.
-        reviews = [stage.review(base), *([stage.review(base, "--exhaustive")] if by_hand and thorough else [])]
+        version = self.controllers.flux_version("helm-controller" if scenario.has_releases else "kustomize-controller")
+        review = partial(stage.review, base, f"--flux-version={'.'.join(map(str, version))}")
+        has_server = scenario.expect is None and not by_hand
+        reviews = [review(*["--scratch-cluster=auto"] * has_server)]
+        reviews += [review("--exhaustive")] if by_hand and thorough else []
         flux.merge()
         after = observe(stage)
         # Flux misses what went with a Namespace or a CRD, or was lost in a move, only at its next reconciliation.
@@ -96,8 +105,10 @@ class Bench:
             found += judge.same_changes("diff --base", reviews[0], reviews[-1])
         else:
             found += judge.against_base(reviews[0], events)
+            found += judge.foresees_refusals(reviews[0], events) if has_server else ()
+        found += on_call.disagreements(stage, events) if scenario.name.startswith("stall:") else ()
         found += [line for run in (result, exhaustive, keyless, *reviews) if run for line in judge.no_secret(run)]
-        found += () if scenario.expect is None else judge.as_expected(scenario, result, stage.namespace)
+        found += judge.as_expected(scenario, result, stage.namespace) if is_expected else ()
         happened = [events.of(key) for key in events.keys_with(result)] + ["not Ready"] * len(events.not_ready)
         return Verdict(found, output=f"{result.actions}\n{result.stderr}{events.not_ready}", happened=happened)
 

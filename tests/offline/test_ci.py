@@ -45,7 +45,7 @@ def fleet(tmp_path):
 
 
 def job(repo, forge, *, base="main", origin="team/fleet", head=None, variables=None, **inputs):
-    """Commit, and run the last step of the action or of the GitLab job."""
+    """Commit, and run the review step of the action or of the GitLab job."""
     repo.commit()
     head = head or repo.git("rev-parse", "HEAD")
     if forge.kind == "github":
@@ -54,14 +54,17 @@ def job(repo, forge, *, base="main", origin="team/fleet", head=None, variables=N
         inputs = {name: spec["default"] for name, spec in ACTION["inputs"].items()} | {"token": TOKEN} | inputs
         values = {f"${{{{ inputs.{name.replace('_', '-')} }}}}": value for name, value in inputs.items()}
         values["${{ steps.programs.outputs.environment-path }}"] = sys.prefix
-        step = ACTION["runs"]["steps"][-1]
+        values["${{ steps.folder.outputs.path }}/fluxdiff.html"] = repo.folder / "fluxdiff.html"
+        step = next(step for step in ACTION["runs"]["steps"] if step.get("id") == "review")
         script, env = step["run"], {name: values[expression] for name, expression in step["env"].items()}
         env |= {"GITHUB_EVENT_PATH": event, "GITHUB_API_URL": forge.url, "GITHUB_REPOSITORY": "team/fleet"}
         env |= {"GITHUB_ACTION_PATH": PROJECT, "GITHUB_STEP_SUMMARY": repo.folder / "summary.md"}
+        env |= {"GITHUB_SERVER_URL": "https://forge.example.test", "GITHUB_RUN_ID": "12"}
     else:
         script = GITLAB_JOB["script"][-1].replace("/opt/fluxdiff", str(PROJECT)).replace("/opt/programs", sys.prefix)
         env = GITLAB_JOB["variables"] | {"FLUXDIFF_TOKEN": inputs.get("token", TOKEN), "CI_API_V4_URL": forge.url}
         env |= {"CI_MERGE_REQUEST_PROJECT_ID": "3", "CI_MERGE_REQUEST_IID": "7", "CI_COMMIT_SHA": head}
+        env |= {"FLUXDIFF_HTML": repo.folder / "fluxdiff.html", "CI_JOB_URL": "https://forge.example.test/jobs/12"}
         env |= {"CI_MERGE_REQUEST_DIFF_BASE_SHA": repo.git("rev-parse", "HEAD~1")}
         env |= {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME": base, "CI_PROJECT_ID": "3", **(variables or {})}
     repo.program = ["bash", "-eo", "pipefail", "-c", script]
@@ -268,3 +271,11 @@ def test_a_job_fails_on_a_sops_file_that_the_pull_request_breaks(fleet, forge):
     fleet.edit(demo.PULL_SECRET, "iv:", "iv:!")
     result = job(fleet, forge)
     assert (result.code, f"::error file={demo.PULL_SECRET}," in result.stdout) == (2, True)
+
+
+@both_forges
+def test_the_job_keeps_the_whole_report_and_the_comment_links_to_it(fleet, forge):
+    job(fleet, forge)
+    page = {"github": "team/fleet/actions/runs/12#artifacts", "gitlab": "jobs/12/artifacts/file/fluxdiff.html"}
+    assert f"[The whole report](https://forge.example.test/{page[forge.kind]})" in forge.comments[0][1]
+    assert "Namespace/preview-search" in (fleet.folder / "fluxdiff.html").read_text()

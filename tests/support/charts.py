@@ -101,7 +101,7 @@ def oci_registry(program, folder):
     config.write_text(yaml.safe_dump({"version": 0.1, "storage": storage, "http": {"addr": f"127.0.0.1:{port}"}}))
     with subprocess.Popen([program, "serve", config], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
-            while not _is_listening(port):
+            while not is_listening(port):
                 assert server.poll() is None, "the registry did not start"
                 time.sleep(0.05)
             yield f"oci://127.0.0.1:{port}"
@@ -109,6 +109,6 @@ def oci_registry(program, folder):
             server.kill()
 
 
-def _is_listening(port):
+def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -2,6 +2,7 @@
 
 from tests.conformance.table import (
     applying,
+    controller_flags,
     decrypting,
     helm_applying,
     helm_rendering,
@@ -11,5 +12,15 @@ from tests.conformance.table import (
     stalls,
 )
 
-_SUBJECTS = (applying, pruning, decrypting, sources, resource_sets, stalls, helm_rendering, helm_applying)
+_SUBJECTS = (
+    applying,
+    pruning,
+    decrypting,
+    sources,
+    resource_sets,
+    stalls,
+    helm_rendering,
+    helm_applying,
+    controller_flags,
+)
 TABLE = [scenario for subject in _SUBJECTS for scenario in subject.SCENARIOS]

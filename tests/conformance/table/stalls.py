@@ -30,7 +30,13 @@ NO_REPOSITORY = {"spec": {"chart": "web", "sourceRef": {"kind": "HelmRepository"
 
 SCENARIOS = [
     Scenario(
-        "stall: a dependsOn cycle", TWO, EDITS | infra(dependsOn=[{"name": "apps"}]), BOTH, fails=True, says="cycle"
+        "stall: a dependsOn cycle",
+        TWO,
+        EDITS | infra(dependsOn=[{"name": "apps"}]),
+        BOTH,
+        fails=True,
+        cause="Kustomization/apps",
+        says="cycle",
     ),
     Scenario(
         "stall: a dependency that nothing provides",
@@ -38,6 +44,7 @@ SCENARIOS = [
         EDITS | infra(dependsOn=[{"name": "nosuch"}]),
         BOTH,
         fails=True,
+        cause="Kustomization/nosuch",
         says="apps waits behind it",
     ),
     Scenario(
@@ -46,6 +53,7 @@ SCENARIOS = [
         {"cluster/infra.yaml": None, "README.md": "Infrastructure is gone."},
         {"Kustomization/infra": "deleted", "ConfigMap/i": "deleted"},
         fails=True,
+        cause="Kustomization/infra",
         says="which this change deletes",
     ),
     Scenario(
@@ -54,6 +62,7 @@ SCENARIOS = [
         {"apps/conf.yaml": conf("a", "red")} | infra(source="fleat"),
         {"Kustomization/infra": "configured", "ConfigMap/a": "configured"},
         fails=True,
+        cause="GitRepository/fleat",
         says="did you mean fleet",
     ),
     Scenario(
@@ -63,6 +72,7 @@ SCENARIOS = [
         | infra(postBuild={"substituteFrom": [{"kind": "ConfigMap", "name": "nosuch"}]}),
         {"Kustomization/infra": "configured", "ConfigMap/a": "configured"},
         fails=True,
+        cause="Kustomization/infra",
         says="nosuch",
     ),
     Scenario(
@@ -71,6 +81,7 @@ SCENARIOS = [
         {"apps/release.yaml": release(chart=NO_REPOSITORY)},
         {"HelmRelease/web": "created"},
         fails=True,
+        cause="HelmRepository/nosuch",
         says="HelmRepository/",
     ),
     Scenario(
@@ -79,6 +90,7 @@ SCENARIOS = [
         {"apps/release.yaml": release(valuesFrom=[{"kind": "ConfigMap", "name": "nosuch"}])},
         {"HelmRelease/web": "created"},
         fails=True,
+        cause="HelmRelease/web",
         says="nosuch",
     ),
     Scenario(
@@ -87,6 +99,7 @@ SCENARIOS = [
         infra(prnue=True),
         {"Kustomization/infra": "failed"},
         fails=True,
+        cause="Kustomization/cluster",
         says="prnue",
     ),
     Scenario(
@@ -95,6 +108,7 @@ SCENARIOS = [
         {"apps/budget.yaml": manifest("policy/v1beta1", "PodDisruptionBudget", "web", NS, spec={"minAvailable": 1})},
         {"PodDisruptionBudget/web": "failed"},
         fails=True,
+        cause="Kustomization/apps",
         says="policy/v1beta1",
     ),
     Scenario(
@@ -103,6 +117,7 @@ SCENARIOS = [
         EDITS | {"infra/bad.yaml": config_map("bad", NS, {"bad key": "x"})},
         {"ConfigMap/bad": "failed", "ConfigMap/a": "configured", "ConfigMap/i": "configured"},
         fails=True,
+        cause="Kustomization/infra",
         says="on which it depends",
     ),
     Scenario(
@@ -119,6 +134,7 @@ SCENARIOS = [
         EDITS | {"infra/conf.yaml": conf("i", "dark ${COLUOR}")},
         {"ConfigMap/a": "configured", "ConfigMap/i": "configured"},
         fails=True,
+        cause="Kustomization/infra",
         says="held up until ${COLUOR} is set",
     ),
 ]
