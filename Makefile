@@ -18,7 +18,7 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --for
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile
 
-demo: $(INSTALLED) ## Diff a small fleet against a throwaway cluster
+demo: $(INSTALLED) ## Diff a small fleet against a throwaway cluster, and stop a bad merge
 	@$(BIN)/python -m scripts.demo
 
 test: lint ## Run every check and test

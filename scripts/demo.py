@@ -1,4 +1,4 @@
-"""Load examples/fleet into a throwaway cluster, change the checkout, and show the diff."""
+"""Show a diff of examples/fleet against a throwaway cluster, and then a merge that is stopped with no cluster."""
 
 import os
 import shutil
@@ -88,6 +88,24 @@ def change_fleet(checkout: Checkout, cluster: LocalCluster) -> None:
     cluster.patch(deployment("blog", "blog"), {"spec": {"replicas": 5}}, manager="kubectl-edit")
 
 
+def break_fleet(checkout: Checkout) -> None:
+    """Make two mistakes that build, and that only an API server or a look at the references finds."""
+    checkout.git("restore", ".")
+    resources = "          resources:\n            requests: {memory: 1Gi}\n            limits: {memory: 512Mi}\n"
+    checkout.edit("apps/shop/deployment.yaml", "          ports:\n", f"{resources}          ports:\n")
+    checkout.edit("apps/shop/service.yaml", "app: shop", "app: store")
+
+
+def show(checkout: Checkout, *flags: str, expected_code: int) -> None:
+    print(f"\n$ git status --short\n{checkout.call('git', 'status', '--short')}")
+    print("$", *COMMAND, *flags, flush=True)
+    env = checkout.env | {name: os.environ[name] for name in TERMINAL_VARIABLES if name in os.environ}
+    del env["FLUXDIFF_SCRATCH_CLUSTER"]
+    code = subprocess.run([*COMMAND, *flags], cwd=checkout.root, env=env).returncode
+    if code != expected_code:
+        sys.exit(f"error: the diff exited with {code}, and should have with {expected_code}")
+
+
 def main() -> None:
     with workspace() as folder:
         print("Starting etcd and kube-apiserver on loopback, and loading examples/fleet", flush=True)
@@ -96,13 +114,11 @@ def main() -> None:
             # A plugin that cannot even start exits with 1 too.
             checkout.call("kubectl", "fluxdiff", "version")
             change_fleet(checkout, cluster)
-            print(f"\n$ git status --short\n{checkout.call('git', 'status', '--short')}")
-            print("$", *COMMAND, flush=True)
-            terminal = {name: os.environ[name] for name in TERMINAL_VARIABLES if name in os.environ}
-            code = subprocess.run(COMMAND, cwd=checkout.root, env=checkout.env | terminal).returncode
-    if code != 1:
-        sys.exit(f"error: the diff exited with {code}; it should have found changes and exited with 1")
-    print("\nThe diff exited with 1, which means that it found changes. The servers are stopped.")
+            show(checkout, expected_code=1)
+        print("\nExit code 1 means that it found changes. The cluster is now stopped, and another branch is reviewed.")
+        break_fleet(checkout)
+        show(checkout, "--base", "main", expected_code=2)
+    print("\nExit code 2 fails the required check, so this merge is stopped.")
 
 
 if __name__ == "__main__":

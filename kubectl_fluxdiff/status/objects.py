@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from kubectl_fluxdiff.adapters.cluster import WELL_KNOWN, Cluster
 from kubectl_fluxdiff.kinds.resourceset.owner import INPUT_PROVIDER
 from kubectl_fluxdiff.model.objects import ARTIFACT_GENERATOR, HELM_CHART, OWNER_KINDS, SOURCE_GROUP, Kind, ObjectId
-from kubectl_fluxdiff.model.owner import ready_condition
 from kubectl_fluxdiff.model.problems import Problem, listed
 from kubectl_fluxdiff.support.concurrency import parallel_map
-from kubectl_fluxdiff.support.documents import Json, dig
+from kubectl_fluxdiff.support.documents import Json
 from kubectl_fluxdiff.support.errors import ApiError
 from kubectl_fluxdiff.support.records import record
 
@@ -24,14 +23,13 @@ KINDS = (
 @record
 class FluxObjects:
     manifests: Mapping[ObjectId, Json]
-    unread: Mapping[Kind, str]
-    """Why a kind could not be listed."""
+    forbidden: tuple[Kind, ...]
     served: frozenset[Kind]
 
     @classmethod
     def read(cls, cluster: Cluster, namespace: str, kinds: Sequence[Kind] = KINDS) -> "FluxObjects":
         """An empty `namespace` stands for all."""
-        unread: dict[Kind, str] = {}
+        forbidden: set[Kind] = set()
         served: set[Kind] = set()
 
         def of_kind(kind: Kind) -> Mapping[ObjectId, Json]:
@@ -41,26 +39,18 @@ class FluxObjects:
                     served.add(kind)
                     return found
             except ApiError as error:
+                if error.status != 403:
+                    raise
                 # The server checks rights first, and so also forbids a kind that it does not have.
                 if kind not in WELL_KNOWN or cluster.resource(kind, "v1"):
-                    unread[kind] = "it is forbidden" if error.status == 403 else error.message
+                    forbidden.add(kind)
             return {}
 
         lists = parallel_map(of_kind, kinds, cluster.concurrency)
         manifests = {id: manifest for found in lists for id, manifest in found.items()}
-        return cls(manifests, {kind: unread[kind] for kind in kinds if kind in unread}, frozenset(served))
+        return cls(manifests, tuple(kind for kind in kinds if kind in forbidden), frozenset(served))
 
     def warnings(self, namespace: str) -> list[Problem]:
         hint = "" if namespace else "; with -n, the rights in one namespace are enough"
-        kinds: dict[str, list[str]] = {}
-        for kind, why in self.unread.items():
-            kinds.setdefault(why, []).append(kind.name)
-        return [Problem.aside(f"{listed(names, 20)} could not be listed: {why}{hint}") for why, names in kinds.items()]
-
-
-def is_current(manifest: Json) -> bool:
-    """Whether its controller has seen its latest spec. An OCI HelmRepository has no controller."""
-    ready, generation = ready_condition(manifest), dig(manifest, "metadata", "generation")
-    if not ready:
-        return dig(manifest, "spec", "type") == "oci" or bool(dig(manifest, "status", "artifact"))
-    return bool(ready.get("observedGeneration", generation) == generation)
+        names = listed((kind.name for kind in self.forbidden), 20)
+        return [Problem.aside(f"{names} could not be listed: it is forbidden{hint}")] if self.forbidden else []

@@ -76,7 +76,7 @@ def status_report(diagnosis: Diagnosis, namespace: str, followers: Followers | N
         tuple(map(gate.name, suspended)),
         said(lagging),
         tuple(Fight(tuple(map(gate.name, owners)), tuple(map(gate.name, ids))) for owners, ids in fights.items()),
-        tuple(kind.name for kind in objects.unread),
+        tuple(kind.name for kind in objects.forbidden),
         landing,
         tuple(map(gate.problem, objects.warnings(namespace))),
     )

@@ -6,6 +6,7 @@ import yaml
 
 from scripts.bench.fleet import FLUX, NEW_IMAGE, OLD_IMAGE, Workload
 from scripts.testbed import manifests
+from scripts.testbed.checkout import Checkout
 from scripts.testbed.flux_records import Object
 
 _BACKUP_GROUP = "backup.example.test"
@@ -77,3 +78,24 @@ def _application(name: str, namespace: str | None, release_defaults: Object) -> 
         manifests.manifest("source.toolkit.fluxcd.io/v1", "OCIRepository", name, namespace, spec=chart),
         manifests.manifest(*_HELM_RELEASE, name, namespace, spec=release | release_defaults),
     ]
+
+
+def with_charts(folder: Path, applications: int) -> Checkout:
+    """Each application has a Kustomization, and a release of one chart with four objects. Nothing is changed."""
+    workload = Workload(folder)
+    write, release = workload.checkout.write, "{{ .Release.Name }}"
+    write(
+        f"clusters/00/{FLUX}/gotk-sync.yaml",
+        workload.source,
+        manifests.flux_kustomization(FLUX, FLUX, FLUX, path="./clusters/00"),
+    )
+    write("chart/Chart.yaml", {"apiVersion": "v2", "name": "app", "version": "1.0.0"})
+    makers = (manifests.deployment, manifests.service, manifests.ingress, manifests.config_map)
+    write("chart/templates/all.yaml", *(make(release) for make in makers))
+    chart = {"spec": {"chart": "./chart", "sourceRef": {"kind": "GitRepository", "name": FLUX, "namespace": FLUX}}}
+    for name in (f"app-{number:03}" for number in range(applications)):
+        write(f"clusters/00/{name}.yaml", manifests.flux_kustomization(name, FLUX, FLUX))
+        own = manifests.manifest(*_HELM_RELEASE, name, name, spec={"interval": "1h", "chart": chart})
+        write(f"{name}/all.yaml", manifests.namespace(name), own)
+    workload.checkout.commit()
+    return workload.checkout

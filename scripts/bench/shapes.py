@@ -2,18 +2,22 @@
 
 import dataclasses
 import shutil
+import statistics
 import sys
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from scripts.bench import growth
-from scripts.bench.applications import Applications
-from scripts.bench.fleet import CLUSTER_PATH, OBJECTS_PER_SERVICE, Fleet, Workload, large_definitions
+from scripts.bench.applications import Applications, with_charts
+from scripts.bench.fleet import CLUSTER_PATH, FLUX, OBJECTS_PER_SERVICE, OLD_IMAGE, Fleet, Workload, large_definitions
 from scripts.bench.latency import delayed
-from scripts.bench.measure import Command, in_turn, plugin
+from scripts.bench.measure import PLUGIN, Command, in_turn, plugin
 from scripts.testbed.checkout import Checkout
+from scripts.testbed.local_cluster import LocalCluster
+from scripts.testbed.manifests import flux_kustomization
 
 ROUND_TRIP_SECONDS = 0.030
 APPLICATIONS = 75
@@ -139,6 +143,69 @@ def base(folder: Path, runs: int) -> Iterator[Finding]:
     yield _offline(plugin(checkout, ["diff", "--base=main", f"--cluster-path={CLUSTER_PATH}"]), runs)
 
 
+def scratch(folder: Path, runs: int) -> Iterator[Finding]:
+    def seconds_to_ready(number: int) -> float:
+        cluster, start = LocalCluster(folder / f"alone-{number}", has_flux=False), time.perf_counter()
+        with cluster:
+            return time.perf_counter() - start
+
+    checkout = Fleet(folder, 70, split=True).checkout
+    review = ["diff", "--base=main", f"--cluster-path={CLUSTER_PATH}"]
+    without = plugin(checkout, [*review, "--scratch-cluster=never"])
+    judged = dataclasses.replace(plugin(checkout, [*review, "--scratch-cluster=auto"]), expected_text="a scratch API")
+    memory = judged.peak_mebibytes() - without.peak_mebibytes()
+    alone = statistics.median(map(seconds_to_ready, range(runs)))
+    plain, longer = in_turn([without, judged], runs)
+    times = (longer - plain) / alone
+    text = f"the programs alone {alone:.2f} s  a review {plain:.2f} s, and with them {longer:.2f} s"
+    yield Finding(f"{text}: {times:.2f} times as much is added (target 1.5)", times <= 1.5)
+    yield Finding(f"{memory:.0f} MiB are added (target 500)", memory <= 500)
+
+
+def validate(folder: Path, runs: int) -> Iterator[Finding]:
+    checkout = with_charts(folder, APPLICATIONS)
+    build = Command(checkout, [*PLUGIN, "build", "--dry-run", "--helm"], expected_code=0, expected_text=OLD_IMAGE)
+    audit = Command(
+        checkout, [*PLUGIN, "validate", "--scratch-cluster=always"], expected_code=0, expected_text="0 errors"
+    )
+    built, judged = in_turn([build, audit], runs)
+    text = f"build --helm {built:.2f} s  validate {judged:.2f} s  {judged / built:.1f} times as long (target 2)"
+    yield Finding(text, judged <= 2 * built)
+
+
+def status(folder: Path, runs: int) -> Iterator[Finding]:
+    workload, counts = Workload(folder), []
+    workload.revision = workload.checkout.commit()
+    ours = Command(workload.checkout, [*PLUGIN, "status"], expected_code=0, expected_text="all is well")
+    theirs = Command(workload.checkout, ["flux", "get", "all", "-A"], expected_code=0, expected_text="app-699")
+    with workload.deployed() as cluster, delayed(cluster.port, ROUND_TRIP_SECONDS) as distant_port:
+        workload.connect(cluster, distant_port)
+        for numbers in (range(70), range(70, 700)):
+            for number in numbers:
+                cluster.record_applied(flux_kustomization(f"app-{number}", FLUX, FLUX), [], workload.revision)
+            position = cluster.audit_position()
+            ours.seconds()
+            counts.append(len(cluster.requests(since=position)))
+        flux, seconds = in_turn([theirs, ours], runs)
+    yield _speed_up("700 Kustomizations", flux, seconds, 1)
+    yield Finding(f"{counts[0]} requests for 70, and {counts[1]} for 700", counts[1] <= counts[0])
+
+
+def html(folder: Path, runs: int) -> Iterator[Finding]:
+    from playwright.sync_api import sync_playwright
+
+    checkout, report = growth.secret_variables(folder, 5000), folder / "report.html"
+    plugin(checkout, ["diff", "--base=main", f"--html-file={report}"]).seconds()
+    with sync_playwright() as playwright:
+        browser, times = playwright.chromium.launch(executable_path=_find("chromium")), []
+        for _ in range(runs):
+            page, start = browser.new_page(), time.perf_counter()
+            page.goto(report.as_uri())
+            page.get_by_text("5001 of 5001 objects").wait_for()
+            times.append(time.perf_counter() - start)
+    yield Finding(f"it opens in {statistics.median(times):.2f} s (target 2)", statistics.median(times) <= 2)
+
+
 def growing(folder: Path, runs: int, *, make: Callable[[Path, int], Checkout], size: int) -> Iterator[Finding]:
     reviews = [plugin(make(folder / str(count), count), ["diff", "--base=main"]) for count in (size // 2, size)]
     half, whole = in_turn(reviews, runs)
@@ -172,6 +239,10 @@ SHAPES = {
     "kubectl-only": Shape("71 Kustomizations on loopback, with and without kustomize on PATH", kubectl_only),
     "check": Shape("check of 700 SOPS files, with no key", check),
     "base": Shape("diff --base for one changed file among 701 Kustomizations", base),
+    "scratch": Shape("what the scratch cluster adds to a review of one changed Deployment", scratch),
+    "validate": Shape("validate of 75 applications with charts, beside build --helm", validate),
+    "status": Shape("status of 700 Kustomizations at 30 ms, beside flux get all -A", status),
+    "html": Shape("the HTML report of 5,000 changed objects in Chromium", html),
     "removals": Shape("half of the applications are removed", partial(growing, make=growth.removals, size=700)),
     "fleet": Shape(
         "clusters that patch all of their Kustomizations", partial(growing, make=growth.patched_clusters, size=16)

@@ -79,7 +79,8 @@ class LocalCluster:
     `authority` signed the server's certificate for SERVER_NAMES, and is the CA for client certificates too.
     """
 
-    def __init__(self, folder: Path, authority: trustme.CA | None = None) -> None:
+    def __init__(self, folder: Path, authority: trustme.CA | None = None, *, has_flux: bool = True) -> None:
+        self._has_flux = has_flux
         self.folder = folder.resolve()
         self.authority = authority or trustme.CA()
         self.ca_file = self.folder / "ca.crt"
@@ -96,7 +97,7 @@ class LocalCluster:
         try:
             self._write_configuration()
             self._start_servers()
-            definitions = _flux_definitions()
+            definitions = _flux_definitions() if self._has_flux else []
             self._wait_for(lambda: self.request("GET", "/readyz"))
             self.define(definitions)
         except BaseException:

@@ -38,15 +38,25 @@ OTHERS = [
     Output(("diff", *RENDER, "-o", "github")),
     Output(("get", "ks", *RENDER, "-o", "yaml")),
     Output(("get", "hr", *RENDER, "--dry-run", "--cluster-path", "cluster", "-o", "json")),
+    Output(("diff", *RENDER, "-o", "html")),
+    Output(("validate", *RENDER, "--cluster-path", "cluster", "-o", "json")),
+    Output(("status",)),
+    Output(("diff", *RENDER, "-o", "sarif")),
+    Output(("build", *RENDER, *REVIEW)),
+    Output(("get", "ks", *RENDER, "-o", "tree", "--objects")),
+    Output(("diff", *RENDER, *REVIEW, "-o", "junit")),
+    Output(("diff", *RENDER, *REVIEW, "--scratch-cluster", "always", "-o", "html")),
+    Output(("get", "orphans", "-o", "json")),
+    Output(("get", "history", "-o", "json")),
 ]
 
 
-def outputs_of(seed, chance, count=4):
+def outputs_of(seed, chance, count=7):
     """Consecutive seeds go through all of them. The key, the log and the history vary by chance."""
 
     def varied(output):
         flags = ["-v"] * (chance.random() < 0.5)
-        flags += ["--decrypt"] * (chance.random() < 0.5 and output.words[0] != "trace")
+        flags += ["--decrypt"] * (chance.random() < 0.5 and output.words[0] not in ("trace", "status"))
         shallow = chance.random() < 0.4 and "--base" not in output.words
         return replace(output, words=(*output.words, *flags), shallow=shallow)
 

@@ -225,7 +225,7 @@ def splittable(site):
     return site
 
 
-@pytest.mark.parametrize("command", [("get", "images"), ("split", "ks", "apps")], ids=" ".join)
+@pytest.mark.parametrize("command", [("get", "images"), ("split", "ks", "apps"), ("build", "ks", "apps")], ids=" ".join)
 def test_half_of_kustomizes_output_is_neither_listed_nor_split(splittable, command):
     splittable.wrap("kustomize", '"$REAL" "$@" | sed "/^---/q"; kill -9 $$')
 

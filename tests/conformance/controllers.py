@@ -92,7 +92,7 @@ class Controllers:
         return flux_releases.release_with(program, flux_releases.parsed(self.versions[program]))
 
     def use_flags(self, flags):
-        """Start two of them again with a scenario's `controller_flags`. The plugin learns of those as users' runs do."""
+        """Start two of them again with a scenario's `controller_flags`. The plugin reads those in Deployments."""
         if flags != self._flags:
             self._flags = flags
             for deployment in deployments(flags, self.versions):

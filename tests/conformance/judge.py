@@ -124,7 +124,7 @@ def against_base(result, events):
 
 
 def foresees_refusals(result, events):
-    """With a scratch cluster, a review knows what the server will refuse. An update is only a risk, since git may lag."""
+    """With a scratch cluster, a review knows what the server refuses. An update is only a risk, since git may lag."""
     predicted = entries(result).values()
     is_foreseen = result.code == 2 or any("immutable" in entry.get("risks", ()) for entry in predicted)
     for name, message in events.not_ready.items():

@@ -15,4 +15,4 @@ def disagreements(stage, events):
     start = time.monotonic()
     waited = stage.run("status", "-n", stage.namespace, "--revision=HEAD", "--wait", f"--timeout={PATIENCE_SECONDS}s")
     if waited.code != bool(events.not_ready) or time.monotonic() - start > PATIENCE_SECONDS / 2:
-        yield f"status: --wait ends late or with exit {waited.code}, and not Ready are {events.not_ready}\n{waited.output}"
+        yield f"status: --wait ends late or with {waited.code}, and not Ready are {events.not_ready}\n{waited.output}"

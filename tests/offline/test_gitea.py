@@ -54,6 +54,15 @@ def gitea(repo):
             server.kill()
 
 
+def once_settled(attempt):
+    """Gitea takes in a push some time after it has answered."""
+    for _ in range(300):
+        if found := attempt():
+            return found
+        time.sleep(0.1)
+    pytest.fail("gitea did not take in the push")
+
+
 def test_one_comment_is_kept_up_to_date(repo, gitea):
     address, token = gitea
 
@@ -71,11 +80,15 @@ def test_one_comment_is_kept_up_to_date(repo, gitea):
     branch_off(repo)
     repo.git("update-ref", "refs/remotes/origin/main", "main")
     push("red")
-    number = api("POST", "/repos/ada/fleet/pulls", {"head": "topic", "base": "main", "title": "Paint"})["number"]
+    proposal = {"head": "topic", "base": "main", "title": "Paint"}
+    number = once_settled(lambda: api("POST", "/repos/ada/fleet/pulls", proposal).get("number"))
     api("POST", f"/repos/ada/fleet/issues/{number}/comments", {"body": "Looks fine."})
     repo.program = [sys.executable, "-I", PROJECT / "scripts/ci/review.py"]
     for colour in ("red", "green"):
         push(colour)
+        once_settled(
+            lambda: api("GET", f"/repos/ada/fleet/pulls/{number}")["head"]["sha"] == repo.git("rev-parse", "HEAD")
+        )
         request = api("GET", f"/repos/ada/fleet/pulls/{number}")
         (event := repo.folder / "event.json").write_text(json.dumps({"pull_request": request}))
         env = {"GITHUB_EVENT_PATH": event, "GITHUB_API_URL": f"http://{address}/api/v1", "FLUXDIFF_TOKEN": token}

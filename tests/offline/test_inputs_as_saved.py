@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.review import branch_off
+from tests.support.review import BASE, branch_off
 
 SETTINGS = """\
 apiVersion: fluxdiff/v1
@@ -69,3 +69,16 @@ def test_variables_in_utf_16_are_refused_with_the_cause(repo):
 def test_tabs_in_the_settings_are_named(repo):
     stderr = build(repo, lambda text: text.replace("\n  - path", "\n\t- path").encode()).stderr
     assert ".fluxdiff.yaml:4" in stderr and "indent with spaces, not tabs" in stderr
+
+
+@pytest.mark.parametrize("how", SAVED_AS)
+def test_the_line_of_a_finding_is_that_of_the_file_as_it_is_saved(repo, how):
+    text = SAVED_AS[how](
+        "apiVersion: v1\nkind: Service\nmetadata: {name: web, namespace: default}\nspec:\n  ports: 80\n"
+    )
+    branch_off(repo)
+    repo.write("apps/web.yaml", "").write_bytes(text)
+    line = text[: text.index(b"ports")].count(b"\n") + 1
+
+    assert f"apps/web.yaml:{line} " in repo.run("validate", "--cluster-path", "cluster").stdout
+    assert repo.run("build", *BASE).stdout.count("# fluxdiff source: apps/web.yaml:") == 1

@@ -23,12 +23,13 @@ class CrdFiles:
     that is switched on.
     """
 
-    def __init__(self, files: Mapping[str, bytes]) -> None:
+    def __init__(self, files: Mapping[str, bytes], *, any_kind: bool) -> None:
+        """Without `any_kind`, whatever is no CRD is ignored."""
         self._parsed: dict[str, list[Json] | FluxdiffError] = {}
         # Helm applies a chart's own CRDs before those of its subcharts.
         for path in sorted(filter(_CRD_FILE.fullmatch, files), key=lambda path: (path.startswith("charts/"), path)):
             content = files[path].removeprefix(codecs.BOM_UTF8)
-            self._parsed[hashlib.sha256(content).hexdigest()] = _parse(path, content)
+            self._parsed[hashlib.sha256(content).hexdigest()] = _parse(path, content, any_kind)
 
     def api_versions(self, enabled: Set[str] | None = None) -> set[str]:
         """Return the APIs that the CRDs add. With no `enabled`, every file counts."""
@@ -48,9 +49,8 @@ class CrdFiles:
 
 # Both sides of a review have most of their CRDs in common, and these are a chart's largest files.
 @lru_cache(maxsize=256)
-def _parse(path: str, content: bytes) -> list[Json] | FluxdiffError:
-    """helm-controller ignores any other kind in these folders."""
+def _parse(path: str, content: bytes, any_kind: bool) -> list[Json] | FluxdiffError:
     try:
-        return [manifest for manifest in read_manifest(content) if ObjectId.of(manifest).type == CRD]
+        return [manifest for manifest in read_manifest(content) if any_kind or ObjectId.of(manifest).type == CRD]
     except yamlio.YamlError as error:
         return FluxdiffError(f"{path}: {error.message}", file=path, line=error.line)

@@ -59,7 +59,7 @@ class Templating:
         self.skips_schema = False
         if tools.helm.runtime.network.offline:
             self._skip_remote_schemas()
-        self._crd_files = CrdFiles(files)
+        self._crd_files = CrdFiles(files, any_kind=release.controller.rules.applies_any_kind_in_crds)
         self._enabled_crds: frozenset[str] | None = None
         self._unserved: set[str] = set()
         self.secrets = LookedUpSecrets()

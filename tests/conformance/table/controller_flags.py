@@ -161,6 +161,12 @@ SCENARIOS = [
         configured("Kustomization/apps", "Deployment/web"),
         says="example.test/other:2",
     ),
+    Scenario(
+        "versions: an object in crds/ that is no CRD is ignored, or applied",
+        chart(COLOUR, crds=[config_map("stray", NS)]) | CONF,
+        releases(coloured("blue")),
+        {"HelmRelease/web": "created", "ConfigMap/web": "created"},
+    ),
     helm_flagged(
         "UseHelm3Defaults installs on the client side, and leaves hooks unlabelled",
         gate("UseHelm3Defaults"),
