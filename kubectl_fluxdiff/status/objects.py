@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from kubectl_fluxdiff.adapters.cluster import WELL_KNOWN, Cluster
 from kubectl_fluxdiff.kinds.resourceset.owner import INPUT_PROVIDER
 from kubectl_fluxdiff.model.objects import ARTIFACT_GENERATOR, HELM_CHART, OWNER_KINDS, SOURCE_GROUP, Kind, ObjectId
+from kubectl_fluxdiff.model.owner import ready_condition
 from kubectl_fluxdiff.model.problems import Problem, listed
 from kubectl_fluxdiff.support.concurrency import parallel_map
-from kubectl_fluxdiff.support.documents import Json
+from kubectl_fluxdiff.support.documents import Json, dig
 from kubectl_fluxdiff.support.errors import ApiError
 from kubectl_fluxdiff.support.records import record
 
@@ -54,3 +55,11 @@ class FluxObjects:
         hint = "" if namespace else "; with -n, the rights in one namespace are enough"
         names = listed((kind.name for kind in self.forbidden), 20)
         return [Problem.aside(f"{names} could not be listed: it is forbidden{hint}")] if self.forbidden else []
+
+
+def is_current(manifest: Json) -> bool:
+    """Whether its controller has seen its latest spec. An OCI HelmRepository has no controller."""
+    ready, generation = ready_condition(manifest), dig(manifest, "metadata", "generation")
+    if not ready:
+        return dig(manifest, "spec", "type") == "oci" or bool(dig(manifest, "status", "artifact"))
+    return bool(ready.get("observedGeneration", generation) == generation)

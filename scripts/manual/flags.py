@@ -37,7 +37,7 @@ def page() -> str:
 
 def _spelling(option: Any) -> str:
     names = ", ".join([*option.opts, *option.secondary_opts])
-    value = option.metavar or "\\|".join(getattr(option.type, "choices", ()))
+    value = (option.metavar or "|".join(getattr(option.type, "choices", ()))).replace("|", "\\|")
     return f"{names} {value}".rstrip()
 
 
