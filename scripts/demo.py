@@ -57,6 +57,7 @@ def install(release: Object, checkout: Checkout, cluster: LocalCluster) -> None:
         obj["metadata"]["namespace"] = namespace
         entries = [entry | {"manager": "helm-controller"} for entry in cluster.get(obj)["metadata"]["managedFields"]]
         cluster.patch(obj, {"metadata": {"labels": labels, "managedFields": entries}})
+    cluster.set_status(release, {"conditions": [flux_records.ready("InstallSucceeded", "Helm install succeeded")]})
 
 
 def deploy_fleet(folder: Path, cluster: LocalCluster) -> Checkout:

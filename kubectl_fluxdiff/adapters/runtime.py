@@ -80,6 +80,8 @@ class Runtime:
         self.timeout = timeout
         self._lock = threading.Condition()
         self._stagers = 0
+        self._overdue = ""
+        """The first program that ran out of time. Any that starts afterwards is not to blame."""
         self._closed = False
         self._root: Path | None = None
         self._children: set[subprocess.Popen[bytes]] = set()
@@ -144,7 +146,8 @@ class Runtime:
             stdout, stderr = child.communicate(stdin, timeout=self.remaining())
         except subprocess.TimeoutExpired:
             _kill(child)
-            raise ProgramError(f"{name} timed out: it did not finish within --timeout ({self.timeout:g}s)") from None
+            self._overdue = late = self._overdue or name
+            raise ProgramError(f"{late} timed out: it did not finish within --timeout ({self.timeout:g}s)") from None
         finally:
             with self._lock:
                 self._children.discard(child)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.kustomize import Kustomize, PluginFlags
@@ -93,6 +94,7 @@ class Wiring:
             _local_source(session.checkout, entry) for entry in comma_list(scope.local_sources)
         )
         self._paths = self._given_folders("--path", scope.path)
+        self._shared: Once[Any] = Once()
         self.path = next(iter(self._paths), None)
         self.kustomize = Kustomize(session.runtime, PluginFlags(options.enable_alpha_plugins, options.enable_exec))
         if not options.no_cache:
@@ -118,7 +120,7 @@ class Wiring:
             flag = "--kube-version" if options.kube_version else "--api-versions"
             raise FluxdiffError(f"{flag} is for runs with no cluster: diff --base, validate, or build --dry-run")
         variables, apis = {**own.variables, **self.variables}, tuple(comma_list(options.api_versions))
-        tools = Toolbox(session.runtime, self.renderer, cluster, for_diff, variables, own.defaults, apis)
+        tools = Toolbox(session.runtime, self.renderer, cluster, for_diff, variables, own.defaults, apis, self._shared)
         tools = replace(tools, seeks_drift=self._seeks_drift)
         renders_all = options.helm or self._kind == HELM_RELEASE
         found = {kind: producer_of(kind, tools) for kind in OWNER_KINDS if kind != HELM_RELEASE or renders_all}

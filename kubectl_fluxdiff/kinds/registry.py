@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kubectl_fluxdiff.adapters.cluster import Cluster
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.engine.producer import Producer
 from kubectl_fluxdiff.kinds.kustomization.renderer import Renderer
 from kubectl_fluxdiff.model.objects import OWNER_KINDS, Kind
+from kubectl_fluxdiff.support.concurrency import Once
 from kubectl_fluxdiff.support.records import record
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class Toolbox:
     default_variables: Mapping[str, str]
     """Those that any other source beats."""
     api_versions: tuple[str, ...]
+    shared: Once[Any]
+    """Where a room keeps what serves every cluster of the run, such as its program."""
     is_on_demand: bool = False
     seeks_drift: bool = False
     """The user asks for drift, and so also for drift that Flux leaves alone."""

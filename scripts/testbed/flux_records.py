@@ -90,7 +90,7 @@ def has_owner(obj: Object) -> bool:
 def kustomization_status(live: Object, applied: Iterable[Object], revision: str) -> Object:
     return {
         "observedGeneration": live["metadata"]["generation"],
-        "conditions": [_ready("ReconciliationSucceeded", f"Applied revision: {revision}")],
+        "conditions": [ready("ReconciliationSucceeded", f"Applied revision: {revision}")],
         "inventory": {"entries": [_inventory_entry(obj) for obj in applied]},
         "lastAppliedRevision": revision,
         "lastAttemptedRevision": revision,
@@ -101,7 +101,7 @@ def source_status(revision: str) -> Object:
     """The status of a source that has fetched `revision`."""
     digest = hashlib.sha256(revision.encode()).hexdigest()
     return {
-        "conditions": [_ready("Succeeded", f"stored artifact for revision '{revision}'")],
+        "conditions": [ready("Succeeded", f"stored artifact for revision '{revision}'")],
         "artifact": {
             "revision": revision,
             "digest": f"sha256:{digest}",
@@ -112,7 +112,7 @@ def source_status(revision: str) -> Object:
     }
 
 
-def _ready(reason: str, message: str) -> Object:
+def ready(reason: str, message: str) -> Object:
     return {"type": "Ready", "status": "True", "reason": reason, "message": message, "lastTransitionTime": TIMESTAMP}
 
 

@@ -49,5 +49,5 @@ def test_diff_against_a_cluster_names_the_object_that_the_new_crd_refuses(site):
 
     assert result.code == 2
     assert messages(result, "error") == [
-        f"Pool/{site.namespace}/main: by its changed CRD, spec.min is not a known field"
+        f"Pool/{site.namespace}/main: it is not edited, but now spec.min is not a known field"
     ]

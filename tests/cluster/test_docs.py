@@ -44,6 +44,7 @@ def checkout(tmp_path_factory):
         checkout.git("add", "examples")
         checkout.git("commit", "--quiet", "--message", "Add the plugins")
         checkout.git("update-ref", "refs/remotes/origin/main", "HEAD")
+        checkout.git("tag", "v1.4.0")
         owner = cluster.get(manifests.deployment("shop", "shop"))
         template = owner["spec"]["template"]
         for api_version, kind, name, spec in (

@@ -135,4 +135,4 @@ def test_completion_offers_kinds_names_contexts_revisions_and_risks(site):
     assert offered("trace", "cm/co") == ["cm/conf"]
     assert offered("diff", "--context", "vi") == ["viewer"]
     assert offered("diff", "--base", "ma") == ["main"]
-    assert offered("diff", "--fail-on", "deleted,da") == ["deleted,data-loss"]
+    assert offered("diff", "--fail-on", "deleted,dat") == ["deleted,data-loss"]

@@ -158,7 +158,7 @@ def test_verbose_logs_requests_and_commands_without_secrets(site, cluster):
 @pytest.mark.parametrize(
     ("words", "offered"),
     [
-        ([""], ["build", "check", "diff", "get", "split", "trace", "version", ":4"]),
+        ([""], ["build", "check", "compare", "diff", "get", "split", "status", "trace", "validate", "version", ":4"]),
         (["--cont"], ["--context", ":4"]),
         (["diff", "-o", "m"], ["markdown", ":4"]),
         (["build", "--output="], ["json", "yaml", ":4"]),

@@ -83,7 +83,7 @@ secret/new created (namespace shop)
 +  token: ***
 configmap/old deleted (namespace shop)
 
-1 created, 3 configured, 1 deleted, 1 unchanged
+1 created, 3 configured, 1 deleted, 1 unchanged; context operator, Flux 2.9 (assumed)
 """
     )
 

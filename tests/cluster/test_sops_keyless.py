@@ -49,7 +49,9 @@ def test_every_secret_type_is_accepted_new_and_unchanged_without_running_sops(si
     apply(site, *secrets)
     for flags in ([], ["--exhaustive"]):
         unchanged = site.run("diff", "apps", *flags)
-        assert (unchanged.code, unchanged.output) == (0, "12 unchanged; 12 encrypted Secrets were not decrypted\n")
+        assert unchanged.code == 0 and unchanged.output.startswith(
+            "12 unchanged; 12 encrypted Secrets were not decrypted;"
+        )
     assert calls() == []
 
 

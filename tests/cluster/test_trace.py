@@ -350,7 +350,7 @@ def test_outside_the_checkout_the_chain_prints_without_a_file(site):
 
     result = site.run("trace", "cm/settings", cwd="../home")
 
-    assert (result.code, result.stderr, field(result, "File")) == (0, "", [])
+    assert (result.code, result.stderr, field(result, "File")) == (0, "context operator\n", [])
     assert field(result, "Kustomization") == ["apps"]
 
 

@@ -111,7 +111,8 @@ def _chart(stage, release, folder, revision):
             "url"
         ]
         template, (path, packed) = {}, pushed[url.rpartition("/")[2]]
-        suffixes.append(stage.digests[path].removeprefix("sha256:")[:12])
+        if "DisableChartDigestTracking" not in str(stage.scenario.controller_flags):
+            suffixes.append(stage.digests[path].removeprefix("sha256:")[:12])
     else:
         template = spec["chart"]["spec"]
         name, path = f"{stage.namespace}-{release['metadata']['name']}", template["chart"].removeprefix("./")

@@ -226,10 +226,10 @@ def test_a_kustomization_that_the_change_cannot_reach_is_not_built(repo):
     for name in names:
         repo.write(f"{name}/all.yaml", config_map("settings", name))
     branch_off(repo, *map(repo.kustomization, names))
-    repo.write("app3/new.yaml", config_map("settings", "shop"))
+    repo.write("app3/new.yaml", config_map("more", "app3"))
     calls = repo.spy_on("kustomize")
 
-    assert repo.diff(*BASE).actions == {"ConfigMap/shop/settings": "created"}
+    assert repo.diff(*BASE).actions == {"ConfigMap/more": "created"}
     assert len([call for call in calls() if call.startswith("build")]) == 3  # The root, and app3 on each side.
 
 

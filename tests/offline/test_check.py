@@ -97,7 +97,7 @@ def test_paths_narrow_the_check_and_ignored_files_are_left_out(repo):
 
 
 def test_the_pre_commit_hook_runs_the_check_on_the_staged_files(repo):
-    (hook,) = yaml.safe_load((Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_text())
+    hook, *_ = yaml.safe_load((Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_text())
     repo.encrypt("s.yaml", secret("db", "shop", {"key": "canary"}))
     conflict(repo, "s.yaml")
     program, *arguments = hook["entry"].split()

@@ -241,7 +241,10 @@ def test_actionlint_accepts_the_documented_workflow_with_the_actions_inputs(repo
 
 def test_a_job_installs_the_programs_that_the_tests_run():
     packages = yaml.safe_load((PROJECT / "scripts/ci/environment.yaml").read_text())["dependencies"]
-    assert {package.partition("==")[0] for package in set(packages) - set(tools.CLIENTS)} == {"python", "pip"}
+    assert {package.partition("==")[0] for package in set(packages) - {*tools.CLIENTS, *tools.SERVERS}} == {
+        "python",
+        "pip",
+    }
 
 
 def test_every_action_that_is_used_is_pinned_to_a_commit():
@@ -255,7 +258,7 @@ def test_each_use_of_the_action_installs_into_a_folder_of_its_own(tmp_path):
     env = {"PATH": os.environ["PATH"], "RUNNER_TEMP": tmp_path, "GITHUB_OUTPUT": tmp_path / "output"}
     for _ in range(2):
         subprocess.run(["bash", "-ec", first["run"]], env=env, check=True)
-    folders = {line.removeprefix("path=") for line in (tmp_path / "output").read_text().splitlines()}
+    folders = set(re.findall("path=(.*)", (tmp_path / "output").read_text()))
     assert len(folders) == 2 and all(map(os.path.isdir, folders))
     for name in ("micromamba-binary-path", "micromamba-root-path"):
         assert programs["with"][name].startswith(f"${{{{ steps.{first['id']}.outputs.path }}}}/")

@@ -160,8 +160,8 @@ def test_a_remote_file_that_cannot_be_reached_is_said_once(repo):
         address = f"http://127.0.0.1:{refusing.getsockname()[1]}/team/charts/all.yaml"
         repo.write("apps/kustomization.yaml", overlay(address))
         said = repo.run("build", "--path", "apps").stderr
-    assert said.startswith(f'error: apps/kustomization.yaml: kustomize build failed: Get "{address}"'), said
-    assert said.endswith("connection refused\n")
+    assert said.startswith(f"error: apps/kustomization.yaml: resources lists {address}, but it cannot be fetched"), said
+    assert said.count("\n") == 1
 
 
 def test_kustomizes_nested_error_is_the_cause_its_file_and_the_chain(repo):

@@ -109,7 +109,7 @@ def test_what_others_lack_already_or_an_operator_makes_is_no_fault(repo):
     repo.write("apps/conf.yaml", config_map("conf", repo.namespace))
     branch_off(repo, repo.kustomization(), repo.kustomization("infra"))
     repo.write("apps/new.yaml", reading("new", "from-terraform", "sealed", "nosuch"))
-    report = repo.diff(*BASE)
+    report = repo.diff(*BASE, "--no-helm")
     assert ["nosuch" in said for said in (*messages(report, "error"), *messages(report, "warning"))] == [True]
 
 

@@ -48,7 +48,7 @@ def test_a_failing_chart_fails_alone_and_without_helm_the_releases_are_counted(r
     assert result.actions == dict.fromkeys(("HelmRelease/web", "HelmRelease/broken", "ConfigMap/web"), "configured")
     assert changes(result.entries["ConfigMap/web"]) == {"/data/colour": ("blue", "red")}
     assert ["no such colour" in message for message in messages(result, "error")] == [True]
-    assert "2 changed HelmReleases were not rendered" in repo.run("diff", *BASE).stdout
+    assert "2 changed HelmReleases were not rendered" in repo.run("diff", *BASE, "--no-helm").stdout
 
 
 def test_values_and_charts_reach_a_release_whose_own_files_are_the_same(repo):
@@ -67,7 +67,9 @@ def test_values_and_charts_reach_a_release_whose_own_files_are_the_same(repo):
     assert result.actions == {f"ConfigMap/{name}": "configured" for name in ("values", "web", "edited")}
     assert ["raise the version" in message for message in messages(result, "warning")] == [True]
     assert result.report == helm_diff(repo, "--exhaustive").report
-    assert messages(repo.diff(*BASE), "warning") == ["only --helm shows what the edits to charts/edited change"]
+    assert messages(repo.diff(*BASE, "--no-helm"), "warning") == [
+        "--no-helm leaves out what the edits to charts/edited change"
+    ]
 
 
 def test_a_release_that_goes_or_moves_is_uninstalled(repo):
@@ -237,7 +239,7 @@ def test_without_the_key_encrypted_values_are_unknown_and_delete_nothing(repo):
         (None, "helm was not found"),
         ("echo 'Error: unknown flag: --no-hooks' >&2; exit 1", "helm is too old"),
         ("kill -9 $$", "helm was killed"),
-        ("exec sleep 600", "timed out"),
+        ("exec sleep 600", "helm timed out"),
     ],
 )
 def test_a_helm_that_does_not_work_is_an_error_that_deletes_nothing(repo, script, cause):
@@ -251,5 +253,5 @@ def test_a_helm_that_does_not_work_is_an_error_that_deletes_nothing(repo, script
 
     result = helm_diff(repo, "--timeout=5s")
 
-    assert (result.code, result.actions) == (2, {"HelmRelease/web": "configured"})
-    assert cause in result.stderr
+    assert result.code == 2 and cause in result.stderr, result
+    assert not result.stdout if "timed out" in cause else result.actions == {"HelmRelease/web": "configured"}

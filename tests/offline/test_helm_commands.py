@@ -65,7 +65,7 @@ def test_the_summary_counts_each_release_that_was_not_rendered(two_releases):
 
     result = two_releases.run("diff", *BASE, "--helm")
 
-    assert result.stdout.splitlines()[-1].endswith("; 2 HelmReleases were not rendered")
+    assert "; 2 HelmReleases were not rendered;" in result.stdout.splitlines()[-1]
 
 
 def test_a_review_downloads_an_untouched_chart_for_the_crd_that_another_asks_for(repo, tmp_path):

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.report import Action, DiffReport, FieldChange, KustomizationReport, ObjectReport
-from kubectl_fluxdiff.printers.markdown import LIMIT, MARKER, markdown
+from kubectl_fluxdiff.printers.markdown import LIMIT, MARKER, Comment, markdown
 from scripts.testbed.manifests import config_map, deployment
 from tests.support.charts import helm_release
 from tests.support.review import BASE, branch_off
@@ -26,7 +26,9 @@ def changed(name, before, after, action=Action.CONFIGURED, **rest):
 
 
 def comment(*entries, problems=()):
-    return markdown(DiffReport((KustomizationReport(KUSTOMIZATION.id("ns", "apps"), "./apps", entries),), problems))
+    return markdown(
+        DiffReport((KustomizationReport(KUSTOMIZATION.id("ns", "apps"), "./apps", entries),), problems), Comment()
+    )
 
 
 def test_a_reviewer_reads_the_table_then_deletions_images_and_diffs(repo):
@@ -39,11 +41,12 @@ def test_a_reviewer_reads_the_table_then_deletions_images_and_diffs(repo):
     unchanged = repo.run("diff", *BASE, "-o", "markdown")
     write("2")
 
-    text = repo.run("diff", *BASE, "-o", "markdown").stdout
+    text = repo.run("diff", *BASE, "--no-helm", "-o", "markdown").stdout
 
     landmarks = [
         MARKER,
-        "**1 deleted, 2 configured.** 1 changed HelmRelease was not rendered",
+        "**1 deleted, 2 configured.**",
+        "1 changed HelmRelease was not rendered",
         "| `flux-system/apps` | 1 | 2 |",
         "- **deleted** `ConfigMap/shop/old`",
         "| `example.test/app:1` | `example.test/app:2` |",
@@ -64,7 +67,7 @@ def test_hostile_text_stays_text_wherever_it_stands():
     id = KUSTOMIZATION.id(attack, attack)
     kustomizations = (KustomizationReport(id, attack, tuple(entries)), KustomizationReport(id, "", skip_reason=attack))
 
-    text = markdown(DiffReport(kustomizations, (Problem.error(attack, attack), Problem.warning(attack))))
+    text = markdown(DiffReport(kustomizations, (Problem.error(attack, attack), Problem.warning(attack))), Comment())
 
     html = as_html(text)
     assert set(re.findall(r"</?(\w+)", html)) <= OUR_TAGS
@@ -100,7 +103,7 @@ def test_errors_are_never_reported_as_no_changes():
 def test_kustomizations_skipped_for_one_reason_share_a_line():
     skipped = tuple(KustomizationReport(KUSTOMIZATION.id("ns", f"k{n}"), "", skip_reason="not here") for n in range(8))
 
-    text = markdown(DiffReport(skipped, ()))
+    text = markdown(DiffReport(skipped, ()), Comment())
 
     assert text.count("not here") == 1
     assert "`ns/k4` and 3 more" in text

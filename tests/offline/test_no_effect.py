@@ -19,7 +19,7 @@ def deletion(**target):
 
 
 def replacement(name):
-    target = {"select": {"kind": "Deployment", "name": name}, "fieldPaths": ["spec.template.metadata.labels.app"]}
+    target = {"select": {"kind": "Deployment", "name": name}, "fieldPaths": ["spec.template.spec.containers.0.name"]}
     return {"source": {"kind": "ConfigMap", "name": "conf", "fieldPath": "metadata.name"}, "targets": [target]}
 
 
@@ -104,7 +104,7 @@ def test_a_spec_is_judged_but_not_what_a_parent_passes_on(apps):
     branch_off(apps)
     apps.write("cluster/apps.yaml", apps.kustomization(patches=[patch(name="web"), patch(name="nosuch")]))
     passed = (
-        "- {op: add, path: /spec/patches/-, value: {target: {kind: HelmRelease}, patch: '[{op: remove, path: /a}]'}}"
+        "- {op: add, path: /spec/patches/-, value: {target: {kind: HelmRelease}, patch: '- {op: remove, path: /a}'}}"
     )
     to_children = {"target": {"kind": "Kustomization"}, "patch": passed}
     apps.write("cluster/kustomization.yaml", overlay("apps.yaml", "source.yaml", patches=[to_children]))

@@ -73,7 +73,8 @@ def test_a_host_on_the_usual_port_gets_its_login_only_with_a_trusted_certificate
         monkeypatch.setenv(variable, str(repo.folder / "ca.pem"))
     store(repo, {host: ENTRY})
     with with_tls(authority, host) as server, Tunnel(server.server_address[1]) as proxy:
-        monkeypatch.setenv("all_proxy", f"http://{proxy.address}")
+        monkeypatch.setenv("https_proxy", f"http://{proxy.address}")
+        monkeypatch.setenv("http_proxy", f"http://{proxy.address}")
         server.answers[TAGS] = demanding(f"Basic {ENTRY['auth']}")
         if variable:
             assert tags(host) == ["v1"]

@@ -89,7 +89,7 @@ def test_chart_that_cannot_be_had_only_leaves_the_object_not_validated(repo, ser
     result = repo.run("diff", *REVIEW)
 
     assert (result.code, result.stderr) == (1, "") and server.paths
-    assert result.stdout.splitlines()[-1] == "1 created, 1 unchanged; 1 changed object was not validated"
+    assert result.stdout.splitlines()[-1].startswith("1 created, 1 unchanged; 1 changed object was not validated;")
 
 
 def test_checkout_comes_before_a_catalogue(repo):
@@ -157,7 +157,7 @@ def test_changed_crd_judges_an_untouched_object(repo, properties, severity, said
     (problem,) = repo.diff(*REVIEW).problems
 
     assert (problem["severity"], problem["file"]) == (severity, "apps/pool.yaml")
-    assert problem["message"] == f"Pool/flux-system/main: by its changed CRD, {said}"
+    assert problem["message"] == f"Pool/flux-system/main: it is not edited, but now {said}"
 
 
 @pytest.mark.parametrize(("policy", "code"), [("Skip", 1), ("CreateReplace", 2)])

@@ -1,6 +1,7 @@
 """A review that a throwaway API server judges. Each start takes seconds, so one run holds many cases."""
 
 import contextlib
+import re
 import shutil
 import subprocess
 import time
@@ -109,11 +110,12 @@ def test_a_changed_rule_judges_the_objects_that_the_change_leaves_alone(repo):
 def test_an_unknown_or_secret_value_is_never_refused_and_never_stored(repo):
     variables = {"substituteFrom": [{"kind": "Secret", "name": name} for name in ("made-by-hand", "variables")]}
     repo.encrypt("cluster/variables.yaml", manifests.secret("variables", repo.namespace, {"WORD": "canary-variable"}))
-    web = with_container("web", resources={"limits": {"cpu": "${CPU}"}}, args=["${WORD}"])
-    repo.write("apps/web.yaml", manifests.namespace(NS), web)
+    repo.write("apps/web.yaml", manifests.namespace(NS), with_container("web", args=["${WORD}"]))
+    repo.write("apps/unknown.yaml", with_container("unknown", resources={"limits": {"cpu": "${CPU}"}}))
     repo.encrypt("apps/login.yaml", manifests.secret("login", NS, {"password": "canary-old"}))
     branch_off(repo, repo.kustomization(decryption=SOPS, postBuild=variables))
-    repo.edit("apps/web.yaml", "app:1", "app:1.1")
+    for name in ("web", "unknown"):
+        repo.edit(f"apps/{name}.yaml", "app:1", "app:1.1")
     repo.encrypt("apps/login.yaml", manifests.secret("login", NS, {"password": "canary-new", "more": "canary-more"}))
     repo.use_key()
     kept = repo.folder / "etcd"
@@ -123,7 +125,9 @@ def test_an_unknown_or_secret_value_is_never_refused_and_never_stored(repo):
     stored = b"".join(file.read_bytes() for file in kept.rglob("*") if file.is_file())
 
     assert (result.code, messages(result, "error"), result.shows("canary")) == (1, [], False), result
-    assert b"example.test/app:1" in stored and b"/secrets/shop/login" in stored
+    assert {b"/registry/deployments/shop/web", b"/registry/secrets/shop/login"} <= set(
+        re.findall(rb"/registry/\w+/shop/[a-z]+", stored)
+    )
     assert b"canary" not in stored and manifests.encoded("canary").encode() not in stored
 
 

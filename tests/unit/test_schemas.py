@@ -149,9 +149,9 @@ def test_alert_may_name_the_kinds_of_flux_operator():
     assert messages(manifest("notification.toolkit.fluxcd.io/v1beta3", "Alert", "a", spec=spec)) == []
 
 
-@pytest.mark.parametrize("obj", [widget(size="big"), RELEASE | {"apiVersion": "helm.toolkit.fluxcd.io/v2beta1"}])
-def test_kind_or_version_without_a_schema_passes(obj):
-    assert messages(obj) == []
+def test_kind_without_a_schema_passes_but_not_a_version_that_flux_has_removed():
+    assert messages(widget(size="big")) == []
+    assert "does not serve" in messages(RELEASE | {"apiVersion": "helm.toolkit.fluxcd.io/v2beta1"})[0]
 
 
 def test_malformed_crd_or_object_raises_nothing():

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from kubectl_fluxdiff.engine.settings import ClusterSettings, Settings, read_settings
+from kubectl_fluxdiff.model.controllers import Versions
 from kubectl_fluxdiff.model.objects import SOURCE_GROUP, ObjectId
 from kubectl_fluxdiff.sources.trees import FolderTree
 from kubectl_fluxdiff.support.errors import FluxdiffError
@@ -40,7 +41,11 @@ def read(tmp_path):
 
 def test_version_1_is_read_whole_and_numbers_stay_as_written(read):
     assert read(VERSION_1) == Settings(
-        {"clusters/prod": ClusterSettings("clusters/prod", {"region": "east", "replicas": "03"}, "1.30")},
+        {
+            "clusters/prod": ClusterSettings(
+                "clusters/prod", {"region": "east", "replicas": "03"}, *[Versions(kubernetes="1.30")] * 2
+            )
+        },
         {ObjectId(SOURCE_GROUP, "OCIRepository", "flux-system", "flux-system"): ""},
         frozenset({"configmap/flux-system/from-terraform"}),
         ("CustomResourceDefinition", "Deployment:/spec/replicas"),

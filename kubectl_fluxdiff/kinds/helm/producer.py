@@ -150,7 +150,7 @@ def producer(tools: Toolbox) -> Producer:
     def find(kube_version: str | None) -> Capabilities:
         return capabilities(cluster) if cluster else offline_capabilities(kube_version or "", tools.api_versions)
 
-    helm = Helm(tools.runtime)
+    helm: Helm = tools.shared.get(Helm, partial(Helm, tools.runtime))
     helm.warm_up()
     renderer = ReleaseRenderer(
         helm,
