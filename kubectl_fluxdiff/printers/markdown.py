@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
 from kubectl_fluxdiff.model.problems import counted
-from kubectl_fluxdiff.model.report import CHANGES, Action, ChangeCause, DiffReport, ObjectReport, Risk
+from kubectl_fluxdiff.model.report import CHANGES, Action, ChangeCause, DiffReport, ObjectReport
 from kubectl_fluxdiff.model.workloads import images_in
 from kubectl_fluxdiff.printers.problems import describe, problems_of
 from kubectl_fluxdiff.printers.sharing import Change, Part, changes_of, charts_of, clusters_of, repeated_skips, where
-from kubectl_fluxdiff.printers.summary import basis, limits_of, tally
+from kubectl_fluxdiff.printers.summary import all_clear, basis, limits_of, tally
 from kubectl_fluxdiff.printers.terminal import printable
 from kubectl_fluxdiff.printers.text import DRIFT, folded_labels, message_of, names_of, risks_of, skipped_by_reason
 from kubectl_fluxdiff.support.records import record
@@ -110,8 +110,7 @@ def _verdict(report: DiffReport) -> str:
         verdict = f"**{lead}** {changes}."
     else:
         verdict = f"**{lead}**"
-    is_safe = CHANGES & counts.keys() and not (report.has_errors or report.risks() - {Risk.RESTART})
-    said = [tally(report), "no risk was found" * bool(is_safe), *limits_of(report, code), basis(report, code)]
+    said = [tally(report), all_clear(report), *limits_of(report, code), basis(report, code)]
     return " ".join([verdict, *(f"{words[0].upper()}{words[1:]}." for words in said if words)])
 
 

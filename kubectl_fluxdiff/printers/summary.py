@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from kubectl_fluxdiff.model.problems import counted, listed
-from kubectl_fluxdiff.model.report import Caveat, DiffReport, ValidationReport
+from kubectl_fluxdiff.model.report import CHANGES, Caveat, DiffReport, Risk, ValidationReport
 from kubectl_fluxdiff.printers.problems import problems_of
 
 _ORIGINS = {"assumed": " (assumed)"}
@@ -24,6 +24,13 @@ def tally(report: DiffReport) -> str:
     if isinstance(report, ValidationReport):
         return f"{counted(errors, 'error')}, {counted(len(problems) - errors, 'warning')}"
     return counted(errors, "error") if errors else ""
+
+
+def all_clear(report: DiffReport) -> str:
+    """What a reviewer is told of a change that has no error, and no risk but a restart."""
+    if report.has_errors or report.risks() - {Risk.RESTART} or CHANGES.isdisjoint(report.summary()):
+        return ""
+    return "No risk was found" + " in what was judged" * report.is_partly_judged
 
 
 def basis(report: DiffReport, quote: Callable[[str], str] = str) -> str:

@@ -3,6 +3,7 @@
 import pytest
 
 from scripts.testbed.manifests import config_map, deployment, overlay, secret
+from tests.support.charts import helm_release
 from tests.support.review import BASE, branch_off
 
 LINES = "".join(f"option{number} = {number}\n" for number in range(40))
@@ -89,3 +90,11 @@ def test_a_comment_takes_a_limit_does_without_html_and_links_to_the_whole_report
 
     assert len(comment.encode()) <= 4000 and "<details" not in comment and "<c>" not in comment
     assert "https://ci.example.test/a_" in comment and "```diff" in comment
+
+
+def test_a_comment_vouches_only_for_what_was_judged(repo):
+    repo.write("apps/a.yaml", helm_release(repo, source=("HelmRepository", "by-hand"), values={"colour": "blue"}))
+    branch_off(repo)
+    repo.edit("apps/a.yaml", "blue", "red")
+
+    assert "No risk was found in what was judged." in repo.run("diff", *BASE, "-o", "markdown").stdout

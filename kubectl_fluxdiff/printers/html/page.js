@@ -55,9 +55,9 @@ function drawFindings() {
   const problems = report.problems.map(([level, text]) => element("li", "", element("b", level, level), ` ${text}`));
   const row = (tag, cells) => element("tr", "", cells.map((cell) => element(tag, "", cell)));
   const charts = [row("th", ["HelmRelease", "Chart", "From", "To"]), ...report.charts.map((cells) => row("td", cells))];
-  const isSafe = report.objects.length && !risks.length && !report.problems.some(([level]) => level === "error");
   byId("findings").append(
-    ...(isSafe ? [element("p", "", "No risk was found.")] : section("Risks", risks)),
+    ...(report.allClear ? [element("p", "", `${report.allClear}.`)] : []),
+    ...section("Risks", risks),
     ...section("Problems", problems),
     ...(report.charts.length ? [element("h2", "", "Charts"), element("table", "charts", charts)] : []),
   );

@@ -9,6 +9,7 @@ from string import Template
 from kubectl_fluxdiff.model.report import Action, DiffReport, KustomizationReport, ObjectReport, Risk
 from kubectl_fluxdiff.printers.problems import describe, problems_of
 from kubectl_fluxdiff.printers.sharing import charts_of, where
+from kubectl_fluxdiff.printers.summary import all_clear
 from kubectl_fluxdiff.printers.terminal import printable
 from kubectl_fluxdiff.printers.text import message_of, skipped_by_reason
 from kubectl_fluxdiff.printers.unified import has_diff, hunks
@@ -38,6 +39,7 @@ def _data(report: DiffReport, verdict: str) -> Json:
     skipped = [["skipped", printable(f"{', '.join(names)}: {why}")] for why, names in skipped_by_reason(report).items()]
     return {
         "verdict": printable(verdict),
+        "allClear": all_clear(report),
         "problems": sorted(problems, key=lambda problem: problem[0]) + skipped,
         "charts": [[release + where(own, report), *rest] for (release, *rest), own in charts_of(report).items()],
         "riskOrder": list(Risk),
