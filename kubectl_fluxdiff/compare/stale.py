@@ -75,5 +75,8 @@ class StaleObjects:
             return replace(outcome, action=Action.FAILED, notes=(note,), is_lost=True)
         if refusal := self._predictor.refusal_to_delete(evaluation, id):
             note = "it left the checkout, but Flux cannot delete it"
+            if evaluation.owner.forgets_refused_prunes and not evaluation.removed:
+                warning = f"{note}, and a Flux before 2.9 then forgets it; delete it by hand"
+                return replace(outcome, action=Action.SKIPPED, warnings=(warning,), said_by_server=refusal)
             return replace(outcome, action=Action.FAILED, notes=(note,), said_by_server=refusal)
         return replace(outcome, warnings=(_TAKES_ALONG[id.type],) if id.type in _TAKES_ALONG else ())

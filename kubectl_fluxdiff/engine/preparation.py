@@ -73,7 +73,9 @@ class Preparation:
         locations, objects = self.scope.locations, RecordedInputs(self._world, self.source_reads)
         self.source_reads.ids.update(locations.folders)
         located = [owner for id in locations.folders if (owner := self._spec(id, None))]
-        return SourceResolver(self.setup.checkout, self.setup.store, objects, locations, self._commit, located)
+        return SourceResolver(
+            self.setup.checkout, self.setup.store, objects, locations, self._commit, located, flux=self.flux
+        )
 
     def parent(self, id: ObjectId) -> ObjectId | None:
         """Return the owner that declares `id` or, if none does, the one that applied it."""

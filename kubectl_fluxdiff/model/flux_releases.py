@@ -31,6 +31,12 @@ class Rules:
     """An object in a chart's `crds/` is applied even if it is no CRD."""
     reads_underscore_as_plus: bool = False
     """A range of versions matches the tags of an OCI chart in which `_` stands for `+`."""
+    retries_refused_prunes: bool = False
+    """An object that could not be deleted stays in the inventory, so its Kustomization keeps failing."""
+    excludes_by_name: bool = False
+    """An ArtifactGenerator's `exclude` pattern that has no slash fits a name at any depth."""
+    excludes_from_either_root: bool = False
+    """Such a pattern starts at the source's root or at the rule's folder, and not at each folder that is matched."""
 
 
 class Row(NamedTuple):
@@ -43,7 +49,7 @@ class Row(NamedTuple):
 STRICT = "StrictPostBuildSubstitutions"
 RELEASES = (
     Row((2, 7, 0), (1, 7, 0), (1, 4, 0), {}),
-    Row((2, 8, 0), (1, 8, 0), (1, 5, 0), {"has_helm_4": True}),
+    Row((2, 8, 0), (1, 8, 0), (1, 5, 0), {"has_helm_4": True, "excludes_by_name": True}),
     Row((2, 8, 6), (1, 8, 4), (1, 5, 4), {"forces_under_server_side": False}),
     Row((2, 8, 7), (1, 8, 5), (1, 5, 4), {"lists_skipped_objects": True}),
     Row((2, 8, 8), (1, 8, 5), (1, 5, 5), {"applies_any_kind_in_crds": False, "reads_underscore_as_plus": True}),
@@ -51,7 +57,13 @@ RELEASES = (
         (2, 9, 0),
         (1, 9, 0),
         (1, 6, 0),
-        {"gates_on": frozenset([STRICT]), "is_strict_in_every_form": True, "post_renders_hooks": True},
+        {
+            "gates_on": frozenset([STRICT]),
+            "is_strict_in_every_form": True,
+            "post_renders_hooks": True,
+            "retries_refused_prunes": True,
+            "excludes_from_either_root": True,
+        },
     ),
     Row((2, 9, 3), (1, 9, 4), (1, 6, 3), {"merges_images": True}),
 )

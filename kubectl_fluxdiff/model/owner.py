@@ -182,6 +182,11 @@ class Owner:
         """Why an object that it no longer renders stays in the cluster."""
         return self.reason_to_spare(stale)
 
+    @property
+    def forgets_refused_prunes(self) -> bool:
+        """Whether an object that it cannot delete leaves its inventory all the same, so that the next try succeeds."""
+        return False
+
     def reason_to_orphan(self) -> str | None:
         """Why deleting this owner leaves its objects behind."""
         return f"its {self.id.kind} is suspended" if self.is_suspended else None

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from kubectl_fluxdiff.model.flux_releases import Rules
 from kubectl_fluxdiff.model.objects import ObjectId, labelled_owner, source_id
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.git.merging import Merge, Unmerged, as_merged
@@ -49,6 +50,7 @@ class Lookup:
     """Every source is wanted at `commit`, and not only those that are the checkout."""
     located: Mapping[ObjectId, ObjectId]
     """The source of each Kustomization whose folder the user gave."""
+    rules: Rules
 
 
 class SourceKind:

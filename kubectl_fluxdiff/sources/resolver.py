@@ -5,6 +5,7 @@ from dataclasses import field
 from pathlib import Path
 
 from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
+from kubectl_fluxdiff.model.controllers import Flux
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.sources.checkout import Checkout
@@ -67,6 +68,7 @@ class SourceResolver:
         located: Iterable[Owner] = (),
         *,
         needs_commit: bool = False,
+        flux: Flux | None = None,
     ) -> None:
         """`located` are the owners whose folders the user gave, which also tell where their sources are.
 
@@ -79,7 +81,9 @@ class SourceResolver:
         self._needs_commit = needs_commit
         self._located = [owner for owner in located if isinstance(owner, Kustomization)]
         sources = {owner.id: owner.source for owner in self._located}
-        lookup = Lookup(checkout, self.store, self._objects, self.tree, commit, needs_commit, sources)
+        self._flux = flux or Flux()
+        rules = self._flux.kustomize.rules
+        lookup = Lookup(checkout, self.store, self._objects, self.tree, commit, needs_commit, sources, rules)
         self._kinds = {name: kind(lookup) for name, kind in KINDS.items()}
         self._other_kinds = SourceKind(lookup)
         self._found: dict[ObjectId, Found] = {}
@@ -128,7 +132,9 @@ class SourceResolver:
 
     def at(self, commit: str) -> "SourceResolver":
         """The same sources, with the checkout as it was at `commit`."""
-        return SourceResolver(self._checkout, self.store, self._objects, self._locations, commit, self._located)
+        return SourceResolver(
+            self._checkout, self.store, self._objects, self._locations, commit, self._located, flux=self._flux
+        )
 
     def _kind(self, id: ObjectId) -> SourceKind:
         return self._kinds.get(id.kind, self._other_kinds)

@@ -211,12 +211,13 @@ class ClusterWorkspace(Workspace):
     def __init__(self, setup: RunSetup, tracers: Mapping[Kind, Tracer], locations: Locations) -> None:
         super().__init__(setup, tracers)
         world = World(setup.cluster, setup.secrets)
-        sources = SourceResolver(setup.checkout, setup.store, RecordedInputs(world, Reads()), locations)
+        self._live = ClusterState(setup)
+        objects = RecordedInputs(world, Reads())
+        sources = SourceResolver(setup.checkout, setup.store, objects, locations, flux=self._live.flux)
         self.inputs = RecordedInputs(world, Reads(), sources=sources)
         self.proven_inputs = _ProvenInputs(world, sources, self)
         self._setup = setup
         self._locations = locations
-        self._live = ClusterState(setup)
         self._provenances: Once[Provenance] = Once()
 
     def resources(self) -> tuple[list[Resource], list[ApiError]]:

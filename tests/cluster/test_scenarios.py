@@ -19,10 +19,7 @@ def registry(registry_program, tmp_path_factory):
         yield url.removeprefix("oci://")
 
 
-@pytest.mark.parametrize("scenario", TABLE, ids=lambda scenario: scenario.name)
-def test_the_prediction_is_what_the_controllers_did(scenario, cluster, registry, tmp_path, request):
-    for deployment in deployments(scenario.controller_flags) if scenario.controller_flags else ():
-        request.addfinalizer(partial(cluster.delete, cluster.apply(deployment)))
+def staged(scenario, cluster, registry, tmp_path):
     stage = Stage(tmp_path / "stage", cluster, scenario, f"run-{secrets.token_hex(4)}", registry=registry)
     stage.prepare_cluster()
     stage.write_files(scenario.files)
@@ -30,9 +27,24 @@ def test_the_prediction_is_what_the_controllers_did(scenario, cluster, registry,
     stage.edit_by_hand(scenario.drift)
     stage.write_files(scenario.after)
     stage.commit()
+    return stage
+
+
+@pytest.mark.parametrize("scenario", TABLE, ids=lambda scenario: scenario.name)
+def test_the_prediction_is_what_the_controllers_did(scenario, cluster, registry, tmp_path, request):
+    for deployment in deployments(scenario.controller_flags) if scenario.controller_flags else ():
+        request.addfinalizer(partial(cluster.delete, cluster.apply(deployment)))
+    stage = staged(scenario, cluster, registry, tmp_path)
     result = stage.predict()
     assert [*judge.as_expected(scenario, result, stage.namespace), *judge.no_secret(result)] == [], result
     if scenario.changes_secrets:
         keyless = stage.predict(key=False)
         assert (keyless.code == 2, list(judge.no_secret(keyless))) == (scenario.fails, []), keyless
         assert scenario.keyless_says in keyless.output
+
+
+def test_an_older_flux_forgets_an_object_that_it_may_not_delete(cluster, registry, tmp_path):
+    scenario = next(scenario for scenario in TABLE if "may not delete cannot prune" in scenario.name)
+    result = staged(scenario, cluster, registry, tmp_path).predict("--flux-version=2.8")
+    assert (result.code, result.actions) == (1, {"ConfigMap/conf": "skipped", "ConfigMap/new": "created"})
+    assert "forgets it; delete it by hand" in result.output

@@ -6,6 +6,7 @@ import tarfile
 import pytest
 
 from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.model.flux_releases import NEWEST, rules_of
 from kubectl_fluxdiff.sources.generator.generator import GeneratedArtifacts, Generator
 from kubectl_fluxdiff.sources.generator.globs import DoubleStar
 from kubectl_fluxdiff.sources.trees import Entry, FolderTree
@@ -32,7 +33,7 @@ def tarball(*names, kind=tarfile.REGTYPE):
 
 @pytest.fixture
 def generate(tmp_path):
-    def run(files, artifacts, **spec):
+    def run(files, artifacts, flux=NEWEST, **spec):
         for path, content in files.items():
             (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / path).write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -40,7 +41,7 @@ def generate(tmp_path):
         spec["sources"] = [{"alias": "repo", "kind": "GitRepository", "name": "fleet"}]
         generator = manifest("source.extensions.fluxcd.io/v1beta1", "ArtifactGenerator", "split", "ns", spec=spec)
         source = FolderTree(tmp_path, tmp_path)
-        return GeneratedArtifacts(Generator(generator, lambda _: source), Once())
+        return GeneratedArtifacts(Generator(generator, lambda _: source, rules_of(flux)), Once())
 
     return run
 
@@ -89,6 +90,22 @@ def test_where_files_go(assemble, rule, expected):
 def test_a_rule_that_fails(assemble, rules, complaint):
     with pytest.raises(FluxdiffError, match=f"split.*{complaint}"):
         assemble(APPS, *rules)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "left_out"),
+    [
+        ("deep.yaml", [[], ["x/y/deep.yaml"], ["x/y/deep.yaml"]]),
+        ("x/y/**", [[], [], ["x/y/deep.yaml"]]),
+        ("y/*.yaml", [["x/y/deep.yaml"], ["x/y/deep.yaml"], []]),
+        ("apps/x/*.yaml", [[], [], ["x/mid.yaml"]]),
+        ("apps/top.yaml", [["top.yaml"]] * 3),
+    ],
+)
+def test_each_flux_starts_an_exclusion_elsewhere(generate, pattern, left_out):
+    rules = {"out": [copy("apps/**", exclude=[pattern])]}
+    trees = [generate(APPS, rules, (2, minor, 0)).tree("out") for minor in (7, 8, 9)]
+    assert [sorted({"top.yaml", "x/mid.yaml", "x/y/deep.yaml"} - set(tree.walk())) for tree in trees] == left_out
 
 
 def test_a_folder_whose_files_are_all_excluded_stays(assemble):

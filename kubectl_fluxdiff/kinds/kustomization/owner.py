@@ -97,6 +97,10 @@ class Kustomization(Owner):
     def reason_to_keep(self, stale: Json) -> str | None:
         return self.reason_to_spare(stale) if self.spec.get("prune") else "spec.prune is false"
 
+    @property
+    def forgets_refused_prunes(self) -> bool:
+        return not self.controller.rules.retries_refused_prunes
+
     def reason_to_orphan(self) -> str | None:
         policy = self.spec.get("deletionPolicy") or "MirrorPrune"
         if policy == "Orphan":

@@ -8,6 +8,7 @@ import re
 
 from kubectl_fluxdiff.adapters.archives import extract
 from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.model.flux_releases import Rules
 from kubectl_fluxdiff.sources.assembled import AssembledTree
 from kubectl_fluxdiff.sources.generator.globs import DoubleStar, go_glob
 from kubectl_fluxdiff.sources.trees import Entry, Tree
@@ -22,11 +23,14 @@ _TARBALLS = (".tar.gz", ".tgz")
 
 
 class CopyRule:
-    def __init__(self, rule: Json, source: Tree, artifact: AssembledTree, *, in_place: bool = False) -> None:
+    def __init__(
+        self, rule: Json, source: Tree, artifact: AssembledTree, flux: Rules, *, in_place: bool = False
+    ) -> None:
         """`in_place` says that source-watcher builds the artifact in the very folder that holds `source`."""
         self._rule = rule
         self._source = source
         self._artifact = artifact
+        self._flux = flux
         self._in_place = in_place
         self._strategy = text_at(rule, "strategy")
         self._pattern = text_at(rule, "from").partition("/")[2]
@@ -37,7 +41,8 @@ class CopyRule:
         self._base = "/".join(
             itertools.takewhile(lambda step: not _GLOB.search(step), _inside(self._pattern).split("/"))
         )
-        self._exclusions = [(DoubleStar(str(text)), "/" not in str(text)) for text in list_at(rule, "exclude")]
+        patterns = map(str, list_at(rule, "exclude"))
+        self._exclusions = [(DoubleStar(text), flux.excludes_by_name and "/" not in text) for text in patterns]
 
     def apply(self) -> None:
         is_glob = _GLOB.search(self._pattern) is not None
@@ -66,7 +71,7 @@ class CopyRule:
                 on_disk.add(path, source, path)
         # Usually the rule matches none of them.
         with contextlib.suppress(FluxdiffError):
-            CopyRule(self._rule | {"strategy": ""}, on_disk, self._artifact).apply()
+            CopyRule(self._rule | {"strategy": ""}, on_disk, self._artifact, self._flux).apply()
 
     def _matches(self) -> list[str]:
         pattern = _DOT_BEFORE_GLOB.sub("", self._pattern)
@@ -110,10 +115,10 @@ class CopyRule:
         elif self._in_place and path == target:
             # Source-watcher truncates the target before it reads, so a file copied onto itself ends up empty.
             for file in source.walk(path) if is_folder else [path]:
-                if not self._is_excluded(file):
+                if not self._is_excluded(file, path):
                     artifact.add(file, source, file, b"")
         elif is_folder:
-            artifact.add_folder(target, source, path, self._is_excluded)
+            artifact.add_folder(target, source, path, lambda inner: self._is_excluded(inner, path))
         else:
             artifact.add(target, source, path)
 
@@ -129,9 +134,9 @@ class CopyRule:
             else:
                 self._artifact.add(target, source, path, content)
 
-    def _is_excluded(self, path: str) -> bool:
-        """A pattern may start at the source's root or at the rule's folder. One with no slash also fits a name."""
-        spellings = {path, path.removeprefix(f"{self._base}/")}
+    def _is_excluded(self, path: str, matched_folder: str = "") -> bool:
+        roots = ("", self._base) if self._flux.excludes_from_either_root else (matched_folder,)
+        spellings = {path.removeprefix(f"{root}/") for root in roots}
         return any(
             any(map(glob.matches, spellings)) or (fits_names and glob.matches(posixpath.basename(path)))
             for glob, fits_names in self._exclusions

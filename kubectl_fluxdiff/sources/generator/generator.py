@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
+from kubectl_fluxdiff.model.flux_releases import Rules
 from kubectl_fluxdiff.model.objects import ObjectId, source_id
 from kubectl_fluxdiff.sources.artifact import Artifact
 from kubectl_fluxdiff.sources.assembled import AssembledTree
@@ -20,7 +21,8 @@ _RECONCILE = "source.extensions.fluxcd.io/reconcile"
 
 
 class Generator:
-    def __init__(self, manifest: Json, open_source: Callable[[ObjectId], Tree]) -> None:
+    def __init__(self, manifest: Json, open_source: Callable[[ObjectId], Tree], flux: Rules) -> None:
+        self.flux = flux
         self.id = ObjectId.of(manifest)
         self._manifest = manifest
         self._spec = mapping_at(manifest, "spec")
@@ -62,7 +64,7 @@ class Generator:
         def left_out() -> AssembledTree:
             tree = AssembledTree()
             for rule, source in zip(rules, sources, strict=True):
-                CopyRule(rule, source, tree).copy_uncommitted()
+                CopyRule(rule, source, tree, self.flux).copy_uncommitted()
             return tree
 
         artifact, sources = AssembledTree(left_out), self.sources_of(rules)
@@ -71,7 +73,7 @@ class Generator:
         for rule, source in zip(rules, sources, strict=True):
             origin = text_at(rule, "from")
             with self._explaining(f"`from: {origin}` fails: "):
-                CopyRule(rule, source, artifact, in_place=origin.startswith(f"@{name}/")).apply()
+                CopyRule(rule, source, artifact, self.flux, in_place=origin.startswith(f"@{name}/")).apply()
         return Artifact(artifact, generated=True)
 
     def _source_id(self, reference: str) -> ObjectId:
@@ -125,7 +127,7 @@ class GeneratedArtifacts:
 
     def _key(self, name: str) -> tuple[object, ...]:
         generator, rules = self.generator, self.generator.artifacts[name]
-        return (generator.id, json.dumps(rules), generator.namesake(name), *generator.sources_of(rules))
+        return (generator.id, generator.flux, json.dumps(rules), generator.namesake(name), *generator.sources_of(rules))
 
     def _assemble(self, name: str) -> Tree:
         return self.generator.assemble(self.generator.artifacts[name], name)

@@ -127,7 +127,9 @@ def evaluate_past(setup: RunSetup, merge: Snapshot, live: State, locations: Loca
     def inputs_at(commit: str) -> Inputs:
         def resolver() -> SourceResolver:
             objects = LiveInputs(world, provenance.twin)
-            return SourceResolver(setup.checkout, setup.store, objects, locations, commit, located, needs_commit=True)
+            return SourceResolver(
+                setup.checkout, setup.store, objects, locations, commit, located, needs_commit=True, flux=live.flux
+            )
 
         return LiveInputs(world, provenance.twin, resolvers.get(commit, resolver))
 
