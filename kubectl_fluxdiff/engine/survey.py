@@ -46,7 +46,9 @@ class Survey:
         synced |= {f"{subfolder}/{instance.folder}" for instance, subfolder in self.pushed_instances()}
         synced = {folder for folder in synced | bootstrapped if self._is_folder(folder) and folder not in self._listers}
         tops = self._lifted({top for file in self._owner_files for top in self._tops(file)}, synced)
-        certain = synced | {top for top in tops if self._applies_itself(top)}
+        # A root's own manifest may lie in a subfolder of its path, where it is applied by hand at first.
+        around = {folder for top in tops for folder in self._applied_folders(top) if is_within(top, folder)}
+        certain = synced | set(filter(self._applies_itself, tops | around))
         # With no certain cluster, folders of plain manifests count too, if they have the conventional names.
         plain = set() if certain else {f for f in self._subfolders(_CLUSTERS) if not _holds_any(f, tops)}
         if not (tops or certain or plain) and self._is_folder("cluster"):

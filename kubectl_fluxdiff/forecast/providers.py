@@ -98,8 +98,9 @@ class Providers:
         return None
 
     def unrendered_owner(self, id: ObjectId, reader: ObjectId, but_for: Kind | None = None) -> Owner | None:
-        """An owner that was not rendered in full, and that may provide the object."""
-        for evaluation in self._merge.evaluations.values():
+        """An owner that was not rendered in full, and that may provide the object. The likeliest is named."""
+        evaluations = self._merge.evaluations.values()
+        for evaluation in sorted(evaluations, key=lambda e: (e.id.name != id.name, e.id.namespace != id.namespace)):
             has_gap = evaluation.rendering and evaluation.rendering.gap
             unseen = (evaluation.skip_reason and self._before.may_gain_from(evaluation, self._merge)) or has_gap
             confined = id.namespace and not _may_reach(evaluation.owner, id.namespace)

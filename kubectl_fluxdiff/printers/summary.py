@@ -61,10 +61,16 @@ def limits_of(report: DiffReport, quote: Callable[[str], str] = str) -> list[str
     """What the counts leave out. `quote` is for text that comes from the checkout."""
     failed = Counter(section.id.kind for section in report.kustomizations if section.failed)
     skipped = Counter(section.id.kind for section in report.kustomizations if section.skip_reason)
+    caveats = report.caveats()
     limits = []
-    unjudged = {"changed file": list(report.unjudged)}
+    changed = "" if isinstance(report, ValidationReport) else "changed "
+    unjudged = {f"{changed}file": list(report.unjudged)}
     for id in report.unjudged_owners:
-        unjudged.setdefault(f"changed {id.kind}", []).append(id.key)
+        unjudged.setdefault(f"{changed}{id.kind}", []).append(id.key)
+    # A validation is asked about every owner, so those that it has left out are all counted as not judged.
+    if not changed:
+        skipped = Counter({kind: count for kind, count in skipped.items() if kind not in unjudged})
+        caveats = {caveat: count for caveat, count in caveats.items() if caveat is not Caveat.HELM_FAILED}
     for noun, names in unjudged.items():
         if names:
             were = "was" if len(names) == 1 else "were"
@@ -72,9 +78,9 @@ def limits_of(report: DiffReport, quote: Callable[[str], str] = str) -> list[str
     limits += (f"{counted(count, kind)} failed" for kind, count in failed.items())
     limits += (f"{counted(count, kind)} skipped" for kind, count in skipped.items())
     variables = listed((f"${{{name}}}" for name, _ in report.unknown_variables), 3)
-    for caveat, count in report.caveats().items():
+    for caveat, count in caveats.items():
         is_named = variables and caveat is Caveat.UNKNOWN_VARIABLE
         limits.append(caveat.sentence(count) + (f" ({quote(variables)}: see --substitute)" if is_named else ""))
     if report.left_out:
         limits.append(f"--cause leaves out {counted(report.left_out, 'change')}")
-    return [limit.replace(" changed ", " ", 1) for limit in limits] if isinstance(report, ValidationReport) else limits
+    return limits

@@ -6,7 +6,15 @@ import jsonschema
 import pytest
 import yaml
 
-from scripts.testbed.manifests import config_map, controller, deployment, manifest, namespace
+from scripts.testbed.manifests import (
+    config_map,
+    controller,
+    deployment,
+    flux_kustomization,
+    git_repository,
+    manifest,
+    namespace,
+)
 from tests.support.manual import PROJECT
 from tests.support.review import BASE, branch_off, messages
 
@@ -115,6 +123,17 @@ def test_validate_passes_a_sound_checkout_and_fails_it_for_a_flux_that_would_sta
 
     assert (now.code, upgraded.code) == (0, 1), (now, upgraded)
     assert "apps/greeting.yaml:" in upgraded.stdout
+
+
+def test_validate_counts_what_it_cannot_render_once(repo):
+    repo.write("apps/a.yaml", config_map("a", "shop"))
+    source = git_repository("other", "flux-system", "https://git.example.test/other")
+    branch_off(repo, repo.kustomization(), source, flux_kustomization("far", "flux-system", "other"))
+    result = repo.run(*VALIDATE)
+    summary = result.stdout.splitlines()[-1]
+
+    assert (result.code, summary.count("Kustomization")) == (1, 1), result
+    assert "1 Kustomization was not judged (flux-system/far)" in summary
 
 
 @pytest.fixture

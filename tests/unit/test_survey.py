@@ -78,6 +78,14 @@ LAYOUTS = {
         {"hub/spoke.yaml": applies("./clusters/spoke"), "clusters/spoke/apps.yaml": applies("./apps", "inner")},
         ["hub"],
     ),
+    "the root's manifest lies in a subfolder of its path": (
+        HOME_LAB
+        | {
+            "kubernetes/flux/config/kustomization.yaml": overlay("cluster.yaml"),
+            "kubernetes/flux/config/cluster.yaml": applies("./kubernetes/flux", "cluster"),
+        },
+        ["kubernetes/flux"],
+    ),
     "plain manifests": ({"clusters/a/conf.yaml": config_map("a")}, ["clusters/a"]),
     "a FluxInstance elsewhere": (
         {"bootstrap/flux.yaml": instance("site"), "site/conf.yaml": config_map("a")},
