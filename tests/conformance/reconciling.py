@@ -11,6 +11,7 @@ from tests.conformance.controllers import WAITING, storage
 REQUESTED = "reconcile.fluxcd.io/requestedAt"
 MANAGER = "harness"
 PATIENCE_SECONDS = 120
+_KUSTOMIZATIONS = "kustomize.toolkit.fluxcd.io/v1/kustomizations"
 _RELEASES = "helm.toolkit.fluxcd.io/v2/helmreleases"
 # In the order in which they feed each other, each with the words of the scenarios that may have any.
 _RESOURCES = {
@@ -18,7 +19,7 @@ _RESOURCES = {
     "source.toolkit.fluxcd.io/v1/ocirepositories": ["ocirepository"],
     "source.toolkit.fluxcd.io/v1/helmrepositories": ["helmrepository"],
     "source.extensions.fluxcd.io/v1beta1/artifactgenerators": ["artifactgenerator"],
-    "kustomize.toolkit.fluxcd.io/v1/kustomizations": [""],
+    _KUSTOMIZATIONS: [""],
     "fluxcd.controlplane.io/v1/resourcesetinputproviders": ["resourcesetinputprovider"],
     "fluxcd.controlplane.io/v1/resourcesets": ["resourceset"],
     "source.toolkit.fluxcd.io/v1/helmcharts": ["helmrelease"],
@@ -27,6 +28,7 @@ _RESOURCES = {
 _OPERATOR = "fluxcd.controlplane.io"
 _DISABLED = {f"{_OPERATOR}/reconcile": "disabled"}
 _SECONDS_TO_NOTICE = 3
+_SECONDS_TO_REQUEUE = 0.8
 _MOST_PASSES = 6
 _requests = itertools.count(1)
 
@@ -49,6 +51,10 @@ class Reconciler:
         self._cluster.apply(self._stage.root_kustomization)
         self._catch_up([self._stage.root_kustomization])
         self.settle()
+        if self._stage.scenario.drift:
+            # A controller may queue an object again when it adds its finalizer, and would then undo the edits by hand.
+            time.sleep(_SECONDS_TO_REQUEUE)
+            self._pass([_KUSTOMIZATIONS], everything=True)
 
     def merge(self):
         """Let the root go first, since we predict each child with its new spec and its new files together.
