@@ -1,5 +1,6 @@
 """The git program. Only plumbing commands that read are used, since even `git diff` would rewrite the index."""
 
+import contextlib
 import io
 import math
 import os
@@ -18,6 +19,9 @@ OLDEST_GIT = (2, 30)
 """The first whose `rev-parse` has --end-of-options."""
 
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+_OFFLINE = {"GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1"}
+# The fetch that a partial clone starts would otherwise tidy up `.git`.
+_NO_MAINTENANCE = {"maintenance.auto": "false", "gc.auto": "0"}
 _MOST_CONFLICTS = 127
 _MOST_MOVES = 1000
 
@@ -55,7 +59,7 @@ class Git:
 
     def offline(self) -> "Git":
         """The same repository, where a partial clone does not download the objects that it lacks."""
-        return Git(self.runtime, self._folder, {**self._environment, "GIT_ALLOW_PROTOCOL": "none"}, *self._revision)
+        return Git(self.runtime, self._folder, self._environment | _OFFLINE, *self._revision)
 
     def remotes(self) -> list[str]:
         """Each remote's URL, as configured and as `insteadOf` rewrites it."""
@@ -261,6 +265,13 @@ class Git:
             errors="replace"
         )
 
+    def first_commit_with(self, text: str, path: str, commit: str) -> str | None:
+        """The oldest commit up to `commit` in which `path` holds `text`. None if git cannot tell."""
+        options = ("--format=%H", "--no-textconv", "--no-show-signature", "--no-follow", f"-S{text}")
+        with contextlib.suppress(FluxdiffError):
+            return next(reversed(self.offline()._lines("log", *options, commit, "--", f":(literal){path}")), None)
+        return None
+
     def is_shallow(self) -> bool:
         return self._lines("rev-parse", "--is-shallow-repository") == ["true"]
 
@@ -324,15 +335,26 @@ class Git:
     @cached_property
     def _variables(self) -> dict[str, str]:
         inherited = {} if "GIT_DIR" in self._environment else self.state.hook_variables()
-        return inherited | self._environment
+        return inherited | self._environment | self._for_missing_objects
+
+    @cached_property
+    def _for_missing_objects(self) -> dict[str, str]:
+        """A partial clone downloads the objects that it lacks. They go into a folder of this run, not into `.git`."""
+        if self._environment.keys() & {"GIT_DIR", *_OFFLINE} or not self.state.is_partial():
+            return {}
+        if self.runtime.network.offline:
+            return _OFFLINE
+        folder = self.runtime.lasting_folder({"info/alternates": os.fsencode(self.state.common / "objects")})
+        return {"GIT_OBJECT_DIRECTORY": str(folder)}
 
     def _run(
         self, *arguments: str, stdin: bytes = b"", no_match: int = 0, settings: Mapping[str, str] | None = None
     ) -> bytes:
         """`no_match` is the exit code by which this command says that it found nothing."""
-        options = [word for key, value in (settings or {}).items() for word in ("-c", f"{key}={value}")]
         # A filter's command may hold a password.
         is_public = not any((settings or {}).values())
+        settings = {**(settings or {}), **(_NO_MAINTENANCE if self._for_missing_objects else {})}
+        options = [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
         done = self.runtime.run(
             ["git", *options, *arguments], stdin=stdin, env=self._variables, cwd=self._folder, log_arguments=is_public
         )

@@ -1,4 +1,4 @@
-"""Asking git's history who last changed a line, and which commit brought a text in."""
+"""Asking git's history who last changed a line."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -7,9 +7,6 @@ from kubectl_fluxdiff.adapters.git import Git
 from kubectl_fluxdiff.adapters.runtime import Runtime
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.records import record
-
-# In a partial clone, git would otherwise download the file's history into .git.
-_OFFLINE = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 
 
 @record
@@ -26,8 +23,8 @@ def blame(runtime: Runtime, file: Path, line: int, revision: str | None = None) 
     """Return the commit that last changed a line of the working tree or of `revision`. None if it is not committed."""
     # The disk may lack the folder that the revision has.
     folder = next(folder for folder in file.parents if folder.is_dir())
-    # In a partial clone, git would otherwise download the file's history into .git.
-    git = Git(runtime, folder, {"GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}, revision).offline()
+    # In a partial clone, git would otherwise download the file's whole history.
+    git = Git(runtime, folder, {"LC_ALL": "C"}, revision).offline()
     try:
         output = git.blame(file.relative_to(folder).as_posix(), line)
     except FluxdiffError as error:
@@ -40,10 +37,3 @@ def blame(runtime: Runtime, file: Path, line: int, revision: str | None = None) 
     time = datetime.fromtimestamp(int(headers["author-time"]), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     is_cut_off = "boundary" in headers and git.is_shallow()
     return Blame(commit, headers["author"], time, headers["summary"], is_cut_off)
-
-
-def first_commit_with(runtime: Runtime, root: Path, commit: str, path: str, text: str) -> str | None:
-    """The oldest commit up to `commit` in which `path` holds `text`. None if git cannot tell."""
-    options = ["--format=%H", "--no-textconv", "--no-show-signature", "--no-follow", f"-S{text}"]
-    done = runtime.run(["git", "--literal-pathspecs", "log", *options, commit, "--", path], env=_OFFLINE, cwd=root)
-    return None if done.code else next(reversed(done.stdout.decode().split()), None)

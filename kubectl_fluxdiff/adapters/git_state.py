@@ -32,6 +32,14 @@ class GitFolder:
         self.root = root
         self.path = (root / (_text(root / ".git").removeprefix("gitdir: ") or ".git")).resolve()
 
+    @property
+    def common(self) -> Path:
+        """What the worktrees of a repository share."""
+        return self.path / _text(self.path / "commondir")
+
+    def is_partial(self) -> bool:
+        return any((self.common / "objects" / "pack").glob("*.promisor"))
+
     def hook_variables(self) -> dict[str, str]:
         """Those of git's local variables that are about this repository, such as the index of a pending commit.
 
@@ -70,7 +78,7 @@ class GitFolder:
     @contextlib.contextmanager
     def stand_in(self, runtime: Runtime) -> Iterator[Path]:
         """Yield a checkout that links to this one's files, and has a copy of its `.git` that may be written to."""
-        common = self.path / _text(self.path / "commondir")
+        common = self.common
 
         def left_out(folder: str, names: list[str]) -> list[str]:
             is_top = Path(folder) in (common, self.path)

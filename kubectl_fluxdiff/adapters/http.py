@@ -56,13 +56,20 @@ class Answer:
     content: bytes
 
 
+class _Session(requests.Session):
+    def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
+        """As in requests, but a redirect gets no login from ~/.netrc."""
+        if self.should_strip_auth(response.request.url, prepared_request.url):
+            prepared_request.headers.pop("Authorization", None)
+
+
 class HttpClient:
     def __init__(self, runtime: Runtime, name: str, tls: Tls) -> None:
         """`name` stands for the server in errors."""
         self._runtime = runtime
         self._name = name
         self._tls = tls
-        self._session = requests.Session()
+        self._session = _Session()
         self._session.headers["User-Agent"] = f"kubectl-fluxdiff/{__version__}"
         # With no `auth`, requests would replace our header with a login from ~/.netrc.
         self._session.auth = lambda request: request

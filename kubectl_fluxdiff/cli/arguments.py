@@ -90,7 +90,8 @@ def colour_mode(arguments: list[str]) -> str:
 
 
 def comma_list(values: Iterable[str] | None) -> list[str]:
-    return [item for row in csv.reader(values or ()) for item in row if item]
+    lines = (line for value in values or () for line in value.splitlines())
+    return [item for row in csv.reader(lines) for item in row if item]
 
 
 def moment(flag: str, text: str) -> datetime:

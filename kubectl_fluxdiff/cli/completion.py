@@ -55,9 +55,13 @@ def _candidates(root: Any, typed: list[str], partial: str) -> list[str] | None:
         return [done + value for value in _ask(values, _VALUES[pending.name])]
     if pending:
         pending = options_of(command).get(typed[-1], pending)
-        return None if pending.metavar in ("PATH", "FILE") else list(map(str, getattr(pending.type, "choices", ())))
+        is_path = pending.metavar in ("PATH", "FILE", "DIR", "FOLDER|URL")
+        return None if is_path else list(map(str, getattr(pending.type, "choices", ())))
     if partial.startswith("-"):
-        return [spelling for spelling, option in options_of(command).items() if not option.hidden]
+        options = (option for option in options_of(command).values() if not option.hidden)
+        return list(
+            dict.fromkeys(spelling for option in options for spelling in (*option.opts, *option.secondary_opts))
+        )
     if name is None or (name == "help" and not words):
         return list(root.commands)
     if name == "trace":
@@ -73,7 +77,7 @@ def _candidates(root: Any, typed: list[str], partial: str) -> list[str] | None:
             kinds = ["kustomization"] if name == "split" else ["kustomization", "helmrelease", "resourceset"]
         names = _ask(values, lambda session: _names(session, session.cluster.resource(kind)))
         return [*kinds, *(name for name in names if name not in words)]
-    return None if name == "check" else []
+    return None if name == "check" or (name == "compare" and len(words) < 2) else []
 
 
 def _ask(values: dict[str, Any], question: Callable[[Session], list[str]]) -> list[str]:

@@ -17,7 +17,7 @@ from kubectl_fluxdiff.cli.options import (
 )
 from kubectl_fluxdiff.cli.subjects import KIND_WORDS
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, KUSTOMIZATION
-from kubectl_fluxdiff.model.problems import Problem, nearest
+from kubectl_fluxdiff.model.problems import Problem, did_you_mean
 from kubectl_fluxdiff.model.report import Row
 from kubectl_fluxdiff.support.errors import FluxdiffError
 
@@ -77,7 +77,7 @@ def get(
     what, *names = words
     what = _SINGULARS.get(what.lower(), what.lower())
     if what not in (*TYPES, *KIND_WORDS):
-        raise FluxdiffError(f"get takes {', '.join(TYPES)}, not {what!r}{nearest(what, (*TYPES, *KIND_WORDS))}")
+        raise FluxdiffError(f"get takes {', '.join(TYPES)}, not {what!r}{did_you_mean(what, (*TYPES, *KIND_WORDS))}")
     if what in ("images", *INPUTS_OF, *_OF_THE_CLUSTER) and output == "tree":
         raise FluxdiffError("-o tree is for clusters, ks, hr and rset")
     if what in INPUTS_OF and (len(names) != 1 or selector):
@@ -145,7 +145,7 @@ def get(
         rows = [row for row in rows if labels.matches(row.labels)]
         known = [row.cells["cluster" if (what, output) == ("clusters", "tree") else "name"] for row in rows]
         unknown = (name for name in names if name not in known and what not in _OF_THE_CLUSTER)
-        problems += [Problem.error(f"{name} was not found{nearest(name, known)}") for name in unknown]
+        problems += [Problem.error(f"{name} was not found{did_you_mean(name, known)}") for name in unknown]
         if names and what != "clusters":
             rows = named(rows, names, with_descendants=output == "tree")
     session.console.problems(problems)

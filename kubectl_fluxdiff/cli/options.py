@@ -143,7 +143,9 @@ class GeneralOptions:
         str | None,
         flag("-n --namespace", "Default: the context's, then $FLUX_SYSTEM_NAMESPACE or flux-system.", "NAME"),
     ] = None
-    revision: Annotated[str | None, flag("--revision", "Take this commit in place of the working tree.", "REF")] = None
+    revision: Annotated[
+        str | None, flag("--revision", "Take this commit in place of the working tree. status looks for it.", "REF")
+    ] = None
     untracked: Annotated[
         bool, flag("--untracked/--no-untracked", "Count the files that git neither tracks nor ignores.")
     ] = True

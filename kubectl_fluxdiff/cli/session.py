@@ -1,7 +1,6 @@
 """One run of a command. It holds the console and the cluster, and cleans up however the run ends."""
 
 import logging
-import os
 import signal
 import sys
 import threading
@@ -25,6 +24,7 @@ from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sops.history import FileHistory
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.git.revisions import Revisions
+from kubectl_fluxdiff.sources.objects import flux_namespace
 from kubectl_fluxdiff.support.concurrency import Once
 from kubectl_fluxdiff.support.errors import FluxdiffError
 
@@ -47,7 +47,7 @@ class Session:
     def __init__(
         self, options: GeneralOptions, *, base: str | None = None, since: str | None = None, merges: bool = False
     ) -> None:
-        """Only `diff` sets `base` and `since`, which are its flags, and `merges`, which `Checkout` describes."""
+        """`base` and `since` are the flags of those names, and `Checkout` describes `merges`."""
         self.options = options
         self._revisions = Revisions.of(base, options.revision, None if since is None else moment("--since", since))
         self._revisions = replace(self._revisions, has_untracked=options.untracked)
@@ -103,7 +103,7 @@ class Session:
         """The namespaces in which to look for a name, in order."""
         if self.options.namespace:
             return (self.options.namespace,)
-        flux = os.environ.get("FLUX_SYSTEM_NAMESPACE") or "flux-system"
+        flux = flux_namespace()
         context = cluster.connection.namespace if cluster else None
         return tuple(dict.fromkeys((context, flux) if context else (flux, "default")))
 

@@ -73,12 +73,16 @@ def _watched(session: "Session", namespace: str, revision: str | None, *, waits:
         # One look may fall between two steps of Flux, so it must be stuck twice in a row.
         is_stuck = waits and watched.is_stuck()
         is_done = not watched.pending and bool(followers is None or followers.sources)
-        is_late = session.runtime.remaining() < pause + 2 * (time.monotonic() - start) + _SECONDS_FOR_THE_REPORT
-        if not waits or is_done or is_late or (is_stuck and was_stuck):
+        spare = session.runtime.remaining() - 2 * (time.monotonic() - start) - _SECONDS_FOR_THE_REPORT
+        if not waits or is_done:
+            return status_report(diagnosis, namespace, followers)
+        if spare <= 0 or (is_stuck and was_stuck):
+            why = "--timeout is running out" if spare <= 0 else "Flux will not get past this by itself"
+            session.console.remark([Line(f"stopped waiting, since {why}")])
             return status_report(diagnosis, namespace, followers)
         kinds = Counter(id.kind for id in watched.pending)
         progress = f"waiting for {', '.join(map(counted, kinds.values(), kinds)) or 'a source that has the commit'}"
         if progress != said:
             session.console.remark([Line(said := progress)])
-        time.sleep(pause)
+        time.sleep(min(pause, spare))
         cluster, pause, was_stuck = cluster.afresh(), min(pause * 1.3, _LONGEST_PAUSE), is_stuck

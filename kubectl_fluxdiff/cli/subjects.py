@@ -1,7 +1,7 @@
 """The words after a command that say what it is about: a kind, and names."""
 
 from kubectl_fluxdiff.model.objects import KUSTOMIZATION, OWNER_KINDS, Kind
-from kubectl_fluxdiff.model.problems import nearest
+from kubectl_fluxdiff.model.problems import did_you_mean
 from kubectl_fluxdiff.support.errors import FluxdiffError
 
 KIND_WORDS = {word: kind for kind, own in OWNER_KINDS.items() for word in own.words}
@@ -21,6 +21,6 @@ def subjects_in(words: list[str] | None) -> tuple[Kind, tuple[str, ...]]:
         names.append(name)
     if len(kinds) > 1 or (len(names) > 1 and not kinds):
         raise FluxdiffError(
-            f"expected ks, hr or rset and then names, not {' '.join(words)!r}{nearest(words[0], KIND_WORDS)}"
+            f"expected ks, hr or rset and then names, not {' '.join(words)!r}{did_you_mean(words[0], KIND_WORDS)}"
         )
     return next(iter(kinds), KUSTOMIZATION), tuple(dict.fromkeys(names))

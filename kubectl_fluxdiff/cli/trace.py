@@ -104,7 +104,7 @@ def trace(
     session.console.problems(report.problems)
     if report.problems:
         return 2
-    return 0 if all(trace.managed for trace in report.traces) else 1
+    return 0 if all(trace.managed and not trace.is_orphan for trace in report.traces) else 1
 
 
 def _or_problem(work: Callable[[], T]) -> T | Problem:

@@ -19,7 +19,6 @@ from kubectl_fluxdiff.model.objects import (
     CONFIG_MAP,
     FLUX_INSTANCE,
     KUSTOMIZATION,
-    OPERATOR_GROUP,
     OWNER_KINDS,
     SECRET,
     ObjectId,
@@ -209,7 +208,7 @@ def _without_own_paths(
     old: RenderedObject, new: RenderedObject, first: Side, second: Side
 ) -> tuple[RenderedObject, RenderedObject]:
     """Make the paths of a Flux object equal where they differ only as the names of the clusters do."""
-    if not (new.id.group.endswith(".fluxcd.io") or new.id.group == OPERATOR_GROUP):
+    if not new.id.type.is_of_flux:
         return old, new
     words = [_WORD_BREAK.split(side.folder) for side in (first, second)]
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from kubectl_fluxdiff.compare.server.takeover import UNDOES
 from kubectl_fluxdiff.engine.outcome import Outcome
 from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot
 from kubectl_fluxdiff.engine.state import Predictor
@@ -117,7 +118,7 @@ def held_up(outcomes: list[Outcome], stage: int, until: str) -> list[Outcome]:
         notes = [f"held up until {until}"]
         if outcome.action is Action.REPLACED and own_stage == stage and failures:
             notes.append("meanwhile force may delete it and then not create it again")
-        would = (note.replace("Flux undoes", "Flux would undo") for note in outcome.notes)
+        would = (note.replace(UNDOES, "Flux would undo") for note in outcome.notes)
         return replace(outcome, held_up=True, notes=(*would, *notes))
 
     return list(map(hold, outcomes))

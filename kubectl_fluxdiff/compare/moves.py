@@ -22,7 +22,7 @@ _EXPRESSION = re.compile(r"\$\{.*\}")
 
 class Claims:
     def __init__(self, merge: Snapshot, identify: Callable[[ObjectId], ObjectId]) -> None:
-        self._failed = [evaluation for evaluation in merge.evaluations.values() if evaluation.failed]
+        self._unrendered = [e for e in merge.evaluations.values() if e.failed or e.skip_reason]
         self.selected = {evaluation.id for evaluation in merge.selected}
         self._claims: dict[tuple[Hashable, ObjectId], list[ObjectId]] = defaultdict(list)
         self._by_name: dict[tuple[Hashable, Kind, str], list[ObjectId]] = defaultdict(list)
@@ -64,7 +64,11 @@ class Claims:
     def possible(self, id: ObjectId) -> Evaluation | None:
         """An owner that could not be rendered, and whose files name the object."""
         return next(
-            (evaluation for evaluation in self._failed if evaluation.recipe and evaluation.recipe.input_text.names(id)),
+            (
+                evaluation
+                for evaluation in self._unrendered
+                if evaluation.recipe and evaluation.recipe.input_text.names(id)
+            ),
             None,
         )
 
@@ -126,6 +130,10 @@ class Moves:
         warning = f"{' and '.join(map(self.name, claimants))} both claim it, and will undo each other"
         evaluations = [self._evaluations[id] for id in claimants]
         one, other, *rest = [e.rendering.find(outcome.id) if e.rendering else None for e in evaluations]
+        # An owner that leaves an existing object alone undoes nothing.
+        pairs = zip(evaluations, (one, other, *rest), strict=True)
+        if sum(not (r and e.owner.reason_to_skip(r.content, r.content)) for e, r in pairs) < 2:
+            return outcome
         earlier = [e.applied.rendering and e.applied.rendering.find(outcome.id) for e in evaluations]
         # A review does not repeat a quarrel that the change leaves as it is.
         if one and other and earlier == [one, other, *rest] and outcome.action is Action.UNCHANGED:

@@ -85,7 +85,7 @@ def fill(
     if not rendered.has_unknowns:
         return filled
     manifest = filled.manifest
-    past = None if earlier is None or earlier is rendered or earlier.skip_reason else _ciphertexts(earlier)
+    past = None if earlier is None or earlier is rendered or earlier.skip_reason else desired_state(earlier)
     if not rendered.content.get("sops"):
         _adopt_unaligned_lists(manifest, current, past, filled)
     unknowns = [(path, leaf) for path, leaf in leaves(manifest) if isinstance(leaf, Unknown)]
@@ -100,12 +100,10 @@ def fill(
     return filled
 
 
-def _choose(
-    unknown: Unknown, value: Any, path: FieldPath, past: set[tuple[FieldPath, str]] | None, filled: Filled
-) -> Any:
+def _choose(unknown: Unknown, value: Any, path: FieldPath, past: Json | None, filled: Filled) -> Any:
     """Pick the value to send in place of an unknown, and record in `filled` what that leaves uncertain.
 
-    `value` is what the field holds now, and `past` is the ciphertext of the rendering that it came from.
+    `value` is what the field holds now, and `past` is the rendering that it came from.
     """
     manifest = filled.manifest
     if isinstance(value, Unknown) and value.text == unknown.text:
@@ -127,7 +125,7 @@ def _choose(
         return acceptable_value(manifest, path, unknown.text)
     if differs:
         filled.changed.append(path)
-    elif unknown.cause is Cause.ENCRYPTED and past is not None and (keys_of(path), unknown.text) not in past:
+    elif unknown.cause is Cause.ENCRYPTED and past is not None and _is_reencrypted(manifest, path, past):
         filled.reencrypted.append(path)
     return as_written(value)
 
@@ -153,14 +151,15 @@ def _apart(left: Unknown, right: Unknown) -> bool:
     return left.in_base64 == right.in_base64 and set(left.sizes).isdisjoint(right.sizes)
 
 
-def _ciphertexts(rendered: RenderedObject) -> set[tuple[FieldPath, str]]:
-    found = leaves(desired_state(rendered))
-    return {(keys_of(path), leaf.text) for path, leaf in found if isinstance(leaf, Unknown)}
+def _is_reencrypted(manifest: Json, path: FieldPath, past: Json) -> bool:
+    """sops keeps the ciphertext of a value that moves to another item of a list, so its place counts too."""
+    found = _counterpart(manifest, path, past)
+    sides = dig(manifest, *path), found and dig(past, *found)
+    new, old = ([(at, leaf.text) for at, leaf in leaves(side) if isinstance(leaf, Unknown)] for side in sides)
+    return new != old
 
 
-def _adopt_unaligned_lists(
-    value: Any, current: Any, past: set[tuple[FieldPath, str]] | None, filled: Filled, path: FieldPath = ()
-) -> None:
+def _adopt_unaligned_lists(value: Any, current: Any, past: Json | None, filled: Filled, path: FieldPath = ()) -> None:
     """Keep the current list wherever item names are encrypted, since items cannot be matched without their names."""
     children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     for step, child in list(children):
@@ -172,12 +171,11 @@ def _adopt_unaligned_lists(
         found = _counterpart(filled.manifest, here, current)
         existing = None if found is None else dig(current, *found)
         if isinstance(existing, list) and not any(isinstance(leaf, Unknown) for _, leaf in leaves(existing)):
-            texts = {(keys_of(where), leaf.text) for where, leaf in leaves(child, here) if isinstance(leaf, Unknown)}
+            if past is not None and _is_reencrypted(filled.manifest, here, past):
+                filled.reencrypted.append(here)
             value[step] = as_written(existing)
             filled.secret_places.add(place_of(filled.manifest, here))
             filled.caveats.add(Caveat.ENCRYPTED_OBJECT)
-            if past is not None and not texts <= past:
-                filled.reencrypted.append(here)
 
 
 def _counterpart(document: Any, path: FieldPath, other: Any) -> FieldPath | None:

@@ -47,20 +47,18 @@ class _Coverage:
         self._then, self._now = setup.files(commit), setup.files(None)
         snapshots = list(snapshots)
         self._selected = [evaluation for snapshot in snapshots for evaluation in snapshot.selected]
-        self._read = _paths_of(evaluation for snapshot in snapshots for evaluation in snapshot.evaluations.values())
+        evaluations = (evaluation for snapshot in snapshots for evaluation in snapshot.evaluations.values())
+        # A cluster has no recipes to compare with, so only unread files show that a change reaches a skipped owner.
+        self._read = _paths_of(e for e in evaluations if not (e.skip_reason and setup.cluster))
         edited = sorted(setup.checkout.git.edited_since(commit) - self._read - {FILE})
         # The commit's own settings count, so that a change cannot exempt itself.
         not_applied = parse_rules(settings_at(self._then).not_applied, "in notApplied")
-        self._unread = [
-            path
-            for path in edited
-            if not (_is_in_dot_folder(path) or is_hidden(not_applied, path, False)) and self._is_changed(path)
-        ]
+        self._unread = [path for path in edited if not is_hidden(not_applied, path, False) and self._is_changed(path)]
 
     def unjudged(self, *, whole: bool) -> Unjudged:
         problems = list(self.forgotten())
         unread = [path for path in self._unread if all(problem.file != path for problem in problems)]
-        inputs = [path for path in unread if self._is_input(path)]
+        inputs = [path for path in unread if not _is_in_dot_folder(path) and self._is_input(path)]
         blind = [evaluation for evaluation in self._selected if _is_blind(evaluation)] if unread else []
         inside = {
             e.id: [f for f in unread if not f.endswith(".md") and self._may_hold(e, f, f in inputs)] for e in blind
@@ -109,7 +107,7 @@ class _Coverage:
         # A Kustomization that fails, as when its path is stale, may be the one that should read a new folder.
         has_failure = any(evaluation.failed for evaluation in self._selected)
         for path in self._unread:
-            if self._then.kind(path) or not self._is_manifest(path):
+            if self._then.kind(path) or _is_in_dot_folder(path) or not self._is_manifest(path):
                 continue
             file = self._nearest_kustomization_file(path, built)
             what = "folder" if posixpath.basename(path) in NAMES else "manifest"

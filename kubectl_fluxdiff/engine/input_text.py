@@ -146,7 +146,7 @@ class InputText:
 
     def _may_place(self, id: ObjectId) -> bool:
         # kustomize gives a namespace to every custom resource, whatever its scope.
-        namespaced = id.group.endswith(".fluxcd.io") or (builtin_versions(id.type) and not is_cluster_scoped(id.type))
+        namespaced = id.type.is_of_toolkit or (builtin_versions(id.type) and not is_cluster_scoped(id.type))
         return not namespaced or self._mentions(id.namespace)
 
     def _mentions(self, name: str) -> bool:

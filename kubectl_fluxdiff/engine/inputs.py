@@ -85,7 +85,7 @@ class World:
     declarations: Declarations = field(default_factory=Declarations)
     evaluations: Mapping[ObjectId, Evaluation] = field(default_factory=dict)
     is_new: Callable[[ObjectId, ObjectId], bool] = lambda id, reader: False
-    """Answers `Before.is_new`, for a run that has no cluster to ask."""
+    """Answers `State.is_new`, for a run that has no cluster to ask."""
 
 
 class RecordedInputs:

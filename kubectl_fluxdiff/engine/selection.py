@@ -9,7 +9,7 @@ from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot, ancestors
 from kubectl_fluxdiff.engine.state import State
 from kubectl_fluxdiff.engine.work_list import WorkList
 from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
-from kubectl_fluxdiff.model.problems import Problem, nearest
+from kubectl_fluxdiff.model.problems import Problem, did_you_mean
 from kubectl_fluxdiff.support.errors import FluxdiffError
 
 _MOST_REASONS = 10
@@ -96,7 +96,7 @@ def absent(name: str, query: Query, evaluations: Iterable[Evaluation], *, live: 
     where = "the cluster or the checkout" if live else "the checkout"
     ids = [evaluation.owner.shown_id for evaluation in evaluations if evaluation.id.type == query.kind]
     elsewhere = [f"; try -n {id.namespace}" for id in ids if id.name == name]
-    hint = next(iter(elsewhere), "") or nearest(name, (id.name for id in ids))
+    hint = next(iter(elsewhere), "") or did_you_mean(name, (id.name for id in ids))
     return f"no {query.kind.name} {name} in {where} (namespace {' or '.join(query.namespaces)}){hint}"
 
 

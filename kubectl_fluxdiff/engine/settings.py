@@ -9,7 +9,7 @@ from kubectl_fluxdiff.model import flux_releases
 from kubectl_fluxdiff.model.builtin_kinds import KUBE_VERSION
 from kubectl_fluxdiff.model.controllers import Versions
 from kubectl_fluxdiff.model.objects import SOURCE_GROUP, ObjectId
-from kubectl_fluxdiff.model.problems import nearest
+from kubectl_fluxdiff.model.problems import did_you_mean
 from kubectl_fluxdiff.sources.checkout import Checkout
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 from kubectl_fluxdiff.support.documents import FieldPath, dig, dotted, list_at, mapping_at
@@ -207,7 +207,7 @@ class _Reader:
         elif isinstance(value, dict):
             for key, child in value.items():
                 if key not in shape and "*" not in shape:
-                    raise self._error((*path, key), f"is not a setting{nearest(key, shape)}")
+                    raise self._error((*path, key), f"is not a setting{did_you_mean(key, shape)}")
                 self._check(child, shape.get(key, shape.get("*")), (*path, key))
 
     def _error(self, path: FieldPath, complaint: str) -> FluxdiffError:

@@ -126,7 +126,8 @@ class Evaluation:
             reason = self.orphans or (self.before or self.owner).reason_to_spare(judged)
             return reason and f"it stays: {reason}"
         if not self.is_complete:
-            return f"it may have left the checkout, but {self.rendering.gap if self.rendering else 'was not rendered'}"
+            doubt = self.rendering.gap if self.rendering else "its owner was not rendered"
+            return f"it may have left the checkout, but {doubt}"
         if recorded and self.rendering and self.rendering.operation and self.rendering.operation.reinstalls:
             reason = self.owner.reason_to_spare(as_written(recorded.content))
         else:
@@ -145,8 +146,6 @@ class Snapshot:
     """Problems of the whole run, and of owners that are not selected."""
     given_sources: frozenset[ObjectId] = frozenset()
     """The sources that we take to exist, whether or not anything declares them."""
-    unjudged: tuple[str, ...] = ()
-    """Changed files that no rendering reads, although Flux may."""
     is_whole: bool = False
     """It has every owner of its cluster, and not only those that the user named."""
     flux: Flux = field(default_factory=Flux)

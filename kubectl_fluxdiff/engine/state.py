@@ -86,8 +86,8 @@ class State:
         """Evaluate the checkout from the roots of this state."""
         raise NotImplementedError
 
-    def changed_to(self, commit: str | None, query: Query, *, exhaustive: bool) -> "Transition":
-        """Evaluate what Flux makes of this state when it gets the files of `commit`, or else of the checkout."""
+    def changed_to_checkout(self, query: Query, *, exhaustive: bool) -> "Transition":
+        """Evaluate what Flux makes of this state when it gets the files of the checkout."""
         raise NotImplementedError
 
 

@@ -26,8 +26,7 @@ def skipping_unreached(snapshot: Snapshot, base: Snapshot | None = None) -> Snap
             return evaluation
         hosts.add(problem.host)
         reason = cause.error if cause is evaluation else f"at the base, {cause.error}"
-        # With no base to compare recipes with, only files that count as unread show that the change reaches it.
-        return replace(evaluation, rendering=None, skip_reason=reason, recipe=evaluation.recipe if base else None)
+        return replace(evaluation, rendering=None, skip_reason=reason)
 
     selected = {evaluation.id: skipped(evaluation) for evaluation in snapshot.selected}
     words = "what needs a remote base or file from {} is skipped, since this run cannot get it"

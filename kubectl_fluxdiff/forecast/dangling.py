@@ -12,7 +12,7 @@ from kubectl_fluxdiff.forecast.provision import Parts, offered_by
 from kubectl_fluxdiff.forecast.users import USED_KINDS, User, Users
 from kubectl_fluxdiff.model.builtin_kinds import builtin_versions
 from kubectl_fluxdiff.model.objects import HELM_RELEASE, NAMESPACE, ObjectId
-from kubectl_fluxdiff.model.problems import listed, nearest
+from kubectl_fluxdiff.model.problems import did_you_mean, listed
 from kubectl_fluxdiff.model.references import Reference, as_named, flux_references, uses
 from kubectl_fluxdiff.model.report import CHANGES, Action, Risk
 from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, dotted, list_at, same
@@ -69,7 +69,7 @@ class Dangling:
             if parts is None or reference.part in ("", *parts):
                 return None
             word = _part_word(target)
-            return f"the {word} {reference.part}, which {target} lacks{nearest(reference.part, parts)}"
+            return f"the {word} {reference.part}, which {target} lacks{did_you_mean(reference.part, parts)}"
         if not self._counts(id, reference, manifest):
             return None
         if target in self._lost:
@@ -134,14 +134,14 @@ class Dangling:
             offers = [other for other in offers if not self._users.declared(other)]
         if namespaces := [other.namespace for other in offers if other.name == target.name]:
             return f"; there is one in the namespace {listed(namespaces)}"
-        return nearest(target.name, (other.name for other in offers if other.namespace == target.namespace))
+        return did_you_mean(target.name, (other.name for other in offers if other.namespace == target.namespace))
 
     def _of_like_kind(self, target: ObjectId) -> ObjectId | None:
         offers = self._users.provision.offers
         if any(other.type == target.type for other in offers) or builtin_versions(target.type):
             return None
         alike = (other for other in offers if (other.group, other.name) == (target.group, target.name))
-        return next((other for other in alike if nearest(target.kind, [other.kind])), None)
+        return next((other for other in alike if did_you_mean(target.kind, [other.kind])), None)
 
     def _left_behind(self, outcome: Outcome) -> Iterator[str]:
         old = _offered_before(outcome)

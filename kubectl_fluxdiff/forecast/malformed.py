@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from kubectl_fluxdiff.engine.outcome import Outcome
-from kubectl_fluxdiff.model.objects import CONFIG_MAP, HASH_SUFFIX
+from kubectl_fluxdiff.model.objects import CONFIG_MAP, unhashed
 from kubectl_fluxdiff.model.problems import listed
 from kubectl_fluxdiff.model.report import Action, Risk
 from kubectl_fluxdiff.support.documents import dig, mapping_at
@@ -51,17 +51,13 @@ def _text(value: Any) -> str | None:
 
 def _earlier(outcome: Outcome, others: Iterable[Outcome], key: str, text: str) -> Any:
     """The file before the change: in this ConfigMap, under its last hashed name, or as it is in one that goes."""
-
-    def stem(of: Outcome) -> tuple[str, str]:
-        return of.id.namespace, HASH_SUFFIX.sub("", of.id.name)
-
     if outcome.action is not Action.CREATED:
         return dig(outcome.current or outcome.before, "data", key)
     gone = (other for other in others if other.id.type == CONFIG_MAP and other.rendered is None)
     files = [(other, dig(other.current or other.before, "data", key)) for other in gone]
     if any(_text(old) == text for _, old in files):
         return text
-    return next((old for other, old in files if stem(other) == stem(outcome)), None)
+    return next((old for other, old in files if unhashed(other.id) == unhashed(outcome.id)), None)
 
 
 def _is_newly_broken(text: str, earlier: Any, bad_line: Callable[[str], int | None]) -> bool:

@@ -16,19 +16,27 @@ Grant = tuple[str, str, str, str]
 
 
 def with_privilege(outcome: Outcome) -> Outcome:
-    before, after, id = outcome.before or {}, outcome.after, outcome.id
-    if after is None:
+    before, id, rendered = outcome.before or {}, outcome.id, outcome.rendered
+    if outcome.after is None or not (gains := _gains(before, outcome.after, id)):
         return outcome
+    if rendered and rendered.masked:
+        # The gate does not know a short secret again, so only what the twin shows too is named.
+        public = _gains(before, rendered.masked, id)
+        gains = [gain if gain in public else "something that a secret names" for gain in gains]
+    lead = "it now grants" if id.group == _RBAC else "its pods gain"
+    return outcome.marked(Risk.PRIVILEGE, f"{lead} {listed(gains, 3)}")
+
+
+def _gains(before: Json, after: Json, id: ObjectId) -> list[str]:
     if id.group == _RBAC:
-        gains = list(_new_bindings(before, after, id) if id.kind.endswith("Binding") else _new_rights(before, after))
-        return outcome.marked(Risk.PRIVILEGE, f"it now grants {listed(gains, 3)}") if gains else outcome
+        return list(_new_bindings(before, after, id) if id.kind.endswith("Binding") else _new_rights(before, after))
     had = set(_host_access(before, id))
     gains = [gain for container, gain in _host_access(after, id) if (container, gain) not in had]
     kept = {container for container, _ in _containers(after, id)}
     gains += [
         gain for container, gain in set(_restrictions(before, id)) - set(_restrictions(after, id)) if container in kept
     ]
-    return outcome.marked(Risk.PRIVILEGE, f"its pods gain {listed(sorted(gains), 3)}") if gains else outcome
+    return sorted(gains)
 
 
 def _new_rights(before: Json, after: Json) -> Iterator[str]:

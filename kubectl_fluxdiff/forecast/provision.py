@@ -132,7 +132,7 @@ class Provision:
 
     def _may_install(self, release: HelmRelease, id: ObjectId) -> bool:
         is_at_home = release.release_namespace == id.namespace
-        if not (_NAMED_BY_USERS.fullmatch(id.kind) or "fluxcd." in id.group):
+        if not (_NAMED_BY_USERS.fullmatch(id.kind) or id.type.is_of_flux):
             return is_at_home or not id.namespace
         if is_at_home and builtin_versions(id.type) and (release.id.name in id.name or id.name in release.id.name):
             return True
@@ -152,7 +152,7 @@ def _may_make(maker: ObjectId, manifest: Json, id: ObjectId) -> bool:
             word for _, c in containers_of(manifest, pod) for word in (*list_at(c, "command"), *list_at(c, "args"))
         )
         return id.type in (SECRET, CONFIG_MAP) and any(_spells(word, id.name) for word in words)
-    if has_known_references(maker.type) or maker.type in (*_SECRET_NAMES, CRD) or "fluxcd." in id.group:
+    if has_known_references(maker.type) or maker.type in (*_SECRET_NAMES, CRD) or id.type.is_of_flux:
         return False
     is_near = as_named(maker).namespace in ("", id.namespace) or maker.namespace in id.name
     if is_near and any(reference.target == id for reference in uses(manifest, maker)):

@@ -18,7 +18,7 @@ from kubectl_fluxdiff.model.objects import (
     ObjectId,
 )
 from kubectl_fluxdiff.model.owner import Owner
-from kubectl_fluxdiff.model.problems import FieldProblem, Problem, UnsetVariable, listed, nearest
+from kubectl_fluxdiff.model.problems import FieldProblem, Problem, UnsetVariable, did_you_mean, listed
 from kubectl_fluxdiff.model.references import Reference, flux_references
 from kubectl_fluxdiff.support.documents import Json, dotted
 from kubectl_fluxdiff.support.graphs import needs_first
@@ -74,7 +74,7 @@ class _Finder:
             id: evaluation
             for evaluation in merge.evaluations.values()
             for id, rendered in evaluation.placed.items()
-            if "fluxcd." in id.group
+            if id.type.is_of_flux
             and not (evaluation.owner.cluster or rendered.skip_reason or rendered.has_unknown_name)
         }
         manifests = {id: maker.placed[id].content for id, maker in self._makers.items()}
@@ -108,7 +108,7 @@ class _Finder:
         if target in merge.declared or target in merge.given_sources or (evaluation and not evaluation.removed):
             return
         # A ResourceSet can wait for any kind, and charts and operators make most of those.
-        is_judged = "fluxcd." in target.group or (target.type in (SECRET, CONFIG_MAP) and not reference.is_dependency)
+        is_judged = target.type.is_of_flux or (target.type in (SECRET, CONFIG_MAP) and not reference.is_dependency)
         if not is_judged or str(target).lower() in self._external:
             return
         if not (self._concerns(id) and self._is_new(id, reference)) and not self._may_be_pruned(target):
@@ -118,20 +118,26 @@ class _Finder:
             return
         if any(is_made_by(maker, target) for maker in merge.declared.values()):
             return
-        complaint = f"names {target}, which " + ("this change deletes" if exists else "nothing provides")
+        shown = self._shown(id, reference)
+        complaint = f"names {shown}, which " + ("this change deletes" if exists else "nothing provides")
         if doubt := providers.doubt(target, id):
             self._say("warning", id, reference, f"{complaint}, although {doubt}", [])
         elif not (id in merge.evaluations and merge.evaluations[id].failed and not reference.is_dependency):
             hint = "" if exists else self._hint(target)
-            self._stalls.until[id] = f"{target} exists"
+            self._stalls.until[id] = f"{shown} exists"
             self._say("error", id, reference, complaint, [id], hint)
+
+    def _shown(self, id: ObjectId, reference: Reference) -> ObjectId:
+        """The gate does not know a short secret again, so the name comes from the twin."""
+        twin = self._makers[id].placed[id].masked if id in self._makers else None
+        return next((r.target for r in flux_references(twin or {}, id) if r.path == reference.path), reference.target)
 
     def _hint(self, target: ObjectId) -> str:
         alike = [other for other in self._merge.declared if other.type == target.type]
         if namespaces := [other.namespace for other in alike if other.name == target.name]:
             return f"; there is one in the namespace {listed(namespaces)}"
         names = (other.name for other in alike if other.namespace == target.namespace)
-        return nearest(target.name, names) or "; if it is made elsewhere, list it as external in .fluxdiff.yaml"
+        return did_you_mean(target.name, names) or "; if it is made elsewhere, list it as external in .fluxdiff.yaml"
 
     def _check_lockdown(self, id: ObjectId, reference: Reference) -> None:
         target = reference.target
@@ -141,7 +147,8 @@ class _Finder:
         is_new = self._is_new(id, reference) or not old.flags.no_cross_namespace_refs
         if new.flags.no_cross_namespace_refs and is_new:
             self._stalls.until[id] = "its source is in its own namespace"
-            self._say("error", id, reference, f"names {target}, but Flux runs with --no-cross-namespace-refs", [id])
+            complaint = f"names {self._shown(id, reference)}, but Flux runs with --no-cross-namespace-refs"
+            self._say("error", id, reference, complaint, [id])
 
     def _check_gates(self, id: ObjectId, manifest: Json) -> None:
         old, new = self._controllers(id)
@@ -176,7 +183,7 @@ class _Finder:
 
     def _dependencies(self, id: ObjectId) -> Iterator[ObjectId]:
         if (references := self._references.get(id)) is None:
-            references = flux_references(self._before.find(id) or {}, id) if "fluxcd." in id.group else []
+            references = flux_references(self._before.find(id) or {}, id) if id.type.is_of_flux else []
         return (reference.target for reference in references if reference.is_dependency)
 
     @cached_property

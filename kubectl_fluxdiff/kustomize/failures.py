@@ -10,8 +10,9 @@ from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.kustomize.plan import Plan
 from kubectl_fluxdiff.kustomize.plugins import plugin_failure
 from kubectl_fluxdiff.kustomize.references import Role
+from kubectl_fluxdiff.model.objects import SECRET_FIELDS
 from kubectl_fluxdiff.model.problems import Problem
-from kubectl_fluxdiff.sanitizer.placeholders import SECRET_FIELDS, is_secret
+from kubectl_fluxdiff.sanitizer.placeholders import is_secret
 from kubectl_fluxdiff.sanitizer.text import hide_in_failure
 from kubectl_fluxdiff.sanitizer.twins import leaf_text
 from kubectl_fluxdiff.sops.checks import merge_conflict

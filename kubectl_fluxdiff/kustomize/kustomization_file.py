@@ -34,10 +34,9 @@ _REPLACED_FIELDS = {
     "buildMetadata": "buildMetadata",
 }
 SPEC_FIELDS = (*_REPLACED_FIELDS, "patches", "components", "ignoreMissingComponents", "images")
-
+"""The fields of a Flux Kustomization that reach kustomize."""
 REPLACES_IMAGES = "replacesImages"
 """Set beside those fields for a Flux in which an entry of `spec.images` takes the place of the file's own."""
-"""The fields of a Flux Kustomization that reach kustomize."""
 _MANIFEST_SUFFIXES = (".yaml", ".yml")
 _UNCOMMITTED_FILES_NAMED = 10
 _FILES_KEPT = 4096

@@ -22,10 +22,21 @@ class Kind(NamedTuple):
     def id(self, namespace: str, name: str) -> "ObjectId":
         return ObjectId(self.group, self.name, namespace, name)
 
+    @property
+    def is_of_toolkit(self) -> bool:
+        """Whether one of Flux's own controllers serves it."""
+        return self.group.endswith(".fluxcd.io")
+
+    @property
+    def is_of_flux(self) -> bool:
+        """Whether one of those serves it, or Flux Operator does."""
+        return self.is_of_toolkit or self.group == OPERATOR_GROUP
+
 
 CONFIG_MAP = Kind("", "ConfigMap")
 NAMESPACE = Kind("", "Namespace")
 SECRET = Kind("", "Secret")
+SECRET_FIELDS = ("data", "stringData")
 SERVICE = Kind("", "Service")
 SERVICE_ACCOUNT = Kind("", "ServiceAccount")
 VOLUME_CLAIM = Kind("", "PersistentVolumeClaim")

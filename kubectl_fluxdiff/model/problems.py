@@ -132,7 +132,7 @@ def listed(names: Iterable[str], most: int = 5) -> str:
     return ", ".join(names) if len(names) <= most else f"{', '.join(names[:most])} and {len(names) - most} more"
 
 
-def nearest(word: str, candidates: Iterable[str]) -> str:
+def did_you_mean(word: str, candidates: Iterable[str]) -> str:
     """Return "; did you mean X?" for the candidate most like `word`, or an empty string if none is close."""
     import difflib
 

@@ -149,7 +149,7 @@ def uses(manifest: Json, id: ObjectId) -> Iterator[Reference]:
     for reference in _references(manifest, id, (), _OTHERS.get(id.type, [])):
         if reference.target.kind not in ("User", "Group"):
             yield reference._replace(is_loose=not {"serviceName", "tls"}.isdisjoint(reference.path))
-    if "fluxcd." in id.group:
+    if id.type.is_of_flux:
         places = [*((place, SECRET) for place in _CREDENTIALS), ("serviceAccountName", SERVICE_ACCOUNT)]
         yield from (r._replace(is_loose=True) for r in _references(manifest, id, ("spec",), places))
     if pod := pod_spec_path(id.type):
@@ -165,7 +165,7 @@ def uses(manifest: Json, id: ObjectId) -> Iterator[Reference]:
 
 
 def has_known_references(kind: Kind) -> bool:
-    return kind in _OTHERS or "fluxcd." in kind.group or bool(builtin_versions(kind))
+    return kind in _OTHERS or kind.is_of_flux or bool(builtin_versions(kind))
 
 
 def as_named(id: ObjectId) -> ObjectId:

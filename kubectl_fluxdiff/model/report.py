@@ -270,6 +270,9 @@ class DiffReport:
     def is_partly_judged(self) -> bool:
         return bool(self.unjudged or self.unjudged_owners)
 
+    def owners_left_out(self) -> tuple[ObjectId, ...]:
+        return self.unjudged_owners
+
 
 @record
 class ValidationReport(DiffReport):
@@ -315,6 +318,9 @@ class ComparisonReport(DiffReport):
     @property
     def sides(self) -> tuple[str, str]:
         return self.clusters[0], self.clusters[1]
+
+    def owners_left_out(self) -> tuple[ObjectId, ...]:
+        return tuple(dict.fromkeys(owner.id for owner in self.unrendered))
 
     def word_for(self, action: Action) -> str:
         return {

@@ -49,7 +49,7 @@ def _evaluated(run: ClusterRun, base: str | None) -> tuple[Snapshot, dict[Object
     """The merge and, given a base, the owners that the change reaches, each with its new and changed objects."""
     if base is None:
         return state_of(run.setup).snapshot(run.query), None
-    transition = state_of(run.setup, base).changed_to(None, run.query, exhaustive=False)
+    transition = state_of(run.setup, base).changed_to_checkout(run.query, exhaustive=False)
     merge, before, changed = transition.merge, transition.before, {}
     for evaluation in merge.selected:
         earlier = before.applied(evaluation.owner).rendering or Rendering()

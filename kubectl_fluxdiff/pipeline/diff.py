@@ -86,7 +86,7 @@ def _with_remote_clusters(
     """Yield the diff of one cluster and, in a review, that of each remote cluster to which it sends Flux objects."""
     setup, query = run.setup, run.query
     transition, outcomes = forecast(
-        setup, state_of(setup, base, scratch).changed_to(None, query, exhaustive=exhaustive)
+        setup, state_of(setup, base, scratch).changed_to_checkout(query, exhaustive=exhaustive)
     )
     merge = transition.merge
     if setup.checks.images:
@@ -122,6 +122,4 @@ def _about_charts(setup: RunSetup, transition: Transition, base: str | None) -> 
 def _applied_commit(setup: RunSetup, merge: Snapshot) -> str | None:
     """The first commit that a selected owner has applied, and that git has."""
     commits = dict.fromkeys(evaluation.before.applied_commit for evaluation in merge.selected if evaluation.before)
-    return next(
-        (commit for commit in filter(None, commits) if setup.checkout.files_at(commit, setup.checkout.root)), None
-    )
+    return next((commit for commit in filter(None, commits) if setup.checkout.has(commit)), None)

@@ -177,10 +177,8 @@ def _of_spec(entry: _Entry, evaluations: list[Evaluation]) -> Iterator[_Build]:
 
 def _of_file(entry: _Entry, evaluations: list[Evaluation]) -> Iterator[_Build]:
     for evaluation in evaluations:
-        if not (evaluation.recipe and entry.file in evaluation.recipe.input_text.paths):
-            continue
-        if (plan := _plan(evaluation)) is None:
-            yield _Build(evaluation)
+        recipe, plan = evaluation.recipe, _plan(evaluation)
+        if not (recipe and plan and entry.file in recipe.input_text.paths):
             continue
         listed = (path for path, use in plan.uses.items() if use.field == "replacements")
         for path in listed if entry.holder is _Holder.REPLACEMENTS else plan.kustomizations:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Set
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
-from kubectl_fluxdiff.model.report import Action, DiffReport
+from kubectl_fluxdiff.model.report import CHANGES, Action, DiffReport
 from kubectl_fluxdiff.printers.problems import describe, problems_of
 from kubectl_fluxdiff.printers.sharing import clusters_of, where
 from kubectl_fluxdiff.printers.terminal import printable
@@ -54,7 +54,11 @@ def _cases(report: DiffReport, failing: Set[str]) -> Iterator[_Case]:
     for (risk, reason), marked in risks_of(report).items():
         name = f"{names_of(marked)}{where(clusters_of(marked), report)}"
         yield case(f"risk {risk}", name, reason, fails=risk in failing)
-    for name in (*report.unjudged, *map(str, report.unjudged_owners)):
+    # With no --fail-on, any change gives exit 1, and is still no failure.
+    for entry in report.objects() if failing != CHANGES else ():
+        if entry.action in failing and entry.action in CHANGES:
+            yield case(entry.action, str(entry.id), f"it is {report.word_for(entry.action)}", fails=True)
+    for name in (*report.unjudged, *map(str, report.owners_left_out())):
         yield _Case(
             "not judged", name, "skipped" if failing == {"none"} else "failure", "it was not judged", "not judged"
         )

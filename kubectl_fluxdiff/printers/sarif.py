@@ -45,7 +45,7 @@ def sarif_document(report: DiffReport, verdict: str) -> Json:
         text = f"{names_of(marked)}{where(clusters_of(marked), report)}: {reason}"
         results.append(result(risk.value, level, text, first.file, first.line))
     results += (result("not-judged", "warning", "this file was not judged", file, None) for file in report.unjudged)
-    results += (result("not-judged", "warning", f"{id} was not judged", None, None) for id in report.unjudged_owners)
+    results += (result("not-judged", "warning", f"{id} was not judged", None, None) for id in report.owners_left_out())
     rules = [{"id": str(name), "shortDescription": {"text": text}} for name, text in _RULES.items()]
     tool = {"driver": {"name": "kubectl-fluxdiff", "version": __version__, "rules": rules}}
     run = {"tool": tool, "results": results, "properties": {"summary": verdict}}

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from kubectl_fluxdiff.model.problems import counted, listed
-from kubectl_fluxdiff.model.report import CHANGES, Caveat, DiffReport, Risk, ValidationReport
+from kubectl_fluxdiff.model.report import CHANGES, Caveat, ComparisonReport, DiffReport, Risk, ValidationReport
 from kubectl_fluxdiff.printers.problems import problems_of
 
 _ORIGINS = {"assumed": " (assumed)"}
@@ -28,6 +28,8 @@ def tally(report: DiffReport) -> str:
 
 def all_clear(report: DiffReport) -> str:
     """What a reviewer is told of a change that has no error, and no risk but a restart."""
+    if isinstance(report, ComparisonReport):
+        return ""
     if report.has_errors or report.risks() - {Risk.RESTART} or CHANGES.isdisjoint(report.summary()):
         return ""
     return "No risk was found" + " in what was judged" * report.is_partly_judged
@@ -80,7 +82,10 @@ def limits_of(report: DiffReport, quote: Callable[[str], str] = str) -> list[str
     variables = listed((f"${{{name}}}" for name, _ in report.unknown_variables), 3)
     for caveat, count in caveats.items():
         is_named = variables and caveat is Caveat.UNKNOWN_VARIABLE
-        limits.append(caveat.sentence(count) + (f" ({quote(variables)}: see --substitute)" if is_named else ""))
+        limits.append(
+            caveat.sentence(count).replace("changed ", changed, 1)
+            + (f" ({quote(variables)}: see --substitute)" if is_named else "")
+        )
     if report.left_out:
         limits.append(f"--cause leaves out {counted(report.left_out, 'change')}")
     return limits

@@ -41,7 +41,7 @@ def comparison_report(first: Side, second: Side, pairs: Sequence[Pair], secrets:
         head = gate.name(side.snapshot.head_of(held.evaluation).owner.shown_id)
         remote = pair.key.remote and gate.text(f"kubeConfig {pair.key.remote}")
         sections.setdefault((head, remote), []).append(entries[pair.key])
-    unrendered = (
+    unrendered = tuple(
         Unrendered(gate.name(evaluation.owner.shown_id), side.folder, gate.message(_why_unrendered(evaluation)))
         for side in sides
         for evaluation in side.snapshot.selected
@@ -54,7 +54,7 @@ def comparison_report(first: Side, second: Side, pairs: Sequence[Pair], secrets:
         tuple(said_once(gate.problem(problem) for side in sides for problem in _problems(side))),
         clusters=(first.folder, second.folder),
         versions=tuple(dict.fromkeys(_versions(first, second, entries, gate))),
-        unrendered=tuple(unrendered),
+        unrendered=unrendered,
         releases_by_spec=sum(pair.key.id not in rendered for pair in releases),
     )
 

@@ -94,7 +94,6 @@ def diff_report(transition: Transition, outcomes: Outcomes, secrets: KnownSecret
         unknown_variables=tuple((gate.message(name), gate.message(reason)) for name, reason in sorted(unknown)),
         unaffected=unaffected,
         flux=(_predicted_flux(merge, cluster),),
-        unjudged=merge.unjudged,
         unjudged_owners=tuple(
             gate.name(e.owner.shown_id) for e in merge.selected if _is_unjudged(e, baseline, changed)
         ),

@@ -6,14 +6,14 @@ from fnmatch import fnmatchcase
 
 from kubectl_fluxdiff.compare.changes import field_changes
 from kubectl_fluxdiff.engine.outcome import Explained, OldSide, Outcome
-from kubectl_fluxdiff.model.objects import SECRET, ObjectId
+from kubectl_fluxdiff.model.objects import SECRET, SECRET_FIELDS, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.model.report import Action, ObjectReport
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.content import Evidence, Place, mask_pair, place_of, secret_lines
 from kubectl_fluxdiff.sanitizer.gate import Gate
-from kubectl_fluxdiff.sanitizer.placeholders import SECRET_FIELDS, secret_values
+from kubectl_fluxdiff.sanitizer.placeholders import secret_values
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sanitizer.twins import hidden_values, leaf_text, shown_id, twin_pair
 from kubectl_fluxdiff.support.documents import Json, leaves, mapping_at

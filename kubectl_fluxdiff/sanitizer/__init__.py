@@ -6,6 +6,7 @@
 - `credentials`, `credential_names`: what is plainly a credential, although nothing marks it
 - `content`: both sides of a diff, hidden together
 - `text`: the registry of secret values, and the spellings in which programs repeat them
+- `statuses`: the parts of a controller's message that cannot hold a secret
 - `gate`: every message, name and problem, on its way into a report
 """
 

@@ -32,7 +32,11 @@ _FORMS = re.compile(
     r"|\b(?:Bearer|Basic) (?P<header>(?![A-Za-z][a-z-]*\b)[\w.~+/-]{8,}=*)"
     r"|\b(?P<encoded>LS0tLS1CRUdJTi[A-Za-z0-9+/=]+)"
 )
-_LOGIN = re.compile(r"(?:(?<=http)|(?<=https)|(?=://[^/@\s]*:))://((?![\w.-]+:\d+[?#,])[^/\s\"\\]+)@(?=[\w\[$<{*(])")
+_LOGIN = re.compile(
+    r"(?:(?<=http)|(?<=https)|(?=://[^/@\s]*:))://"
+    # A password that was pasted without escaping may hold a slash. A port or a variable before a path is no password.
+    r"((?![\w.-]+:\d+[?#,])[^/\s\"\\]+|[\w.-]+:(?!\d*/|[$<{*(%])[^@\s\"\\]{1,200})@(?=[\w\[$<{*(])"
+)
 _NAME_END = re.compile(
     r"(?i)(?:pass(?:words?|wd|phrase)?|pwd|token|secret|keys?|key_base|credentials?|auth|psk|bindpw)"
     r"""(?P<sign>\\?["']?[ \t]*(?:=>|:=|[:=](?![=:]))[ \t]*(?:Invalid value: )?|>| +)"""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kubectl_fluxdiff.model.objects import SECRET, ObjectId
+from kubectl_fluxdiff.model.objects import SECRET, SECRET_FIELDS, ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.credentials import hide_credentials
@@ -19,7 +19,6 @@ from kubectl_fluxdiff.support.documents import (
 from kubectl_fluxdiff.support.unknown import Cause, Unknown, as_written
 
 SOPS = "**SOPS**"
-SECRET_FIELDS = ("data", "stringData")
 _COPIES_OF_MANIFEST = (
     "kubectl.kubernetes.io/last-applied-configuration",
     "kapp.k14s.io/original",

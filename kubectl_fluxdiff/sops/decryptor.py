@@ -34,7 +34,7 @@ class Decryptor:
         self._values: dict[tuple[str, FieldPath, str], Any] = {}
 
     def open_file(self, content: bytes, format: Format, file: str) -> Opened:
-        return self._open(content, format, format, file, 1)
+        return self._open(content, format, file, 1)
 
     def open_manifests(self, content: bytes, format: Format, file: str) -> list[Opened]:
         """Decrypt a file of objects, and remember its values for `open_object`.
@@ -50,7 +50,7 @@ class Decryptor:
             line += text.count(b"\n")
         results = []
         for mac, members in groups.items():
-            opened = self._open(b"".join(text for text, _, _ in members), format, format, file, members[0][2])
+            opened = self._open(b"".join(text for text, _, _ in members), format, file, members[0][2])
             results.append(opened)
             for (_, document, _), plain in zip(members, _values_of(opened.content, format), strict=False):
                 for path, value in leaves(document.tree):
@@ -78,9 +78,9 @@ class Decryptor:
         """Decrypt a whole SOPS file that a Secret holds as one value. Raises as `open_object` does."""
         return self._decrypt(content, format, output).content
 
-    def _open(self, content: bytes, format: Format, output: Format, file: str, line: int) -> Opened:
+    def _open(self, content: bytes, format: Format, file: str, line: int) -> Opened:
         try:
-            plaintext = self._decrypt(content, format, output)
+            plaintext = self._decrypt(content, format, format)
         except (NoKeyError, DamagedError) as error:
             return Opened(problem=Problem.error(error.message, file, line), lacks_key=isinstance(error, NoKeyError))
         return Opened(plaintext.content, Problem.warning(_STALE_MAC, file) if plaintext.stale_mac else None)

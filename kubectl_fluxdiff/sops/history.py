@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from kubectl_fluxdiff.adapters.git import Git
-from kubectl_fluxdiff.adapters.git_history import first_commit_with
 from kubectl_fluxdiff.adapters.git_state import checkout_root
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.sops.files import (
@@ -103,8 +102,8 @@ class FileHistory:
         return list(dict.fromkeys(problems))
 
     def _first_keys(self, version: _Version, ciphertext: str) -> tuple[str, ...] | None:
-        runtime = self._checkout.git.runtime
-        commit = first_commit_with(runtime, version.root, version.commit, version.path, ciphertext)
+        git = Git(self._checkout.git.runtime, version.root)
+        commit = git.first_commit_with(ciphertext, version.path, version.commit)
         tree = self._checkout.files_at(commit, version.root) if commit else None
         return _ciphertext_keys((tree and content_of(tree, version.path)) or b"").get(ciphertext)
 
@@ -133,7 +132,8 @@ class FileHistory:
             paths = [version.path]
             if not files.kind(version.path):
                 folder = posixpath.dirname(version.path)
-                edited = git.edited_since(version.commit)
+                then = self._checkout.files_at(version.commit, root)
+                edited = [path for path in git.edited_since(version.commit) if not (then and then.kind(path))]
                 paths = [path for path in edited if posixpath.dirname(path) == folder and _is_renamed(version, path)]
             for path in paths:
                 found.setdefault(files.origin(path), []).append(version)

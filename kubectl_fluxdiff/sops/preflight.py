@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from kubectl_fluxdiff.model.objects import SECRET_FIELDS
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.report import CheckReport
 from kubectl_fluxdiff.sops.checks import MERGE_MARKER, check_file
@@ -32,7 +33,6 @@ _TEMPLATE_SUFFIXES = (
     ".sample",
     ".dist",
 )
-_SECRET_FIELDS = ("data", "stringData")
 
 
 def check_files(
@@ -130,7 +130,7 @@ def _left_plain(document: SopsDocument, rule: CreationRule, file: str) -> Iterat
     picks_fields = any(name.startswith("encrypted") for name in rule.selection)
     is_secret = text_at(document.tree, "kind") == "Secret"
     for path, value in leaves(document.tree) if document.is_encrypted else ():
-        is_judged = picks_fields or (is_secret and path[0] in _SECRET_FIELDS)
+        is_judged = picks_fields or (is_secret and path[0] in SECRET_FIELDS)
         if is_judged and _is_plain(value) and demands_ciphertext(rule.selection, path):
             message = (
                 f"{dotted(path)} is plain text, although the rule in {rule.file} covers it: the file keeps an older "
@@ -147,7 +147,7 @@ def _is_plain(value: object) -> bool:
 def _holds_plain_secret(manifest: object) -> bool:
     if (text_at(manifest, "apiVersion"), text_at(manifest, "kind")) != ("v1", "Secret"):
         return any(map(_holds_plain_secret, list_at(manifest, "items")))
-    return any(_is_plain(value) for field in _SECRET_FIELDS for _, value in leaves(dig(manifest, field)))
+    return any(_is_plain(value) for field in SECRET_FIELDS for _, value in leaves(dig(manifest, field)))
 
 
 def files_in(tree: Tree, places: list[str]) -> list[str]:

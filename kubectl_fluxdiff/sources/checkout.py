@@ -157,6 +157,9 @@ class Checkout:
 
         return self._next_commits.get(working, open_tree)
 
+    def has(self, commit: str) -> bool:
+        return self.files_at(commit, self.root) is not None
+
     def files_at(self, commit: str, folder: Path, *, as_checked_out: bool = False) -> Tree | None:
         """Return the files at `commit`, or None if git lacks it. Pass `as_checked_out` to compare them with `files`."""
 

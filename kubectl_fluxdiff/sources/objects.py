@@ -1,6 +1,7 @@
 """What resolving a source needs of the run, and what it says when the files are not at hand."""
 
 import contextlib
+import os
 from collections.abc import Callable
 from typing import Protocol
 
@@ -45,6 +46,11 @@ class WithHandApplied:
 
     def select(self, kind: Kind, namespace: str) -> list[ObjectId]:
         return self._objects.select(kind, namespace)
+
+
+def flux_namespace() -> str:
+    """Where Flux is installed, by the variable that the flux CLI reads."""
+    return os.environ.get("FLUX_SYSTEM_NAMESPACE") or BOOTSTRAP_SOURCE.namespace
 
 
 def peek(objects: SourceObjects, id: ObjectId) -> Json | None:

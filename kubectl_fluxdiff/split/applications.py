@@ -6,6 +6,7 @@ from collections import Counter
 
 from kubectl_fluxdiff.kustomize.plan import Plan
 from kubectl_fluxdiff.kustomize.references import is_remote
+from kubectl_fluxdiff.kustomize.remote_bases import MOUNT_PREFIX
 from kubectl_fluxdiff.sources.trees import Entry
 from kubectl_fluxdiff.support.documents import Json, list_at
 from kubectl_fluxdiff.support.errors import FluxdiffError
@@ -31,6 +32,9 @@ def top_of(plan: Plan) -> tuple[str, Json]:
 def applications_in(plan: Plan) -> list[Application]:
     """The shared part comes first, if there is one."""
     file, top = top_of(plan)
+    if any(MOUNT_PREFIX in entry for entry in map(str, list_at(top, "components"))):
+        message = "it lists a remote component, which a spec cannot; list it in each application"
+        raise FluxdiffError(message, file=plan.tree.origin(file))
     folders: dict[str, None] = {}
     loose = []
     for entry in map(str, (*list_at(top, "resources"), *list_at(top, "bases"))):

@@ -36,6 +36,8 @@ class _Entry(NamedTuple):
     result: str
     revision: str = ""
     message: str = ""
+    until: str = ""
+    """When Flux last did the same again. It then overwrote the revision, so that at `time` may have been earlier."""
 
 
 def history_rows(
@@ -59,6 +61,7 @@ def history_rows(
     entries = [entry for id, own in objects.manifests.items() for entry in _of_status(id, own)]
     entries += _of_records(releases, records)
     entries += _of_events(events, objects)
+    entries += list(_returns(entries))
     start = f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" if since else ""
     entries = sorted(entry for entry in entries if entry.time >= start)
     return _rows(entries, objects, workspace), problems
@@ -79,7 +82,18 @@ def _of_status(id: ObjectId, manifest: Json) -> Iterator[_Entry]:
         else:
             revision = text_at(own, "metadata", "originRevision") or text_at(own, "metadata", "revision")
             result = _result(text_at(own, "lastReconciledStatus"))
-            yield _Entry(text_at(own, "firstReconciled"), id, result, revision)
+            first, last = (text_at(own, f"{end}Reconciled") for end in ("first", "last"))
+            yield _Entry(first, id, result, revision, until=last if last > first else "")
+
+
+def _returns(entries: list[_Entry]) -> Iterator[_Entry]:
+    """Flux keeps one entry for equal objects, even if it came back to them after a failure or by a revert."""
+    times: dict[ObjectId, list[str]] = {}
+    for entry in entries:
+        times.setdefault(entry.id, []).append(entry.time)
+    for entry in entries:
+        if any(entry.time < time <= entry.until for time in times[entry.id]):
+            yield entry._replace(time=entry.until, until="")
 
 
 def _of_records(releases: Mapping[ObjectId, HelmRelease], records: list[Json]) -> Iterator[_Entry]:
@@ -137,7 +151,8 @@ def _rows(entries: list[_Entry], objects: FluxObjects, workspace: ClusterWorkspa
             "result": entry.result,
         }
         cells["revision"] = gate.text(short(entry.revision))
-        cells["message"] = " ".join(message.split()) or gate.message(subjects.get(entry.revision, ""))
+        said = " ".join(message.split()) or gate.message(subjects.get(entry.revision, ""))
+        cells["message"] = f"{said} (or an earlier revision with the same objects)".lstrip() if entry.until else said
         return Row(id.kubectl_name, cells, id, labels=mapping_at(manifest, "metadata", "labels"))
 
     return list(map(row, entries))

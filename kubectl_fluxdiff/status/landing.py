@@ -29,7 +29,7 @@ from kubectl_fluxdiff.sources.git.refs import GitRef
 from kubectl_fluxdiff.sources.git.revisions import commit_named
 from kubectl_fluxdiff.status.diagnosis import Diagnosis
 from kubectl_fluxdiff.status.naming import short
-from kubectl_fluxdiff.status.objects import is_current
+from kubectl_fluxdiff.status.objects import fails_before_attempt, is_current
 from kubectl_fluxdiff.support.concurrency import Once, parallel_map
 from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.support.errors import ApiError, FluxdiffError
@@ -38,9 +38,7 @@ from kubectl_fluxdiff.trace.fields import (
     artifact_revision,
     is_ready,
     is_suspended,
-    ready_message,
     sources_of,
-    why_not_ready,
 )
 
 _ORIGIN = "org.opencontainers.image."
@@ -58,7 +56,8 @@ class Commit:
         if not (self._git or is_id):
             raise FluxdiffError(f"outside a git checkout, --revision takes the id of a commit, not {name!r}")
         self.id = commit_named(self._git, name) if self._git else name.lower()
-        self._later: Once[bool] = Once()
+        self._later: Once[bool | None] = Once()
+        self._is_merged = False
 
     def is_in(self, revision: str) -> bool:
         """Whether a revision of a source that follows it is this commit or a later one."""
@@ -66,13 +65,14 @@ class Commit:
         if commit is None or commit.startswith(self.id) or git is None:
             return bool(commit and commit.startswith(self.id))
 
-        def is_later() -> bool:
+        def is_later() -> bool | None:
             if git.commit(commit):
                 return git.commits_between(commit, self.id) == 0
-            # A clone has all that came before a commit, so one that it lacks came afterwards.
-            return not git.is_shallow()
+            return False if git.is_shallow() else None
 
-        return self._later.get(commit, is_later)
+        # A clone has all that came before a commit. So on a branch that has this one, what it lacks came afterwards.
+        found = self._later.get(commit, is_later)
+        return self._is_merged if found is None else found
 
     def followed_among(self, sources: Mapping[ObjectId, Json], seen: Set[ObjectId]) -> list[ObjectId]:
         """The sources that have it or will get it. `seen` are those whose users have it in their history."""
@@ -84,6 +84,7 @@ class Commit:
         near = [id for id, repository in own.items() if repository in repositories]
         moving = [id for id in near if id.type != GIT_REPOSITORY or GitRef.of(sources[id]["spec"]).is_branch]
         sure = [id for id in near if id in has_it or self._is_on_its_ref(sources[id])]
+        self._is_merged |= bool(sure)
         # An artifact is pushed some time after the merge, from the branch that its last revision names.
         branches = {_branch(sources[id]) for id in sure}
         return [id for id in near if id in sure or (id in moving and (not sure or _branch(sources[id]) in branches))]
@@ -182,13 +183,7 @@ class Followers:
         if id.type != KUSTOMIZATION or (source := Kustomization(manifest).source) not in self.sources:
             return True
         latest = artifact_revision(self._manifest(source))
-        # These are found before an attempt is recorded.
-        is_early = why_not_ready(manifest) in ("DependencyNotReady", "AccessDenied", "FeatureGateDisabled")
-        return (
-            is_early
-            or Kustomization(manifest).attempted_revision == latest
-            or "path not found" in ready_message(manifest)
-        )
+        return fails_before_attempt(manifest) or Kustomization(manifest).attempted_revision == latest
 
     def _has_it(self, source: ObjectId) -> bool:
         return source in self._seen or self.commit.is_in(_revision(self._manifest(source)))

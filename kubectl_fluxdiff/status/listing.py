@@ -20,7 +20,7 @@ from kubectl_fluxdiff.model.report import Row, leaf_row
 from kubectl_fluxdiff.model.workloads import CRON_JOB, ROLLING, images_in
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.status.history import helm_records
-from kubectl_fluxdiff.status.naming import ancestors_of, gate_for
+from kubectl_fluxdiff.status.naming import gate_for, gate_knowing
 from kubectl_fluxdiff.status.objects import FluxObjects
 from kubectl_fluxdiff.support.concurrency import parallel_map
 from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, mappings_at, text_at
@@ -59,9 +59,7 @@ def orphan_rows(workspace: ClusterWorkspace, namespace: str) -> tuple[list[Row],
     if HELM_RELEASE in owners.served and SECRET.name not in unread:
         orphans |= _forgotten_releases(owners, helm_records(cluster, namespace))
     makers = {owner for own, _ in orphans.values() for owner in labelled_owners(own)}
-    links = [link for link in ancestors_of(makers, chains) if link.manifest]
-    learn_inputs([chains.tracer_of(link.id).owner(link.manifest or {}) for link in links], workspace)
-    gate = Gate(workspace.secrets)
+    gate = gate_knowing(makers, workspace)
 
     def row(id: ObjectId, manifest: Json, why: str) -> Row:
         cells = {"namespace": id.namespace, "kind": id.kind, "name": id.name, "reason": gate.text(why)}

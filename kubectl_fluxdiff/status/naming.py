@@ -22,8 +22,14 @@ def ancestors_of(ids: Iterable[ObjectId], chains: ChainReader) -> list[ChainEntr
 def gate_for(ids: Iterable[ObjectId], workspace: Workspace) -> Gate:
     """A gate that knows the secrets with which the objects' parents may have made their names and specs."""
     chains = workspace.chains
-    parents = ancestors_of({parent for id in ids for parent in labelled_owners(chains.read(id).manifest or {})}, chains)
-    learn_inputs([chains.tracer_of(own.id).owner(own.manifest) for own in parents if own.manifest], workspace)
+    return gate_knowing({parent for id in ids for parent in labelled_owners(chains.read(id).manifest or {})}, workspace)
+
+
+def gate_knowing(owners: Iterable[ObjectId], workspace: Workspace) -> Gate:
+    """A gate that knows the secrets which these owners, and all that made them, have read."""
+    chains = workspace.chains
+    links = ancestors_of(owners, chains)
+    learn_inputs([chains.tracer_of(own.id).owner(own.manifest) for own in links if own.manifest], workspace)
     return Gate(workspace.secrets)
 
 

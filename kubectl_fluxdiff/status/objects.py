@@ -11,6 +11,7 @@ from kubectl_fluxdiff.support.concurrency import parallel_map
 from kubectl_fluxdiff.support.documents import Json, dig
 from kubectl_fluxdiff.support.errors import ApiError
 from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.trace.fields import ready_message, why_not_ready
 
 _IMAGES = "image.toolkit.fluxcd.io"
 KINDS = (
@@ -63,3 +64,9 @@ def is_current(manifest: Json) -> bool:
     if not ready:
         return dig(manifest, "spec", "type") == "oci" or bool(dig(manifest, "status", "artifact"))
     return bool(ready.get("observedGeneration", generation) == generation)
+
+
+def fails_before_attempt(kustomization: Json) -> bool:
+    """Its controller finds these faults before it records the revision that it attempts."""
+    is_refused = why_not_ready(kustomization) in ("DependencyNotReady", "AccessDenied", "FeatureGateDisabled")
+    return is_refused or "path not found" in ready_message(kustomization)

@@ -15,6 +15,7 @@ from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.status.diagnosis import Diagnosis, Root
 from kubectl_fluxdiff.status.landing import Followers
 from kubectl_fluxdiff.status.naming import ancestors_of, gate_for, short, subjects_of
+from kubectl_fluxdiff.status.objects import fails_before_attempt
 from kubectl_fluxdiff.status.workloads import stopped_controllers, unready_workloads
 from kubectl_fluxdiff.support.concurrency import parallel_map
 from kubectl_fluxdiff.support.documents import Json, text_at
@@ -144,7 +145,7 @@ def _speaker(root: Root) -> Json | None:
 
 
 def _revision(manifest: Json | None) -> str:
-    is_own = manifest and ObjectId.of(manifest).type == KUSTOMIZATION
+    is_own = manifest and ObjectId.of(manifest).type == KUSTOMIZATION and not fails_before_attempt(manifest)
     return text_at(manifest, "status", "lastAttemptedRevision") if is_own else ""
 
 

@@ -20,7 +20,7 @@ from kubectl_fluxdiff.model.objects import (
 from kubectl_fluxdiff.model.owner import inventory_of
 from kubectl_fluxdiff.model.status_report import Event, Workload
 from kubectl_fluxdiff.model.workloads import JOB, POD, ROLLING
-from kubectl_fluxdiff.sources.objects import BOOTSTRAP_SOURCE
+from kubectl_fluxdiff.sources.objects import flux_namespace
 from kubectl_fluxdiff.support.concurrency import parallel_map
 from kubectl_fluxdiff.support.documents import Json, dig, mapping_at, mappings_at, text_at
 from kubectl_fluxdiff.support.errors import ApiError
@@ -50,12 +50,15 @@ def unready_workloads(owner: Json, cluster: Cluster) -> list[Workload]:
 
 
 def stopped_controllers(cluster: Cluster) -> list[Workload]:
-    """A controller that is down leaves every status as it was."""
-    found = _listed(cluster, DEPLOYMENT, BOOTSTRAP_SOURCE.namespace)
+    """A controller that is down leaves every status as it was. It may be installed in any namespace."""
+    found: Mapping[ObjectId, Json] = {}
+    for namespace in ("", flux_namespace()):
+        with contextlib.suppress(ApiError):
+            found = cluster.select(WELL_KNOWN[DEPLOYMENT], namespace, "app.kubernetes.io/part-of=flux")
+            break
     return [
         described(id, own, _state(own) or "it is scaled to no replicas", cluster)
         for id, own in found.items()
-        if dig(own, "metadata", "labels", "app.kubernetes.io/part-of") == "flux"
         if dig(own, "spec", "replicas") == 0
         or (dig(own, "status", "observedGeneration") and not dig(own, "status", "readyReplicas"))
     ]

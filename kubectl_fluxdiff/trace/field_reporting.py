@@ -8,7 +8,7 @@ from kubectl_fluxdiff.adapters.git_history import blame
 from kubectl_fluxdiff.model.field_report import Commit, FieldStep, FieldTrace, LiveField, NoValue
 from kubectl_fluxdiff.model.objects import OWNER_KINDS, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
-from kubectl_fluxdiff.model.problems import nearest
+from kubectl_fluxdiff.model.problems import did_you_mean
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.credentials import hide_credentials_in_message
 from kubectl_fluxdiff.sanitizer.gate import Gate
@@ -86,7 +86,7 @@ def _absence(stored: Json, selector: Selector) -> str:
     path = descend(stored, selector)
     holder, missing = dig(stored, *path), selector[: len(path) + 1]
     names = filter(None, map(item_name, holder)) if isinstance(holder, list) else mapping_at(holder)
-    hint = nearest(str(missing[-1]), names)
+    hint = did_you_mean(str(missing[-1]), names)
     if isinstance(holder, list) and holder and not hint:
         hint = f"; pick one item of the list by its name or index, as in {spelled((*missing[:-1], 0), stored)}"
     return spelled(missing, stored) + hint

@@ -5,6 +5,7 @@ from typing import Any
 
 from kubectl_fluxdiff.gocompat.quantities import canonical_quantity
 from kubectl_fluxdiff.model.field_report import Manager, NoValue
+from kubectl_fluxdiff.model.objects import SECRET_FIELDS
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.content import Evidence, mask_pair
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret, secret_values
@@ -31,7 +32,7 @@ _QUANTITY_KEYS = ("cpu", "memory", "storage", "sizeLimit", "hugepages", "gpu")
 def as_stored(manifest: Json) -> Json:
     """Put all of a Secret's values under `data`, decoded, so that they have one spelling."""
     written: Json = as_written(manifest)
-    if not is_secret(written) or not written.keys() & {"data", "stringData"}:
+    if not is_secret(written) or not written.keys() & SECRET_FIELDS:
         return written
     data = mapping_at(written, "data") | mapping_at(written, "stringData") | secret_values(written)
     return without(written, "stringData") | {"data": data}

@@ -16,7 +16,7 @@ Field = tuple[str, str]
 
 # The field that the controller obeys comes first, which is not always the one that `flux trace` prints.
 _REFERENCES = {
-    "GitRepository": (("commit", "Commit"), ("name", "Ref"), ("semver", "Tag"), ("tag", "Tag"), ("branch", "Branch")),
+    "GitRepository": (("commit", "Commit"), ("name", "Ref"), ("tag", "Tag"), ("semver", "Tag"), ("branch", "Branch")),
     "OCIRepository": (("digest", "Digest"), ("semver", "Tag"), ("tag", "Tag")),
 }
 

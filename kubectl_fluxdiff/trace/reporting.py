@@ -63,7 +63,7 @@ class _Reporter:
         managed = None if chain.is_doubtful else bool(chain.links)
         orphaned = chain.managed and why_orphaned(chain.managed, self._chains.read)
         status = f"An orphan: {self._secrets.gate.text(orphaned)}" if orphaned else _STATUS[managed]
-        fields = [("Status", status), *map(_owner_field, chain.owners)]
+        fields = [("Status", status), *((n, self._secrets.gate.text(v)) for n, v in map(_owner_field, chain.owners))]
         if is_secret(manifest):
             keys = ", ".join(sorted(mapping_at(as_stored(shown), "data"))) or "none"
             fields += [("Type", text_at(shown, "type")), ("Keys", keys)]
@@ -72,12 +72,12 @@ class _Reporter:
             # Finding the patches costs a build each, and the steps of a field name them anyway.
             fields += self.origin_fields(field_trace.notes if field_trace else (), with_patches=field is None)
         fields = _with_one_note([*fields, *self._template_fields(chain.managed)])
-        warnings = concerns(manifest) if "fluxcd." in self._id.group else []
+        warnings = concerns(manifest) if self._id.type.is_of_flux else []
         links = tuple(
             self._link(step, self._secrets, _with_one_note(self._template_fields(step.manifest)))
             for step in chain.links
         )
-        subject = Link(ObjectId.of(shown), tuple(fields), tuple(warnings))
+        subject = Link(self._secrets.gate.name(ObjectId.of(shown)), tuple(fields), tuple(warnings))
         return Trace(subject, managed, links, self._blockers(), field_trace, bool(orphaned))
 
     def origin_fields(self, said: Iterable[str], *, with_patches: bool) -> list[Field]:

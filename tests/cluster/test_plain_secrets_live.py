@@ -1,6 +1,6 @@
 """Secrets in the clear, against a cluster."""
 
-from scripts.testbed.manifests import config_map
+from scripts.testbed.manifests import config_map, secret
 from tests.support.review import changes, messages
 from tests.support.sops import SOPS
 
@@ -43,3 +43,14 @@ def test_a_password_that_a_person_set_is_hidden_in_a_diff_and_a_trace(site):
     assert changes(diff.entries["ConfigMap/conf"]) == {"/data/password": ("*** (before)", "*** (after)")}
     trace = site.run("trace", "configmap/conf", "-n", site.namespace, "--field", "data.password")
     assert "kubectl-edit" in trace.stdout and not trace.shows(CANARY) and not trace.shows("fromGit1")
+
+
+def test_trace_hides_a_secret_in_the_name_of_an_object_that_a_selector_found(site):
+    site.cluster.apply(secret("variables", site.namespace, {"TENANT": "canary-tenant"}))
+    apps = site.kustomization(postBuild={"substituteFrom": [{"kind": "Secret", "name": "variables"}]})
+    site.write("apps/conf.yaml", config_map("web-${TENANT}", site.namespace, labels={"app": "web"}))
+    site.applied(config_map("web-canary-tenant", site.namespace, labels={"app": "web"}), by=apps)
+
+    result = site.run("trace", "cm", "-l", "app=web", "-n", site.namespace)
+
+    assert "web-***" in result.stdout and not result.shows("canary"), result

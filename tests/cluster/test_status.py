@@ -4,7 +4,6 @@ The conformance run asks the same of the real controllers.
 """
 
 import json
-import threading
 
 import jsonschema
 import pytest
@@ -68,6 +67,14 @@ def test_a_cause_comes_once_with_all_that_waits_behind_it(healthy):
     assert (first["name"], first["since"], first["message"], second["name"]) == ("infra", SINCE, BUILD_FAILED, "lone")
     assert labels(first["waiting"]) == ["Kustomization/database", "Kustomization/shop"]
     assert text.code == 1 and f"kubectl fluxdiff diff ks infra -n {healthy.namespace}" in text.stdout, text
+
+
+def test_the_last_good_commit_is_not_blamed_for_a_path_that_is_gone(healthy):
+    fail(healthy, healthy.kustomization(), "ArtifactFailed", "kustomization path not found: stat apps")
+
+    (cause,) = report(healthy, "status")["causes"]
+
+    assert cause["name"] == "apps" and not cause.get("revision")
 
 
 def test_a_source_that_cannot_fetch_is_the_cause_although_its_users_are_ready(healthy):
@@ -167,14 +174,14 @@ def test_a_commit_has_landed_once_it_or_a_later_one_is_applied(healthy):
 def test_waiting_ends_when_the_commit_lands(healthy):
     revision = healthy.commit()
 
-    def reconcile():
+    def reconcile_after(exchange):
+        earlier = exchange.forward()
         healthy.cluster.set_status(healthy.source, flux_records.source_status(revision))
         healthy.cluster.record_applied(healthy.kustomization(), [], revision)
+        exchange.reply(*earlier)
 
     with FaultProxy(healthy.cluster) as proxy:
-        asked = threading.Event()
-        proxy.on("GET", "/kustomizations", lambda exchange: (exchange.forward(), asked.set()), times=1)
-        threading.Thread(target=lambda: asked.wait(60) and reconcile()).start()
+        proxy.on("GET", "/kustomizations", reconcile_after, times=1)
         kubeconfig = proxy.kubeconfig(healthy.folder / "through-proxy")
         result = run(healthy, "status", "--revision", "HEAD", "--wait", env={"KUBECONFIG": kubeconfig})
 
@@ -189,7 +196,54 @@ def test_waiting_ends_early_on_a_failure_that_flux_will_not_get_past(healthy):
     # The harness gives up on a run long before this time-out.
     result = run(healthy, "status", "--revision", "HEAD", "--wait", "--timeout", "1h")
 
-    assert result.code == 1 and BUILD_FAILED in result.stdout, result
+    assert result.code == 1 and BUILD_FAILED in result.stdout and "will not get past" in result.stderr, result
+
+
+def test_waiting_says_when_its_time_has_run_out(healthy):
+    healthy.commit()
+    result = run(healthy, "status", "--revision", "HEAD", "--wait", "--timeout", "6s")
+    assert result.code == 1 and "--timeout is running out" in result.stderr, result
+
+
+@pytest.mark.parametrize("is_pushed", [True, False])
+def test_a_commit_that_the_clone_lacks_is_a_later_one_only_if_ours_was_merged(healthy, is_pushed):
+    healthy.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    healthy.git("switch", "--quiet", "--create", "topic")
+    healthy.commit()
+    if is_pushed:
+        healthy.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    unfetched = f"main@sha1:{'a' * 40}"
+    healthy.cluster.set_status(healthy.source, flux_records.source_status(unfetched))
+    healthy.cluster.record_applied(healthy.kustomization(), [], unfetched)
+
+    assert report(healthy, "status", "--revision", "HEAD")["revision"]["landed"] is is_pushed
+
+
+def test_a_controller_that_is_down_is_a_cause_in_any_namespace(healthy, request):
+    stopped = deployment("kustomize-controller", healthy.namespace, replicas=0)
+    stopped["metadata"]["labels"] = {"app.kubernetes.io/part-of": "flux"}
+    healthy.cluster.apply(stopped)
+    request.addfinalizer(lambda: healthy.cluster.delete(stopped))
+
+    assert labels(report(healthy, "status")["causes"]) == ["Deployment/kustomize-controller"]
+
+
+def test_history_shows_a_return_to_the_same_objects_and_doubts_the_first_revision(healthy):
+    def entry(status, first, last, revision):
+        times = {"firstReconciled": first, "lastReconciled": last, "lastReconciledDuration": "1s"}
+        result = {"lastReconciledStatus": status, "totalReconciliations": 2, "metadata": {"revision": revision}}
+        return {"digest": f"sha256:{status}", **times, **result}
+
+    days = [f"2026-01-0{day}T00:00:00Z" for day in (1, 2, 3)]
+    broken = entry("BuildFailed", days[1], days[1], healthy.commit("Break it"))
+    history = [entry("ReconciliationSucceeded", days[0], days[2], healthy.commit("Revert")), broken]
+    fail(healthy, healthy.kustomization(), "BuildFailed", BUILD_FAILED, history=history)
+
+    assert [(item["time"], item["message"]) for item in report(healthy, "get", "history")["items"]] == [
+        (days[0], "Revert (or an earlier revision with the same objects)"),
+        (days[1], "Break it"),
+        (days[2], "Revert"),
+    ]
 
 
 def test_history_is_a_timeline_with_the_subject_of_each_commit(healthy):
@@ -228,7 +282,7 @@ def test_an_orphan_is_what_its_owner_has_dropped_and_not_what_a_controller_made(
         "dropped": f"Kustomization/{ns}/apps no longer lists it",
         "of-the-gone": f"Kustomization/{ns}/gone is gone",
     }
-    assert "orphan" in traced.stdout.lower() and "Managed by Flux" not in traced.stdout, traced
+    assert traced.code == 1 and "orphan" in traced.stdout.lower() and "Managed by Flux" not in traced.stdout, traced
 
 
 def test_outside_a_checkout_get_lists_what_the_cluster_has(healthy):

@@ -15,3 +15,18 @@ def test_an_edit_beside_a_base_that_cannot_be_reached_is_not_judged(site):
     result = site.diff("apps", "--fail-on", "data-loss")
 
     assert (result.code, result.actions, result.report.get("unjudged")) == (1, {}, ["apps/conf.yaml"]), result
+
+
+def test_an_object_that_moves_beside_such_a_base_is_not_deleted(site):
+    with Canned() as closed:
+        pass
+    kept, moved, stays = (config_map(name, site.namespace) for name in ("kept", "moved", "stays"))
+    site.deploy(kept, moved)
+    site.deploy(stays, by=site.kustomization("other"))
+    site.git("mv", "apps/configmap-moved.yaml", "other")
+    listed = ("configmap-stays.yaml", "configmap-moved.yaml", f"http://{closed.address}/remote.yaml")
+    site.write("other/kustomization.yaml", overlay(*listed))
+
+    result = site.diff()
+
+    assert (result.code, result.actions) == (1, {"ConfigMap/moved": "skipped"}), result

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 
 import pytest
@@ -334,3 +335,36 @@ def test_a_second_claim_on_an_object_is_a_change_although_its_owner_is_untouched
     assert result.code == 1
     assert changes(result.entries["ConfigMap/settings"])["/data/colour"] == ("blue", "red")
     assert "both claim it" in result.stderr
+
+
+@pytest.mark.parametrize("field", ["value", "args"])
+def test_two_encrypted_values_that_change_places_are_a_change(repo, field):
+    web = deployment("web", "shop", env={"PRIMARY": "db-east", "STANDBY": "db-west"} if field == "value" else {})
+    if field == "args":
+        web["spec"]["template"]["spec"]["containers"][0]["args"] = ["db-east", "db-west"]
+    repo.encrypt("apps/web.yaml", web, fields=f"^{field}$")
+    branch_off(repo, repo.kustomization(decryption=SOPS))
+    # An edit with sops keeps the ciphertext of each value, as this does.
+    text = repo.read("apps/web.yaml")
+    first, second = re.findall(r"ENC\[.*\]", text)[:2]
+    repo.write("apps/web.yaml", text.replace(first, "\0").replace(second, first).replace("\0", second))
+
+    assert repo.diff(*BASE).actions == {"Deployment/web": "configured"}
+
+
+def test_an_owner_that_leaves_an_object_alone_fights_nobody(repo):
+    repo.write("apps/settings.yaml", config_map("settings", "shop"))
+    repo.write("other/stays.yaml", config_map("stays", "shop"))
+    branch_off(repo, repo.kustomization("apps"), repo.kustomization("other"))
+    seed = {"kustomize.toolkit.fluxcd.io/ssa": "IfNotPresent"}
+    repo.write("other/settings.yaml", config_map("settings", "shop", annotations=seed))
+
+    assert repo.diff(*BASE).problems == []
+
+
+def test_objects_that_are_sent_to_another_cluster_are_created_there(repo):
+    repo.write("apps/settings.yaml", config_map("settings", "shop"))
+    branch_off(repo)
+    repo.write("cluster/apps.yaml", repo.kustomization(kubeConfig={"secretRef": {"name": "edge"}}))
+
+    assert repo.diff(*BASE).actions["ConfigMap/settings"] == "created"

@@ -227,3 +227,12 @@ def test_charts_are_rendered_on_request(fleet, arguments):
         fleet.write(f"apps/{stage}/web.yaml", release)
     assert results(fleet) == {"HelmRelease/web": "different"}
     assert results(fleet, *arguments) == {"HelmRelease/web": "different", "ConfigMap/web": "different"}
+
+
+def test_every_format_tells_of_what_was_not_rendered_and_none_speaks_of_risks(fleet):
+    far = git_repository("far", "flux-system", "https://git.example.test/far")
+    fleet.write("clusters/prod/far.yaml", far, bootstrapped("far", "far", "far"))
+
+    junit, sarif, html = (compare(fleet, "-o", format).stdout for format in ("junit", "sarif", "html"))
+
+    assert 'type="not judged"' in junit and "far was not judged" in sarif and "No risk was found" not in html

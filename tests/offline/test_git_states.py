@@ -116,3 +116,23 @@ def test_an_old_git_is_told_which_version_is_needed(repo, diverged, version, sai
 def test_a_git_that_works_is_not_asked_for_its_version(repo, diverged):
     calls = repo.spy_on("git")
     assert repo.diff(*BASE).code == 1 and "--version" not in calls()
+
+
+@pytest.mark.parametrize("flags", [(), ("--offline",)])
+def test_a_partial_clone_downloads_nothing_into_its_git_folder(repo, flags):
+    repo.write("apps/conf.yaml", config_map("conf", "shop"))
+    branch_off(repo)
+    repo.edit("apps/conf.yaml", "blue", "red")
+    repo.commit()
+    repo.git("config", "uploadpack.allowFilter", "true")
+    repo.git("clone", "--quiet", "--filter=blob:none", f"file://{repo.root}", "../partial")
+    repo.git("-C", "../partial", "remote", "add", "forge", repo.url)
+
+    # The harness fails any run that changes `.git`.
+    result = repo.run("diff", "--base", "HEAD~1", "--cluster-path", "cluster", *flags, cwd="../partial")
+
+    assert (result.code, "-  colour: blue" in result.stdout, "not compared" in result.stderr) == (
+        1,
+        not flags,
+        bool(flags),
+    )

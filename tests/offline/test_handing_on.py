@@ -41,7 +41,9 @@ def test_sarif_has_a_result_with_a_place_for_each_problem_and_risk(changed):
     )
 
 
-@pytest.mark.parametrize(("fail_on", "failures"), [("none", []), ("data-loss", ["risk data-loss"])])
+@pytest.mark.parametrize(
+    ("fail_on", "failures"), [("none", []), ("data-loss", ["risk data-loss"]), ("deleted", ["deleted"])]
+)
 def test_junit_fails_the_cases_that_fail_the_run(changed, fail_on, failures):
     result = changed.run("diff", *BASE, "-o", "junit", "--fail-on", fail_on)
 

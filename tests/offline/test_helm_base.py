@@ -1,5 +1,8 @@
 """`diff --base --helm`: both sides of a release are rendered."""
 
+import json
+import random
+
 import pytest
 
 from scripts.testbed.manifests import config_map, custom_resource_definition, deployment, git_repository, secret
@@ -255,3 +258,43 @@ def test_a_helm_that_does_not_work_is_an_error_that_deletes_nothing(repo, script
 
     assert result.code == 2 and cause in result.stderr, result
     assert not result.stdout if "timed out" in cause else result.actions == {"HelmRelease/web": "configured"}
+
+
+@pytest.mark.parametrize("field", ["targetNamespace", "releaseName", "chart"])
+def test_a_release_whose_identity_becomes_unknown_is_not_judged(repo, field):
+    write_chart(repo, COLOUR)
+    repo.write("apps/web.yaml", helm_release(repo))
+    branch_off(repo, repo.kustomization(postBuild={"substituteFrom": [{"kind": "ConfigMap", "name": "outside"}]}))
+    repo.write("apps/web.yaml", helm_release(repo, **{field: "${UNKNOWN}"}))
+
+    result = repo.diff(*BASE, "--fail-on", "deleted")
+
+    assert (result.code, result.actions) == (1, {"HelmRelease/web": "configured"}), result
+    assert [owner["name"] for owner in result.report["unjudgedOwners"]] == ["web"]
+
+
+@pytest.mark.parametrize(("ignored", "code"), [("docs/\n", 0), ("", 2)])
+def test_what_helm_ignores_takes_no_room_in_its_record(repo, ignored, code):
+    folder = write_chart(repo, COLOUR)
+    repo.write("charts/web/.helmignore", ignored)
+    (folder / "docs").mkdir()
+    (folder / "docs/manual.pdf").write_bytes(random.Random(1).randbytes(1_500_000))
+    repo.write("apps/web.yaml", helm_release(repo))
+    branch_off(repo)
+    repo.write("apps/web.yaml", helm_release(repo, values={"colour": "red"}))
+
+    assert repo.diff(*BASE, "--fail-on", "warning").code == code
+
+
+@pytest.mark.parametrize(("more", "is_rendered"), [({}, True), ({"$ref": "other.json"}, False)])
+def test_a_schema_may_have_a_path_as_its_id_but_reads_no_file(repo, more, is_rendered):
+    repo.write("apps/conf.yaml", config_map("conf", "shop"))
+    branch_off(repo)
+    write_chart(repo, COLOUR)
+    schema = {"properties": {"colour": {"$id": "/properties/colour", **more}}}
+    repo.write("charts/web/values.schema.json", json.dumps(schema))
+    repo.write("apps/web.yaml", helm_release(repo, values={"colour": "red"}))
+
+    result = repo.diff(*BASE)
+
+    assert ("ConfigMap/web" in result.actions, "outside the chart" in result.output) == (is_rendered, not is_rendered)

@@ -153,3 +153,11 @@ def test_recipients_are_compared_among_those_that_share_the_key_secret(repo, key
     use_another_key(repo)
     repo.encrypt("apps/new.yaml", secret("new", "shop", {"k": "canary"}))
     assert [file for file, _ in warnings(repo)] == files
+
+
+def test_a_kustomization_file_inside_a_chart_is_not_judged_as_a_post_renderer(repo):
+    write_chart(repo, config_map("conf"))
+    repo.write("apps/web.yaml", helm_release(repo, options={"reconcileStrategy": "Revision"}))
+    branch_off(repo)
+    repo.write("charts/web/kustomize/kustomization.yaml", overlay("all.yaml", images=[{"name": "a", "newTag": "2"}]))
+    assert warnings(repo) == []

@@ -144,3 +144,23 @@ def test_a_bump_of_a_submodule_that_is_not_checked_out_is_not_judged(repo):
     repo.git("update-index", "--cacheinfo", f"160000,{'2' * 40},apps/sub")
     repo.commit()
     assert codes(repo) == [1, 1, 0]
+
+
+def test_a_skipped_path_may_lie_in_a_dot_folder(repo):
+    repo.write(".k8s/conf.yaml", config_map("conf", "shop"))
+    repo.write("apps/conf.yaml", config_map("own", "shop"))
+    repo.write("cluster/other.yaml", git_repository("other", repo.namespace, "https://git.example.test/other"))
+    skipped = repo.kustomization("hidden", path="./.k8s", sourceRef={"kind": "GitRepository", "name": "other"})
+    branch_off(repo, repo.kustomization(), skipped)
+    repo.edit(".k8s/conf.yaml", "blue", "red")
+    assert codes(repo) == [1, 1, 0]
+
+
+def test_a_list_flag_may_have_an_item_on_each_line(repo):
+    repo.write("apps/conf.yaml", config_map("own", "shop"))
+    branch_off(repo)
+    repo.edit("apps/conf.yaml", "blue", "red")
+    assert [repo.run("diff", *BASE, "--fail-on", f"data-loss\n{last}\n").code for last in ("outage", "configured")] == [
+        0,
+        1,
+    ]

@@ -2,8 +2,8 @@
 
 import pytest
 
-from scripts.testbed.manifests import config_map, overlay, resource_set, secret
-from tests.support.charts import helm_release
+from scripts.testbed.manifests import config_map, deployment, overlay, resource_set, secret
+from tests.support.charts import helm_release, settings, write_chart
 from tests.support.review import BASE, SOPS, branch_off, changes
 
 CANARY = "canaryQ7x9"
@@ -89,3 +89,40 @@ def test_split_refuses_to_print_a_credential(repo):
     branch_off(repo)
     result = repo.run("split", "ks", "apps", *BUILD[1:])
     assert result.code == 2 and "credential" in result.stderr and not result.shows(CANARY)
+
+
+def test_a_short_secret_stays_out_of_a_risk_and_a_stall(repo):
+    repo.write("cluster/variables.yaml", secret("variables", repo.namespace, {"PIN": "zq7"}))
+    repo.write("apps/conf.yaml", config_map("conf", "shop"))
+    branch_off(repo, repo.kustomization(postBuild={"substituteFrom": [{"kind": "Secret", "name": "variables"}]}))
+    web = deployment("web", "shop")
+    web["spec"]["template"]["spec"]["volumes"] = [{"name": "disk", "hostPath": {"path": "/mnt/${PIN}"}}]
+    repo.write("apps/web.yaml", web, repo.kustomization("inner", dependsOn=[{"name": "db-${PIN}"}]))
+    repo.write("inner/conf.yaml", config_map("inner", "shop"))
+
+    result = repo.run("diff", *BASE)
+
+    assert "risk privilege" in result.output and "nothing provides" in result.output, result
+    assert "zq7" not in result.output
+
+
+@pytest.mark.parametrize("place", ["valuesFiles", "block scalar"])
+def test_a_helm_credential_is_hidden_in_what_the_chart_makes_of_it(repo, place):
+    def write(password):
+        options, values = {"reconcileStrategy": "Revision"}, {}
+        if place == "valuesFiles":
+            repo.write("charts/web/prod.yaml", {"password": password})
+            options["valuesFiles"] = ["charts/web/prod.yaml"]
+        else:
+            values["password"] = f"{password}\n"
+        repo.write("apps/web.yaml", helm_release(repo, options=options, values=values))
+
+    write_chart(repo, settings(dsn='printf "host=db %s" (trim .Values.password)'))
+    write(f"{CANARY}old")
+    branch_off(repo)
+    write(f"{CANARY}new")
+
+    result = repo.diff(*BASE)
+
+    assert result.actions["ConfigMap/web"] == "configured" and not result.shows(CANARY), result
+    assert not any(CANARY.encode() in file.read_bytes() for file in repo.home.rglob("*") if file.is_file())

@@ -179,3 +179,24 @@ def test_flux_may_be_told_to_refuse_remote_bases(repo, upstream):
     branch_off(repo)
     repo.write("apps/kustomization.yaml", overlay(f"{upstream.url}//deploy?ref=1.0"))
     assert "--no-remote-bases" in messages(repo.diff(*BASE), "error")[0]
+
+
+def test_an_object_that_moves_beside_an_unreachable_base_is_not_deleted(repo, closed):
+    repo.write("apps/kept.yaml", config_map("kept", "shop"))
+    repo.write("apps/moved.yaml", config_map("moved", "shop"))
+    repo.write("other/stays.yaml", config_map("stays", "shop"))
+    branch_off(repo, repo.kustomization(), repo.kustomization("other"))
+    repo.git("mv", "apps/moved.yaml", "other")
+    repo.write("other/kustomization.yaml", overlay("stays.yaml", "moved.yaml", f"{closed}/remote.yaml"))
+
+    result = repo.diff(*BASE)
+
+    assert (result.code, result.actions) == (1, {"ConfigMap/moved": "skipped"}), result
+
+
+def test_a_redirect_gets_no_login_from_netrc(repo, files):
+    (repo.home / ".netrc").write_text("default login me password canary\n")
+    files.answers["/moved.yaml"] = (302, {"Location": f"{files.url}/short.yaml"}, b"")
+    repo.write("apps/kustomization.yaml", overlay(f"{files.url}/moved.yaml"))
+
+    assert (repo.run(*BUILD).code, files.authorizations) == (0, [None, None])

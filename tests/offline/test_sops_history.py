@@ -101,3 +101,17 @@ def test_check_leaves_templates_alone(repo):
 def test_an_azure_key_with_no_version_names_every_version(wanted, expected):
     vault = "https://vault.example.test/keys"
     assert names_key(f"{vault}/{wanted}", f"{vault}/sops/1a") is expected
+
+
+def test_an_old_neighbour_of_a_deleted_file_is_no_decrypted_file(repo):
+    repo.write(".sops.yaml", {"creation_rules": [{"path_regex": "apps/", "age": repo.recipient}]})
+    repo.encrypt("apps/conf.sops.yaml", config_map("hidden", "shop"), fields="^data")
+    repo.write("apps/conf.yaml", config_map("public", "shop"))
+    branch_off(repo, repo.kustomization(decryption=SOPS))
+    repo.remove("apps/conf.sops.yaml")
+    repo.edit("apps/conf.yaml", "blue", "red")
+
+    result = repo.diff(*BASE)
+
+    assert changes(result.entries["ConfigMap/public"]) == {"/data/colour": ("blue", "red")}
+    assert "not encrypted" not in result.output + repo.run("check").output

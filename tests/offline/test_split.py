@@ -3,7 +3,9 @@
 import pytest
 
 from scripts.testbed.manifests import config_map, deployment, namespace, overlay, secret
+from tests.conformance.git_server import GitServer
 from tests.support.review import BASE, SOPS, branch_off
+from tests.support.sources import Upstream
 
 SPLIT = ("split", "ks", "apps", "--dry-run")
 
@@ -96,3 +98,14 @@ def test_a_source_with_a_login_in_its_url_is_not_printed(repo):
     branch_off(repo, services(repo, "namespace.yaml"))
     result = repo.run(*SPLIT)
     assert (result.code, result.shows("canary"), "holds a login" in result.stderr) == (2, False, True)
+
+
+def test_a_remote_component_cannot_go_into_a_spec(repo, tmp_path):
+    with GitServer(tmp_path / "served") as server:
+        upstream = Upstream(server, "library")
+        component = {"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"}
+        upstream.write("labels/kustomization.yaml", component | {"commonAnnotations": {"a": "b"}})
+        upstream.release("1.0")
+        branch_off(repo, services(repo, components=[f"{upstream.url}//labels?ref=main"]))
+        result = repo.run(*SPLIT)
+    assert (result.code, result.stdout, "remote component" in result.stderr) == (2, "", True), result

@@ -32,7 +32,7 @@ class ToyState(State):
     def __init__(self, change):
         self._change = change
 
-    def changed_to(self, commit, query, *, exhaustive):
+    def changed_to_checkout(self, query, *, exhaustive):
         if isinstance(self._change, Exception):
             raise self._change
         base, merge = snapshots(*self._change)

@@ -134,7 +134,7 @@ def _select(config: Kubeconfig, flags: ConnectionFlags) -> tuple[Section, Sectio
         return in_cluster
     raise ClusterError(
         f"no kubeconfig was found at {config.places}; set KUBECONFIG or pass --kubeconfig. "
-        "With no cluster, use `diff --base REF`, `build --dry-run` or `get --dry-run`; `trace` needs one"
+        "With no cluster, use `diff --base REF`, or pass --dry-run to `build`, `get` or `trace`"
     )
 
 

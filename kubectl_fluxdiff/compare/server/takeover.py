@@ -4,10 +4,12 @@ from kubectl_fluxdiff.model import managed_fields
 from kubectl_fluxdiff.model.owner import TakeOver
 from kubectl_fluxdiff.support.documents import Json, mapping_at, text_at, without
 
+UNDOES = "Flux undoes"
+
 
 def description(live: Json, rules: TakeOver) -> str:
     managers = sorted({text_at(e, "manager") for e in managed_fields.entries(live) if rules.displaces(e)})
-    return f"Flux undoes what {', '.join(managers)} set" if managers else "Flux removes metadata left by kubectl"
+    return f"{UNDOES} what {', '.join(managers)} set" if managers else "Flux removes metadata left by kubectl"
 
 
 def needs_clean_up(live: Json, desired: Json, rules: TakeOver) -> bool:

@@ -28,11 +28,9 @@ from kubectl_fluxdiff.model.objects import (
 from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, dotted, mapping_at, same, text_at, without
 from kubectl_fluxdiff.support.unknown import Unknown
 
-__all__ = ["Refusal", "Schemas"]
-
 _CATALOGUE = "the catalogue"
 _CLIENT_SIDE = "Helm applies this release on the client side"
-_PARTIAL = "the object exists and another manager sets the field"
+PARTIAL = "the object exists and another manager sets the field"
 # Flux's documentation asks for these markers on a manifest that only patches an existing object.
 _MARKERS_OF_A_PATCH = {f"{KUSTOMIZE_GROUP}/ssa": "merge", f"{KUSTOMIZE_GROUP}/prune": "disabled"}
 
@@ -80,7 +78,7 @@ class Schemas:
         else:
             return []
         if not by_helm and _may_be_a_patch(sent):
-            found = [refusal.unless(_PARTIAL) if refusal.missing else refusal for refusal in found]
+            found = [refusal.unless(PARTIAL) if refusal.missing else refusal for refusal in found]
         return list(dict.fromkeys(found))
 
     def knows(self, manifest: Json) -> bool:

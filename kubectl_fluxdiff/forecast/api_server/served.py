@@ -55,7 +55,7 @@ def why_not_served(manifest: Json, kube_version: str | None, crd: Json | None = 
 def not_served_by_flux(manifest: Json, flux: Flux) -> Refusal | None:
     """Refuse a version of one of Flux's kinds that this release lacks."""
     id, api_version = ObjectId.of(manifest), text_at(manifest, "apiVersion")
-    served = served_versions(id.type, flux.version) if id.group.endswith(".fluxcd.io") else []
+    served = served_versions(id.type, flux.version) if id.type.is_of_toolkit else []
     if not served or api_version in served or flux.version[:2] not in SUPPORTED:
         return None
     message = (

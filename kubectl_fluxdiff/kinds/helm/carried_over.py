@@ -9,7 +9,7 @@ from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.kinds.helm.charts import Chart, default_values
 from kubectl_fluxdiff.kinds.helm.decision import Decision
 from kubectl_fluxdiff.kinds.helm.gathering import ReleaseInputs
-from kubectl_fluxdiff.kinds.helm.values import Confidential
+from kubectl_fluxdiff.kinds.helm.values import Confidential, with_credentials_marked
 from kubectl_fluxdiff.support.documents import FieldPath, Json, keys_of, leaves, map_leaves, merge_maps, to_bytes
 from kubectl_fluxdiff.support.paths import clamp
 
@@ -35,6 +35,12 @@ def files_and_values(inputs: ReleaseInputs, decision: Decision, read: Callable[[
         files = {path: content for path, content in files.items() if not path.startswith("templates/")}
         files |= {clamp(path): to_bytes(text) for path, text in {**previous.files, **previous.templates}.items()}
     return files | {"values.yaml": yamlio.dump(public).encode()}, merge_maps(secret, values)
+
+
+def with_credentials_of_files(chart: Chart, files: Files, values: Json) -> Json:
+    """A credential in `valuesFiles` is given as a value too, so that the twin hides what is made of it."""
+    secret = _split(with_credentials_marked(default_values(files)))[1] if chart.values_files else {}
+    return merge_maps(secret, values)
 
 
 def _over(old: Json, new: Json) -> Json:

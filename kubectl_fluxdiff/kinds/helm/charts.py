@@ -14,12 +14,14 @@ from kubectl_fluxdiff.kinds.helm.oci import OciArtifact, resolve
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 from kubectl_fluxdiff.support import limits
 from kubectl_fluxdiff.support.documents import Json, mapping_at, mappings_at, merge_maps, text_at, without
-from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.errors import FluxdiffError, UnavailableError
 from kubectl_fluxdiff.support.paths import clamp
 from kubectl_fluxdiff.support.records import record
 
 _DEPENDENCY_LISTS = ("Chart.lock", "requirements.lock", "requirements.yaml", "Chart.yaml")
-_LOCAL_SCHEMA = re.compile(rb'"\$(?:ref|id|schema)"\s*:\s*"(?:file:|/|\\)', re.IGNORECASE)
+_LOCAL_SCHEMA = re.compile(rb'"\$(?:ref|schema)"\s*:\s*"(?:file:|/|\\)', re.IGNORECASE)
+_LOCAL_BASE = re.compile(rb'"\$id"\s*:\s*"(?:file:|/|\\)', re.IGNORECASE)
+_RELATIVE_REFERENCE = re.compile(rb'"\$ref"\s*:\s*"(?!#|https?:)', re.IGNORECASE)
 _ARCHIVE = re.compile(r"(?:charts/[^/]+/)*?charts/[^/._][^/]*\.tgz(?=/|$)")
 _INNERMOST_ARCHIVE = re.compile(r"(?:charts/[^/]+/)*charts/[^/._][^/]*\.tgz")
 
@@ -56,9 +58,14 @@ def chart_files(chart: Chart, downloads: Downloads) -> dict[str, bytes]:
         remote = resolve(origin, downloads).pinned if isinstance(origin, OciArtifact) else origin
         files = _unpacked(downloads.archive(remote), "the chart")
     files = opened(files)
-    if any(name.endswith("values.schema.json") and _LOCAL_SCHEMA.search(content) for name, content in files.items()):
-        raise FluxdiffError("the chart's values.schema.json refers to a file outside the chart")
+    if any(name.endswith("values.schema.json") and _reads_from_disk(content) for name, content in files.items()):
+        raise UnavailableError("the chart's values.schema.json refers to a file outside the chart")
     return _with_values_files(chart, files)
+
+
+def _reads_from_disk(schema: bytes) -> bool:
+    """Generators write an `$id` such as `/properties/x`, which does no harm until a reference starts from it."""
+    return bool(_LOCAL_SCHEMA.search(schema) or (_LOCAL_BASE.search(schema) and _RELATIVE_REFERENCE.search(schema)))
 
 
 def own_files(chart: Chart) -> dict[str, bytes]:

@@ -24,6 +24,7 @@ from kubectl_fluxdiff.support.documents import (
     to_bytes,
     without,
 )
+from kubectl_fluxdiff.support.errors import UnavailableError
 from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.support.unknown import Unknown
 
@@ -182,6 +183,10 @@ def _conclude(release: HelmRelease, idle: Decision, findings: list[_Finding | No
 
 
 def _why_reinstalled(new: HelmRelease, chart_name: str, old: HelmRelease, old_chart_name: str) -> str | None:
+    for name in ("releaseName", "targetNamespace", "storageNamespace"):
+        now, before = new.spec.get(name), old.spec.get(name)
+        if now != before and Unknown in (type(now), type(before)):
+            raise UnavailableError(f"spec.{name} is unknown; see --substitute")
     in_place = new.options(upgrade=True).get("chartNameChangeStrategy") == "InPlaceUpdate"
     changes = {
         "storage namespace": new.storage_namespace != old.storage_namespace,

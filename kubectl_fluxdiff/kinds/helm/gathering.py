@@ -19,7 +19,7 @@ from kubectl_fluxdiff.model.owner import commit_of
 from kubectl_fluxdiff.sources.git.refs import GitRef
 from kubectl_fluxdiff.sources.trees import Entry
 from kubectl_fluxdiff.support.documents import Json, dig, list_at, mapping_at, text_at
-from kubectl_fluxdiff.support.errors import ApiError, FluxdiffError
+from kubectl_fluxdiff.support.errors import ApiError, FluxdiffError, UnavailableError
 from kubectl_fluxdiff.support.paths import clamp
 from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.support.unknown import Unknown, as_written
@@ -104,9 +104,11 @@ def chart_of(release: HelmRelease, inputs: Inputs) -> Chart:
 
 def _chart_in(spec: Json, source: ObjectId, inputs: Inputs) -> Chart:
     name = text_at(spec, "chart")
+    _require_known(name, spec.get("version"))
     origin: LocalChart | RemoteChart
     if source.kind == "HelmRepository":
         repository = _spec(source, inputs)
+        _require_known(repository.get("url"))
         version = str(spec.get("version") or "*")
         origin = in_repository(text_at(repository, "url"), name, version, plain_http=bool(repository.get("insecure")))
     else:
@@ -120,6 +122,13 @@ def _chart_in(spec: Json, source: ObjectId, inputs: Inputs) -> Chart:
         commit=_pinned_commit(source, inputs) if follows_revision else None,
         helm_chart_spec=comparable(spec),
     )
+
+
+def _require_known(*texts: object) -> None:
+    if any("${" in str(text) for text in texts):
+        raise UnavailableError(
+            "its chart's address, name or version holds a variable that is unknown; see --substitute"
+        )
 
 
 def _pinned_commit(source: ObjectId, inputs: Inputs) -> str | None:
@@ -145,6 +154,7 @@ def _oci_artifact(spec: Json, controller: Controller) -> OciArtifact:
     digest, semver, semver_filter, tag = (
         str(dig(spec, "ref", key) or "") for key in ("digest", "semver", "semverFilter", "tag")
     )
+    _require_known(spec.get("url"), digest, semver, tag)
     is_chart = text_at(spec, "layerSelector", "mediaType") == CHART_LAYER
     return OciArtifact(
         text_at(spec, "url"),

@@ -11,6 +11,7 @@ from kubectl_fluxdiff.model.objects import CRD, HELM_RELEASE, ObjectId, labelled
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, mapping_at, mappings_at, text_at, to_bytes
 from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.support.unknown import as_written
 
 HOOK = "helm.sh/hook"
 _DRIFT_MARKER = "helm.toolkit.fluxcd.io/driftDetection"
@@ -61,7 +62,7 @@ class HelmRelease(Owner):
     def values_from(self) -> list[tuple[ObjectId, Json]]:
         entries = mappings_at(self.spec, "valuesFrom")
         return [
-            (ObjectId("", text_at(entry, "kind"), self.id.namespace, text_at(entry, "name")), entry)
+            (ObjectId("", text_at(entry, "kind"), self.id.namespace, text_at(as_written(entry), "name")), entry)
             for entry in entries
         ]
 

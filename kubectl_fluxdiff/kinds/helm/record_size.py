@@ -11,6 +11,7 @@ from kubectl_fluxdiff.kinds.helm.gathering import ReleaseInputs
 from kubectl_fluxdiff.kinds.helm.values import resolved
 from kubectl_fluxdiff.model.problems import FieldProblem, Problem
 from kubectl_fluxdiff.model.rendering import Part, Rendering
+from kubectl_fluxdiff.sources.ignore_rules import is_hidden, parse_rules
 from kubectl_fluxdiff.support.documents import Json, to_bytes
 from kubectl_fluxdiff.support.unknown import as_written
 
@@ -21,13 +22,11 @@ _PARSED = ("Chart.yaml", "Chart.lock", "values.yaml")
 
 
 def size_problems(inputs: ReleaseInputs, files: Mapping[str, bytes], rendering: Rendering) -> Iterator[Problem]:
-    # Helm leaves the subcharts' files out of the record.
-    own = {name: content for name, content in files.items() if name not in _PARSED and not name.startswith("charts/")}
     objects = [r.content for r in (*rendering.objects, *rendering.delete_hooks) if r.part in (Part.MANIFEST, Part.HOOK)]
 
     def share(dump: Callable[[Json], str], level: int) -> float:
         record = {
-            "files": [{"name": name, "data": base64.b64encode(content).decode()} for name, content in own.items()],
+            "files": [{"name": name, "data": base64.b64encode(files[name]).decode()} for name in _recorded(files)],
             "values": default_values(files),
             "config": resolved(inputs.values),
             "manifest": "---\n".join(map(dump, objects)),
@@ -47,3 +46,10 @@ def size_problems(inputs: ReleaseInputs, files: Mapping[str, bytes], rendering: 
             f"about {size:.2f} MiB where a Secret holds 1 MiB; leave large files out of the chart, or split it",
             subject=inputs.release.id,
         )
+
+
+def _recorded(files: Mapping[str, bytes]) -> Iterator[str]:
+    """Helm leaves the subcharts' files out of the record, and never packages what `.helmignore` lists."""
+    ignored = parse_rules(files.get(".helmignore", b"").decode(errors="replace").splitlines(), "in .helmignore")
+    own = (name for name in files if name not in _PARSED and not name.startswith("charts/"))
+    return (name for name in own if not is_hidden(ignored, name, False))

@@ -11,7 +11,7 @@ from kubectl_fluxdiff.adapters.helm import Capabilities, Helm, HelmError
 from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
 from kubectl_fluxdiff.kinds.helm.capabilities import with_group_versions
-from kubectl_fluxdiff.kinds.helm.carried_over import files_and_values
+from kubectl_fluxdiff.kinds.helm.carried_over import files_and_values, with_credentials_of_files
 from kubectl_fluxdiff.kinds.helm.charts import Chart, LocalChart, chart_files, name_and_version, with_version
 from kubectl_fluxdiff.kinds.helm.decision import Decision, ReleaseAction
 from kubectl_fluxdiff.kinds.helm.downloads import Downloads
@@ -27,7 +27,7 @@ from kubectl_fluxdiff.kinds.helm.values import secret_texts, unmarked
 from kubectl_fluxdiff.kinds.helm.variants import Variants, paired, wholly_hidden
 from kubectl_fluxdiff.kinds.helm.versions import UNKNOWN_COMMIT, ChartId, flux_version, identify, with_commit_of
 from kubectl_fluxdiff.model.objects import owner_labels
-from kubectl_fluxdiff.model.problems import Problem, counted
+from kubectl_fluxdiff.model.problems import Problem, counted, listed
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject, Rendering, with_metadata
 from kubectl_fluxdiff.sanitizer import HIDDEN
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets, elide_quoted_input
@@ -37,7 +37,6 @@ from kubectl_fluxdiff.support.documents import Json, leaves, mapping_at, merge_m
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.unknown import Cause, Unknown, as_written
 
-_OBJECTS_NAMED = 5
 _TEMPLATE_LINE = re.compile(r"[\w.-]+/((?:charts/[\w.-]+/)*templates/[\w./-]*\w)(?::(\d+))?")
 _UNREADABLE_FILE = re.compile(r"cannot load (\w+\.(?:yaml|lock)): (?:.*?\bline (\d+))?")
 
@@ -85,6 +84,7 @@ class ReleaseRenderer:
         if release.is_forced(server_side=decision.server_side) and decision.server_side and decision.previous:
             raise ReleaseError("Flux before 2.8.6 fails if upgrade.force meets server-side apply; drop one of the two")
         files, values = files_and_values(inputs, decision, self.files)
+        values = with_credentials_of_files(inputs.chart, files, values)
         chart = replace(inputs.chart, generation=decision.generation or inputs.chart.generation)
         predicted = flux_version(chart, name_and_version(files)[1], self._downloads)
         # With the deployed commit in place of the unknown one, only what differs for another reason is a change.
@@ -251,12 +251,9 @@ def _stays(runs: Templating, real: list[Json], objects: list[RenderedObject], wi
 def _commit_warning(release: HelmRelease, objects: list[RenderedObject], others: list[Json | None]) -> list[Problem]:
     """Warn of the objects that change with every commit. `others` were rendered for another commit."""
     names = [str(shown_id(rendered)) for rendered in _changed(objects, others)]
-    listed = ", ".join(names[:_OBJECTS_NAMED])
-    if len(names) > _OBJECTS_NAMED:
-        listed += ", …"
     message = (
         f"{release.id}: its chart's version ends in the revision of its source, which is not known before the merge. "
-        f"Each new revision also changes text in {counted(len(names), 'object')}, which is not shown: {listed}"
+        f"Each new revision also changes text in {counted(len(names), 'object')}, which is not shown: {listed(names)}"
     )
     return [Problem.warning(message)] if names else []
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from kubectl_fluxdiff.engine.outcome import Explained
 from kubectl_fluxdiff.engine.snapshot import Snapshot, differs
 from kubectl_fluxdiff.model.objects import HELM_RELEASE
-from kubectl_fluxdiff.model.problems import Problem, counted
+from kubectl_fluxdiff.model.problems import Problem, counted, listed
 from kubectl_fluxdiff.sanitizer.content import place_of
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sanitizer.twins import twin_pair
@@ -13,7 +13,6 @@ from kubectl_fluxdiff.support.documents import FieldPath, dig, leaves, map_leave
 
 _PLACES = {("metadata", "labels", key) for key in ("helm.sh/chart", "chart", "app.kubernetes.io/version")}
 _PODS = ("spec", "template")
-_NAMED = 5
 
 
 def with_chart_labels_folded(explained: Explained, known: KnownSecrets) -> Explained:
@@ -56,6 +55,6 @@ def untouched_followers(base: Snapshot, merge: Snapshot) -> tuple[Problem, ...]:
         and evaluation.recipe.input_text.paths
         and not (evaluation.owner.is_suspended or differs(base.evaluations.get(evaluation.id), evaluation))
     ]
-    listed = ", ".join(names[:_NAMED]) + (", …" if len(names) > _NAMED else "")
     subject = f"{counted(len(names), 'untouched HelmRelease')} with reconcileStrategy: Revision"
-    return (Problem.warning(f"any new commit upgrades {subject}, which is not shown: {listed}"),) if names else ()
+    message = f"any new commit upgrades {subject}, which is not shown: {listed(names)}"
+    return (Problem.warning(message),) if names else ()

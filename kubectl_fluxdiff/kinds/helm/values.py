@@ -68,13 +68,18 @@ def compose(release: HelmRelease, entries: Iterable[ValuesEntry]) -> Json:
             text = entry.content
             read = _read(text, entry.reference) if isinstance(text, str) else partly_known(text)
             values = merge_maps(values, _marked(read or {}, entry.secret))
-    return _with_credentials_marked(merge_maps(values, inline))
+    return with_credentials_marked(merge_maps(values, inline))
 
 
-def _with_credentials_marked(values: Json) -> Json:
+def with_credentials_marked(values: Json) -> Json:
     """A chart may encode a password, or give it another name. One inside a longer text is found again by its form."""
     twin = hide_credentials(values)
-    marked: Json = map_leaves(values, lambda path, leaf: _marked(leaf, dig(twin, *path) == HIDDEN != leaf))
+
+    def mark(path: FieldPath, leaf: Any) -> Any:
+        shown = dig(twin, *path)
+        return _marked(leaf, shown != leaf and set(str(shown).split()) == {HIDDEN})
+
+    marked: Json = map_leaves(values, mark)
     return marked
 
 

@@ -8,9 +8,9 @@ from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.kinds.kustomization.decryption.inputs import encrypted_inputs
 from kubectl_fluxdiff.kustomize.plan import Plan
 from kubectl_fluxdiff.kustomize.references import Role
-from kubectl_fluxdiff.model.objects import HASH_SUFFIX, ObjectId, unhashed
+from kubectl_fluxdiff.model.objects import HASH_SUFFIX, SECRET_FIELDS, ObjectId, unhashed
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
-from kubectl_fluxdiff.sanitizer.placeholders import SECRET_FIELDS, is_secret
+from kubectl_fluxdiff.sanitizer.placeholders import is_secret
 from kubectl_fluxdiff.sops.files import Format, SopsDocument, read_documents
 from kubectl_fluxdiff.support.documents import map_leaves, text_at, without
 from kubectl_fluxdiff.support.errors import FluxdiffError
@@ -84,7 +84,7 @@ def _is_confined(document: SopsDocument) -> bool:
 
 
 def adopt_names(rendering: Rendering, applied: Collection[ObjectId]) -> Rendering:
-    """Rename each such Secret, and every reference to it, to the name under which Flux applied it."""
+    """Rename each Secret whose name is provisional, and every reference to it, as Flux applied it."""
     provisional = [
         rendered.id for rendered in rendering.objects if rendered.provisional_name and rendered.id not in applied
     ]

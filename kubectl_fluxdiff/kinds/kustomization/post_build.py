@@ -20,7 +20,7 @@ from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization, not_in_crd
 from kubectl_fluxdiff.kinds.kustomization.substitute import Substitution, Variables
 from kubectl_fluxdiff.kustomize.plan import Plan
 from kubectl_fluxdiff.model import rendering
-from kubectl_fluxdiff.model.objects import HASH_SUFFIX, ObjectId, owner_labels
+from kubectl_fluxdiff.model.objects import HASH_SUFFIX, SECRET_FIELDS, ObjectId, owner_labels
 from kubectl_fluxdiff.model.problems import Problem, UnknownVariables, UnsetVariable
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
 from kubectl_fluxdiff.model.stages import Stage
@@ -174,7 +174,7 @@ class PostBuild:
         # A plugin may have decrypted the Secret, so every value in it is hidden.
         if self._plan.runs_plugins and is_secret(twin):
             twin = twin | {
-                field: dict.fromkeys(twin[field], HIDDEN) for field in ("data", "stringData") if mapping_at(twin, field)
+                field: dict.fromkeys(twin[field], HIDDEN) for field in SECRET_FIELDS if mapping_at(twin, field)
             }
         return rendered if twin == start else replace(rendered, masked=twin)
 

@@ -2,7 +2,7 @@
 
 - `producer`: what the engine sees
 - `renderer`: `gather` reads, and `render` is pure
-- `providers`, `matrix`: each provider's input sets, and the input sets that they combine into
+- `providers`: each provider's input sets, and the input sets that they combine into
 - `marking`, `expansion`, `manifests`, `masking`: the templates run, and their output becomes objects with twins
-- `references`, `copies`, `checksums`: the annotations that take data from a ConfigMap or Secret
+- `references`: the annotations that take data from a ConfigMap or Secret
 """

@@ -1,6 +1,5 @@
 """The files of another git repository, as source-controller clones them."""
 
-import contextlib
 import itertools
 import re
 import shutil
@@ -34,8 +33,6 @@ class GitFetcher:
         self._runtime = runtime
         self._references: Once[dict[str, str]] = Once()
         self._repositories: Once[Path] = Once()
-        self._folders = contextlib.ExitStack()
-        """The temporary folders of the fetched repositories. The runtime removes them at the end of the run."""
 
     def tree(self, url: str, ref: GitRef, *, submodules: bool) -> CommitTree:
         commit, name = self._resolve(url, ref)
@@ -83,7 +80,7 @@ class GitFetcher:
         def fetch() -> Path:
             if self._runtime.network.offline:
                 raise OfflineError(f"the commit {commit[:7]} of {shown}")
-            folder = self._folders.enter_context(self._runtime.folder(EMPTY_REPOSITORY))
+            folder = self._runtime.lasting_folder(EMPTY_REPOSITORY)
             # The name comes from the server, and git would read `+` or `:` in it as part of a refspec.
             remote.fetch(commit, folder, name if re.fullmatch(r"refs/[^:*\s]+", name) else "")
             return folder

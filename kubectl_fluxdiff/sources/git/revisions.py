@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 
 from kubectl_fluxdiff.adapters.git import Git, require_recent_git
-from kubectl_fluxdiff.model.problems import nearest
+from kubectl_fluxdiff.model.problems import did_you_mean
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.records import record
 
@@ -73,7 +73,7 @@ def commit_named(git: Git, name: str, flag: str = "") -> str:
     branch = _branch_in(name)
     if branch and git.commit(f"origin/{branch}"):
         raise FluxdiffError(f"git knows no revision {name!r}; try {flag}origin/{branch}")
-    guess = nearest(name, git.revisions())
+    guess = did_you_mean(name, git.revisions())
     lead = f"{guess} If not," if guess else ";"
     then = f" and use {flag}origin/{branch}" if branch else ""
     raise FluxdiffError(f"git knows no revision {name!r}{lead} run `{_fetch_command(git, name)}`{then}")

@@ -73,7 +73,7 @@ class GitRepositories(SourceKind):
         """Find the files of a source that has this repository's URL: the working tree, or another revision."""
         lookup, checkout, spec = self._lookup, self._checkout, mapping_at(source, "spec")
         if lookup.is_past:
-            if lookup.store.fetcher and lookup.commit and not checkout.files_at(lookup.commit, checkout.root):
+            if lookup.store.fetcher and lookup.commit and not checkout.has(lookup.commit):
                 return Found(self._fetched(id, spec), spec)
             return self.in_folder(id, spec, checkout.root)
         live, warnings = peek(self._objects, id), []

@@ -72,7 +72,7 @@ class ClusterBaseline:
     def _is_checkout(self, commit: str) -> bool:
         """Whether a commit has the very files that the checkout has."""
         checkout = self._checkout
-        return bool(checkout.files_at(commit, checkout.root)) and not checkout.git.edited_since(commit)
+        return checkout.has(commit) and not checkout.git.edited_since(commit)
 
 
 def _changed_by(entry: Json) -> str:

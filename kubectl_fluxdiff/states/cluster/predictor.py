@@ -73,7 +73,7 @@ class _Target:
         if kind in self._crds:
             return self._schemas.get(kind, lambda: self._read_schemas(self._crds[kind]))
         sides = self._merge.earlier_flux, self._merge.flux
-        if self._is_remote or not kind.group.endswith(".fluxcd.io") or sides[0].version[:2] == sides[1].version[:2]:
+        if self._is_remote or not kind.is_of_toolkit or sides[0].version[:2] == sides[1].version[:2]:
             return None
         from kubectl_fluxdiff.forecast.api_server.schemas import Schemas
 

@@ -109,7 +109,7 @@ def _unproven(owner: Json, path: FieldPath, shown: Any) -> Any:
 def open_revisions(setup: RunSetup, owners: list[Owner]) -> None:
     """Open the commits that the owners last applied, so that git works while the builds run."""
     for commit in {owner.applied_commit for owner in owners}:
-        if commit and setup.checkout.is_git and setup.checkout.files_at(commit, setup.checkout.root):
+        if commit and setup.checkout.is_git and setup.checkout.has(commit):
             setup.checkout.git.edited_since(commit)
 
 

@@ -84,9 +84,9 @@ class LiveRoots:
         sources = SourceResolver(self._setup.checkout, self._setup.store, objects, scope.locations, None, located)
         return owners if len(owners) == 1 else [owner for owner in owners if _is_local(owner, sources)]
 
-    def evaluate(self, scope: Scope, commit: str | None) -> tuple[Snapshot, WorkList]:
+    def evaluate(self, scope: Scope) -> tuple[Snapshot, WorkList]:
         """Evaluate the merge, and return it with the work that this took."""
-        work = WorkList(self._setup, scope, self._live, commit)
+        work = WorkList(self._setup, scope, self._live, None)
         work.settle()
         while not work.scope.is_whole and self._add_needed(work):
             work.settle()

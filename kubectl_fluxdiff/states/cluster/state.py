@@ -117,9 +117,9 @@ class ClusterState(State):
 
     def snapshot(self, query: Query) -> Snapshot:
         roots = LiveRoots(self._setup, self, query)
-        return roots.evaluate(roots.scope(), None)[0]
+        return roots.evaluate(roots.scope())[0]
 
-    def changed_to(self, commit: str | None, query: Query, *, exhaustive: bool) -> Transition:
+    def changed_to_checkout(self, query: Query, *, exhaustive: bool) -> Transition:
         # These load while the first builds run, and a build needs none of them.
         from kubectl_fluxdiff.forecast.stalls import find_stalls
         from kubectl_fluxdiff.states.cluster.baseline import ClusterBaseline
@@ -127,15 +127,15 @@ class ClusterState(State):
         setup, roots = self._setup, LiveRoots(self._setup, self, query)
         scope = roots.scope()
         before = self._expecting(roots.expected(scope))
-        merge, work = roots.evaluate(scope, commit)
+        merge, work = roots.evaluate(scope)
         # A run for named owners sees only part of the checkout. If something seems missing, another may provide it.
         if not work.scope.is_whole and find_stalls(merge, before, setup.external).problems:
-            merge, work = roots.evaluate(roots.widened(work.scope), commit)
+            merge, work = roots.evaluate(roots.widened(work.scope))
         merge = skipping_unreached(merge)
         predictor = before._predictor(merge, work.scope, exhaustive=exhaustive)
         if reached := self._reached(merge, work, predictor):
             before = before._with_demanded()
-            merge, work = LiveRoots(before._setup, before, query).evaluate(replace(work.scope, reached=reached), commit)
+            merge, work = LiveRoots(before._setup, before, query).evaluate(replace(work.scope, reached=reached))
             merge = skipping_unreached(merge)
             predictor = before._predictor(merge, work.scope, exhaustive=exhaustive)
         return Transition(before, merge, predictor, ClusterBaseline(predictor, setup.checkout))
@@ -171,9 +171,7 @@ class ClusterState(State):
 
         def edits_for(parent: Evaluation) -> Edits | None:
             commit = parent.before and parent.before.applied_commit
-            return (
-                setup.edits_since(commit) if commit and setup.checkout.files_at(commit, setup.checkout.root) else None
-            )
+            return setup.edits_since(commit) if commit and setup.checkout.has(commit) else None
 
         return reached_owners(setup.on_demand, merge.selected, work.inputs(), changed_among, edits_for)
 

@@ -10,7 +10,7 @@ from kubectl_fluxdiff.model.rendering import RenderedObject
 def sought_for_admission(id: ObjectId, old: RenderedObject | None, new: RenderedObject | None) -> Sought:
     if new is None:
         return Sought()
-    is_custom = not (builtin_versions(id.type) or id.type == CRD or "fluxcd." in id.group)
+    is_custom = not (builtin_versions(id.type) or id.type == CRD or id.type.is_of_flux)
     namespaces = [NAMESPACE.id("", id.namespace)] if id.namespace else []
     covered = [] if old and old.content.get("spec") == new.content.get("spec") else _covered_by(new)
     whole_kinds = (kind.id("", "") for kind in (POLICY, BINDING, *covered))

@@ -32,7 +32,7 @@ class Definitions:
 
     def crd(self, side: Snapshot, cluster: str | None, kind: Kind) -> Json | None:
         # A version that the user gives beats the CRDs of the one that the checkout installs.
-        if kind.group.endswith(".fluxcd.io") and side.flux.origin is Origin.GIVEN and side.flux.is_known:
+        if kind.is_of_toolkit and side.flux.origin is Origin.GIVEN and side.flux.is_known:
             return None
         return self._rendered[side is self._base].get((cluster, kind)) or self._elsewhere(cluster, kind)
 
@@ -55,7 +55,7 @@ class Definitions:
         """The change does not touch these places, so both sides have what they give."""
         if not is_custom(kind):
             return None
-        if "fluxcd." not in kind.group and (crd := self._charts.crd(cluster, kind)):
+        if not kind.is_of_flux and (crd := self._charts.crd(cluster, kind)):
             return crd
         return self._first(kind, lambda catalogue: catalogue.crd(kind))
 

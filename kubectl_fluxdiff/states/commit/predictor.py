@@ -68,7 +68,8 @@ class RenderingPredictor:
 
     def held(self, evaluation: Evaluation, id: ObjectId) -> tuple[ObjectId | None, RenderedObject | None]:
         """The owner that rendered an object at the base, and its rendering. Of several, this owner comes first."""
-        own = self._objects.get(((evaluation.before or evaluation.owner).cluster, id), {})
+        was, now = (evaluation.before or evaluation.owner).cluster, evaluation.owner.cluster
+        own = self._objects.get((was if was and now else now, id), {})
         holders = (
             {evaluation.id: own[evaluation.id]}
             if evaluation.id in own

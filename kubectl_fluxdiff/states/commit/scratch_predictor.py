@@ -9,8 +9,18 @@ from kubectl_fluxdiff.engine.outcome import Outcome
 from kubectl_fluxdiff.engine.run_setup import RunSetup
 from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot, by_cluster
 from kubectl_fluxdiff.forecast.api_server.policies import BINDING, POLICY
+from kubectl_fluxdiff.forecast.api_server.schemas import PARTIAL
 from kubectl_fluxdiff.model.builtin_kinds import builtin_versions, is_cluster_scoped
-from kubectl_fluxdiff.model.objects import CONFIG_MAP, CRD, HELM_RELEASE, NAMESPACE, SECRET, Kind, ObjectId
+from kubectl_fluxdiff.model.objects import (
+    CONFIG_MAP,
+    CRD,
+    HELM_RELEASE,
+    NAMESPACE,
+    SECRET,
+    SECRET_FIELDS,
+    Kind,
+    ObjectId,
+)
 from kubectl_fluxdiff.model.problems import FieldProblem, listed
 from kubectl_fluxdiff.model.rendering import Part, RenderedObject
 from kubectl_fluxdiff.model.report import Action, Risk
@@ -173,14 +183,14 @@ def _needs_server(trial: Trial) -> bool:
     """The built-in checks know the rules of Flux's own kinds, and all that there are for a ConfigMap's data."""
     id = trial.new.subject.id
     old = trial.old.subject.manifest if trial.old else None
-    is_known = "fluxcd." in id.group or _is_plain_data(id.type, old, trial.new.subject.manifest)
+    is_known = id.type.is_of_flux or _is_plain_data(id.type, old, trial.new.subject.manifest)
     return bool(trial.new.policies) or not is_known
 
 
 def _is_plain_data(kind: Kind, old: Json | None, new: Json) -> bool:
     """Whether it is a small ConfigMap that holds nothing but data, or a Secret in which only values change."""
     if kind == SECRET:
-        shapes = [without(own, "data", "stringData", "sops") for own in (old or {}, new)]
+        shapes = [without(own, *SECRET_FIELDS, "sops") for own in (old or {}, new)]
         keys = [{*mapping_at(own, "data"), *mapping_at(own, "stringData")} for own in (old, new)]
         return shapes[0] == shapes[1] and keys[0] == keys[1]
     extras = without(new, "apiVersion", "kind", "metadata", "data", "sops") or without(
@@ -193,7 +203,7 @@ def _beyond_built_in_checks(outcome: Outcome, found: tuple[Finding, ...]) -> Ite
     """Where both object to a field, the built-in check has the plainer words, and knows when to doubt."""
     known = [fault for fault in outcome.faults if isinstance(fault, FieldProblem)]
     is_refused = any(fault.is_error for fault in known)
-    may_be_partial = any("another manager" in fault.message for fault in known)
+    may_be_partial = any(PARTIAL in fault.message for fault in known)
     for finding in found:
         if finding.path and any(fault.path and finding.concerns(fault.path) for fault in known):
             continue

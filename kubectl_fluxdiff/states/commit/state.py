@@ -122,7 +122,7 @@ class CommitState(State):
         work.settle()
         return required(freeze(work), self._setup, work.scope)
 
-    def changed_to(self, commit: str | None, query: Query, *, exhaustive: bool) -> Transition:
+    def changed_to_checkout(self, query: Query, *, exhaustive: bool) -> Transition:
         """Both sides are evaluated in step, and each is rendered only as far as the change reaches."""
         # These load while the first builds run, and a build needs none of them.
         import_module("kubectl_fluxdiff.states.commit.admission")
@@ -137,8 +137,8 @@ class CommitState(State):
         at_base = replace(setup, versions=setup.base_versions)
         base = WorkList(at_base, self._scope(query), _SelfApplied(), self._commit, reach.needs_rendering)
         before = CommitState(setup, self._commit, base.world)
-        scope = CommitState(setup, commit)._scope(query, base.scope.roots)
-        head = WorkList(setup, scope, before, commit, reach.needs_rendering)
+        scope = CommitState(setup, None)._scope(query, base.scope.roots)
+        head = WorkList(setup, scope, before, None, reach.needs_rendering)
         reach.settle(base, head)
         earlier = freeze(base)
         merge = _excusing_old_failures(earlier, skipping_unreached(freeze(head), earlier), roots_too=query.among_others)
