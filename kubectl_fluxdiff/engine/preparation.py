@@ -11,7 +11,7 @@ from kubectl_fluxdiff.engine.snapshot import Evaluation, ancestors
 from kubectl_fluxdiff.engine.state import State
 from kubectl_fluxdiff.kinds.fluxinstance.owner import FluxInstance
 from kubectl_fluxdiff.model.controllers import CONTROLLERS, Flux, Origin
-from kubectl_fluxdiff.model.objects import DEPLOYMENT, ObjectId
+from kubectl_fluxdiff.model.objects import DEPLOYMENT, OCI_REPOSITORY, ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
@@ -54,7 +54,7 @@ class Preparation:
         return running and running.overridden(self.setup.versions)
 
     def _merged_flux(self) -> Flux:
-        """What the checkout installs, by a FluxInstance or by Deployments, or else what runs now."""
+        """What the checkout installs, by a FluxInstance, Deployments or an artifact, or else what runs now."""
         declarations, running = self._world.declarations, self._before.flux
         instance = next((e.owner for e in self._evaluations.values() if isinstance(e.owner, FluxInstance)), None)
         if instance:
@@ -65,6 +65,9 @@ class Preparation:
             ids = {id.name: id for id in sorted(declarations.of_kind(DEPLOYMENT)) if id.name in CONTROLLERS}
             found = (declarations.get(ids[name]) if name in ids else None for name in CONTROLLERS)
             declared = Flux.of_deployments([own.content if own else None for own in found], Origin.CHECKOUT)
+            if not (declared or self._world.cluster):
+                sources = filter(None, map(declarations.get, sorted(declarations.of_kind(OCI_REPOSITORY))))
+                declared = Flux.of_artifacts(source.content for source in sources)
         if declared and running and declared.origin is Origin.ASSUMED and not instance:
             declared = declared.at(running.version, running.origin)
         return (declared or running or Flux()).overridden(self.setup.versions)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import field, replace
 from enum import StrEnum
 
@@ -131,6 +131,13 @@ class Flux:
             for name, manifest, version in zip(CONTROLLERS, manifests, versions, strict=True)
         )
         return cls(kustomize, helm, origin if known else Origin.ASSUMED) if any(manifests) else None
+
+    @classmethod
+    def of_artifacts(cls, sources: Iterable[Json]) -> "Flux | None":
+        """Flux may upgrade itself from its own OCI artifact, whose tag tells the version but no flags."""
+        own = (source for source in sources if text_at(source, "spec", "url").endswith("/fluxcd/flux-manifests"))
+        version = next(filter(None, (parsed(text_at(source, "spec", "ref", "tag")) for source in own)), None)
+        return cls().at(version, Origin.CHECKOUT) if version else None
 
     @property
     def version(self) -> Version:

@@ -51,6 +51,20 @@ def test_the_checkout_tells_the_version_and_the_flag_beats_it(fleet):
     assert (given.code, predicted(given)) == (2, [("2.9", "given")])
 
 
+def test_the_tag_of_fluxs_own_artifact_tells_the_version_and_an_upgrade(repo):
+    spec = {"interval": "1m", "url": "oci://ghcr.io/fluxcd/flux-manifests", "ref": {"tag": "v2.8.7"}}
+    repo.write(
+        "cluster/flux.yaml", manifest("source.toolkit.fluxcd.io/v1", "OCIRepository", "flux", "flux-system", spec=spec)
+    )
+    repo.write("apps/greeting.yaml", config_map("greeting", "shop", {"text": "${UNSET}"}))
+    branch_off(repo, repo.kustomization(postBuild=VARIABLES))
+    assert predicted(repo.run(*VALIDATE, "-o", "json")) == [("2.8", "checkout")]
+
+    repo.edit("cluster/flux.yaml", "v2.8.7", "v2.9.3")
+
+    assert [p["file"] for p in repo.diff(*BASE).problems if p["severity"] == "error"] == ["apps/greeting.yaml"]
+
+
 def test_a_flux_instance_tells_the_version(repo):
     spec = {"distribution": {"version": "2.7.x", "registry": "ghcr.io/fluxcd"}}
     repo.write(
