@@ -51,10 +51,15 @@ class Reconciler:
         self._cluster.apply(self._stage.root_kustomization)
         self._catch_up([self._stage.root_kustomization])
         self.settle()
-        if self._stage.scenario.drift:
-            # A controller may queue an object again when it adds its finalizer, and would then undo the edits by hand.
-            time.sleep(_SECONDS_TO_REQUEUE)
-            self._pass([_KUSTOMIZATIONS], everything=True)
+
+    def reconcile_again(self):
+        """Reach the state that a cluster has after an interval.
+
+        An older controller queues an object again when it adds its finalizer, and would then undo an edit by hand. It
+        also drops a skipped object from the inventory only at its second reconciliation.
+        """
+        time.sleep(_SECONDS_TO_REQUEUE)
+        self._pass([_KUSTOMIZATIONS], everything=True)
 
     def merge(self):
         """Let the root go first, since we predict each child with its new spec and its new files together.

@@ -65,6 +65,8 @@ class Bench:
         stage.write_files(scenario.files)
         revision = stage.commit()
         flux.bootstrap()
+        if not self.controllers.are_newest:
+            flux.reconcile_again()
         if (failing := flux.not_ready()) and not scenario.starts_failing:
             return Verdict(unfit=f"commit A is not Ready: {failing}")
         # The table's expectations, and the records, are those of the newest Flux.
