@@ -12,7 +12,11 @@ from kubectl_fluxdiff.model.objects import Kind, ObjectId
 from kubectl_fluxdiff.model.references import flux_references
 from kubectl_fluxdiff.model.report import CHANGES, Action
 from kubectl_fluxdiff.model.stages import Stage, apply_order
+from kubectl_fluxdiff.support.documents import mapping_at, same, without
 from kubectl_fluxdiff.support.graphs import needs_first
+
+_TIMING = ("interval", "retryInterval", "timeout", "wait", "healthChecks", "healthCheckExprs", "dependsOn")
+_OLD_SPEC = "; meanwhile Flux applies the new files with the old spec, which is not predicted"
 
 
 class HoldUps:
@@ -22,6 +26,7 @@ class HoldUps:
         self._predictor = predictor
         self._stalled = stalled
         self._waiting: set[ObjectId] = set()
+        self._keep_old_specs: set[ObjectId] = set()
         self._not_ready: set[ObjectId] = set(stalled)
         self._edited: set[ObjectId] = set()
         self.stopped: set[ObjectId] = set()
@@ -45,6 +50,9 @@ class HoldUps:
         if stage:
             self.stopped.add(evaluation.id)
             own = held_up(own, stage, until or f"the failure in its {evaluation.id.kind} is mended")
+        elif evaluation.id in self._keep_old_specs:
+            meanwhile = _OLD_SPEC * isinstance(evaluation.owner, Kustomization)
+            own = held_up(own, Stage.DEFINITIONS, f"the change to its {evaluation.id.kind} goes ahead{meanwhile}")
         elif any(outcome.action in CHANGES for outcome in own) and (doubt := self._doubt(evaluation, needed)):
             own = [outcome.noted(doubt) if outcome.action in CHANGES else outcome for outcome in own]
         if evaluation.id in outcomes:
@@ -53,8 +61,18 @@ class HoldUps:
             self._not_ready.add(evaluation.id)
         self._edited |= {outcome.id for outcome in own if outcome.action in CHANGES}
         # An owner that is only edited goes on with its old spec, so it does not wait.
-        blocked = (o for o in own if o.held_up or (o.action is Action.FAILED and o.stops_at and not o.is_lost))
+        blocked = [o for o in own if o.held_up or (o.action is Action.FAILED and o.stops_at and not o.is_lost)]
         self._waiting |= {o.id for o in blocked if not (o.rendered and o.owner)}
+        self._keep_old_specs |= {o.id for o in blocked if self._has_new_spec(o)}
+
+    def _has_new_spec(self, outcome: Outcome) -> bool:
+        """Whether it is an owner that was evaluated with an edit which can change what it applies."""
+        child = self._merge.evaluations.get(outcome.id)
+        if child is None or child.before is None or child.owner.spec == child.before.spec:
+            return False
+        # The two sides of a comparison have the server's defaults alike. A refused object has no such sides.
+        sides = (without(mapping_at(side, "spec"), *_TIMING) for side in (outcome.before, outcome.after))
+        return outcome.action is Action.FAILED or not same(*sides)
 
     def _why_not_begun(self, evaluation: Evaluation, needed: list[ObjectId]) -> str | None:
         """What must happen before Flux reconciles the owner at all, worded to follow "held up until"."""

@@ -7,7 +7,7 @@ from scripts.testbed import flux_records
 from scripts.testbed.local_cluster import ApiError
 from tests.conformance import release_judge
 from tests.conformance.observing import identity, label, view
-from tests.conformance.scenario import CANARY
+from tests.conformance.scenario import CANARY, K
 
 HIDDEN = "***"
 _CHANGES = ("created", "configured", "replaced", "moved", "deleted")
@@ -54,7 +54,14 @@ class Events:
         return any(manager.startswith("kubectl") for manager in old - new)
 
     def keys_with(self, result):
-        return sorted(self.before.keys() | self.after.keys() | entries(result).keys())
+        """All but the objects of a Kustomization of which the output says that it is not predicted."""
+        sections = result.report["kustomizations"]
+        doubted = [own for own in sections if any("old spec" in entry["message"] for entry in own["objects"])]
+        names = {own["name"] for own in doubted}
+        left_out = {identity(entry) for own in doubted for entry in own["objects"]}
+        for side in (self.before, self.after):
+            left_out |= {key for key, obj in side.items() if obj["metadata"].get("labels", {}).get(K + "name") in names}
+        return sorted((self.before.keys() | self.after.keys() | entries(result).keys()) - left_out)
 
 
 def entries(result):

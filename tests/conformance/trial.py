@@ -86,7 +86,8 @@ class Bench:
         keyless = stage.predict(key=False) if scenario.changes_secrets else None
         by_hand, base = scenario.first or scenario.drift or scenario.controller_flags, revision.rpartition(":")[2]
         # Git cannot know of edits by hand, so then only an exhaustive review can judge the default one.
-        version = self.controllers.flux_version("helm-controller" if scenario.has_releases else "kustomize-controller")
+        has_releases = "HelmRelease" in repr(scenario)
+        version = self.controllers.flux_version("helm-controller" if has_releases else "kustomize-controller")
         review = partial(stage.review, base, f"--flux-version={'.'.join(map(str, version))}")
         has_server = scenario.expect is None and not by_hand
         reviews = [review(*["--scratch-cluster=auto"] * has_server)]

@@ -368,3 +368,17 @@ def test_objects_that_are_sent_to_another_cluster_are_created_there(repo):
     repo.write("cluster/apps.yaml", repo.kustomization(kubeConfig={"secretRef": {"name": "edge"}}))
 
     assert repo.diff(*BASE).actions["ConfigMap/settings"] == "created"
+
+
+@pytest.mark.parametrize(("edit", "is_held_up"), [({"path": "./other"}, True), ({"interval": "1h"}, False)])
+def test_what_a_new_spec_does_is_held_up_while_its_parent_fails(repo, edit, is_held_up):
+    repo.write("apps/conf.yaml", config_map("conf", "shop"))
+    branch_off(repo)
+    for folder in ("apps", "other"):
+        repo.write(f"{folder}/conf.yaml", config_map("conf", "shop", {"colour": "red"}))
+    repo.write("cluster/apps.yaml", repo.kustomization(**edit))
+    repo.write("cluster/bad.yaml", deployment("bad", "shop", replicas="two"))
+
+    entry = repo.diff(*BASE).entries["ConfigMap/conf"]
+
+    assert (entry.get("heldUp", False), "with the old spec" in entry["message"]) == (is_held_up, is_held_up)

@@ -149,6 +149,14 @@ SCENARIOS = [
         upgraded("web", "bare") | configured("ConfigMap/web-notify", "ConfigMap/bare-notify"),
     ),
     scenario(
+        "a release is not upgraded while its Kustomization fails on another object",
+        chart(COLOUR) | releases(coloured("blue")),
+        releases(coloured("red")) | {"apps/bad.yaml": config_map("bad", NS, {"bad key": "x"})},
+        upgraded("web") | {"ConfigMap/bad": "failed"},
+        fails=True,
+        says="held up until the change to its HelmRelease goes ahead",
+    ),
+    scenario(
         "only a number under a targetPath is an integer",
         chart(rendered(set=".Values.set", inline=".Values.inline")) | releases(release()),
         {"apps/values.yaml": config_map("values", NS, {"count": "2000000"})}
