@@ -298,3 +298,16 @@ def test_a_schema_may_have_a_path_as_its_id_but_reads_no_file(repo, more, is_ren
     result = repo.diff(*BASE)
 
     assert ("ConfigMap/web" in result.actions, "outside the chart" in result.output) == (is_rendered, not is_rendered)
+
+
+@pytest.mark.parametrize(("flux", "text"), [("2.7", "line\n"), ("2.9", "line")])
+def test_under_helm_3_a_text_that_ends_a_template_gets_a_newline(repo, flux, text):
+    repo.write("apps/conf.yaml", config_map("conf", "shop"))
+    branch_off(repo)
+    folder = write_chart(repo, config_map("last"))
+    (folder / "templates/a.yaml").write_text(f"{SETTINGS}  text: |\n    line")
+    repo.write("apps/web.yaml", helm_release(repo))
+
+    entry = repo.diff(*BASE, "--flux-version", flux).entries["ConfigMap/web"]
+
+    assert entry["manifest"]["data"] == {"text": text}

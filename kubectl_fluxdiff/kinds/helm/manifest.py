@@ -71,9 +71,12 @@ def release_objects(output: str, release: HelmRelease, kustomize: Kustomize, hel
     main, separate_hooks = _Batch({}, []), _Batch({}, [])
     untouched, assumed = [], set()
     parts = _SOURCE_LINE.split(output)
+    # Helm 3 ends each document with exactly one newline before Flux sees it.
+    has_helm_4 = release.controller.rules.has_helm_4
+    texts = (text if has_helm_4 else f"{text.rstrip()}\n" for text in parts[2::2])
     documents = [
         _Document(template, text, _objects_of(template, text, strategy))
-        for template, text in zip(parts[1::2], parts[2::2], strict=True)
+        for template, text in zip(parts[1::2], texts, strict=True)
     ]
     # Helm trims the last document before the hooks, so there is no telling how the chart ended that one.
     trimmed = next((document for document in reversed(documents) if not document.is_hook), None)
@@ -82,7 +85,7 @@ def release_objects(output: str, release: HelmRelease, kustomize: Kustomize, hel
             untouched += [_named(manifest, document.template) for manifest in document.manifests]
         elif document.manifests:
             batch = separate_hooks if strategy == "separate" and document.is_hook else main
-            exact = _without_added_newline(document, strategy)
+            exact = _without_added_newline(document, strategy) if has_helm_4 else document
             # Asking helm for its version starts a process, so that comes last.
             if exact is not document and (document is trimmed or not helm.keeps_ends()):
                 exact = document
