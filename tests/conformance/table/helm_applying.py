@@ -100,7 +100,7 @@ SCENARIOS = [
     ),
     scenario(
         "an object moves between releases",
-        chart({"all": COLOUR, "shared": SHARED}) | owning("web"),
+        chart({"all": COLOUR, "shared": SHARED}, {"colour": "blue"}) | owning("web"),
         owning("other"),
         configured("HelmRelease/web", "HelmRelease/other") | {"ConfigMap/shared": "moved"},
         says="it moves from",
@@ -160,7 +160,7 @@ SCENARIOS = [
     ),
     scenario(
         "any resource policy keeps an object at an uninstall, and only keep at an upgrade",
-        chart(KEPT) | releases(release(), release("gone")),
+        chart(KEPT, {"colour": "blue"}) | releases(release(), release("gone")),
         {"charts/web/templates/keep.yaml": None, "charts/web/templates/other.yaml": None}
         | chart(COLOUR, version="1.1.0")
         | releases(release()),

@@ -79,7 +79,7 @@ def with_crd(kind, version, **names):
 def umbrella(enabled):
     dependencies = [{"name": name, "version": "1.0.0", "condition": f"{name}.enabled"} for name in ("used", "unused")]
     values = {"used": {"enabled": enabled}, "unused": {"enabled": False}}
-    return chart(COLOUR, dependencies=dependencies) | releases(release(values=values))
+    return chart(COLOUR, {"colour": "blue"}, dependencies=dependencies) | releases(release(values=values))
 
 
 def ending_in_text(version, last):
