@@ -3,6 +3,8 @@
 import copy
 import re
 
+from tests.conformance.observing import view
+
 _HELMS_OWN = {
     "labels": ["app.kubernetes.io/managed-by"],
     "annotations": ["meta.helm.sh/release-name", "meta.helm.sh/release-namespace"],
@@ -57,8 +59,13 @@ def also_allowed(entry, key, result, events):
 
 
 def unknown_to_git(key, events):
-    """Git does not tell whether a hook has run before, or whether a CRD that Flux skipped is there."""
-    new = events.after.get(key)
+    """Git does not tell whether a hook has run before, or whether a CRD that Flux skipped is there.
+
+    Nor does it tell whether a release has had its first upgrade, at which Helm 3 drops a key that has no value.
+    """
+    old, new = events.before.get(key), events.after.get(key)
+    if release_of(old) and new and "" in old.get("data", {}).values():
+        return view(old | {"data": {name: value for name, value in old["data"].items() if value}}) == view(new)
     from_chart = key[1] == "CustomResourceDefinition" and "helm.toolkit" in repr(new)
     return (is_hook(new) or from_chart) and key not in events.before
 
