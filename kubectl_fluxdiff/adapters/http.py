@@ -1,8 +1,8 @@
 """Requests to registries and chart repositories. No error holds a response's body, which may quote a login."""
 
 import ssl
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import requests
@@ -74,7 +74,8 @@ class HttpClient:
         # With no `auth`, requests would replace our header with a login from ~/.netrc.
         self._session.auth = lambda request: request
         self._session.mount("http://", HTTPAdapter(max_retries=_RETRIES))
-        self._session.mount("https://", (_SystemTrust if tls.verify else HTTPAdapter)(max_retries=_RETRIES))
+        context = partial(runtime.tls_contexts.get, tls, _system_context)
+        self._session.mount("https://", _SystemTrust(context) if tls.verify else HTTPAdapter(max_retries=_RETRIES))
         if not tls.verify:
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
 
@@ -132,14 +133,18 @@ def _never_connected(error: requests.ConnectionError) -> bool:
 class _SystemTrust(HTTPAdapter):
     """Trusts the system's authorities, as helm does, beside those that requests brings."""
 
-    @cached_property
-    def _context(self) -> ssl.SSLContext:
-        context = create_urllib3_context()
-        context.load_default_certs()
-        # Go accepts certificates that lack the extensions which this flag demands.
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        return context
+    def __init__(self, context: Callable[[], ssl.SSLContext]) -> None:
+        super().__init__(max_retries=_RETRIES)
+        self._context = context
 
     def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
         host, pool = super().build_connection_pool_key_attributes(request, verify, cert)
-        return host, {**pool, "ssl_context": self._context}
+        return host, {**pool, "ssl_context": self._context()}
+
+
+def _system_context() -> ssl.SSLContext:
+    context = create_urllib3_context()
+    context.load_default_certs()
+    # Go accepts certificates that lack the extensions which this flag demands.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context

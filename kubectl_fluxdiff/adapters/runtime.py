@@ -13,8 +13,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from kubectl_fluxdiff.adapters.network import Network
+from kubectl_fluxdiff.support.concurrency import Once
 from kubectl_fluxdiff.support.errors import FluxdiffError, ProgramError
 from kubectl_fluxdiff.support.records import record
 
@@ -74,6 +76,8 @@ class Server:
 class Runtime:
     def __init__(self, timeout: float, network: Network | None = None) -> None:
         self.network = network or Network()
+        self.tls_contexts: Once[Any] = Once()
+        """Reading the system's authorities is slow, so clients with the same settings share one context."""
         self.unreachable: dict[str, str] = {}
         """Why each host that took no connection failed. It is not tried again in this run."""
         self._started = time.monotonic()

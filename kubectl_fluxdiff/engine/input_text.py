@@ -132,8 +132,14 @@ class InputText:
         return list(map(_file, self.files))
 
     def _spells(self, text: str) -> bool:
-        spelling = to_bytes(text.lower())
-        return any(file.spells(spelling) for file in self._files)
+        if text not in self._spelled:
+            spelling = to_bytes(text.lower())
+            self._spelled[text] = any(file.spells(spelling) for file in self._files)
+        return self._spelled[text]
+
+    @cached_property
+    def _spelled(self) -> dict[str, bool]:
+        return {}
 
     @cached_property
     def _words(self) -> frozenset[bytes]:
@@ -153,6 +159,7 @@ class InputText:
         return self._words.issuperset(_words_of(name))
 
 
+@cache
 def _words_of(name: str) -> list[bytes]:
     """No file spells the hash that ends a generated name."""
     return _WORD.findall(to_bytes(HASH_SUFFIX.sub("", name).lower()))

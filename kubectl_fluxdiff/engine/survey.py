@@ -1,6 +1,5 @@
 """Which folders of a checkout are clusters, told from its files without building any."""
 
-import contextlib
 import posixpath
 import re
 from collections import Counter
@@ -11,11 +10,10 @@ from functools import cache, cached_property
 from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.kinds.fluxinstance.owner import FluxInstance
 from kubectl_fluxdiff.kustomize.kustomization_file import NAMES
-from kubectl_fluxdiff.kustomize.references import Role, references
+from kubectl_fluxdiff.kustomize.references import Role, listed_in
 from kubectl_fluxdiff.model.objects import FLUX_INSTANCE, GIT_REPOSITORY, KUSTOMIZATION, RESOURCE_SET, ObjectId
-from kubectl_fluxdiff.sources.trees import Entry, Tree, is_yaml
+from kubectl_fluxdiff.sources.trees import Entry, Tree, content_of, is_yaml
 from kubectl_fluxdiff.support.documents import Json, leaves, text_at
-from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.paths import clamp, is_within
 
 _OWNER_SIGN = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v\d|fluxcd\.controlplane\.io/v\d")
@@ -33,6 +31,8 @@ class Survey:
         self._tree = tree
         self._documents = cache(self._parse)
         self._next = cache(self._leads_to)
+        self._files = cache(lambda folder: list(tree.walk(folder)) if self._is_folder(folder) else [])
+        self._instances_with_files = cache(lambda folder: list(self._find_instances(folder)))
 
     def clusters(self) -> list[str]:
         """Return the cluster folders. These exclude a shared base, and any folder that another cluster applies."""
@@ -106,7 +106,7 @@ class Survey:
                 if found:
                     yield instance, subfolder
 
-    def _instances_with_files(self, folder: str) -> Iterator[tuple[str, FluxInstance]]:
+    def _find_instances(self, folder: str) -> Iterator[tuple[str, FluxInstance]]:
         for file in self._manifests(folder):
             if _INSTANCE_SIGN.search(self._read(file)):
                 for instance in filter(None, map(FluxInstance.declared_by, self._documents(file))):
@@ -234,7 +234,7 @@ class Survey:
     def _references(self) -> dict[str, list[tuple[str, Role]]]:
         """For each listed path, the folders whose kustomization files list it, and as what."""
         found: dict[str, list[tuple[str, Role]]] = {}
-        for file in (path for path in self._tree.walk() if posixpath.basename(path) in NAMES):
+        for file in (path for path in self._files("") if path.rpartition("/")[2] in NAMES):
             for target, role in self._listed_in(file):
                 found.setdefault(target, []).append((_up(file), role))
         return found
@@ -246,15 +246,13 @@ class Survey:
         return {path: folders for path, folders in found.items() if folders}
 
     def _listed_in(self, file: str) -> Iterator[tuple[str, Role]]:
-        for document in self._documents(file):
-            yield from ((clamp(posixpath.join(_up(file), r.target)), r.role) for r in references(document))
+        return ((path, role) for path, roles in listed_in(file, self._read(file)).items() for role in roles)
 
     def _kustomization_file(self, folder: str) -> str | None:
         return next((path for name in NAMES if self._tree.kind(path := posixpath.join(folder, name))), None)
 
-    def _manifests(self, folder: str) -> Iterator[str]:
-        paths = self._tree.walk(folder) if self._is_folder(folder) else ()
-        return (p for p in paths if is_yaml(p) and not self._is_template(p))
+    def _manifests(self, folder: str) -> list[str]:
+        return [path for path in self._files(folder) if is_yaml(path) and not self._is_template(path)]
 
     def _is_template(self, path: str) -> bool:
         chart, found, _ = f"/{path}".partition("/templates/")
@@ -269,9 +267,7 @@ class Survey:
 
     def _read(self, path: str) -> bytes:
         # A file that cannot be read is reported by the build that needs it, if one does.
-        with contextlib.suppress(FluxdiffError):
-            return self._tree.read(path) if self._tree.kind(path) is Entry.FILE else b""
-        return b""
+        return content_of(self._tree, path) or b""
 
     def _parse(self, path: str) -> list[Json]:
         content = self._read(path)

@@ -1,7 +1,8 @@
 """Flux's `${…}` expressions. They look like bash's, but follow fluxcd/pkg/envsubst wherever the two differ."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import cached_property
 
 from kubectl_fluxdiff.gocompat import patterns
 from kubectl_fluxdiff.support import limits
@@ -38,13 +39,14 @@ class Expression:
     def has_default(self) -> bool:
         return self.operator in _DEFAULTS
 
-    def walk(self) -> "Iterator[Expression]":
-        yield self
-        for argument in self.arguments:
-            if isinstance(argument, Expression):
-                yield from argument.walk()
+    @cached_property
+    def with_nested(self) -> "list[Expression]":
+        inner = (argument for argument in self.arguments if isinstance(argument, Expression))
+        return [self, *(nested for argument in inner for nested in argument.with_nested)]
 
     def evaluate(self, lookup: Callable[[str], str]) -> str:
+        if not self.operator:
+            return lookup(self.name)
         arguments = [part if isinstance(part, str) else part.evaluate(lookup) for part in self.arguments]
         return _apply(self, lookup(self.name), arguments)
 

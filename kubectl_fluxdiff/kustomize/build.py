@@ -158,7 +158,7 @@ class Builder:
 
 
 def _texts(output: bytes) -> list[str]:
-    return [text for text in SEPARATOR.split(to_text(output)) if text.strip()]
+    return [text for text in SEPARATOR.split(to_text(output)) if text and not text.isspace()]
 
 
 def _allows_shortcuts(plan: Plan) -> bool:

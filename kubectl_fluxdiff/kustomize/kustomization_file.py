@@ -14,7 +14,6 @@ from kubectl_fluxdiff.sources.trees import Entry, Tree
 from kubectl_fluxdiff.support.documents import (
     FieldPath,
     Json,
-    clone,
     dig,
     dotted,
     leaves,
@@ -25,6 +24,7 @@ from kubectl_fluxdiff.support.documents import (
     text_at,
 )
 from kubectl_fluxdiff.support.errors import FluxdiffError
+from kubectl_fluxdiff.support.paths import child_of, joined
 
 NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _REPLACED_FIELDS = {
@@ -45,7 +45,7 @@ IsIgnored = Callable[[str], bool]
 
 
 def find_in(tree: Tree, folder: str) -> str | None:
-    paths = [path for name in NAMES if tree.kind(path := posixpath.join(folder, name)) is Entry.FILE]
+    paths = [path for name in NAMES if tree.kind(path := child_of(folder, name)) is Entry.FILE]
     if len(paths) > 1:
         raise FluxdiffError(
             f"its folder also holds {posixpath.basename(paths[1])}; keep one", file=tree.origin(paths[0])
@@ -53,18 +53,19 @@ def find_in(tree: Tree, folder: str) -> str | None:
     return paths[0] if paths else None
 
 
-def read(tree: Tree, path: str, dropped: list[FieldPath] | None = None) -> Json:
-    return _conformed(clone(_loaded(tree.read(path), tree.origin(path))), tree.origin(path), dropped)
+def read(tree: Tree, path: str) -> Json:
+    """Read a file as kustomize does. Many builds share one result, so it must not be edited."""
+    return _read(tree.read(path), tree.origin(path))
 
 
-# Many builds share a base or a component, and the two sides of a review share nearly every file.
-_loaded = lru_cache(maxsize=_FILES_KEPT)(yamlio.load)
+@lru_cache(maxsize=_FILES_KEPT)
+def _read(content: bytes, file: str) -> Json:
+    return _conformed(yamlio.load(content, file), file, None)
 
 
 def read_leniently(tree: Tree, path: str) -> tuple[Json, list[Problem]]:
     """Read the top file as Flux does, with a warning for each field that Flux drops or respells."""
-    document, warnings = _read_leniently(tree.read(path), tree.origin(path))
-    return clone(document), list(warnings)
+    return _read_leniently(tree.read(path), tree.origin(path))
 
 
 @lru_cache(maxsize=_FILES_KEPT)
@@ -121,7 +122,7 @@ def adopt(document: Json, folder: str, is_ignored: IsIgnored) -> Json:
         adopted["buildMetadata"] = ["originAnnotations"]
     for field in ("resources", "components", "crds"):
         if entries := list_at(document, field):
-            adopted[field] = [e for e in entries if not is_ignored(posixpath.normpath(posixpath.join(folder, str(e))))]
+            adopted[field] = [e for e in entries if not is_ignored(joined(folder, str(e)))]
     return adopted
 
 
@@ -136,7 +137,8 @@ def amend(document: Json, spec: Json, tree: Tree, folder: str) -> Json:
         amended["components"] = [*list_at(document, "components"), *components]
     if images := mappings_at(spec, "images"):
         amended["images"] = _merged_images(mappings_at(document, "images"), images, whole=REPLACES_IMAGES in spec)
-    conformed: Json = conform(amended, KUSTOMIZATION, [])
+    added = {field: value for field, value in amended.items() if value is not document.get(field)}
+    conformed: Json = amended | conform(added, KUSTOMIZATION, [])
     return conformed
 
 

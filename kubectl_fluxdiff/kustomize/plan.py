@@ -5,9 +5,9 @@ import hashlib
 import json
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import field, replace
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import field
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
@@ -21,6 +21,7 @@ from kubectl_fluxdiff.kustomize.references import (
     FileReference,
     Role,
     is_remote,
+    listed_in,
     references,
     with_targets,
 )
@@ -31,9 +32,9 @@ from kubectl_fluxdiff.sources.artifact import Artifact
 from kubectl_fluxdiff.sources.ignore_rules import is_brought_back, is_hidden, parse_rules
 from kubectl_fluxdiff.sources.trees import Entry, Tree, is_yaml
 from kubectl_fluxdiff.support import limits
-from kubectl_fluxdiff.support.documents import Json, leaves, list_at, mapping_at, text_at, to_bytes
+from kubectl_fluxdiff.support.documents import Json, list_at, mapping_at, text_at, texts_in, to_bytes
 from kubectl_fluxdiff.support.errors import FluxdiffError
-from kubectl_fluxdiff.support.paths import clamp, is_within
+from kubectl_fluxdiff.support.paths import clamp, is_within, joined
 from kubectl_fluxdiff.support.records import record
 
 if TYPE_CHECKING:
@@ -128,10 +129,15 @@ def staged_files(kustomizations: Mapping[str, Json], inputs: Mapping[str, bytes]
 
 
 def fingerprint(folder: str, files: Mapping[str, bytes]) -> bytes:
-    digest = hashlib.sha256(to_bytes(folder))
-    for path, content in sorted(files.items()):
-        digest.update(b"\0%b\0%d\0%b" % (to_bytes(path), len(content), content))
-    return digest.digest()
+    paths = sorted(files)
+    names = to_bytes(json.dumps([folder, paths]))
+    return hashlib.sha256(b"".join([names, *(_digest(files[path]) for path in paths)])).digest()
+
+
+@lru_cache(maxsize=8192)
+def _digest(content: bytes) -> bytes:
+    """Every cluster lists the same large files, such as Flux's own manifests."""
+    return hashlib.sha256(content).digest()
 
 
 def make_plan(
@@ -163,22 +169,20 @@ def files_in_reach(tree: Tree, folder: str, components: list[object]) -> dict[st
     files: dict[str, bytes] = {}
     pending = [folder, *(clamp(posixpath.join(folder, str(name))) for name in components)]
     for path in pending:
-        found: list[str] = []
+        found: Iterable[str] = ()
         with contextlib.suppress(FluxdiffError):
             if tree.kind(path) is Entry.FOLDER:
                 found = [file for file in tree.walk(path) if is_yaml(file) or _is_kustomization_file(file)]
             elif tree.kind(path) is Entry.FILE:
                 files[path] = tree.read(path)
                 if _is_kustomization_file(path):
-                    documents = yamlio.parse(files[path], unique_keys=False)
-                    targets = (r.target for d in documents for r in references(mapping_at(d.value)))
-                    found = [clamp(posixpath.join(posixpath.dirname(path), target)) for target in targets]
+                    found = listed_in(path, files[path]).keys()
         pending += set(found).difference(pending) if found else ()
     return files
 
 
 def _is_kustomization_file(path: str) -> bool:
-    return posixpath.basename(path) in kustomization_file.NAMES
+    return path.rpartition("/")[2] in NAMES
 
 
 class _Planner:
@@ -245,28 +249,29 @@ class _Planner:
             raise FluxdiffError(f"bases nest deeper than the limit of {limits.KUSTOMIZE_FOLDER_DEPTH}", file=file)
         if document.get("helmCharts") or document.get("helmChartInflationGenerator"):
             raise FluxdiffError("Flux does not inflate helmCharts; use a HelmRelease", file=file)
-        for _, value in leaves(document):
-            if isinstance(value, str) and ":" in value:
+        for value in texts_in(document):
+            if ":" in value:
                 yamlio.enforce_limits(to_bytes(value), file)
-        document = self._kustomizations[path] = self._with_fetched_bases(path, document)
-        for reference in references(document):
-            self._follow(reference, (*parents, path), decrypted=decrypted)
+        listed, parents = list(references(document)), (*parents, path)
+        if remote := [r for r in listed if is_remote(r.target) and not _UNSAFE_REMOTE.search(unquote(r.target))]:
+            document = self._with_fetched_bases(path, document, remote)
+            listed = list(references(document))
+        self._kustomizations[path] = document
+        for reference in listed:
+            self._follow(reference, parents, decrypted=decrypted)
         for name in PLUGIN_FIELDS:
             if document.get(name):
                 for reference in self._plugins.resolve(Listing(path, name)):
-                    self._follow(reference, (*parents, path), decrypted=False)
+                    self._follow(reference, parents, decrypted=False)
 
-    def _with_fetched_bases(self, path: str, document: Json) -> Json:
+    def _with_fetched_bases(self, path: str, document: Json, remote: list[FileReference]) -> Json:
         """Replace each remote base and file with the path that it is fetched to."""
         bases, folder = self._bases, posixpath.dirname(path)
-        remote = [
-            r for r in references(document) if is_remote(r.target) and not _UNSAFE_REMOTE.search(unquote(r.target))
-        ]
-        if not (bases and remote):
+        if not bases:
             return document
         waits, targets = {}, {}
         for reference in remote:
-            if self._tree.kind(posixpath.normpath(posixpath.join(folder, reference.target))) is not Entry.FILE:
+            if self._tree.kind(joined(folder, reference.target)) is not Entry.FILE:
                 with self._fetching(reference, path):
                     if wait := bases.start(reference):
                         waits[reference] = wait
@@ -298,25 +303,24 @@ class _Planner:
         def refuse(why: str) -> FluxdiffError:
             return FluxdiffError(f"{reference.field} lists {address or target}, but {why}", file=tree.origin(listing))
 
-        path = posixpath.normpath(posixpath.join(posixpath.dirname(listing), target))
-        leaves_repository = self._bases and not address and self._bases.root_of(path) != self._bases.root_of(listing)
-        if posixpath.isabs(path) or is_within(path, "..") or leaves_repository:
+        folder = listing.rpartition("/")[0]
+        path, bases = joined(folder, target), self._bases if self._fetched else None
+        leaves_repository = bases and not address and bases.root_of(path) != bases.root_of(listing)
+        if path == ".." or path.startswith(("/", "../")) or leaves_repository:
             raise refuse("a build may read nothing outside its source")
-        path = "" if path == "." else path
         kind = tree.kind(path)
-        if self._bases and kind in (None, Entry.LINK) and (link := self._bases.link_on(path)):
+        if bases and kind in (None, Entry.LINK) and (link := bases.link_on(path)):
             # Kustomize would follow it in its own clone, so this says nothing against the base.
             why = f"{tree.origin(link)} is a symbolic link, which is not followed in a remote base"
-            raise UnreachedError(why, self._bases.repositories[self._bases.root_of(link)].url, tree.origin(listing))
+            raise UnreachedError(why, bases.repositories[bases.root_of(link)].url, tree.origin(listing))
         # Flux lifts kustomize's load restrictions only for its own source.
-        is_remote_file = (
-            kind is Entry.FILE and self._bases and self._bases.root_of(path) and path not in self._downloads
-        )
-        if is_remote_file and not is_within(path, posixpath.dirname(listing)):
+        is_remote_file = bases and kind is Entry.FILE and bases.root_of(path) and path not in self._downloads
+        if is_remote_file and not is_within(path, folder):
             raise refuse("a remote base may read only the files in and below its own folder")
-        if is_remote(target) and _UNSAFE_REMOTE.search(unquote(target)):
+        is_address = is_remote(target)
+        if is_address and _UNSAFE_REMOTE.search(unquote(target)):
             raise refuse("that is not a remote address that is safe to fetch")
-        if is_remote(target) and kind is not Entry.FILE:
+        if is_address and kind is not Entry.FILE:
             network = self._fetcher().network if self._fetcher else None
             if network and (network.offline or network.route(target) != target):
                 why = f"only kustomize can fetch {target} here, and it heeds neither --offline nor --mirror"
@@ -344,7 +348,7 @@ class _Planner:
         self._inputs[path] = self._tree.read(path)
         if path not in self._uses or self._uses[path].role is Role.OTHER:
             keeps_role = decrypted or reference.role is Role.RESOURCE
-            self._uses[path] = reference if keeps_role else replace(reference, role=Role.OTHER)
+            self._uses[path] = reference if keeps_role else reference._replace(role=Role.OTHER)
 
     def _add_all(self) -> None:
         """Add every file of the source, since a plugin may read any of them."""

@@ -1,13 +1,16 @@
 """Every place where a kustomization file, or a built-in plugin's configuration, names another file."""
 
+import contextlib
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
+from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.support.documents import FieldPath, Json, list_at, map_leaves, mapping_at, mappings_at
-from kubectl_fluxdiff.support.records import record
+from kubectl_fluxdiff.support.paths import clamp, joined
 
 PLUGIN_FIELDS = ("generators", "transformers", "validators")
 _REMOTE = re.compile(r"(?i)git::|(?:https?|ssh|file)://|[a-z][a-z0-9-]*@[^/:]+[/:]|github\.com[/:]")
@@ -23,8 +26,7 @@ class Role(Enum):
     OTHER = auto()
 
 
-@record
-class FileReference:
+class FileReference(NamedTuple):
     field: str
     target: str
     role: Role = Role.OTHER
@@ -39,7 +41,7 @@ class FileReference:
 
 
 def is_remote(target: str) -> bool:
-    return _REMOTE.match(target) is not None
+    return not target.startswith(".") and _REMOTE.match(target) is not None
 
 
 def references(kustomization: Json) -> Iterator[FileReference]:
@@ -63,6 +65,18 @@ def references(kustomization: Json) -> Iterator[FileReference]:
         roles = (Role.SECRET_FILE, Role.SECRET_ENV) if field == "secretGenerator" else (Role.OTHER, Role.OTHER)
         for generator in mappings_at(kustomization, field):
             yield from _generator_inputs(generator, field, *roles)
+
+
+@lru_cache(maxsize=4096)
+def listed_in(path: str, content: bytes) -> Mapping[str, set[Role]]:
+    """The paths that a kustomization file names, each with what it is used for. A broken file names none."""
+    found: dict[str, set[Role]] = {}
+    with contextlib.suppress(yamlio.YamlError):
+        for document in yamlio.parse(content, unique_keys=False):
+            for reference in references(mapping_at(document.value)):
+                target = clamp(joined(posixpath.dirname(path), reference.target))
+                found.setdefault(target, set()).add(reference.role)
+    return found
 
 
 def with_targets(kustomization: Json, targets: Mapping[tuple[str, str], str]) -> Json:

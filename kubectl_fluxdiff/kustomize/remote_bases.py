@@ -175,5 +175,5 @@ class WithRemoteBases(Tree):
         return self._tree.uncommitted(folder)
 
     def _locate(self, path: str) -> tuple[Tree, str]:
-        root = self.root_of(path)
+        root = self._mounted and self.root_of(path)
         return (self._mounted[root], path[len(root) + 1 :]) if root else (self._tree, path)

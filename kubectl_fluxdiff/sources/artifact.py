@@ -20,7 +20,7 @@ from kubectl_fluxdiff.sources.ignore_rules import (
 from kubectl_fluxdiff.sources.trees import Entry, Tree
 from kubectl_fluxdiff.support.documents import to_text
 from kubectl_fluxdiff.support.errors import FluxdiffError
-from kubectl_fluxdiff.support.paths import is_within, leaves_root
+from kubectl_fluxdiff.support.paths import child_of, is_within, leaves_root
 
 IGNORE_FILE = ".sourceignore"
 _MOST_LINKS = 40
@@ -64,7 +64,7 @@ class Artifact(Tree):
         return overridden
 
     def entries(self, folder: str) -> Mapping[str, Entry]:
-        kinds = {name: self.kind(posixpath.join(folder, name)) for name in self._files.entries(folder)}
+        kinds = {name: self.kind(child_of(folder, name)) for name in self._files.entries(folder)}
         return {name: kind for name, kind in kinds.items() if kind}
 
     def kind(self, path: str) -> Entry | None:

@@ -20,6 +20,8 @@ class Fetcher:
 
     def __init__(self, runtime: Runtime, on_progress: Callable[[str], None] = lambda text: None) -> None:
         self.network = runtime.network
+        self.on_start: Callable[[], None] = lambda: None
+        """It is called when a fetch begins, which is the time to look for others that can run beside it."""
         self._runtime = runtime
         self._git = GitFetcher(runtime)
         self._oci = OciFetcher(runtime)
@@ -57,6 +59,7 @@ class Fetcher:
         def begin() -> PendingTree:
             tree = PendingTree(work)
             warm_up(tree.wait)
+            self.on_start()
             return tree
 
         return self._trees.get(key, begin)

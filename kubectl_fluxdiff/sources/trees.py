@@ -1,8 +1,6 @@
 """Read-only views of files. Paths are relative, with slashes; the root is the empty string."""
 
-import contextlib
 import os
-import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from enum import Enum, auto
@@ -12,7 +10,7 @@ from pathlib import Path
 from kubectl_fluxdiff.support import limits
 from kubectl_fluxdiff.support.concurrency import Once
 from kubectl_fluxdiff.support.errors import FluxdiffError
-from kubectl_fluxdiff.support.paths import is_within
+from kubectl_fluxdiff.support.paths import child_of, is_within, joined
 
 
 class Entry(Enum):
@@ -55,7 +53,7 @@ class Tree(ABC):
     def walk(self, folder: str = "") -> Iterator[str]:
         """Every file below `folder`, in name order."""
         for name, entry in sorted(self.entries(folder).items()):
-            path = posixpath.join(folder, name)
+            path = child_of(folder, name)
             if entry is Entry.FOLDER:
                 yield from self.walk(path)
             elif entry is Entry.FILE:
@@ -67,9 +65,9 @@ class Tree(ABC):
         for folder in folders:
             for child, entry in sorted(self.entries(folder).items()):
                 if entry is Entry.FOLDER:
-                    folders.append(posixpath.join(folder, child))
+                    folders.append(child_of(folder, child))
                 elif child == name:
-                    found.append(posixpath.join(folder, child))
+                    found.append(child_of(folder, child))
         return found
 
     def link_target(self, path: str) -> str:
@@ -120,14 +118,14 @@ class FolderTree(Tree):
 
     def read(self, path: str) -> bytes:
         if path not in self._contents:
-            self._contents[path] = read_file(os.path.join(self.root, path), self.origin(path))
+            self._contents[path] = read_file(f"{self.root}/{path}", self.origin(path))
         return self._contents[path]
 
     def link_target(self, path: str) -> str:
         return Path(self.root, path).readlink().as_posix()
 
     def origin(self, path: str) -> str:
-        return posixpath.normpath(posixpath.join(self._prefix, path))
+        return joined(self._prefix, path) or "."
 
 
 class Subtree(Tree):
@@ -154,14 +152,15 @@ def is_yaml(path: str) -> bool:
 
 def content_of(tree: Tree, path: str) -> bytes | None:
     """Return None where there is no file, or it cannot be read."""
-    with contextlib.suppress(FluxdiffError):
+    try:
         return tree.read(path) if tree.kind(path) is Entry.FILE else None
-    return None
+    except FluxdiffError:
+        return None
 
 
 def read_file(path: str | Path, shown: str | None = None) -> bytes:
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             check_size(os.fstat(file.fileno()).st_size, shown or str(path))
             return file.read()
     except OSError as error:

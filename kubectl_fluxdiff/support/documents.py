@@ -51,6 +51,19 @@ def leaves(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
         yield path, value
 
 
+def texts_in(value: Any) -> list[str]:
+    """Every string among the leaves, in no particular order. This is much quicker than `leaves`."""
+    found, pending = [], [value]
+    for item in pending:
+        if isinstance(item, str):
+            found.append(item)
+        elif isinstance(item, dict):
+            pending += item.values()
+        elif isinstance(item, list):
+            pending += item
+    return found
+
+
 def map_leaves(value: Any, change: Callable[[FieldPath, Any], Any], path: FieldPath = ()) -> Any:
     if isinstance(value, dict):
         return {key: map_leaves(child, change, (*path, key)) for key, child in value.items()}

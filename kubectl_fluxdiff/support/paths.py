@@ -2,11 +2,23 @@
 
 import posixpath
 from collections.abc import Iterator
+from functools import lru_cache
 
 
 def clamp(path: str) -> str:
     """A path as Flux joins it to an artifact's root: `..` stops there."""
     return posixpath.normpath(f"/{path.lstrip('/')}")[1:]
+
+
+@lru_cache(maxsize=1 << 16)
+def joined(folder: str, target: str) -> str:
+    """Where `target` leads from `folder`, which may be outside the root. Many builds follow the same steps."""
+    path = posixpath.normpath(posixpath.join(folder, target))
+    return "" if path == "." else path
+
+
+def child_of(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -1,7 +1,8 @@
 """Frozen dataclasses that are quick to define.
 
 `dataclass` compiles six methods for each class as its module loads, which for all our classes is a fifth of a short
-run. A record has ordinary functions in their place, and is otherwise the same as `dataclass(frozen=True)`.
+run. A record compiles only its `__init__`, when that is first called. It is otherwise the same as
+`dataclass(frozen=True)`.
 """
 
 from collections.abc import Callable
@@ -44,21 +45,29 @@ def secret_record(cls: type[T]) -> type[T]:
 
 
 def _initialiser(cls: Any) -> Callable[..., None]:
-    order = [own.name for own in fields(cls)]
-    names = set(order)
-    defaults = {own.name: own.default for own in fields(cls) if own.default is not MISSING}
-    factories = {own.name: own.default_factory for own in fields(cls) if own.default_factory is not MISSING}
+    def at_first_use(self: Any, /, *given: Any, **named: Any) -> None:
+        cls.__init__ = _compiled_initialiser(fields(cls), cls.__qualname__)
+        cls.__init__(self, *given, **named)
 
-    def initialise(self: Any, /, *given: Any, **named: Any) -> None:
-        values = dict(zip(order, given, strict=False), **named)
-        state = vars(self)
-        state.update(defaults, **values)
-        for name in factories.keys() - values.keys() if factories else ():
-            state[name] = factories[name]()
-        if len(values) != len(given) + len(named) or state.keys() != names:
-            raise TypeError(f"{cls.__name__} takes {', '.join(order)}, each once")
+    return at_first_use
 
-    return initialise
+
+def _compiled_initialiser(own: tuple[Field[Any], ...], owner: str) -> Any:
+    """A large review makes some hundred thousand records, and only a function with named parameters is quick."""
+    scope: dict[str, Any] = {"_MISSING": MISSING}
+    parameters, entries = [], []
+    for each in own:
+        name, value = each.name, each.name
+        if each.default_factory is not MISSING:
+            scope[f"_{name}"], value = each.default_factory, f"_{name}() if {name} is _MISSING else {name}"
+            parameters.append(f"{name}=_MISSING")
+        else:
+            scope[f"_{name}"] = each.default
+            parameters.append(name if each.default is MISSING else f"{name}=_{name}")
+        entries.append(f"{name!r}: {value}")
+    exec(f"def made(_self, /, {', '.join(parameters)}): _self.__dict__.update({{{', '.join(entries)}}})", scope)
+    scope["made"].__qualname__ = owner
+    return scope["made"]
 
 
 class _Signature:

@@ -78,12 +78,14 @@ class KustomizationRecipe(Recipe):
         if plan is None:
             paths = frozenset(map(self.target.tree.origin, self._files_in_reach))
             return InputText(tuple(self._files_in_reach.values()), unbounded=True, paths=paths)
-        return InputText(
-            (*plan.files.values(), *self.variables.spellings(plan.files.values())),
-            renames=plan.adds_to_names or plan.copies_values,
-            unbounded=bool(plan.gap or plan.runs_plugins or plan.has_remote_bases),
-            paths=frozenset(map(plan.tree.origin, (*plan.inputs, *plan.kustomizations))),
-        )
+        paths = frozenset(map(plan.tree.origin, (*plan.inputs, *plan.kustomizations)))
+        unbounded = bool(plan.gap or plan.runs_plugins or plan.has_remote_bases)
+
+        def text() -> InputText:
+            files = (*plan.files.values(), *self.variables.spellings(plan.files.values()))
+            return InputText(files, plan.adds_to_names or plan.copies_values, unbounded, paths=paths)
+
+        return self.renderer.input_texts.get((plan.fingerprint, self.variables.key, unbounded, paths), text)
 
     def adopt(self, rendering: Rendering, applied: Applied) -> Rendering:
         rendering = adopt_names(rendering, applied.inventory)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from kubectl_fluxdiff.adapters.build_cache import BuildCache
 from kubectl_fluxdiff.adapters.caches import cache_folder
 from kubectl_fluxdiff.adapters.kustomize import BuildError, Kustomize
+from kubectl_fluxdiff.engine.input_text import InputText
 from kubectl_fluxdiff.engine.unreached import Unreached
 from kubectl_fluxdiff.kinds.kustomization.decryption import failure_policy
 from kubectl_fluxdiff.kinds.kustomization.decryption.exposed import exposed_in
@@ -68,10 +69,11 @@ class Renderer:
         self.decryptor = decryptor
         self.options = options
         self._seen = seen
+        self.input_texts: Once[InputText] = Once()
+        """The two sides of a review share these, and so share the answers that each keeps."""
         self._plans: Once[Plan] = Once()
         self._renderings: Once[Rendering] = Once()
         self._expected: deque[Target] = deque()
-        self._has_remotes = threading.Event()
         self._planners = threading.Semaphore(_PLANS_AHEAD)
 
     def plan(self, target: Target) -> Plan:
@@ -85,12 +87,14 @@ class Renderer:
     def expect(self, targets: Sequence[Target], *, may_wait: bool) -> None:
         """Say which targets will be planned, so that their remote bases are fetched side by side.
 
-        Threads only slow down plans that wait for nothing, so none starts until some plan `may_wait`.
+        Threads only slow down plans that wait for nothing, so none starts unless they `may_wait`, or a fetch begins.
         """
         self._expected += targets
         if may_wait:
-            self._has_remotes.set()
-        for _ in range(len(self._expected) if self._has_remotes.is_set() else 0):
+            self._plan_ahead()
+
+    def _plan_ahead(self) -> None:
+        for _ in range(len(self._expected)):
             if not self._planners.acquire(blocking=False):
                 break
             warm_up(self._plan_expected)
@@ -105,8 +109,9 @@ class Renderer:
 
     def _fetcher(self) -> "Fetcher":
         assert self.options.fetcher is not None
-        self.expect((), may_wait=True)
-        return self.options.fetcher()
+        fetcher = self.options.fetcher()
+        fetcher.on_start = self._plan_ahead
+        return fetcher
 
     def without_key(self) -> "Renderer":
         """Return a copy that shares our plans and builds, but never decrypts and skips broken SOPS files."""

@@ -48,7 +48,7 @@ class Variables:
     def __bool__(self) -> bool:
         return bool(self.values or self.unknown or self.unread)
 
-    @property
+    @cached_property
     def key(self) -> Hashable:
         return frozenset(self.values.items()), self.secret, frozenset(self.unknown.items()), self.unread
 
@@ -63,7 +63,7 @@ class Variables:
         """What substitution makes of each word in `files` that has a variable in it."""
         for word in {word for file in files for word in _words_with_variables(file)}:
             with contextlib.suppress(SubstitutionError):
-                parts = envsubst.parse(word)
+                parts = _parts_of(word) or ()
                 texts = (p if isinstance(p, str) else p.evaluate(lambda name: self.values.get(name, "")) for p in parts)
                 yield to_bytes("".join(texts))
 
@@ -110,14 +110,15 @@ class Substitution:
         """Record the variables that are unset or unknown, and return the names of those that this object uses."""
         variables, names = self._variables, set()
         for expression in (part for part in parts if isinstance(part, Expression)):
-            needed = _needed(expression, variables)
-            for inner in expression.walk():
+            for inner in expression.with_nested:
+                if inner.name in variables.values:
+                    continue
                 is_public = f"{{{inner.name}" in public_text or f"#{inner.name}" in public_text
                 name = inner.name if is_public else HIDDEN
                 if reason := variables.why_unknown(inner.name):
-                    if inner in needed:
+                    if inner in _needed(expression, variables):
                         self.unknown[name] = reason
-                elif not inner.has_default and inner.name not in variables.values:
+                elif not inner.has_default:
                     self.unset.add(name)
                     if inner.source == f"${{{inner.name}}}":
                         self.unset_and_bare.add(name)
@@ -125,7 +126,8 @@ class Substitution:
         return names & {*self.unset, *self.unknown}
 
     def _is_secret(self, part: str | Expression) -> bool:
-        return isinstance(part, Expression) and any(inner.name in self._variables.secret for inner in part.walk())
+        secret = self._variables.secret
+        return bool(secret) and isinstance(part, Expression) and any(e.name in secret for e in part.with_nested)
 
     def _expand(self, parts: list[str | Expression], *, hide: bool) -> tuple[Json, bool]:
         """Return the substituted object, and whether it has unknown values. With `hide`, make its twin instead."""
@@ -144,7 +146,8 @@ class Substitution:
 
     def _evaluate(self, expression: Expression, unknowns: list[str], *, hide: bool) -> str:
         variables = self._variables
-        if any(variables.why_unknown(inner.name) for inner in _needed(expression, variables)):
+        may_lack = variables.unknown or variables.unread
+        if may_lack and any(variables.why_unknown(inner.name) for inner in _needed(expression, variables)):
             unknowns.append(re.sub(r"\s*\n\s*", " ", expression.source))
             return f"fluxdiffgap{len(unknowns) - 1}x"
         if hide and self._is_secret(expression):
@@ -178,7 +181,7 @@ def _loaded(substituted: str) -> Json:
 
 def _needed(expression: Expression, variables: Variables) -> list[Expression]:
     """Return the expressions whose variables are needed. A default that does not apply needs none."""
-    return [expression] if expression.has_default and variables.values.get(expression.name) else list(expression.walk())
+    return [expression] if expression.has_default and variables.values.get(expression.name) else expression.with_nested
 
 
 @cache

@@ -19,7 +19,8 @@ from typing import NamedTuple
 from kubectl_fluxdiff.model.builtin_kinds import builtin_kinds
 from kubectl_fluxdiff.model.objects import HASH_SUFFIX
 
-SEPARATOR = re.compile(r"^---\n", re.MULTILINE)
+# A pattern that begins with plain text is many times quicker than one that begins with `^`.
+SEPARATOR = re.compile(r"---\n(?<![^\n]---\n)")
 
 _KIND = re.compile(r"^kind: (.*)", re.MULTILINE)
 _METADATA = re.compile(r"^metadata:(?:\n(?: .*)?)*", re.MULTILINE)

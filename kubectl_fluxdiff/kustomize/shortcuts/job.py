@@ -9,6 +9,7 @@ from typing import Any
 from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.kustomize.plan import fingerprint, staged_files
 from kubectl_fluxdiff.support.documents import Json, dig, mappings_at, text_at, to_bytes
+from kubectl_fluxdiff.support.paths import joined
 from kubectl_fluxdiff.support.records import record
 
 PER_OBJECT_FIELDS = frozenset(
@@ -84,8 +85,7 @@ class Job:
 
 def resolve(kustomization: str, target: str) -> str:
     """The staged path that an entry of that kustomization file leads to."""
-    path = posixpath.normpath(posixpath.join(posixpath.dirname(kustomization), target))
-    return "" if path == "." else path
+    return joined(posixpath.dirname(kustomization), target)
 
 
 def weight_of(content: bytes) -> float:

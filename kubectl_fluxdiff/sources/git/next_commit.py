@@ -14,7 +14,7 @@ from kubectl_fluxdiff.sources.git.trees import MODES, RevisionTree, WorkingTree
 from kubectl_fluxdiff.sources.trees import NOT_FOLDERS, Entry, Tree, check_size
 from kubectl_fluxdiff.support.concurrency import Once
 from kubectl_fluxdiff.support.errors import FluxdiffError
-from kubectl_fluxdiff.support.paths import is_within
+from kubectl_fluxdiff.support.paths import child_of, is_within
 
 _KINDS = {stat.S_IFREG: Entry.FILE, stat.S_IFDIR: Entry.FOLDER, stat.S_IFLNK: Entry.LINK}
 _CONFLICT = re.compile(rb"(?m)^<{7,} ")
@@ -35,7 +35,7 @@ class NextCommitTree(Tree):
             if not path.endswith("/"):
                 self._register(path)
         self._listings: dict[str, dict[str, Entry]] = {}
-        self._contents: Once[bytes] = Once()
+        self._contents: dict[str, bytes] = {}
         self._submodule_trees: Once[Tree | None] = Once()
         self._edits: Once[set[str]] = Once()
         self._attributes: Once[dict[str, dict[str, str]]] = Once()
@@ -51,7 +51,9 @@ class NextCommitTree(Tree):
     def read(self, path: str) -> bytes:
         if inner := self._in_submodule(path):
             return inner[0].read(inner[1])
-        return self._contents.get(path, lambda: self._as_committed(path))
+        if path not in self._contents:
+            self._contents[path] = self._as_committed(path)
+        return self._contents[path]
 
     def link_target(self, path: str) -> str:
         if inner := self._in_submodule(path):
@@ -122,13 +124,13 @@ class NextCommitTree(Tree):
 
     def _children(self, folder: str) -> Iterator[tuple[str, Entry]]:
         for name in self._names.get(folder, ()):
-            if kind := self._committed_kind(posixpath.join(folder, name)):
+            if kind := self._committed_kind(child_of(folder, name)):
                 yield name, kind
 
     def _committed_kind(self, path: str) -> Entry | None:
         # Git's spelling of the name is looked up, because the disk may list it in another case or Unicode form.
         try:
-            kind = _KINDS.get(stat.S_IFMT(os.lstat(os.path.join(self._working.root, path)).st_mode))
+            kind = _KINDS.get(stat.S_IFMT(os.lstat(f"{self._working.root}/{path}").st_mode))
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError:

@@ -88,6 +88,7 @@ class RevisionTree(Tree):
         self._commit = commit
         self._as_checked_out = as_checked_out
         self._files = working.git.listing(commit)
+        self._contents: dict[str, bytes] = {}
         self._changes: Once[set[str]] = Once()
         self._attributes: Once[dict[str, dict[str, str]]] = Once()
         self._blobs: Once[dict[str, bytes]] = Once()
@@ -103,6 +104,11 @@ class RevisionTree(Tree):
         return self._folders.get(folder, {})
 
     def read(self, path: str) -> bytes:
+        if path not in self._contents:
+            self._contents[path] = self._committed(path)
+        return self._contents[path]
+
+    def _committed(self, path: str) -> bytes:
         if inner := self._in_submodule(path):
             return inner[0].read(inner[1])
         if (content := self._from_disk(path)) is not None:

@@ -32,6 +32,7 @@ from kubectl_fluxdiff.kustomize import kustomization_file
 from kubectl_fluxdiff.kustomize.build import Builder
 from kubectl_fluxdiff.kustomize.failures import explain
 from kubectl_fluxdiff.kustomize.kustomization_file import has_secret_spec
+from kubectl_fluxdiff.kustomize.kustomization_schema import KUSTOMIZATION, conform
 from kubectl_fluxdiff.kustomize.plan import Plan
 from kubectl_fluxdiff.model.objects import HASH_SUFFIX, ObjectId
 from kubectl_fluxdiff.model.rendering import RenderedObject
@@ -77,7 +78,7 @@ class MarkedBuild:
         def read() -> Written:
             tree = self.plan.tree
             documents = Written.in_file(tree.read(file), tree.origin(file)) if tree.kind(file) else []
-            value = kustomization_file.read(tree, file, []) if documents else {}
+            value = conform(kustomization_file.read(tree, file), KUSTOMIZATION, []) if documents else {}
             return replace(documents[0], value=value) if documents else Written(value, lambda _: Position())
 
         return self._files.get(file, read)
