@@ -38,12 +38,21 @@ class HelmRepository:
         self._address = self._split(url)
         self._server = Server(runtime, url, helm_repository_entry(url))
         self._index: Once[bytes] = Once()
+        self._parts: Once[bytes] = Once()
         self._whole: Once[Json] = Once()
         self._entries: Once[list[IndexEntry]] = Once()
 
     def entries(self, chart: str) -> list[IndexEntry]:
         """The versions of a chart. The index is downloaded once."""
         return self._entries.get(chart, lambda: [_entry(chart, listed) for listed in self._listed(chart)])
+
+    def entries_of_version(self, chart: str, version: str) -> list[IndexEntry]:
+        """Those that have exactly this text. A chart may have thousands of versions, so the others are not parsed."""
+        head, *items = self._part(chart).split(b"\n  - ")
+        spelling = (item for item in items if version.encode() in item)
+        listed = mappings_at(_parsed(b"\n  - ".join([head, *spelling]) + b"\n"), chart)
+        entries = [_entry(chart, own) for own in listed] or self.entries(chart)
+        return [entry for entry in entries if entry.version == version]
 
     def archive(self, entry: IndexEntry) -> bytes:
         what = f"the chart {entry.name} {entry.version}"
@@ -56,11 +65,16 @@ class HelmRepository:
             raise FluxdiffError(f"the index of {self.name} has no address for {what}")
         return self._get(entry.url, what, archive=True)
 
+    def _index_text(self) -> bytes:
+        return self._index.get(None, lambda: self._get("index.yaml", "the index"))
+
+    def _part(self, chart: str) -> bytes:
+        return self._parts.get(chart, lambda: _part_for(chart, self._index_text()))
+
     def _listed(self, chart: str) -> list[Json]:
-        index = self._index.get(None, lambda: self._get("index.yaml", "the index"))
-        if listed := mappings_at(_parsed(_part_for(chart, index)), chart):
+        if listed := mappings_at(_parsed(self._part(chart)), chart):
             return listed
-        whole = self._whole.get(None, lambda: _parsed(index))
+        whole = self._whole.get(None, lambda: _parsed(self._index_text()))
         if not whole.get("apiVersion"):
             raise FluxdiffError(f"{self.name} is not a Helm repository: its index.yaml is not an index")
         return mappings_at(whole, "entries", chart)
@@ -93,8 +107,8 @@ class HelmRepository:
 def _part_for(chart: str, index: bytes) -> bytes:
     """One chart's lines of an index that is laid out as helm writes it. A whole index can take seconds to parse."""
     start = index.find(f"\n  {chart}:\n".encode()) + 1
-    end = re.compile(rb"\n(?=(?:  )?[^\s#-])|\Z").search(index, start)
-    return index[start : end.end()] if start and end else b""
+    end = re.compile(rb"\n(?=(?:  )?[^\s#-])").search(index, start)
+    return index[start : end.end() if end else None] if start else b""
 
 
 def _parsed(text: bytes) -> Json:

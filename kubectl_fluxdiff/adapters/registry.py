@@ -7,7 +7,6 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, urljoin
-from urllib.request import parse_http_list, parse_keqv_list
 
 from kubectl_fluxdiff.adapters.logins import DOCKER_HUB, Login, helm_file, registry_login
 from kubectl_fluxdiff.adapters.network import OfflineError, is_loopback
@@ -164,8 +163,10 @@ class OciRepository:
 
     def _authorization(self, challenge: str) -> dict[str, str]:
         """Answer with the user's login, or with the token that the registry's own token service gives for it."""
+        from requests.utils import parse_dict_header
+
         scheme, _, rest = challenge.partition(" ")
-        fields = parse_keqv_list([item for item in parse_http_list(rest) if item.partition("=")[2]])
+        fields = {name: value for name, value in parse_dict_header(rest).items() if value}
         realm = fields.get("realm", "") if scheme.lower() == "bearer" else None
         if realm is not None and not realm.startswith(("http://", "https://") if self._insecure else "https://"):
             raise FluxdiffError(f"{self._url} names a token service that is not at an https address")

@@ -55,7 +55,7 @@ def build(
         wiring = Wiring(session, scope, replace(rendering, helm=rendering.helm or kind == HELM_RELEASE), kind, commit)
         cluster = None if dry_run or commit or wiring.is_overlay(names) else session.cluster
         runs, problems = wiring.runs(names, cluster, one=not (output_dir or commit))
-        wiring.prefetch(runs[0])
+        wiring.prefetch(*runs)
         report = build(runs, commit, show_secrets=show_secrets, locates=bool(output_dir or commit))
         if output_dir:
             from kubectl_fluxdiff.cli.output_folder import write_objects

@@ -114,7 +114,7 @@ def _compared(
     remotes = Remotes(session, contexts)
     runs, problems = wiring.runs(names, None if wiring.base else session.cluster, for_diff=True)
     runs = [replace(run, setup=replace(run.setup, remote=remotes.get, checks=checks)) for run in runs]
-    wiring.prefetch(runs[0])
+    wiring.prefetch(*runs)
     # The import comes after the prefetch, so that it loads while the first build runs.
     from kubectl_fluxdiff.pipeline.diff import diff
 

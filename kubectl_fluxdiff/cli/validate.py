@@ -59,7 +59,7 @@ def validate(
         wiring = Wiring(session, scope, rendering, kind)
         runs, problems = wiring.runs(names, None, for_diff=True)
         runs = [replace(run, setup=replace(run.setup, checks=judging.checks)) for run in runs]
-        wiring.prefetch(runs[0])
+        wiring.prefetch(*runs)
         report = validate(runs, whole=not wiring.cluster_folders)
         said = (*wiring.checkout_warnings(), *report.problems, *problems)
         report = replace(report, problems=tuple(dict.fromkeys(said)))

@@ -25,8 +25,9 @@ from kubectl_fluxdiff.engine.survey import Survey
 from kubectl_fluxdiff.gocompat.label_selectors import Selector
 from kubectl_fluxdiff.kinds.helm.on_demand import ReachedReleases
 from kubectl_fluxdiff.kinds.kustomization.decryption.failure_policy import FailurePolicy
-from kubectl_fluxdiff.kinds.kustomization.guessed_builds import start_guessed_builds
+from kubectl_fluxdiff.kinds.kustomization.guessed_builds import start_builds, start_guessed_builds
 from kubectl_fluxdiff.kinds.kustomization.overlay import Overlay, OverlayProducer
+from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
 from kubectl_fluxdiff.kinds.kustomization.renderer import Renderer, RenderOptions
 from kubectl_fluxdiff.kinds.registry import Toolbox, producer_of
 from kubectl_fluxdiff.model import flux_releases
@@ -37,7 +38,7 @@ from kubectl_fluxdiff.model.problems import Problem, counted
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sops.decryptor import Decryptor
 from kubectl_fluxdiff.sources.checkout import Checkout
-from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver
+from kubectl_fluxdiff.sources.resolver import Locations, SourceResolver, Target
 from kubectl_fluxdiff.sources.store import SourceStore
 from kubectl_fluxdiff.sources.trees import Entry
 from kubectl_fluxdiff.states.choice import state_of
@@ -228,22 +229,29 @@ class Wiring:
     def _folders(self, sources: Mapping[ObjectId, str]) -> dict[ObjectId, Path]:
         return {id: self._session.checkout.root / path for id, path in sources.items()}
 
-    def prefetch(self, run: ClusterRun) -> None:
-        """Start a build and the first requests, while the rest of the program loads."""
+    def prefetch(self, run: ClusterRun, *others: ClusterRun) -> None:
+        """Start the builds of the roots and the first requests, while the rest of the program loads."""
         setup, query = run.setup, run.query
         if setup.cluster and self.path:
             self._guess_builds(setup, self.path, recursive=query.recursive)
         elif self.base and query.cluster_path:
             self._guess_builds(setup, query.cluster_path, recursive=False)
+            start_builds(
+                self.renderer, [self._guess(o.setup, o.query.cluster_path) for o in others if o.query.cluster_path]
+            )
         self._session.console.progress("reading the cluster" if setup.cluster else "rendering")
         connect_early(setup, query)
 
     def _guess_builds(self, setup: RunSetup, folder: Path, *, recursive: bool) -> None:
+        # A review renders every Kustomization that makes others, whatever has changed.
+        start_guessed_builds(
+            self.renderer, self._guess(setup, folder), recursive=recursive, parents=self.base is not None
+        )
+
+    def _guess(self, setup: RunSetup, folder: Path) -> Target:
         root, objects = setup.checkout.root_of(folder), RecordedInputs(World(None, setup.secrets), Reads())
         tree = SourceResolver(setup.checkout, setup.store, objects, Locations()).default_artifact(root)
-        path = clamp(folder.relative_to(root).as_posix())
-        # A review renders every Kustomization that makes others, whatever has changed.
-        start_guessed_builds(self.renderer, tree, path, recursive=recursive, parents=self.base is not None)
+        return Target(tree, clamp(folder.relative_to(root).as_posix()), Kustomization({}))
 
     def evaluate(self, run: ClusterRun) -> Snapshot:
         """Evaluate only the merge, for the commands that compare nothing."""

@@ -11,7 +11,7 @@ from kubectl_fluxdiff.engine.settings import Settings
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.sanitizer.gate import Gate
 from kubectl_fluxdiff.sources.trees import Entry
-from kubectl_fluxdiff.support.concurrency import CORES, parallel_map
+from kubectl_fluxdiff.support.concurrency import map_when_idle
 from kubectl_fluxdiff.support.errors import ClusterError, FluxdiffError
 from kubectl_fluxdiff.support.records import record
 
@@ -39,7 +39,7 @@ def for_each(
         except FluxdiffError as error:
             return error
 
-    attempts = list(zip(runs, parallel_map(attempt, runs, CORES), strict=True))
+    attempts = list(zip(runs, map_when_idle(attempt, runs), strict=True))
     results = [(run, result) for run, result in attempts if not isinstance(result, FluxdiffError)]
     errors = [(run, result) for run, result in attempts if isinstance(result, FluxdiffError)]
     if not results:

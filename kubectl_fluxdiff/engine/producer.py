@@ -111,6 +111,11 @@ class Recipe(ABC):
     @abstractmethod
     def input_text(self) -> InputText: ...
 
+    @property
+    def has_inputs(self) -> bool:
+        """False if it is already clear that something is lacking, so that it will render nothing."""
+        return True
+
     def render_definition(self, kind: Kind) -> Rendering:
         """A rendering that holds the CRD of `kind` if the owner applies one. It may lack all else."""
         return Rendering()

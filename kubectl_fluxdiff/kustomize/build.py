@@ -42,7 +42,7 @@ class Builder:
         self._outputs: Once[list[str]] = Once()
         self._parts: Once[list[str]] = Once()
         self._slots = threading.Semaphore(CORES + 1)
-        self._background = ThreadPoolExecutor(CORES)
+        self._background = ThreadPoolExecutor(CORES + 1)
         self.load = functools.cache(yamlio.load)
         """Parses an object's text. Most objects are the same on both sides of a review, and in every cluster."""
 

@@ -1,7 +1,8 @@
 """Which builds may be kept on disk: those that hold no secret, and that the same files will always give again."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 
 from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
@@ -32,13 +33,15 @@ def inputs_may_be_cached(plan: Plan, files: Mapping[str, bytes], kustomization: 
     return not (plan.copies_values and any(b"Secret" in content for content in files.values()))
 
 
-def output_may_be_cached(texts: Iterable[str], load: Callable[[str], Json] = yamlio.load) -> bool:
+def output_may_be_cached(texts: Sequence[str], load: Callable[[str], Json] = yamlio.load) -> bool:
     try:
-        return not any(_may_hold_a_plain_secret(text, load) or _holds_a_credential(text, load) for text in texts)
+        return not any(check(text, load) for check in (_may_hold_a_plain_secret, _holds_a_credential) for text in texts)
     except yamlio.YamlError:
         return False
 
 
+# Clusters that share an application build the same objects.
+@lru_cache(maxsize=4096)
 def _holds_a_credential(text: str, load: Callable[[str], Json]) -> bool:
     return may_hold_credentials(text) and holds_credentials(load(text))
 

@@ -182,7 +182,7 @@ def _by_field_name(value: Any, id: ObjectId, path: FieldPath) -> Iterator[Refere
         for key, child in value.items():
             kind = _kind_of_field(key) if isinstance(key, str) and "tls" not in path else None
             places = [(f"{key}.*" if isinstance(child, list) else key, kind)] if kind and id.namespace else []
-            for found in _references(value, id, (), places):
+            for found in _references(value, id, (), places) if places else ():
                 if found.target.type == kind and _OBJECT_NAME.fullmatch(found.target.name):
                     yield found._replace(path=(*path, *found.path), is_loose=not key.startswith("existing"))
             yield from _by_field_name(child, id, (*path, key))
@@ -194,8 +194,12 @@ def _kind_of_field(key: str) -> Kind | None:
 
 
 def _references(manifest: Json, id: ObjectId, start: FieldPath, places: list[tuple[str, Kind]]) -> Iterator[Reference]:
+    holder = dig(manifest, *start)
     for place, kind in places:
-        for path, value in _at(dig(manifest, *start), place.split("."), start):
+        steps = place.split(".")
+        if isinstance(holder, dict) and steps[0] not in holder:
+            continue
+        for path, value in _at(holder, steps, start):
             written = {"name": value} if isinstance(value, str) else mapping_at(value)
             name = next(filter(None, (text_at(written, key) for key in ("name", "secretName", "claimName"))), "")
             group = _group(written, kind)

@@ -11,6 +11,8 @@ from kubectl_fluxdiff.support.documents import Json, mapping_at
 from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.support.unknown import Unknown
 
+_TEXT = (str, Unknown, type(None))
+
 
 class Part(Enum):
     """Which part of a Helm release an object is. Helm tracks, and so deletes, only those of the manifest."""
@@ -125,4 +127,4 @@ def _add(manifest: Json, additions: Json) -> Json:
 
 
 def _all_text(manifest: Json, field: str) -> bool:
-    return all(isinstance(value, str | Unknown | None) for value in mapping_at(manifest, "metadata", field).values())
+    return all(isinstance(value, _TEXT) for value in mapping_at(manifest, "metadata", field).values())

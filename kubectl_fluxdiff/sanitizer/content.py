@@ -77,7 +77,7 @@ def secret_lines(document: Json, evidence: Evidence) -> list[str]:
 
 
 def _is_under(place: Place, places: Set[Place]) -> bool:
-    return any(place[:depth] in places for depth in range(1, len(place) + 1))
+    return bool(places) and any(place[:depth] in places for depth in range(1, len(place) + 1))
 
 
 def _is_distinctive(credential: str) -> bool:
@@ -123,6 +123,8 @@ class _Knowledge:
 
     def without_credentials(self, place: Place, text: str, shown: str) -> str:
         """Hide the credentials of either side in a line, which the other evidence would have `shown` so."""
+        if not self._credentials:
+            return shown
         if (own := self._credentials.get((place, text))) is not None:
             remains = shown != text and any(part in shown for part in hidden_values(text, own, whole=False))
             shown = own if shown == text else HIDDEN if remains else shown

@@ -1,11 +1,9 @@
-"""Which state a run starts from."""
+"""Which state a run starts from. It needs only one kind, so only that one is loaded."""
 
 from typing import TYPE_CHECKING
 
 from kubectl_fluxdiff.engine.run_setup import RunSetup
 from kubectl_fluxdiff.engine.state import State
-from kubectl_fluxdiff.states.cluster.state import ClusterState
-from kubectl_fluxdiff.states.commit.state import CommitState
 
 if TYPE_CHECKING:
     from kubectl_fluxdiff.states.scratch.launch import Scratch
@@ -13,4 +11,10 @@ if TYPE_CHECKING:
 
 def state_of(setup: RunSetup, commit: str | None = None, scratch: "Scratch | None" = None) -> State:
     """The run's cluster if it has one. Otherwise it is `commit`, or with none the checkout."""
-    return ClusterState(setup) if setup.cluster else CommitState(setup, commit, scratch=scratch)
+    if setup.cluster:
+        from kubectl_fluxdiff.states.cluster.state import ClusterState
+
+        return ClusterState(setup)
+    from kubectl_fluxdiff.states.commit.state import CommitState
+
+    return CommitState(setup, commit, scratch=scratch)

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -15,6 +15,7 @@ R = TypeVar("R")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 2
 _QUICK_SECONDS = 0.002
 _WATCH_SECONDS = 0.005
+_IDLE_SECONDS = 0.02
 
 
 class Once(Generic[R]):
@@ -91,10 +92,36 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T], workers: int = 
                         at_work.add(worker)
                         started.append(pool.submit(work, worker))
             left = len(waiting)
-            started = list(wait(started, _WATCH_SECONDS).not_done)
+            # With every worker at work, there is nothing to watch for until one leaves.
+            is_staffed = len(at_work) == workers
+            watch = wait(started, return_when=FIRST_COMPLETED) if is_staffed else wait(started, _WATCH_SECONDS)
+            started = list(watch.not_done)
     if errors:
         raise errors[min(errors)]
     return [results[index] for index in range(len(items))]
+
+
+def map_when_idle(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """As `parallel_map`, for long items that mostly compute. One starts beside others only while they all wait."""
+    running = 0
+    turn, finished = threading.Lock(), threading.Condition()
+
+    def when_idle(item: T) -> R:
+        nonlocal running
+        with turn, finished:
+            while running:
+                used = time.process_time()
+                if not finished.wait(_IDLE_SECONDS) and time.process_time() - used < _IDLE_SECONDS / 2:
+                    break
+            running += 1
+        try:
+            return function(item)
+        finally:
+            with finished:
+                running -= 1
+                finished.notify()
+
+    return parallel_map(when_idle, items, 2 * CORES)
 
 
 def warm_up(function: Callable[[], object]) -> None:

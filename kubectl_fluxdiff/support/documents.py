@@ -43,7 +43,10 @@ def text_at(value: Any, *path: str | int) -> str:
 def leaves(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
     if isinstance(value, dict):
         for key, child in value.items():
-            yield from leaves(child, (*path, key))
+            if isinstance(child, str):
+                yield (*path, key), child
+            else:
+                yield from leaves(child, (*path, key))
     elif isinstance(value, list):
         for index, child in enumerate(value):
             yield from leaves(child, (*path, index))
@@ -84,6 +87,8 @@ def same(left: Any, right: Any) -> bool:
     """Compare as JSON does. Python's own `==` takes 1 to equal True."""
     if left is right:
         return True
+    if isinstance(left, str):
+        return bool(left == right)
     if isinstance(left, dict):
         return isinstance(right, dict) and left.keys() == right.keys() and all(same(left[k], right[k]) for k in left)
     if isinstance(left, list):

@@ -1,5 +1,6 @@
 """Every shortcut of the builder gives the bytes, or the failure, of one plain run of the real kustomize."""
 
+import json
 import os
 import random
 import re
@@ -242,3 +243,38 @@ def test_a_build_that_plainly_needs_the_built_in_schema_runs_once(bench):
     bench.application("a", reader("settings"), patches=[merge_patch("apps/v1", "Deployment", spec=containers)])
     assert "envFrom" in bench.assert_same("a")
     assert bench.kustomize.builds == 1
+
+
+CLAIM = manifest("v1", "PersistentVolumeClaim", "${APP}", spec={"dataSourceRef": {"name": "${APP}"}})
+
+
+def test_folders_whose_objects_are_named_by_one_variable_share_one_process(bench):
+    bench.builder = Builder(bench.kustomize)
+    for name in "abc":
+        bench.application(name, CLAIM, manifest("example.test/v1", "Backup", "daily-${APP}.x"), namespace="shop")
+    assert "  name: daily-${APP}.x\n" in bench.assert_same("a", "b", "c")
+    assert bench.kustomize.builds == 1
+
+
+ACCOUNT = manifest("v1", "ServiceAccount", "${APP}")
+BINDING = manifest(RBAC, "RoleBinding", "binding", subjects=[{"kind": "ServiceAccount", "name": "${APP}"}])
+RESIZE = json.dumps([{"op": "add", "path": "/spec/size", "value": 2}])
+
+
+@pytest.mark.parametrize(
+    ("objects", "steps"),
+    [
+        ([CLAIM], {"patches": [{"patch": json.dumps(CLAIM | {"spec": {"size": 2}})}]}),
+        ([CLAIM], {"patches": [{"patch": RESIZE, "target": {"name": ".*APP."}}]}),
+        ([CLAIM], {"patchesStrategicMerge": [json.dumps(CLAIM | {"spec": {"size": 2}})]}),
+        ([CLAIM], {"configMapGenerator": [{"name": "copy", "files": ["all.yaml"]}]}),
+        ([CLAIM, CLAIM], {}),
+        ([ACCOUNT, BINDING], {}),
+        ([CLAIM, manifest("example.test/v1", "Note", "a-fluxdiff-tag-0")], {}),
+    ],
+)
+def test_a_name_with_a_variable_is_left_alone_where_the_build_depends_on_it(bench, objects, steps):
+    bench.builder = Builder(bench.kustomize)
+    bench.application("a", *objects, namespace="one", **steps)
+    bench.application("b", CLAIM, namespace="two")
+    bench.assert_same("a", "b")

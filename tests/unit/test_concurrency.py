@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from kubectl_fluxdiff.support.concurrency import parallel_map
+from kubectl_fluxdiff.support.concurrency import map_when_idle, parallel_map
 
 
 def test_results_keep_the_order_of_the_items():
@@ -24,3 +24,8 @@ def test_the_error_of_the_earliest_item_is_raised():
 
     with pytest.raises(ValueError, match=r"^100$"):
         parallel_map(fail_from_100, range(5000), 8)
+
+
+def test_a_long_item_starts_beside_another_that_waits():
+    both = threading.Barrier(2, timeout=30)
+    assert sorted(map_when_idle(lambda _: both.wait(), "ab")) == [0, 1]

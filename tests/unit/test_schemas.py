@@ -204,3 +204,9 @@ def test_an_edit_to_the_values_of_a_release_needs_no_check():
     old, new = (with_spec(RELEASE, values=values) for values in ({"a": 1}, {"b": [None]}))
     assert Schemas([]).judges_alike(old, new)
     assert not Schemas([]).judges_alike(old, with_spec(new, interval="soon"))
+
+
+def test_a_new_version_of_a_chart_needs_no_check_unless_it_is_a_number():
+    old, new, number = (with_spec(RELEASE, chart={"spec": {"version": v}}) for v in ("1.0.0", "1.1.0", 1.1))
+    assert Schemas([]).judges_alike(old, new)
+    assert not Schemas([]).judges_alike(old, number)

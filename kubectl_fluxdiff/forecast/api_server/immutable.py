@@ -10,17 +10,21 @@ from kubectl_fluxdiff.forecast.api_server.server_defaults import as_stored
 from kubectl_fluxdiff.forecast.api_server.structure import Structure, identity
 from kubectl_fluxdiff.model.flux_schemas import flux_schema
 from kubectl_fluxdiff.model.objects import CRD, ObjectId, defined_kind, version_of
-from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, leaves, text_at, without
+from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, leaves, same, text_at, without
 from kubectl_fluxdiff.support.unknown import Unknown
 
 # CEL compares these by what they mean, so that 60m equals 1h.
 _PARSED_FORMATS = ("date", "date-time", "duration", "byte")
+# These are the commonest changes by far, and filling in their defaults is slow.
+_FIX_ONLY_THE_SELECTOR = (("apps", "DaemonSet"), ("apps", "Deployment"))
 
 
 def immutable_changes(old: Json, new: Json, crd: Json | None = None) -> list[FieldPath]:
     """The fields that cannot go from `old`, which is taken to be applied, to `new`."""
     kind = ObjectId.of(new).type
     if rule := RULES.get(kind):
+        if kind in _FIX_ONLY_THE_SELECTOR and same(dig(old, "spec", "selector"), dig(new, "spec", "selector")):
+            return []
         before, after = (old, new) if kind == CRD else (as_stored(old), as_stored(new))
         found = rule(Pair(before, after)) if before and after else iter(())
     else:

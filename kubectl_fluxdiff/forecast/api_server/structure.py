@@ -16,7 +16,7 @@ from kubectl_fluxdiff.forecast.api_server.refusal import (
     repeated,
     required,
 )
-from kubectl_fluxdiff.support.documents import FieldPath, Json, clone, same
+from kubectl_fluxdiff.support.documents import FieldPath, Json, clone, same, without
 from kubectl_fluxdiff.support.unknown import Unknown
 
 _OF_EVERY_OBJECT = ("apiVersion", "kind", "metadata")
@@ -77,10 +77,14 @@ class Structure:
 
 
 def differs_only_in_free_form(old: Any, new: Any, schema: Json) -> bool:
-    """Whether every difference lies inside a mapping that may hold anything, such as a HelmRelease's values."""
+    """Whether every difference lies in a field that takes any mapping or any text, as `values` and `version` do."""
+    if isinstance(old, str) and isinstance(new, str) and without(schema, "default") == {"type": "string"}:
+        return True
     if not (isinstance(old, dict) and isinstance(new, dict)) or not _OF_A_WHOLE_VALUE.isdisjoint(schema):
         return same(old, new)
     declared = schema.get("properties", {})
+    if any(isinstance(new.get(name), str) and old.get(name) != new[name] for name in schema.get("ruled", ())):
+        return False
     return schema in _FREE_FORM or (
         old.keys() == new.keys() and all(differs_only_in_free_form(old[k], new[k], declared.get(k, {})) for k in new)
     )

@@ -80,13 +80,12 @@ class Downloads:
         """As source-controller's ChartRepository.getChartVersion: the same text wins, and else the range decides."""
         url = chart.url.rstrip("/")
         repository = self._repositories.get(url, lambda: HelmRepository(self._runtime, url))
-        versions = {entry: entry.version for entry in repository.entries(chart.name)}
-        if not versions:
-            raise FluxdiffError(f"{repository.name} has no chart named {chart.name}")
         wanted = chart.version or "*"
-        exact = [entry for entry in versions if entry.version == wanted]
-        if not (best := exact or semver.highest(versions, wanted, _FIELD)):
-            raise FluxdiffError(f"{repository.name} has no version of the chart {chart.name} that matches {wanted}")
+        if not (best := repository.entries_of_version(chart.name, wanted)):
+            if not (versions := {entry: entry.version for entry in repository.entries(chart.name)}):
+                raise FluxdiffError(f"{repository.name} has no chart named {chart.name}")
+            if not (best := semver.highest(versions, wanted, _FIELD)):
+                raise FluxdiffError(f"{repository.name} has no version of the chart {chart.name} that matches {wanted}")
         entry = max(best, key=lambda entry: entry.created)
         return entry.version, repository.archive(entry)
 

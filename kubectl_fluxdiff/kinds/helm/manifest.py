@@ -25,6 +25,7 @@ from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.unknown import as_written
 
 _SOURCE_LINE = re.compile(r"^---\n# Source: (.*)\n", re.MULTILINE)
+_BLOCK_HEADER = re.compile(r"[|>][-+\d]*[ \t]*[#\r\n]")
 _IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"))
 
 
@@ -102,7 +103,7 @@ def release_objects(output: str, release: HelmRelease, kustomize: Kustomize, hel
 
 def _without_added_newline(document: _Document, strategy: str) -> _Document:
     """Helm prints a newline after each document. Flux does not see it, so it is no part of a final block scalar."""
-    if document.text.endswith("\n\n"):
+    if document.text.endswith("\n\n") or not _BLOCK_HEADER.search(document.text):
         return document
     manifests = _objects_of(document.template, document.text.removesuffix("\n"), strategy)
     if manifests == document.manifests:

@@ -17,7 +17,7 @@ class OutputCache:
         self.get = self._entries.get
 
     def put(self, key: bytes, output: bytes) -> None:
-        if output_may_be_cached(f"\n{to_text(text)}" for text in yamlio.document_texts(output)):
+        if output_may_be_cached([f"\n{to_text(text)}" for text in yamlio.document_texts(output)]):
             self._entries.put(key, output)
 
 

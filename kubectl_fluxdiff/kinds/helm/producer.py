@@ -1,6 +1,6 @@
 """HelmReleases, as the engine sees them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -37,7 +37,7 @@ from kubectl_fluxdiff.model.rendering import Part, RenderedObject, Rendering
 from kubectl_fluxdiff.model.stages import Stage
 from kubectl_fluxdiff.sanitizer.text import KnownSecrets
 from kubectl_fluxdiff.sources.objects import NotLocalError
-from kubectl_fluxdiff.support.concurrency import Once
+from kubectl_fluxdiff.support.concurrency import Once, parallel_map, warm_up
 from kubectl_fluxdiff.support.errors import ApiError, ClusterError, FluxdiffError
 
 
@@ -92,6 +92,12 @@ class HelmProducer(Producer, Applier):
         if applied.is_itself:
             return BaseRelease(*given)
         return Install(*given, self._for_diff, (before,) if isinstance(before, Problem) else ())
+
+    def prefetch(self, recipes: Sequence[Recipe]) -> None:
+        """A review renders its base first, and the new charts can be downloaded meanwhile."""
+        edited = [r for r in recipes if isinstance(r, AfterBase) and not r.inputs.release.is_suspended]
+        if wanted := [r for r in edited if r.inputs.chart != r.base.inputs.chart and r.input_text.remote]:
+            warm_up(lambda: parallel_map(ReleaseRecipe.files, wanted, self.at_once))
 
     def past(
         self, live: Owner, applied: Applied, now: tuple[Recipe, Rendering] | None, inputs_at: Callable[[str], Inputs]

@@ -58,6 +58,10 @@ class Unprepared(Recipe):
         return _excused(self.id, failure) if self.excused else failure
 
     @property
+    def has_inputs(self) -> bool:
+        return False
+
+    @property
     def fingerprint(self) -> Hashable:
         return self.problem
 

@@ -34,6 +34,8 @@ class Variants:
 
     def marked(self, cause: Cause, copied: KnownSecrets, known: KnownSecrets) -> RenderedObject:
         """`cause` is why values are unknown. `copied` are the `known` secrets that the twin holds too."""
+        if self.real is self.repeat is self.varied is self.twin and not copied:
+            return RenderedObject(self.real)
         content = map_leaves(self.real, lambda path, leaf: self._mark(path, leaf, cause))
         causes = {leaf.cause for _, leaf in leaves(content) if isinstance(leaf, Unknown)}
         twin = align(self.real, self.twin) if self.twin else hide_everything(self.real, known)

@@ -17,27 +17,29 @@ from kubectl_fluxdiff.support.errors import FluxdiffError
 _KIND_LINE = f"\nkind: {KUSTOMIZATION.name}".encode()
 
 
-def start_guessed_builds(
-    renderer: Renderer, tree: Tree, folder: str, *, recursive: bool, parents: bool = False
-) -> None:
-    """Fill the build cache for `folder` before the real spec is known.
+def start_guessed_builds(renderer: Renderer, top: Target, *, recursive: bool, parents: bool = False) -> None:
+    """Fill the build cache for `top` before the real spec is known.
 
     The guess is usually right: most specs do not alter the build, and most children share their parent's source.
     `recursive` builds its children too, and `parents` only those that have children of their own.
     """
-    top = Target(tree, folder, Kustomization({}))
 
     def build_top() -> None:
         texts = renderer.prebuild(top)
         if recursive:
             # A cached build starts no process, and the caller must not wait for the children.
             renderer.kustomize.has_started.set()
-            _build(renderer, _targets(tree, (text for text in texts if KUSTOMIZATION.name in text)))
+            _build(renderer, _targets(top.tree, (text for text in texts if KUSTOMIZATION.name in text)))
 
     _start(build_top, renderer.kustomize.has_started)
     if parents:
         # With --fetch, finding them may have to wait for the network.
         _start(lambda: _build(renderer, _parents_in(renderer, top)), renderer.kustomize.has_started_again, timeout=0.1)
+
+
+def start_builds(renderer: Renderer, targets: list[Target]) -> None:
+    """Let kustomize use the other cores on the roots of later clusters, while the first ones are evaluated."""
+    warm_up(lambda: parallel_map(renderer.prebuild, targets, CORES))
 
 
 def _start(build: Callable[[], None], started: threading.Event, timeout: float | None = None) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import json
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -190,9 +189,9 @@ class Renderer:
 
     def _plan(self, tree: Tree, folder: str, spec: Json | None) -> Plan:
         fetcher = self._fetcher if self.options.fetcher else None
-        key = (tree, folder, json.dumps(spec, sort_keys=True))
         return self._plans.get(
-            key, lambda: make_plan(tree, folder, spec, self.options.ignore_paths, self.kustomize, fetcher)
+            (tree, folder, repr(spec)),
+            lambda: make_plan(tree, folder, spec, self.options.ignore_paths, self.kustomize, fetcher),
         )
 
     def _build(self, plan: Plan, inputs: OpenedInputs, steps: PostBuild, owner: Kustomization | None) -> Rendering:

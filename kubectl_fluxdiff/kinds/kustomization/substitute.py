@@ -186,7 +186,12 @@ def _needed(expression: Expression, variables: Variables) -> list[Expression]:
 
 @cache
 def _words_with_variables(file: bytes) -> list[str]:
-    return _WORD_WITH_VARIABLES.findall(to_text(file)) if b"${" in file else []
+    if b"${" not in file:
+        return []
+    # A large file has few such lines, and the search is slow. An expression may go on in the next line.
+    lines = [line for line in to_text(file).split("\n") if "${" in line]
+    are_closed = all(line.count("${") == line.partition("${")[2].count("}") for line in lines)
+    return _WORD_WITH_VARIABLES.findall("\n".join(lines) if are_closed else to_text(file))
 
 
 def _rounded(_: FieldPath, leaf: Any) -> Any:

@@ -9,6 +9,7 @@ from kubectl_fluxdiff.kustomize.kustomization_file import NAMES
 from kubectl_fluxdiff.kustomize.shortcuts.crossings import SEPARATOR, Identity, crossings, header, identity
 from kubectl_fluxdiff.kustomize.shortcuts.job import Job
 from kubectl_fluxdiff.kustomize.shortcuts.parts import PART_WEIGHT
+from kubectl_fluxdiff.kustomize.shortcuts.tags import tagged, untagged
 from kubectl_fluxdiff.support.documents import Json, mappings_at, text_at, to_text
 
 _FOLDER = "batch"
@@ -32,8 +33,8 @@ def can_share_a_process(job: Job) -> bool:
 def batches(jobs: Iterable[Job], most_jobs: int) -> Iterator[list[Job]]:
     """Yield each batch as soon as it is full. Jobs that seem to make the same object are kept apart."""
     waiting: list[_Batch] = []
-    for job in jobs:
-        ids = set(_likely_objects(job))
+    for number, job in enumerate(jobs):
+        ids = set(_likely_objects(tagged(job, number)))
         batch = next((batch for batch in waiting if batch.ids.isdisjoint(ids)), None)
         if batch is None:
             batch = _Batch()
@@ -50,7 +51,8 @@ def batches(jobs: Iterable[Job], most_jobs: int) -> Iterator[list[Job]]:
 def build_together(jobs: Sequence[Job], build: Callable[[Job], list[str]]) -> dict[bytes, list[str]]:
     """Return the objects of each job that no other job has affected, by its key. Errors of `build` are not caught."""
     outputs: list[list[str]] = [[]]
-    for text in build(_combined(jobs)):
+    members = [tagged(job, number) for number, job in enumerate(jobs)]
+    for text in build(_combined(members)):
         if text.startswith(_BOUNDARY):
             outputs.append([])
         else:
@@ -58,7 +60,11 @@ def build_together(jobs: Sequence[Job], build: Callable[[Job], list[str]]) -> di
     if len(outputs) != len(jobs):
         return {}
     affected = {position for pair in crossings(outputs) for position in pair}
-    return {job.key: outputs[position] for position, job in enumerate(jobs) if position not in affected}
+    return {
+        job.key: texts if member is job else list(map(untagged, texts))
+        for position, (job, member, texts) in enumerate(zip(jobs, members, outputs, strict=True))
+        if position not in affected
+    }
 
 
 def _combined(jobs: Sequence[Job]) -> Job:

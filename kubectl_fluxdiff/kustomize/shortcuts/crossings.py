@@ -37,6 +37,8 @@ _TAKES_NAMESPACE_OF = {
     "Node": "ConfigMap",
 }
 _ANY_NAMESPACE = "*"
+FOUND_BY_NAME = frozenset({*_NEVER_REFER, *_TAKES_NAMESPACE_OF.values()})
+"""The kinds whose names decide what kustomize makes of other objects."""
 
 
 class Identity(NamedTuple):

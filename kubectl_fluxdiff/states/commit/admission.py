@@ -27,8 +27,8 @@ _KEEPS_ROLLING_UPDATE = "spec.strategy cannot become Recreate beside the rolling
 class CheckingPredictor(RenderingPredictor):
     """The checks are imported late, so that a review without changes does not load them."""
 
-    def __init__(self, base: Snapshot, merge: Snapshot, revision: str, setup: RunSetup) -> None:
-        super().__init__(base, merge, revision)
+    def __init__(self, base: Snapshot, merge: Snapshot, commit: str, setup: RunSetup) -> None:
+        super().__init__(base, merge, commit)
         self._setup = setup
         if setup.checks.schemas:
             # A mistake in the flag shows at once, and not only in the first review that needs a schema.
@@ -100,7 +100,7 @@ class CheckingPredictor(RenderingPredictor):
     def _definitions(self) -> "Definitions":
         from kubectl_fluxdiff.states.commit.definitions import Definitions
 
-        return Definitions(self.base, self._merge, self.revision, self._setup)
+        return Definitions(self.base, self._merge, self.commit, self._setup)
 
     @cached_property
     def _redefined(self) -> set[tuple[str | None, Kind]]:

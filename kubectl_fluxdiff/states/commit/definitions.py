@@ -18,9 +18,9 @@ from kubectl_fluxdiff.support.errors import UnavailableError
 
 
 class Definitions:
-    def __init__(self, base: Snapshot, merge: Snapshot, revision: str, setup: RunSetup) -> None:
+    def __init__(self, base: Snapshot, merge: Snapshot, commit: str, setup: RunSetup) -> None:
         self._base = base
-        self._revision = revision
+        self._commit = commit
         self._setup = setup
         self._given = [catalogue_at(place, setup.runtime, setup.checkout.root) for place in setup.checks.schemas]
         self._rendered = {is_base: _rendered_crds(side) for is_base, side in ((True, base), (False, merge))}
@@ -71,7 +71,7 @@ class Definitions:
     @cached_property
     def _catalogues(self) -> list[Catalogue]:
         """The folders of the settings are read at the base, so that a branch cannot loosen a schema that judges it."""
-        tree = self._setup.files(self._revision)
+        tree = self._setup.files(self._commit)
         folders = settings_at(tree).schemas
         return [*self._given, *(FolderCatalogue(Subtree(tree, folder) if folder else tree) for folder in folders)]
 

@@ -21,10 +21,11 @@ from kubectl_fluxdiff.support.unknown import as_written
 class RenderingPredictor:
     concurrency = 1
 
-    def __init__(self, base: Snapshot, merge: Snapshot, revision: str) -> None:
+    def __init__(self, base: Snapshot, merge: Snapshot, commit: str) -> None:
         self.base = base
         self._merge = merge
-        self.revision = revision
+        self.commit = commit
+        self.revision = commit[:12]
         self._pending = PendingObjects([*base.declared.values(), *merge.declared.values()])
         self._objects: dict[tuple[Hashable, ObjectId], dict[ObjectId, RenderedObject]] = {}
         for evaluation in base.evaluations.values():

@@ -34,7 +34,10 @@ class Reach:
     def __init__(
         self, setup: RunSetup, commit: str, *, exhaustive: bool, among_others: bool = False, on_change: OnChange
     ) -> None:
-        """`on_change` hears of each changed object as soon as it is found, with its old form and its new."""
+        """`on_change` hears of each changed object as soon as it is found, with its old form and its new.
+
+        It hears of a HelmRelease only once that is about to be rendered.
+        """
         self._on_change = on_change
         self._among_others = among_others
         self._setup = setup
@@ -97,6 +100,9 @@ class Reach:
             for id in base.evaluations.keys() | head.evaluations.keys()
         ]
         self._changed.update(id for id, old, new in pairs if differs(old, new))
+        for id, _, new in pairs:
+            if id.type == HELM_RELEASE and id in self._changed and new and new.recipe and new.recipe.has_inputs:
+                self._on_change(id, None, RenderedObject(new.owner.manifest))
         # An upgrade is a change to everything.
         self._exhaustive |= head.flux.differs_from(base.flux)
         self._sought.add(base.source_reads.ids | head.source_reads.ids)
@@ -118,7 +124,8 @@ class Reach:
         self._wake(base, head)
 
     def _seek(self, id: ObjectId, old: RenderedObject | None, new: RenderedObject | None) -> None:
-        self._on_change(id, old, new)
+        if id.type != HELM_RELEASE:
+            self._on_change(id, old, new)
         before, after = (side.content if side else None for side in (old, new))
         references = sought_for_references(id, before, after)
         self._targets.update(references.declared)

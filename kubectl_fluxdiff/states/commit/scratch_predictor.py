@@ -75,8 +75,8 @@ class _Rules:
 
 
 class ScratchPredictor(CheckingPredictor):
-    def __init__(self, base: Snapshot, merge: Snapshot, revision: str, setup: RunSetup, scratch: Scratch) -> None:
-        super().__init__(base, merge, revision, setup)
+    def __init__(self, base: Snapshot, merge: Snapshot, commit: str, setup: RunSetup, scratch: Scratch) -> None:
+        super().__init__(base, merge, commit, setup)
         self._scratch = scratch
         self._gate = Gate(setup.secrets)
         self._judged: Once[dict[tuple[ObjectId, ObjectId], Outcome]] = Once()

@@ -19,7 +19,7 @@ from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot, differs
 from kubectl_fluxdiff.engine.state import State, Transition
 from kubectl_fluxdiff.engine.unreached import skipping_unreached
 from kubectl_fluxdiff.engine.work_list import WorkList
-from kubectl_fluxdiff.model.objects import CONFIG_MAP, HELM_RELEASE, SECRET, ObjectId, version_of
+from kubectl_fluxdiff.model.objects import CONFIG_MAP, SECRET, ObjectId, version_of
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.model.references import flux_references
@@ -148,7 +148,7 @@ class CommitState(State):
         is_changed = merge.is_upgrade or any(
             differs(earlier.evaluations.get(e.id), e) for e in merge.evaluations.values()
         )
-        predictor = self._predictor(earlier, merge, self._commit[:12], is_changed=is_changed)
+        predictor = self._predictor(earlier, merge, self._commit, is_changed=is_changed)
         return Transition(before, merge, predictor, CommitBaseline(predictor, merge), earlier)
 
     def from_nothing(self, query: Query) -> Transition:
@@ -171,22 +171,21 @@ class CommitState(State):
         predictor = self._predictor(nothing, merge, "", is_changed=True)
         return Transition(_Nothing(), merge, predictor, CommitBaseline(predictor, merge), nothing)
 
-    def _predictor(self, base: Snapshot, merge: Snapshot, revision: str, *, is_changed: bool) -> "CheckingPredictor":
+    def _predictor(self, base: Snapshot, merge: Snapshot, commit: str, *, is_changed: bool) -> "CheckingPredictor":
         from kubectl_fluxdiff.states.commit.admission import CheckingPredictor
 
         if not (self._scratch and is_changed):
-            return CheckingPredictor(base, merge, revision, self._setup)
+            return CheckingPredictor(base, merge, commit, self._setup)
         from kubectl_fluxdiff.states.commit.scratch_predictor import ScratchPredictor
 
-        return ScratchPredictor(base, merge, revision, self._setup, self._scratch)
+        return ScratchPredictor(base, merge, commit, self._setup, self._scratch)
 
     def _on_change(self, id: ObjectId, old: RenderedObject | None, new: RenderedObject | None) -> None:
         """The scratch cluster starts while the rest is rendered."""
         if self._scratch:
             from kubectl_fluxdiff.states.commit.scratch_predictor import may_need_server
 
-            renders_charts = self._setup.on_demand or HELM_RELEASE in self._setup.producers
-            if may_need_server(id, old, new) and (renders_charts or id.type != HELM_RELEASE):
+            if may_need_server(id, old, new):
                 self._scratch.start_early()
 
     def _scope(self, query: Query, at_base: Sequence[Owner] = ()) -> Scope:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from kubectl_fluxdiff.adapters.runtime import Runtime
-from kubectl_fluxdiff.adapters.scratch_server import PROGRAMS, ScratchServer, find_program
 from kubectl_fluxdiff.model.builtin_kinds import KUBE_VERSION, Release
 from kubectl_fluxdiff.model.checks import ScratchCluster as Mode
 from kubectl_fluxdiff.model.flux_releases import name_of
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 class Scratch:
     def __init__(self, mode: Mode, runtime: Runtime, kube_versions: Iterable[str | None]) -> None:
         """`kube_versions` has an entry for each cluster. The server emulates the newest, which accepts the most."""
-        missing = [] if mode == "never" else [name for name in PROGRAMS if not find_program(name)]
+        missing = [] if mode == "never" else _missing_programs()
         if missing and mode == "always":
             raise FluxdiffError(
                 f"--scratch-cluster always needs {' and '.join(missing)} on PATH or in KUBEBUILDER_ASSETS; "
@@ -67,9 +66,17 @@ class Scratch:
 
     def _cluster(self) -> "ScratchCluster":
         def start() -> "ScratchCluster":
+            from kubectl_fluxdiff.adapters.scratch_server import ScratchServer
+
             server = ScratchServer(self._runtime, self._emulated)
             from kubectl_fluxdiff.states.scratch.cluster import ScratchCluster
 
             return ScratchCluster(server)
 
         return self._clusters.get(None, start)
+
+
+def _missing_programs() -> list[str]:
+    from kubectl_fluxdiff.adapters.scratch_server import PROGRAMS, find_program
+
+    return [name for name in PROGRAMS if not find_program(name)]
