@@ -30,9 +30,8 @@ def normalise(manifest: Json) -> Json:
         result = clone(manifest)
     elif id.type == SECRET:
         _fold_string_data(result)
-    else:
-        for port in _ports(result):
-            port.setdefault("protocol", "TCP")
+    for port in _ports(result):
+        port.setdefault("protocol", "TCP")
     if id.type == CRD:
         _drop_unusable_ca_bundle(result)
     if not exempt:

@@ -50,7 +50,7 @@ def for_each(
 
 
 def find_clusters(setup: RunSetup, settings: Settings, base: str | None) -> tuple[list[str], list[Problem]]:
-    """Return the cluster folders of the checkout and of `base`, and a warning for each that the change removes."""
+    """Return the cluster folders of the checkout and of `base`, and a problem for each that the change removes."""
     now = setup.files(None)
     found = set(settings.clusters)
     if settings.searches_checkout:
@@ -58,10 +58,16 @@ def find_clusters(setup: RunSetup, settings: Settings, base: str | None) -> tupl
     if base and settings.searches_base and (not settings.searches_checkout or _may_lose_a_cluster(setup, base)):
         found.update(setup.survey(base).clusters())
     gone = sorted(path for path in found if now.kind(path) is not Entry.FOLDER)
-    message = (
-        "the cluster folder {} leaves the checkout, and was not compared: Flux there will fail, and delete nothing"
-    )
-    return sorted(found.difference(gone)), [Problem.warning(message.format(path)) for path in gone]
+    return sorted(found.difference(gone)), [_about_gone(path, setup.survey(None).syncing(path)) for path in gone]
+
+
+def _about_gone(folder: str, sync_file: str | None) -> Problem:
+    """A cluster may well be retired, but not if its own manifests stay under another name."""
+    gone = f"the cluster folder {folder} leaves the checkout"
+    if sync_file is None:
+        return Problem.warning(f"{gone}, and was not compared: Flux there will fail, and delete nothing")
+    advice = "To rename it, first merge a copy and the new spec.path in both folders, and then remove the old one"
+    return Problem.error(f"{gone}, but this file still syncs it, so Flux will fail. {advice}", sync_file)
 
 
 def _may_lose_a_cluster(setup: RunSetup, base: str) -> bool:

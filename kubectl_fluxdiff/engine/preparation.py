@@ -77,7 +77,7 @@ class Preparation:
         self.source_reads.ids.update(locations.folders)
         located = [owner for id in locations.folders if (owner := self._spec(id, None))]
         return SourceResolver(
-            self.setup.checkout, self.setup.store, objects, locations, self._commit, located, flux=self.flux
+            self.setup.checkout, self.setup.store, objects, locations, self._commit, located, flux=lambda: self.flux
         )
 
     def parent(self, id: ObjectId) -> ObjectId | None:

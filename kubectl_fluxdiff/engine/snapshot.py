@@ -15,6 +15,7 @@ from kubectl_fluxdiff.support.documents import Json
 from kubectl_fluxdiff.support.records import record
 from kubectl_fluxdiff.support.unknown import as_written
 
+_QUOTES_OF_A_VARIABLE = " inside the variable's value, since kustomize drops those around ${…}"
 _UNTRACKED = {
     Part.HOOK: "it is a hook that no longer runs",
     Part.CRD: "it stays: Helm deletes nothing that came from crds/",
@@ -163,6 +164,13 @@ class Snapshot:
         """The owner under whose name the objects of `evaluation` are reported."""
         return next((link for link in (evaluation, *self.ancestors(evaluation)) if link.heads_section), evaluation)
 
+    def located_in(self, problem: Problem, owner: Evaluation) -> Problem:
+        """As `located`, but an error of an owner that names no place gets that of the owner's own manifest."""
+        if type(problem) is Problem and problem.is_error and not (problem.file or problem.is_ours):
+            place = self.located(FieldProblem("error", "", subject=owner.id))
+            return replace(problem, file=place.file, line=place.line)
+        return self.located(problem)
+
     def located(self, problem: Problem, maker: Evaluation | None = None) -> Problem:
         """Give a problem the file and line of its field.
 
@@ -176,11 +184,15 @@ class Snapshot:
             renderers = (e for e in self.evaluations.values() if e.rendering and e.rendering.find(id))
             if not (maker := next(renderers, None)):
                 return problem
+        if not maker and self.evaluations[id].parent == id:
+            maker = self.evaluations[id]
         makers = (maker, *self.ancestors(maker)) if maker else self.ancestors(self.evaluations[id])
         for link in makers:
             found = link.recipe and link.recipe.locate(id, *template)
             if isinstance(found, Place):
-                return replace(problem, file=found.file, line=found.line, subject=None)
+                asks_for_quotes = found.has_variable and problem.message.endswith("in quotes")
+                message = problem.message + _QUOTES_OF_A_VARIABLE * asks_for_quotes
+                return replace(problem, message=message, file=found.file, line=found.line, subject=None)
             id, template = link.id, found or Template(())
         return problem
 

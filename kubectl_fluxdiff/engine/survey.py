@@ -127,6 +127,11 @@ class Survey:
         content = self._read(path) if is_yaml(path) else b""
         return posixpath.basename(path) in NAMES or any(sign.search(content) for sign in (_OWNER_SIGN, _INSTANCE_SIGN))
 
+    def syncing(self, folder: str) -> str | None:
+        """The gotk-sync.yaml whose Kustomization applies this folder, if any does."""
+        files = self._tree.find("gotk-sync.yaml")
+        return next((f for f in files for m in self._documents(f) if folder in map(clamp, _paths_in(m))), None)
+
     def is_listed(self, path: str) -> bool:
         return path in self._references
 

@@ -2,9 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator, Set
+from dataclasses import replace
 
 from kubectl_fluxdiff.adapters.cluster import Cluster, Resource
 from kubectl_fluxdiff.engine.outcome import Outcome
+from kubectl_fluxdiff.engine.snapshot import Snapshot
+from kubectl_fluxdiff.engine.state import State
 from kubectl_fluxdiff.model.objects import (
     CRD,
     FLUX_INSTANCE,
@@ -17,6 +20,7 @@ from kubectl_fluxdiff.model.objects import (
 )
 from kubectl_fluxdiff.model.problems import counted, listed
 from kubectl_fluxdiff.model.report import Action, Risk
+from kubectl_fluxdiff.sanitizer.twins import shown_id
 from kubectl_fluxdiff.support.concurrency import parallel_map
 from kubectl_fluxdiff.support.documents import Json, dig, mappings_at, text_at
 from kubectl_fluxdiff.support.errors import ApiError
@@ -91,6 +95,20 @@ def with_data_loss(outcome: Outcome, cluster: Cluster | None, reported: Set[Obje
     if cluster and outcome.id.type in (NAMESPACE, CRD):
         reason += "".join(_contents(outcome, cluster, reported))
     return outcome.marked(Risk.DATA_LOSS, reason)
+
+
+def with_loss_below(outcome: Outcome, merge: Snapshot, before: State) -> Outcome:
+    """An owner that is deleted on its way to another parent deletes its own objects, and they theirs."""
+    pending, lost = [outcome.id] if outcome.may_be_recreated else [], []
+    for id in pending:
+        if (owner := merge.evaluations.get(id)) and owner.before:
+            deleted = replace(owner, removed=True, orphans=before.reason_to_orphan(owner.before))
+            for own, rendered in owner.placed.items():
+                is_deleted = own in owner.applied.inventory and not deleted.reason_to_keep(rendered.content)
+                pending += [own] if is_deleted and own in merge.evaluations and own not in pending else []
+                lost += [str(shown_id(rendered))] if is_deleted and own.type in _AT_STAKE else []
+    reason = f"its move may delete it first, along with {listed(lost)}"
+    return outcome.marked(Risk.DATA_LOSS, reason) if lost else outcome
 
 
 def _at_stake(outcome: Outcome) -> str:

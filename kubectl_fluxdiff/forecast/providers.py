@@ -99,8 +99,8 @@ class Providers:
 
     def unrendered_owner(self, id: ObjectId, reader: ObjectId, but_for: Kind | None = None) -> Owner | None:
         """An owner that was not rendered in full, and that may provide the object. The likeliest is named."""
-        evaluations = self._merge.evaluations.values()
-        for evaluation in sorted(evaluations, key=lambda e: (e.id.name != id.name, e.id.namespace != id.namespace)):
+        doubtful = (e for e in self._merge.evaluations.values() if e.skip_reason or (e.rendering and e.rendering.gap))
+        for evaluation in sorted(doubtful, key=lambda e: (e.id.name != id.name, e.id.namespace != id.namespace)):
             has_gap = evaluation.rendering and evaluation.rendering.gap
             unseen = (evaluation.skip_reason and self._before.may_gain_from(evaluation, self._merge)) or has_gap
             confined = id.namespace and not _may_reach(evaluation.owner, id.namespace)

@@ -33,7 +33,7 @@ def _why_pods_roll(outcome: Outcome) -> str | None:
         return None
     if outcome.action is Action.REPLACED:
         return "it is created again, with new pods"
-    refused = any(risk is Risk.IMMUTABLE for risk, _ in outcome.risks)
+    refused = outcome.stops_at is not None or any(risk is Risk.IMMUTABLE for risk, _ in outcome.risks)
     waits = refused or dig(after, "spec", "paused") or dig(after, "spec", "updateStrategy", "type") == "OnDelete"
     if waits or same(_template(before), _template(after)):
         return None

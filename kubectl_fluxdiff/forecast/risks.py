@@ -8,7 +8,7 @@ from kubectl_fluxdiff.engine.outcome import Outcome
 from kubectl_fluxdiff.engine.snapshot import Evaluation, Snapshot, by_cluster
 from kubectl_fluxdiff.engine.state import State
 from kubectl_fluxdiff.forecast.dangling import Dangling
-from kubectl_fluxdiff.forecast.data_loss import with_data_loss
+from kubectl_fluxdiff.forecast.data_loss import with_data_loss, with_loss_below
 from kubectl_fluxdiff.forecast.malformed import with_malformed
 from kubectl_fluxdiff.forecast.outages import with_outage
 from kubectl_fluxdiff.forecast.privileges import with_privilege
@@ -31,7 +31,8 @@ def with_risks(
         users = Users(evaluations, {outcome.id: outcome for found in own.values() for outcome in found}, cluster)
         dangling = Dangling(merge, None if remote else before, users, external)
         for id, found in own.items():
-            marked[id] = [_marked(outcome, merge.evaluations[id], users, dangling, cluster) for outcome in found]
+            below = found if remote else (with_loss_below(outcome, merge, before) for outcome in found)
+            marked[id] = [_marked(outcome, merge.evaluations[id], users, dangling, cluster) for outcome in below]
     return marked
 
 

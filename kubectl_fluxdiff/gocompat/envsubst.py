@@ -27,6 +27,9 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 class SubstitutionError(FluxdiffError):
     """Its message never quotes the text, because that may have been decrypted."""
 
+    source: str = ""
+    """The malformed expression, for finding its file."""
+
 
 @record
 class Expression:
@@ -121,7 +124,10 @@ class _Parser:
 
     def _malformed(self) -> SubstitutionError:
         line = self._text.count("\n", 0, self.position) + 1
-        return SubstitutionError("a ${…} expression is malformed; write $${…} for one that Flux should keep", line=line)
+        message = "a ${…} expression is malformed; write $${…} for one that Flux should keep"
+        error = SubstitutionError(message, line=line)
+        error.source = self._text[self._text.rfind("${", 0, self.position + 1) : self.position + 1].partition("\n")[0]
+        return error
 
 
 def _apply(expression: Expression, value: str, arguments: list[str]) -> str:

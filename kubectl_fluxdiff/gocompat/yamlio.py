@@ -119,8 +119,11 @@ def parse(
         if "nesting depth" in cause:
             raise YamlLimitError(_TOO_DEEP, file=file, line=line) from None
         raise YamlError(f"invalid YAML: {cause}{_likely_cause(text, line)}", file=file, line=line) from None
-    except (yaml.YAMLError, UnicodeError):
-        raise YamlError("invalid YAML: not UTF-8 text, or it holds a control character", file=file) from None
+    except (yaml.YAMLError, UnicodeError) as error:
+        offset = getattr(error, "position", None)
+        line = text.count(b"\n", 0, offset) + 1 if isinstance(text, bytes) and offset is not None else None
+        message = "invalid YAML: not UTF-8 text, or it holds a control character"
+        raise YamlError(message, file=file, line=line) from None
 
 
 def _likely_cause(text: str | bytes, line: int | None) -> str:

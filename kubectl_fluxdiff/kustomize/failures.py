@@ -10,12 +10,13 @@ from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.kustomize.plan import Plan
 from kubectl_fluxdiff.kustomize.plugins import plugin_failure
 from kubectl_fluxdiff.kustomize.references import Role
-from kubectl_fluxdiff.model.objects import SECRET_FIELDS
+from kubectl_fluxdiff.model.objects import SECRET_FIELDS, ObjectId
 from kubectl_fluxdiff.model.problems import Problem
 from kubectl_fluxdiff.sanitizer.placeholders import is_secret
 from kubectl_fluxdiff.sanitizer.text import hide_in_failure
 from kubectl_fluxdiff.sanitizer.twins import leaf_text
 from kubectl_fluxdiff.sops.checks import merge_conflict
+from kubectl_fluxdiff.sops.values import looks_encrypted
 from kubectl_fluxdiff.support.documents import leaves, list_at, mappings_at, text_at, to_text
 
 # Kustomize tries each entry as a file before it tries it as a folder, and reports both attempts.
@@ -40,12 +41,26 @@ def explain(error: BuildError, plan: Plan, files: Mapping[str, bytes], secrets: 
     faults = [fault for path, content in manifests.items() for fault in _faults(content, plan.tree.origin(path))]
     if faults := [*_wrong_versions(plan), *faults, *_broken_patches(plan, files)]:
         return faults
+    if "number of previous names" in error.message and (sealed := list(_encrypted_names(plan, manifests))):
+        return sealed
     if plan.runs_plugins:
         return [Problem.error(plugin_failure(error.message))]
     # A server may send anything in place of a file, such as a page that quotes a login.
     sent = (to_text(files[path]) for path in plan.downloads if path not in manifests)
     said = hide_in_failure(error.message, [*secrets, *_plain_secrets(plan, files), *sent])
     return [replace(_unnested(said, plan), is_ours=plan.has_remote_bases and bool(_UNREACHED.search(error.message)))]
+
+
+def _encrypted_names(plan: Plan, manifests: Mapping[str, bytes]) -> Iterator[Problem]:
+    """Kustomize keeps an object's earlier names in a list with commas, and a ciphertext holds commas too."""
+    message = (
+        "its kind or name is encrypted, and kustomize needs those before Flux decrypts it; "
+        "encrypt it again with --encrypted-regex '^(data|stringData)$'"
+    )
+    for path, content in manifests.items():
+        for document in yamlio.parse(content, typed=False):
+            if any(map(looks_encrypted, ObjectId.of(document.value))):
+                yield Problem.error(message, plan.tree.origin(path), document.line)
 
 
 def _wrong_versions(plan: Plan) -> Iterator[Problem]:

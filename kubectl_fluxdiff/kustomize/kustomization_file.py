@@ -24,7 +24,7 @@ from kubectl_fluxdiff.support.documents import (
     text_at,
 )
 from kubectl_fluxdiff.support.errors import FluxdiffError
-from kubectl_fluxdiff.support.paths import child_of, joined
+from kubectl_fluxdiff.support.paths import child_of, joined, leaves_root
 
 NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _REPLACED_FIELDS = {
@@ -169,9 +169,13 @@ def _components(spec: Json, tree: Tree, folder: str) -> Iterator[str]:
     for component in map(str, list_at(spec, "components")):
         if is_remote(component) or posixpath.isabs(component):
             raise FluxdiffError(f"spec.components lists {component}, but takes only local, relative paths")
-        path = posixpath.normpath(posixpath.join(folder, component))
-        if not spec.get("ignoreMissingComponents") or tree.kind(path):
-            yield component
+        path = joined(folder, component)
+        is_absent = not (tree.kind(path) or leaves_root(path) or tree.why_absent(path) or tree.gap_at(path))
+        if spec.get("ignoreMissingComponents") and not tree.kind(path):
+            continue
+        if is_absent:
+            raise FluxdiffError(f"spec.components lists {component}, but it does not exist")
+        yield component
 
 
 def _merged_images(own: list[Json], overrides: list[Json], *, whole: bool) -> list[Json]:

@@ -9,10 +9,12 @@ from typing import NamedTuple
 from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.kustomize.plan import Plan
 from kubectl_fluxdiff.kustomize.references import Role, references
-from kubectl_fluxdiff.model.objects import CONFIG_MAP, HASH_SUFFIX, ObjectId
-from kubectl_fluxdiff.support.documents import FieldPath, dig, mappings_at, text_at, to_bytes
+from kubectl_fluxdiff.model.objects import CONFIG_MAP, HASH_SUFFIX, SECRET, ObjectId
+from kubectl_fluxdiff.support.documents import FieldPath, dig, mappings_at, text_at, to_bytes, to_text
+from kubectl_fluxdiff.support.paths import joined
 
 _VARIABLE = re.compile(r"\$\{[^}]*\}")
+_GENERATORS = {CONFIG_MAP: "configMapGenerator", SECRET: "secretGenerator"}
 
 
 class _Fit(NamedTuple):
@@ -28,6 +30,7 @@ class _Fit(NamedTuple):
 class Place(NamedTuple):
     file: str
     line: int | None
+    has_variable: bool = False
 
 
 def locate(plan: Plan, id: ObjectId, path: FieldPath, line_in_field: int = 0) -> Place | None:
@@ -43,18 +46,24 @@ def locate(plan: Plan, id: ObjectId, path: FieldPath, line_in_field: int = 0) ->
     line = document.lines[path[:depth]] if depth else document.line
     value = dig(document.value, *path)
     is_block = isinstance(value, str) and "\n" in value
-    return Place(plan.tree.origin(file), line + line_in_field if is_block else line)
+    return Place(plan.tree.origin(file), line + line_in_field if is_block else line, "${" in str(value))
 
 
 def _in_generator(plan: Plan, id: ObjectId, path: FieldPath, line: int) -> Place | None:
-    """Find the file that a `configMapGenerator` stores under the key which `path` ends in."""
-    names = (id.name, HASH_SUFFIX.sub("", id.name))
-    for file, kustomization in plan.kustomizations.items() if id.type == CONFIG_MAP and path else ():
-        generators = [entry for entry in mappings_at(kustomization, "configMapGenerator") if entry.get("name") in names]
-        for reference in references({"configMapGenerator": generators}):
-            target = posixpath.normpath(posixpath.join(posixpath.dirname(file), reference.target))
-            if reference.key == path[-1] and target in plan.inputs:
+    """Find the generator's file or line that gives the key which `path` ends in, or else its kustomization file."""
+    names, field = (id.name, HASH_SUFFIX.sub("", id.name)), _GENERATORS.get(id.type, "")
+    for file, kustomization in plan.kustomizations.items() if path else ():
+        generators = [entry for entry in mappings_at(kustomization, field) if entry.get("name") in names]
+        for reference in references({field: generators}):
+            if (target := joined(posixpath.dirname(file), reference.target)) not in plan.inputs:
+                continue
+            if reference.key == path[-1]:
                 return Place(plan.tree.origin(target), line or None)
+            keys = [own.lstrip().partition("=")[0] for own in to_text(plan.inputs[target]).split("\n")]
+            if not reference.key and path[-1] in keys:
+                return Place(plan.tree.origin(target), keys.index(str(path[-1])) + 1)
+        if generators:
+            return Place(plan.tree.origin(file), None)
     return None
 
 

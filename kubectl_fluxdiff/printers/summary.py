@@ -72,6 +72,8 @@ def limits_of(report: DiffReport, quote: Callable[[str], str] = str) -> list[str
     # A validation is asked about every owner, so those that it has left out are all counted as not judged.
     if not changed:
         skipped = Counter({kind: count for kind, count in skipped.items() if kind not in unjudged})
+    unrendered = {entry.id for entry in report.objects() if Caveat.HELM_FAILED in entry.caveats}
+    if not changed or unrendered <= set(report.unjudged_owners):
         caveats = {caveat: count for caveat, count in caveats.items() if caveat is not Caveat.HELM_FAILED}
     for noun, names in unjudged.items():
         if names:

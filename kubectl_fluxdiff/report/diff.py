@@ -64,7 +64,8 @@ def diff_report(transition: Transition, outcomes: Outcomes, secrets: KnownSecret
         entries: list[ObjectReport] = []
         found: list[Problem] = []
         for evaluation in evaluations:
-            found += map(merge.located, _problems(evaluation, outcomes[evaluation.id], transition, changed))
+            its_own = _problems(evaluation, outcomes[evaluation.id], transition, changed)
+            found += (merge.located_in(problem, evaluation) for problem in its_own)
             for entry, said in _object_reports(evaluation, explained[evaluation.id], merge, gate, secrets):
                 entries.append(entry)
                 found += (merge.located(problem, evaluation) for problem in said)

@@ -31,6 +31,10 @@ class Fetcher:
         self._lock = threading.Lock()
         self._started = self._finished = 0
 
+    @property
+    def is_busy(self) -> bool:
+        return self._started > self._finished
+
     def git(self, url: str, ref: GitRef, *, submodules: bool) -> PendingTree:
         return self._start((url, ref, submodules), lambda: self._git.tree(url, ref, submodules=submodules))
 
@@ -49,7 +53,6 @@ class Fetcher:
 
     def _start(self, key: Hashable, fetch: Callable[[], Tree]) -> PendingTree:
         def work() -> Tree:
-            self._count(started=1)
             try:
                 with self._slots:
                     return fetch()
@@ -57,6 +60,7 @@ class Fetcher:
                 self._count(finished=1)
 
         def begin() -> PendingTree:
+            self._count(started=1)
             tree = PendingTree(work)
             warm_up(tree.wait)
             self.on_start()

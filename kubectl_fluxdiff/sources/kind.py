@@ -50,7 +50,7 @@ class Lookup:
     """Every source is wanted at `commit`, and not only those that are the checkout."""
     located: Mapping[ObjectId, ObjectId]
     """The source of each Kustomization whose folder the user gave."""
-    rules: Rules
+    rules: Callable[[], Rules]
 
 
 class SourceKind:

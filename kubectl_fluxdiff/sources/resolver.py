@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kubectl_fluxdiff.kinds.kustomization.owner import Kustomization
 from kubectl_fluxdiff.model.controllers import Flux
+from kubectl_fluxdiff.model.flux_releases import Rules
 from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.sources.checkout import Checkout
@@ -68,11 +69,12 @@ class SourceResolver:
         located: Iterable[Owner] = (),
         *,
         needs_commit: bool = False,
-        flux: Flux | None = None,
+        flux: Callable[[], Flux | None] = Flux,
     ) -> None:
         """`located` are the owners whose folders the user gave, which also tell where their sources are.
 
         A folder that lacks `commit` is read as it is now, unless `needs_commit` makes that a NotLocalError.
+        `flux` is asked only for an ArtifactGenerator, since the answer may cost requests.
         """
         self._checkout = checkout
         self.store = store
@@ -81,8 +83,11 @@ class SourceResolver:
         self._needs_commit = needs_commit
         self._located = [owner for owner in located if isinstance(owner, Kustomization)]
         sources = {owner.id: owner.source for owner in self._located}
-        self._flux = flux or Flux()
-        rules = self._flux.kustomize.rules
+        self._flux = flux
+
+        def rules() -> Rules:
+            return (flux() or Flux()).kustomize.rules
+
         lookup = Lookup(checkout, self.store, self._objects, self.tree, commit, needs_commit, sources, rules)
         self._kinds = {name: kind(lookup) for name, kind in KINDS.items()}
         self._other_kinds = SourceKind(lookup)

@@ -103,7 +103,7 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T], workers: int = 
 
 def map_when_idle(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """As `parallel_map`, for long items that mostly compute. One starts beside others only while they all wait."""
-    running = 0
+    running, errors = 0, list[BaseException]()
     turn, finished = threading.Lock(), threading.Condition()
 
     def when_idle(item: T) -> R:
@@ -113,9 +113,14 @@ def map_when_idle(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
                 used = time.process_time()
                 if not finished.wait(_IDLE_SECONDS) and time.process_time() - used < _IDLE_SECONDS / 2:
                     break
+            if errors:
+                raise errors[0]
             running += 1
         try:
             return function(item)
+        except BaseException as error:
+            errors.append(error)
+            raise
         finally:
             with finished:
                 running -= 1

@@ -213,7 +213,7 @@ class ClusterWorkspace(Workspace):
         world = World(setup.cluster, setup.secrets)
         self._live = ClusterState(setup)
         objects = RecordedInputs(world, Reads())
-        sources = SourceResolver(setup.checkout, setup.store, objects, locations, flux=self._live.flux)
+        sources = SourceResolver(setup.checkout, setup.store, objects, locations, flux=lambda: self._live.flux)
         self.inputs = RecordedInputs(world, Reads(), sources=sources)
         self.proven_inputs = _ProvenInputs(world, sources, self)
         self._setup = setup

@@ -126,7 +126,7 @@ def against_base(result, events):
         if release_judge.follows_untouched(events.after.get(key), result) and happened != "deleted":
             continue
         excused = release_judge.also_allowed(entry, key, result, events) if "helmRelease" in entry else set()
-        if happened not in _OUTCOMES_OFFLINE[action] | excused and not release_judge.unknown_to_git(key, events):
+        if happened not in _OUTCOMES_OFFLINE[action] | excused and not release_judge.unknown_to_git(key, entry, events):
             yield f"base: {label(key)} was predicted {action} but is {happened}"
 
 

@@ -58,13 +58,10 @@ def also_allowed(entry, key, result, events):
     return allowed
 
 
-def unknown_to_git(key, events):
-    """Git does not tell whether a hook has run before, or whether a CRD that Flux skipped is there.
-
-    Nor does it tell whether a release has had its first upgrade, at which Helm 3 drops a key that has no value.
-    """
+def unknown_to_git(key, entry, events):
+    """Git does not tell whether a hook has run before, or whether a CRD that Flux skipped is there."""
     old, new = events.before.get(key), events.after.get(key)
-    if release_of(old) and new and "" in old.get("data", {}).values():
+    if "loses its key that has no value" in entry.get("message", ""):
         return view(old | {"data": {name: value for name, value in old["data"].items() if value}}) == view(new)
     from_chart = key[1] == "CustomResourceDefinition" and "helm.toolkit" in repr(new)
     return (is_hook(new) or from_chart) and key not in events.before

@@ -53,6 +53,9 @@ def install(stage, declared, revision):
         crd["metadata"]["labels"] = labels
         stage.cluster.apply(crd, "helm") if server_side else stage.cluster.patch(crd, crd, "helm")
     objects = load_documents(record["manifest"])
+    if done.returncode and options.get("remediation", {}).get("remediateLastFailure"):
+        subprocess.check_output(["helm", "uninstall", release_name, *flags[:4]], env=environment)
+        objects = []
     for obj in (*crds, *objects, *(yaml.safe_load(hook["manifest"]) for hook in record.get("hooks", []))):
         obj["metadata"].setdefault("namespace", stage.namespace)
         _hand_over(stage.cluster, obj)

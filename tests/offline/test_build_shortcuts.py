@@ -278,3 +278,11 @@ def test_a_name_with_a_variable_is_left_alone_where_the_build_depends_on_it(benc
     bench.application("a", *objects, namespace="one", **steps)
     bench.application("b", CLAIM, namespace="two")
     bench.assert_same("a", "b")
+
+
+def test_a_name_with_a_variable_still_clashes_with_itself_in_quotes(bench):
+    bench.builder = Builder(bench.kustomize)
+    bench.application("a", CLAIM, resources=["all.yaml", "own.yaml"])
+    (bench.root / "a/own.yaml").write_text('apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata:\n  name: "${APP}"\n')
+    bench.application("b", CLAIM)
+    assert "already registered" in bench.assert_same("b", "a")

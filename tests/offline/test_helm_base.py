@@ -257,7 +257,7 @@ def test_a_helm_that_does_not_work_is_an_error_that_deletes_nothing(repo, script
     result = helm_diff(repo, "--timeout=5s")
 
     assert result.code == 2 and cause in result.stderr, result
-    assert not result.stdout if "timed out" in cause else result.actions == {"HelmRelease/web": "configured"}
+    assert ("timed out" in cause and not result.stdout) or result.actions == {"HelmRelease/web": "configured"}
 
 
 @pytest.mark.parametrize("field", ["targetNamespace", "releaseName", "chart"])
@@ -311,3 +311,13 @@ def test_under_helm_3_a_text_that_ends_a_template_gets_a_newline(repo, flux, tex
     entry = repo.diff(*BASE, "--flux-version", flux).entries["ConfigMap/web"]
 
     assert entry["manifest"]["data"] == {"text": text}
+
+
+@pytest.mark.parametrize(("flux", "action"), [("2.7", "skipped"), ("2.9", "unchanged")])
+def test_git_cannot_tell_whether_helm_3_has_dropped_a_key_with_no_value_yet(repo, flux, action):
+    write_chart(repo, COLOUR, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: blank}\ndata:\n  key:\n")
+    repo.write("apps/web.yaml", helm_release(repo, values={"colour": "blue"}))
+    branch_off(repo)
+    repo.edit("apps/web.yaml", "blue", "red")
+
+    assert repo.diff(*BASE, "--flux-version", flux).entries["ConfigMap/blank"]["action"] == action

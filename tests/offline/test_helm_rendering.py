@@ -305,21 +305,39 @@ def test_an_unknown_variable_leaves_the_rest_of_a_values_file(repo, extra, expec
     assert data(build(repo, file, release, postBuild=variables)) == expected
 
 
+@pytest.mark.usefixtures("each_helm")
+@pytest.mark.parametrize("kind", ["ConfigMap", "Widget"])
 @pytest.mark.parametrize(
-    ("major", "kind", "text", "warning"),
+    ("ending", "text"),
     [
-        (4, "ConfigMap", "line", ""),
-        (4, "Widget", "line\n", "for web/templates/objects.yaml, helm does not show"),
-        (3, "ConfigMap", "line\n", "helm before 4.2 does not show"),
+        ("", "line"),
+        ("\n", "line\n"),
+        ("\n{{- if false }}{{ end -}}\n", "line"),
+        (f"\n---\n{json.dumps(config_map('other'))}\n", "line"),
     ],
 )
-def test_a_last_newline_is_as_the_chart_has_it_or_else_the_run_warns(repo, helm_3, major, kind, text, warning):
-    if major == 3:
-        use_helm(repo, helm_3)
-    write_chart(repo, f"apiVersion: v1\nkind: {kind}\nmetadata: {{name: web}}\ndata:\n  empty:\n  text: |\n    line")
+def test_a_last_newline_is_as_flux_gets_it_from_the_chart(repo, kind, ending, text):
+    template = f"apiVersion: v1\nkind: {kind}\nmetadata: {{name: web}}\ndata:\n  empty:\n  text: |\n    line"
+    write_chart(repo, template + ending)
     patch = {"target": {"kind": kind}, "patch": "kind: any\nmetadata: {name: any, labels: {a: b}}"}
 
     result = build(repo, helm_release(repo, postRenderers=[{"kustomize": {"patches": [patch]}}]))
 
-    assert result.objects[f"{kind}/web"]["data"] == {"text": text}
-    assert warning in result.stderr if warning else "does not show" not in result.stderr
+    assert (result.objects[f"{kind}/web"]["data"], result.stderr) == ({"text": text}, "")
+
+
+@pytest.mark.usefixtures("each_helm")
+def test_the_order_of_a_maps_values_is_never_compared(repo):
+    expressions = {
+        "order": 'values .Values.two | join ","',
+        "piped": ".Values.two | values | first",
+        "sorted": 'values .Values.two | sortAlpha | join ","',
+        "nested": "len (values (first (values .Values.outer)))",
+        "kind": "kindOf (first (values .Values.outer.inner))",
+    }
+    write_chart(repo, settings(**expressions))
+    values = {"two": {"a": "y", "b": "x"}, "outer": {"inner": {"a": 1}}}
+
+    shown = data(build(repo, helm_release(repo, values=values)))
+
+    assert list(map(shown.get, expressions)) == [GENERATED, GENERATED, "x,y", "1", "float64"]

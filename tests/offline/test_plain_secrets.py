@@ -126,3 +126,23 @@ def test_a_helm_credential_is_hidden_in_what_the_chart_makes_of_it(repo, place):
 
     assert result.actions["ConfigMap/web"] == "configured" and not result.shows(CANARY), result
     assert not any(CANARY.encode() in file.read_bytes() for file in repo.home.rglob("*") if file.is_file())
+
+
+@pytest.mark.parametrize("text", [f"DB_PASSWORD: {CANARY}\n", f"A=1\ndsn: https://h/{CANARY}?mode=x\n"])
+def test_yaml_that_is_listed_as_an_env_file_is_not_printed_as_names(repo, text):
+    repo.write("apps/kustomization.yaml", overlay(namespace="shop", secretGenerator=GENERATOR))
+    repo.write("apps/input.env", "USER=app\n")
+    branch_off(repo)
+    repo.write("apps/input.env", text)
+    result = repo.diff(*BASE)
+    assert (result.code, result.shows(CANARY), "apps/input.env:" in result.stderr) == (2, False, True)
+
+
+def test_nor_is_encrypted_yaml(repo):
+    repo.write("apps/kustomization.yaml", overlay(namespace="shop"))
+    branch_off(repo, repo.kustomization(decryption={"provider": "sops"}))
+    repo.write("apps/kustomization.yaml", overlay(secretGenerator=[{"name": "made", "envs": ["input.yaml"]}]))
+    repo.encrypt("apps/input.yaml", {"dsn": CANARY, "key": f"one\n{CANARY.lower()}2\n"}, fields=None)
+    repo.use_key()
+    result = repo.diff(*BASE, "--decrypt")
+    assert result.code == 2 and "made" in result.stdout and not (result.shows(CANARY) or result.shows(CANARY.lower()))

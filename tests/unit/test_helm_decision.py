@@ -224,3 +224,14 @@ def test_delete_hooks_run_at_an_uninstall(disabled):
     hook = config_map("cleanup", annotations={"helm.sh/hook": "pre-install, Post-Delete"})
 
     assert release(uninstall={"disableHooks": disabled}).runs_hook(hook, "uninstall") is not disabled
+
+
+def test_a_stalled_release_with_an_encrypted_value_may_stay_so():
+    live = with_status(conditions=[{"type": "Stalled", "reason": "RetriesExceeded"}], lastAttemptedRevision="1.0.0")
+    deployed, sealed = replace(DEPLOYED, failed_values={"colour": "red"}), Unknown(Cause.ENCRYPTED, "ENC[...]")
+
+    unsure = decided(values={"colour": sealed}, live=live, deployed=deployed)
+    edited = decided(values={"colour": sealed, "size": 1}, live=live, deployed=deployed)
+
+    assert (unsure.action, unsure.may_stay_stalled) == (UPGRADE, True)
+    assert (edited.action, edited.may_stay_stalled) == (UPGRADE, False)

@@ -44,3 +44,23 @@ def test_crd_says_which_versions_it_serves(version, served):
     crd["spec"]["versions"] += [{"name": "v2beta1", "served": True}, {"name": "v1alpha1", "served": False}]
     reason = f"the CRD of Widget does not serve example.test/{version}; use example.test/v1"
     assert why_not_served(manifest(f"example.test/{version}", "Widget", "a"), None, crd) == (None if served else reason)
+
+
+@pytest.mark.parametrize(
+    ("api_version", "kind", "meant"),
+    [
+        ("v1", "Configmap", "ConfigMap in v1"),
+        ("apps/v1", "Deploymnet", "Deployment in apps/v1"),
+        ("v1", "Deployment", "Deployment in apps/v1"),
+        ("app/v1", "Deployment", "Deployment in apps/v1"),
+        ("networking.k8s.io/v1", "ingress", "Ingress in networking.k8s.io/v1"),
+        ("apiextensions.k8s.io/v1", "CustomResourceDefinition", None),
+        ("policy/v1beta1", "PodSecurityPolicy", None),
+        ("apps/v1", "FutureSet", None),
+        ("apps/v1", "${KIND}", None),
+        ("example.test/v1", "Configmap", None),
+    ],
+)
+def test_a_misspelt_built_in_kind_is_refused_in_any_release(api_version, kind, meant):
+    reason = f"Kubernetes has no {kind} in {api_version}; did you mean {meant}?"
+    assert why_not_served(manifest(api_version, kind, "a"), None) == (meant and reason)

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from functools import cache
 from typing import NamedTuple
 
 from kubectl_fluxdiff.forecast.api_server.refusal import Refusal, has_variable
-from kubectl_fluxdiff.model.builtin_kinds import Release, builtin_kinds
+from kubectl_fluxdiff.model.builtin_kinds import Release, builtin_kinds, builtin_versions
 from kubectl_fluxdiff.model.controllers import Flux
 from kubectl_fluxdiff.model.flux_releases import SUPPORTED, name_of
 from kubectl_fluxdiff.model.flux_schemas import served_versions
@@ -14,6 +15,8 @@ from kubectl_fluxdiff.model.objects import ObjectId, defined_kind, version_of
 from kubectl_fluxdiff.support.documents import Json, mappings_at, text_at
 
 _VERSION = re.compile(r"v(\d+)(?:(alpha|beta)(\d+))?")
+_ALIKE = 0.9
+"""About one slip in a name. A new kind such as PodGroup must not pass for a misspelt one."""
 
 
 class _Span(NamedTuple):
@@ -48,6 +51,8 @@ def why_not_served(manifest: Json, kube_version: str | None, crd: Json | None = 
         return None
     if crd and defined_kind(crd) == id.type:
         return _not_by_crd(id, version_of(manifest), crd)
+    if reason := _misspelt(id, api_version):
+        return reason
     match = re.match(r"v?(\d+)\.(\d+)", kube_version or "")
     return _not_by_release(id, api_version, (int(match[1]), int(match[2]))) if match else None
 
@@ -72,13 +77,37 @@ def _not_by_crd(id: ObjectId, version: str, crd: Json) -> str | None:
     return f"the CRD of {id.kind} does not serve {id.group}/{version}; use {id.group}/{max(served, key=_maturity)}"
 
 
+def _misspelt(id: ObjectId, api_version: str) -> str | None:
+    """A CRD's group has a dot, so no cluster has other kinds in a group without one. A newer Kubernetes may."""
+    if builtin_versions(id.type) or has_variable(id.kind) or ("." in id.group and id.group not in _groups()):
+        return None
+    spans = [span for span in _spans() if "." not in id.group or _group_of(span) == id.group]
+    if any((_group_of(span), span.kind) == id.type for span in spans):
+        return None
+    served = [span for span in spans if not span.removed]
+    names = {span.kind.lower(): span.kind for span in served}
+    if not (close := get_close_matches(id.kind.lower(), names, 1, _ALIKE)):
+        return None
+    meant = max((span for span in served if span.kind == names[close[0]]), key=lambda s: _maturity(s.api_version))
+    return f"Kubernetes has no {id.kind} in {api_version}; did you mean {meant.kind} in {meant.api_version}?"
+
+
+def _group_of(span: _Span) -> str:
+    return span.api_version.rpartition("/")[0]
+
+
+@cache
+def _groups() -> set[str]:
+    return set(map(_group_of, _spans()))
+
+
 def _not_by_release(id: ObjectId, api_version: str, release: Release) -> str | None:
     spans = [span for span in _spans() if span.kind == id.kind]
     own = next((span for span in spans if span.api_version == api_version), None)
     subject = f"{id.kind} in {api_version}"
     if own is None:
         # The table lacks some alpha and beta versions of the past, but no stable one.
-        in_group = any(span.api_version.rpartition("/")[0] == id.group for span in spans)
+        in_group = id.group in map(_group_of, spans)
         if not in_group or release > _newest() or not re.search(r"(^|/)v\d+$", api_version):
             return None
         reason = f"does not serve {subject}"

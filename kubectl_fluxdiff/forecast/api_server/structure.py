@@ -78,7 +78,7 @@ class Structure:
 
 def differs_only_in_free_form(old: Any, new: Any, schema: Json) -> bool:
     """Whether every difference lies in a field that takes any mapping or any text, as `values` and `version` do."""
-    if isinstance(old, str) and isinstance(new, str) and without(schema, "default") == {"type": "string"}:
+    if all(side and isinstance(side, str) for side in (old, new)) and without(schema, "default") == {"type": "string"}:
         return True
     if not (isinstance(old, dict) and isinstance(new, dict)) or not _OF_A_WHOLE_VALUE.isdisjoint(schema):
         return same(old, new)

@@ -6,13 +6,16 @@ from dataclasses import replace
 from kubectl_fluxdiff.engine.outcome import Outcome
 from kubectl_fluxdiff.engine.snapshot import Evaluation
 from kubectl_fluxdiff.kinds.helm.owner import CrdAction, HelmRelease, hook_names, outlasts_its_run, why_kept
+from kubectl_fluxdiff.model.objects import CONFIG_MAP, SECRET
 from kubectl_fluxdiff.model.rendering import Operation, Part, RenderedObject
 from kubectl_fluxdiff.model.report import CHANGES, Action
 from kubectl_fluxdiff.model.stages import Stage
 from kubectl_fluxdiff.sanitizer.twins import shown_id
+from kubectl_fluxdiff.support.documents import mapping_at
 from kubectl_fluxdiff.support.unknown import as_written
 
 Compare = Callable[[RenderedObject], Outcome]
+_DROPS_KEY = "it loses its key that has no value if this is the release's first upgrade, which git does not tell"
 
 
 def as_helm_applies(evaluation: Evaluation, rendered: RenderedObject, compare: Compare) -> Outcome:
@@ -35,7 +38,17 @@ def as_helm_applies(evaluation: Evaluation, rendered: RenderedObject, compare: C
     renamed = isinstance(evaluation.before, HelmRelease) and evaluation.before.helm_metadata != release.helm_metadata
     if operation.reinstalls and renamed and outcome.action is Action.UNCHANGED:
         return replace(outcome, action=Action.CONFIGURED, notes=("it is kept, and Helm marks it with the new release",))
+    if outcome.action is Action.UNCHANGED and _may_lose_a_key(evaluation, operation, rendered):
+        return Outcome.of(rendered, outcome.id, Action.SKIPPED, _DROPS_KEY)
     return outcome
+
+
+def _may_lose_a_key(evaluation: Evaluation, operation: Operation, rendered: RenderedObject) -> bool:
+    """An install stores a key with no value as empty, and Helm 3's next patch removes it."""
+    is_from_git = evaluation.applied.rendering and evaluation.applied.rendering.operation
+    patches = operation.acts and operation.upgrades and not evaluation.owner.controller.rules.has_helm_4
+    has_no_value = rendered.id.type in (CONFIG_MAP, SECRET) and None in mapping_at(rendered.content, "data").values()
+    return bool(is_from_git and patches and has_no_value)
 
 
 def _crd(release: HelmRelease, operation: Operation, outcome: Outcome) -> Outcome:

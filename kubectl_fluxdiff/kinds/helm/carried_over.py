@@ -6,7 +6,7 @@ from typing import Any
 
 from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
 from kubectl_fluxdiff.gocompat import yamlio
-from kubectl_fluxdiff.kinds.helm.charts import Chart, default_values
+from kubectl_fluxdiff.kinds.helm.charts import Chart, default_values, has_edited_subcharts
 from kubectl_fluxdiff.kinds.helm.decision import Decision
 from kubectl_fluxdiff.kinds.helm.gathering import ReleaseInputs
 from kubectl_fluxdiff.kinds.helm.values import Confidential, with_credentials_marked
@@ -18,6 +18,13 @@ Files = dict[str, bytes]
 
 def files_and_values(inputs: ReleaseInputs, decision: Decision, read: Callable[[Chart], Files]) -> tuple[Files, Json]:
     """The chart that Helm renders, and the values that it gives to it."""
+    files, values = _after_previous(inputs, decision, read)
+    # A credential in `valuesFiles` is given as a value too, so that the twin hides what is made of it.
+    secret = _split(with_credentials_marked(default_values(files)))[1] if inputs.chart.values_files else {}
+    return files, merge_maps(secret, values)
+
+
+def _after_previous(inputs: ReleaseInputs, decision: Decision, read: Callable[[Chart], Files]) -> tuple[Files, Json]:
     previous, values = decision.previous, inputs.values
     preserves = decision.upgrades and inputs.release.preserves_values
     if preserves:
@@ -32,15 +39,11 @@ def files_and_values(inputs: ReleaseInputs, decision: Decision, read: Callable[[
         return files, values
     public, secret = _split(_marked_defaults(previous, files))
     if decision.ignores_edits:
+        # Helm's record lacks the subcharts, so git must tell what they were.
+        files = read(inputs.chart.at_source) if has_edited_subcharts(inputs.chart) else files
         files = {path: content for path, content in files.items() if not path.startswith("templates/")}
         files |= {clamp(path): to_bytes(text) for path, text in {**previous.files, **previous.templates}.items()}
     return files | {"values.yaml": yamlio.dump(public).encode()}, merge_maps(secret, values)
-
-
-def with_credentials_of_files(chart: Chart, files: Files, values: Json) -> Json:
-    """A credential in `valuesFiles` is given as a value too, so that the twin hides what is made of it."""
-    secret = _split(with_credentials_marked(default_values(files)))[1] if chart.values_files else {}
-    return merge_maps(secret, values)
 
 
 def _over(old: Json, new: Json) -> Json:

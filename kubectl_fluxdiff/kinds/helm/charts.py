@@ -5,6 +5,7 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import field, replace
 from functools import lru_cache
 
 from kubectl_fluxdiff.adapters.archives import unpack
@@ -47,6 +48,12 @@ class Chart:
     """The generation that this HelmChart will have after the merge."""
     rebuilt: bool = False
     """The merge changes that HelmChart's spec, which makes source-controller package the chart again."""
+    fetched: LocalChart | None = field(default=None, compare=False)
+    """A local chart at the commit that its source has in the cluster now."""
+
+    @property
+    def at_source(self) -> "Chart":
+        return replace(self, origin=self.fetched or self.origin)
 
 
 def chart_files(chart: Chart, downloads: Downloads) -> dict[str, bytes]:
@@ -76,6 +83,18 @@ def own_files(chart: Chart) -> dict[str, bytes]:
 def files_at_hand(chart: Chart) -> dict[str, bytes]:
     """Read a local chart as `own_files` does, and add the dependencies that lie in the same source."""
     return _with_values_files(chart, _local(chart.origin, None, 0)) if isinstance(chart.origin, LocalChart) else {}
+
+
+def has_edited_subcharts(chart: Chart) -> bool:
+    """Whether its subcharts differ from those in the cluster's source. If either cannot be read, they do not."""
+
+    def subcharts(side: Chart) -> dict[str, bytes]:
+        return {path: content for path, content in files_at_hand(side).items() if path.startswith("charts/")}
+
+    try:
+        return chart.fetched is not None and subcharts(chart) != subcharts(chart.at_source)
+    except FluxdiffError:
+        return False
 
 
 def places_of(chart: Chart, depth: int = 0) -> Iterator[str]:
@@ -159,9 +178,8 @@ def _read(chart: LocalChart) -> dict[str, bytes]:
         return _unpacked(tree.read(path), tree.origin(path))
     manifest = posixpath.join(path, "Chart.yaml")
     if tree.kind(manifest) is not Entry.FILE:
-        raise FluxdiffError(
-            f"there is no chart at {tree.origin(path)}: {tree.why_absent(manifest) or 'it has no Chart.yaml'}"
-        )
+        lack = "it has no Chart.yaml" if tree.kind(path) else "there is no such folder"
+        raise FluxdiffError(f"there is no chart at {tree.origin(path)}: {tree.why_absent(manifest) or lack}")
     files = {posixpath.relpath(file, path or "."): tree.read(file) for file in tree.walk(path)}
     # Chart.yaml is parsed here so that a syntax error names the file by its place in the checkout.
     yamlio.load(files["Chart.yaml"], tree.origin(manifest))

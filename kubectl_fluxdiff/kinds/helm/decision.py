@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import Any
 
 from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
-from kubectl_fluxdiff.kinds.helm.charts import Chart, LocalChart, default_values
+from kubectl_fluxdiff.kinds.helm.charts import Chart, LocalChart, default_values, has_edited_subcharts
 from kubectl_fluxdiff.kinds.helm.gathering import ReleaseInputs, comparable, template_spec
 from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
 from kubectl_fluxdiff.kinds.helm.values import Confidential, unmarked
@@ -64,6 +64,8 @@ class Decision:
     generation: int | None = None
     """This replaces the chart's generation, where comparing with the base showed that it rises."""
     stalled: bool = False
+    may_stay_stalled: bool = False
+    """Flux has given up, and tries again only if one of the values that we cannot read has changed."""
 
     @property
     def upgrades(self) -> bool:
@@ -97,6 +99,7 @@ def decide(
         return _install(release, ReleaseAction.REINSTALL, reason)
     latest = max(deployed.revision, deployed.latest_revision)
     edited = bool(chart.files) and _differs_from_deployed(chart.files, deployed, live)
+    edited = edited or has_edited_subcharts(inputs.chart)
     if inputs.unread:
         values_change: _Finding | None = _Finding("some of its values cannot be read", certain=False)
     else:
@@ -120,8 +123,11 @@ def decide(
         previous=deployed,
         previous_values=map_leaves(deployed.values, mark),
     )
-    if live and stays_stalled(inputs, chart.version, live, deployed):
-        return replace(idle, reason="it is stalled", stalled=True)
+    if live and deployed.failed_values is not None and is_stalled_on(release, chart.version, live):
+        retry = _change("its values", inputs.values, deployed.failed_values)
+        if not (retry or inputs.unread):
+            return replace(idle, reason="it is stalled", stalled=True)
+        idle = replace(idle, may_stay_stalled=not (retry and retry.certain))
     return _conclude(release, idle, findings, latest + 1)
 
 
@@ -279,16 +285,13 @@ def _differs_from_deployed(files: Mapping[str, bytes], deployed: DeployedRelease
     return not same(defaults, deployed.default_values)
 
 
-def stays_stalled(inputs: ReleaseInputs, version: str, live: HelmRelease, deployed: DeployedRelease) -> bool:
-    """`version` is the chart's version after the merge. When unsure, assume that Flux tries again."""
+def is_stalled_on(release: HelmRelease, version: str, live: HelmRelease) -> bool:
+    """Whether Flux has given up on this spec and chart version, so that only new values make it try again."""
     conditions = mappings_at(live.manifest, "status", "conditions")
-    if not any(entry.get("type") == "Stalled" and entry.get("reason") in _REASONS for entry in conditions):
-        return False
-    release = inputs.release
     return (
-        not (inputs.unread or release.requests("forceAt", live) or release.requests("resetAt", live))
+        any(entry.get("type") == "Stalled" and entry.get("reason") in _REASONS for entry in conditions)
+        and not (release.requests("forceAt", live) or release.requests("resetAt", live))
         and version == text_at(live.manifest, "status", "lastAttemptedRevision")
-        and same(unmarked(inputs.values), deployed.failed_values)
         and _fields(release.spec) == _fields(live.spec)
     )
 

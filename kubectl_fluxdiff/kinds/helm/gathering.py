@@ -7,6 +7,7 @@ from dataclasses import field, replace
 
 import durationpy
 
+from kubectl_fluxdiff.engine.inputs import entries_of
 from kubectl_fluxdiff.engine.producer import Inputs
 from kubectl_fluxdiff.kinds.helm.charts import Chart, LocalChart, in_repository
 from kubectl_fluxdiff.kinds.helm.downloads import CHART_LAYER, RemoteChart
@@ -17,8 +18,9 @@ from kubectl_fluxdiff.model.controllers import Controller
 from kubectl_fluxdiff.model.objects import CONFIG_MAP, HELM_CHART, ObjectId, source_id
 from kubectl_fluxdiff.model.owner import commit_of
 from kubectl_fluxdiff.sources.git.refs import GitRef
+from kubectl_fluxdiff.sources.objects import NotLocalError
 from kubectl_fluxdiff.sources.trees import Entry
-from kubectl_fluxdiff.support.documents import Json, dig, list_at, mapping_at, text_at
+from kubectl_fluxdiff.support.documents import Json, dig, list_at, mapping_at, same, text_at
 from kubectl_fluxdiff.support.errors import ApiError, FluxdiffError, UnavailableError
 from kubectl_fluxdiff.support.paths import clamp
 from kubectl_fluxdiff.support.records import record
@@ -121,7 +123,26 @@ def _chart_in(spec: Json, source: ObjectId, inputs: Inputs) -> Chart:
         follows_revision=follows_revision,
         commit=_pinned_commit(source, inputs) if follows_revision else None,
         helm_chart_spec=comparable(spec),
+        fetched=_as_fetched(origin, source, inputs) if isinstance(origin, LocalChart) else None,
     )
+
+
+def _as_fetched(chart: LocalChart, source: ObjectId, inputs: Inputs) -> LocalChart | None:
+    with contextlib.suppress(ApiError, NotLocalError):
+        if commit := commit_of(text_at(inputs.live(source), "status", "artifact", "revision")):
+            return LocalChart(inputs.sources.at(commit).tree(source), chart.path)
+    return None
+
+
+def keeps_values(release: HelmRelease, live: HelmRelease, inputs: Inputs) -> bool:
+    """Whether the merge leaves alone all that the release takes values from."""
+
+    def is_kept(id: ObjectId, key: str) -> bool:
+        new, old = ((entries or {}).get(key) for entries in (inputs.data(id), entries_of(inputs.live(id))))
+        return (new and new.text) == (old and old.text)
+
+    is_same = same(release.spec.get("values") or {}, live.spec.get("values") or {})
+    return is_same and all(is_kept(id, values_key(reference)) for id, reference in release.values_from)
 
 
 def _require_known(*texts: object) -> None:

@@ -1,12 +1,13 @@
 """A release's manifest: reading it, and post-rendering it (helm-controller's internal/postrender)."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from kubectl_fluxdiff.adapters.helm import Helm
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
 from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.kinds.helm.endings import Endings, documents_in
 from kubectl_fluxdiff.kinds.helm.owner import HOOK, HelmRelease
 from kubectl_fluxdiff.kustomize.kustomization_file import inline_patches
 from kubectl_fluxdiff.model.builtin_kinds import is_cluster_scoped
@@ -24,7 +25,6 @@ from kubectl_fluxdiff.support.documents import (
 from kubectl_fluxdiff.support.errors import FluxdiffError
 from kubectl_fluxdiff.support.unknown import as_written
 
-_SOURCE_LINE = re.compile(r"^---\n# Source: (.*)\n", re.MULTILINE)
 _BLOCK_HEADER = re.compile(r"[|>][-+\d]*[ \t]*[#\r\n]")
 _IDENTITY = (("apiVersion",), ("kind",), ("metadata", "name"))
 
@@ -46,12 +46,6 @@ class _Document(NamedTuple):
         return bool(self.manifests) and all(map(hook_events, self.manifests))
 
 
-class ReleaseObjects(NamedTuple):
-    manifests: list[Json]
-    assumed_newlines: set[str]
-    """The templates with a document whose last block scalar may lack, under Flux, the newline that it has here."""
-
-
 def read_manifest(text: str | bytes) -> list[Json]:
     """Read the objects leniently, since Helm has accepted this text already."""
     objects = (item for document in yamlio.parse(text, unique_keys=False) for item in _items(document.value))
@@ -63,25 +57,24 @@ def hook_events(manifest: Json) -> str:
     return text_at(manifest, "metadata", "annotations", HOOK)
 
 
-def release_objects(output: str, release: HelmRelease, kustomize: Kustomize, helm: Helm) -> ReleaseObjects:
+def release_objects(
+    output: str, release: HelmRelease, kustomize: Kustomize, helm: Helm, endings: Callable[[], Endings]
+) -> list[Json]:
     """The post-rendered objects and hooks in helm's output. Raises for what Flux would refuse.
 
     Flux labels every release with kustomize's libraries, so their rules hold even without `postRenderers`.
+    `endings` is asked only where helm has trimmed white space that matters.
     """
     strategy = release.post_render_strategy
     main, separate_hooks = _Batch({}, []), _Batch({}, [])
-    untouched, assumed = [], set()
-    parts = _SOURCE_LINE.split(output)
+    untouched = []
     # Helm 3 ends each document with exactly one newline before Flux sees it.
     has_helm_4 = release.controller.rules.has_helm_4
-    texts = (text if has_helm_4 else f"{text.rstrip()}\n" for text in parts[2::2])
-    documents = [
-        _Document(template, text, _objects_of(template, text, strategy))
-        for template, text in zip(parts[1::2], texts, strict=True)
-    ]
-    # Helm trims the last document before the hooks, so there is no telling how the chart ended that one.
-    trimmed = next((document for document in reversed(documents) if not document.is_hook), None)
-    for document in documents:
+    printed = [(place, text if has_helm_4 else f"{text.rstrip()}\n") for place, text in documents_in(output)]
+    documents = [(place, _read(place.template, text, strategy)) for place, text in printed]
+    # Every helm trims the last document before the hooks.
+    trimmed = next((document for _, document in reversed(documents) if not document.is_hook), None)
+    for place, document in documents:
         if strategy == "nohooks" and document.is_hook:
             untouched += [_named(manifest, document.template) for manifest in document.manifests]
         elif document.manifests:
@@ -89,8 +82,8 @@ def release_objects(output: str, release: HelmRelease, kustomize: Kustomize, hel
             exact = _without_added_newline(document, strategy) if has_helm_4 else document
             # Asking helm for its version starts a process, so that comes last.
             if exact is not document and (document is trimmed or not helm.keeps_ends()):
-                exact = document
-                assumed.add(document.template)
+                text = f"{document.text.rstrip()}{endings().get(place, '')}\n"
+                exact = _without_added_newline(_read(document.template, text, strategy), strategy)
             batch.texts.append(exact.text)
             for manifest in exact.manifests:
                 _add(batch.manifests, manifest, document.template)
@@ -98,7 +91,11 @@ def release_objects(output: str, release: HelmRelease, kustomize: Kustomize, hel
     rendered = []
     for batch in (main, separate_hooks):
         rendered += post_render(list(batch.manifests.values()), spec, kustomize, "\n---\n".join(batch.texts))
-    return ReleaseObjects(rendered + untouched, assumed)
+    return rendered + untouched
+
+
+def _read(template: str, text: str, strategy: str) -> _Document:
+    return _Document(template, text, _objects_of(template, text, strategy))
 
 
 def _without_added_newline(document: _Document, strategy: str) -> _Document:

@@ -11,9 +11,14 @@ from kubectl_fluxdiff.support.documents import FieldPath
 
 # Helm runs the templates with the most slashes in their paths first, counting those of subcharts.
 PATH = f"templates/{'z/' * 32}fluxdiff.yaml"
+SORTED_VALUES = "fluxdiff.sortedValues"
+"""It takes a map that has another under `map`, adds that one's values in the order of their keys, and says where."""
 
 _CRD_LINE = re.compile(r"^# enabled CRD file: ([0-9a-f]{64})$", re.MULTILINE)
 _TEMPLATE = """\
+{{- define "fluxdiff.sortedValues" }}{{ $list := list }}
+{{- range keys .map | sortAlpha }}{{ $list = append $list (index $.map .) }}{{ end }}
+{{- $_ := set . "list" $list }}list{{ end }}
 {{- define "fluxdiff.eachChart" }}
 GLOBALS
 {{- range $path, $content := .Files }}{{ if hasPrefix "crds/" $path }}

@@ -15,7 +15,7 @@ from kubectl_fluxdiff.engine.snapshot import Evaluation
 from kubectl_fluxdiff.kinds.helm import applying
 from kubectl_fluxdiff.kinds.helm.capabilities import crd_api_versions, offline_capabilities
 from kubectl_fluxdiff.kinds.helm.deployed import DeployedObjects
-from kubectl_fluxdiff.kinds.helm.gathering import public_values, release_inputs
+from kubectl_fluxdiff.kinds.helm.gathering import keeps_values, public_values, release_inputs
 from kubectl_fluxdiff.kinds.helm.owner import HelmRelease, is_delete_hook
 from kubectl_fluxdiff.kinds.helm.recipes import (
     AfterBase,
@@ -83,15 +83,16 @@ class HelmProducer(Producer, Applier):
             unprepared = Unprepared(owner.id, Problem.of(error), excused=isinstance(error, NotLocalError))
             return unprepared.after(before)
         given = (self._renderer, gathered, _declared_apis(owner, inputs), self.is_on_demand and not inputs.cluster)
+        live = inputs.live(owner.id) if self._for_diff or isinstance(before, DeployedRelease) else None
+        release = HelmRelease(live, controller=owner.controller) if live else None
         if isinstance(before, DeployedRelease) and applied.rendering:
-            live = inputs.live(owner.id)
-            release = HelmRelease(live, controller=owner.controller) if live else None
             return AfterDeployed(*given, release, before, applied.rendering, self._for_diff)
         if isinstance(before, ReleaseRecipe):
             return AfterBase(*given, before)
         if applied.is_itself:
             return BaseRelease(*given)
-        return Install(*given, self._for_diff, (before,) if isinstance(before, Problem) else ())
+        unchanged = release if release and keeps_values(owner, release, inputs) else None
+        return Install(*given, self._for_diff, (before,) if isinstance(before, Problem) else (), unchanged)
 
     def prefetch(self, recipes: Sequence[Recipe]) -> None:
         """A review renders its base first, and the new charts can be downloaded meanwhile."""

@@ -13,7 +13,14 @@ from kubectl_fluxdiff.gocompat import yamlio
 from kubectl_fluxdiff.kinds.helm.capabilities import asked_apis
 from kubectl_fluxdiff.kinds.helm.charts import LocalChart, files_at_hand
 from kubectl_fluxdiff.kinds.helm.crd_index import may_define
-from kubectl_fluxdiff.kinds.helm.decision import BASE_REVISION, Decision, ReleaseAction, decide, decide_from_base
+from kubectl_fluxdiff.kinds.helm.decision import (
+    BASE_REVISION,
+    Decision,
+    ReleaseAction,
+    decide,
+    decide_from_base,
+    is_stalled_on,
+)
 from kubectl_fluxdiff.kinds.helm.gathering import ReleaseInputs
 from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
 from kubectl_fluxdiff.kinds.helm.record_size import size_problems
@@ -39,6 +46,7 @@ _IS_NULL = (
     "applies the HelmRelease again. Remove the key to get the defaults at once"
 )
 _IS_STALLED = "is stalled: Flux has used up its retries, and tries again only when its spec, values or chart change"
+_IF_VALUES_DIFFER = "Its changes happen only if one of the values that cannot be read here is new"
 
 
 @record
@@ -174,6 +182,8 @@ class ReleaseRecipe(Recipe):
             yield FieldProblem("warning", f"{release.id}: {dotted(path)} {_IS_NULL}", subject=release.id, path=path)
         if decision.stalled:
             yield Problem.warning(f"{self.inputs.release.id} {_IS_STALLED}")
+        if decision.may_stay_stalled:
+            yield Problem.warning(f"{release.id} {_IS_STALLED}. {_IF_VALUES_DIFFER}")
         if decision.ignores_edits:
             yield Problem.warning(f"{self.inputs.release.id}: {_KEEPS_ITS_PACKAGE}")
 
@@ -205,8 +215,13 @@ class Install(ReleaseRecipe):
 
     for_diff: bool
     doubts: tuple[Problem, ...]
+    live: HelmRelease | None = None
+    """The HelmRelease in the cluster, if the merge leaves its values alone. Flux may have uninstalled it."""
 
     def _render(self) -> Rendering:
+        live, release = self.live, self.inputs.release
+        if live and is_stalled_on(release, self.renderer.identify(self.inputs.chart).version, live):
+            return self._left_alone(Decision(ReleaseAction.NOTHING, stalled=True), Rendering())
         rendering = self._installed_in_doubt() if self.for_diff else self._installed(for_diff=False)
         return replace(rendering, problems=(*self.doubts, *rendering.problems))
 

@@ -11,7 +11,7 @@ from kubectl_fluxdiff.adapters.helm import Capabilities, Helm, HelmError
 from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
 from kubectl_fluxdiff.adapters.kustomize import Kustomize
 from kubectl_fluxdiff.kinds.helm.capabilities import with_group_versions
-from kubectl_fluxdiff.kinds.helm.carried_over import files_and_values, with_credentials_of_files
+from kubectl_fluxdiff.kinds.helm.carried_over import files_and_values
 from kubectl_fluxdiff.kinds.helm.charts import Chart, LocalChart, chart_files, name_and_version, with_version
 from kubectl_fluxdiff.kinds.helm.decision import Decision, ReleaseAction
 from kubectl_fluxdiff.kinds.helm.downloads import Downloads
@@ -84,7 +84,6 @@ class ReleaseRenderer:
         if release.is_forced(server_side=decision.server_side) and decision.server_side and decision.previous:
             raise ReleaseError("Flux before 2.8.6 fails if upgrade.force meets server-side apply; drop one of the two")
         files, values = files_and_values(inputs, decision, self.files)
-        values = with_credentials_of_files(inputs.chart, files, values)
         chart = replace(inputs.chart, generation=decision.generation or inputs.chart.generation)
         predicted = flux_version(chart, name_and_version(files)[1], self._downloads)
         # With the deployed commit in place of the unknown one, only what differs for another reason is a change.
@@ -101,7 +100,6 @@ class ReleaseRenderer:
         problems = [Problem.warning(f"{release.id} was rendered without some values: {why}") for why in inputs.unread]
         is_of_base = decision.upgrades and decision.previous is None
         problems += _crd_race_warning(release, decision, runs)
-        problems += _newline_warning(release, runs, self._helm)
         if UNKNOWN_COMMIT in predicted and not is_of_base:
             version = predicted.replace(UNKNOWN_COMMIT, "y" * len(UNKNOWN_COMMIT))
             other = runs.again(version=version, next_revision=not decision.certain)
@@ -220,15 +218,6 @@ def _crd_race_warning(release: HelmRelease, decision: Decision, runs: Templating
         "This shows the result when they are"
     )
     return [Problem.warning(message)]
-
-
-def _newline_warning(release: HelmRelease, runs: Templating, helm: Helm) -> list[Problem]:
-    if not runs.assumed_newlines:
-        return []
-    doubt = "does not show whether a text that ends a document has a last newline, so a change of it may be wrong"
-    if not helm.keeps_ends():
-        return [Problem("warning", f"helm before 4.2 {doubt} or missing", about_run=True)]
-    return [Problem.warning(f"{release.id}: for {min(runs.assumed_newlines)}, helm {doubt} or missing")]
 
 
 def _changed(objects: list[RenderedObject], others: list[Json | None]) -> list[RenderedObject]:

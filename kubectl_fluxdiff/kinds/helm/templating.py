@@ -14,6 +14,7 @@ from kubectl_fluxdiff.kinds.helm.capabilities import with_group_versions
 from kubectl_fluxdiff.kinds.helm.charts import packed, with_version
 from kubectl_fluxdiff.kinds.helm.crds import CrdFiles
 from kubectl_fluxdiff.kinds.helm.decision import Decision
+from kubectl_fluxdiff.kinds.helm.endings import Endings, endings_in, with_marked_ends
 from kubectl_fluxdiff.kinds.helm.manifest import release_objects
 from kubectl_fluxdiff.kinds.helm.output_cache import OutputCache, key_of
 from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
@@ -63,7 +64,7 @@ class Templating:
         self._enabled_crds: frozenset[str] | None = None
         self._unserved: set[str] = set()
         self.secrets = LookedUpSecrets()
-        self.assumed_newlines: set[str] = set()
+        self._endings: Endings | None = None
         texts = [*files.values(), *(to_bytes(leaf) for _, leaf in leaves(resolved(values)) if isinstance(leaf, str))]
         self.is_volatile = volatile.is_volatile(texts)
         # Many charts refuse an upgrade if `lookup` does not find their password, and with no cluster it finds nothing.
@@ -106,13 +107,20 @@ class Templating:
         revision = self._revision + 1 if next_revision else self._revision
         is_upgrade = revision > 1 and self._may_upgrade
         files[preamble.PATH] = preamble.preamble(revision, is_upgrade, integer_paths(marked))
+
+        def endings() -> Endings:
+            if self._endings is None:
+                self._endings = {}
+                # A chart that parses one of its own templates may not bear the marks.
+                with contextlib.suppress(HelmError):
+                    self._endings = endings_in(self._run(with_marked_ends(files), values, hide, later))
+            return self._endings
+
         try:
             output = self._run(files, volatile.values_ahead(values) if later else values, hide, later)
             if self._enabled_crds is None:
                 self._enabled_crds = preamble.enabled_crd_files(output)
-            objects = release_objects(output, self._release, self._tools.kustomize, self._tools.helm)
-            self.assumed_newlines |= objects.assumed_newlines
-            return objects.manifests
+            return release_objects(output, self._release, self._tools.kustomize, self._tools.helm, endings)
         except (ProgramError, ClusterError):
             raise
         except FluxdiffError as error:

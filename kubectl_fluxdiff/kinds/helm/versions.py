@@ -1,12 +1,20 @@
 """A chart's name and version as helm-controller sees them: Flux appends a digest, a commit or a generation."""
 
+import contextlib
 import re
 from collections.abc import Mapping
 from dataclasses import field
 
 from kubectl_fluxdiff.adapters.helm_storage import DeployedRelease
 from kubectl_fluxdiff.gocompat import semver
-from kubectl_fluxdiff.kinds.helm.charts import Chart, LocalChart, chart_files, name_and_version, own_files
+from kubectl_fluxdiff.kinds.helm.charts import (
+    Chart,
+    LocalChart,
+    chart_files,
+    files_at_hand,
+    name_and_version,
+    own_files,
+)
 from kubectl_fluxdiff.kinds.helm.downloads import Downloads, RemoteChart
 from kubectl_fluxdiff.kinds.helm.oci import OciArtifact, resolve
 from kubectl_fluxdiff.support.errors import FluxdiffError
@@ -21,7 +29,7 @@ class ChartId:
     name: str
     version: str
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
-    """A local chart's own files, which can change while its version stays."""
+    """A local chart's files, which can change while its version stays."""
 
 
 def identify(chart: Chart, downloads: Downloads, deployed: DeployedRelease | None = None) -> ChartId:
@@ -40,6 +48,9 @@ def identify(chart: Chart, downloads: Downloads, deployed: DeployedRelease | Non
         if deployed.chart_version.partition("+")[2] == _short(digest):
             return ChartId(deployed.chart_name, deployed.chart_version)
     files = own_files(chart)
+    # A dependency that cannot be read stops only a release that is rendered.
+    with contextlib.suppress(FluxdiffError):
+        files = files_at_hand(chart)
     name, version = name_and_version(files or chart_files(chart, downloads))
     return ChartId(name, flux_version(chart, version, downloads), files)
 

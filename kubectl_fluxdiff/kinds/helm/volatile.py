@@ -7,6 +7,7 @@ number, so the calls are rewritten to make sure that they differ.
 import re
 from collections.abc import Iterable, Mapping
 
+from kubectl_fluxdiff.kinds.helm import preamble
 from kubectl_fluxdiff.support.documents import Json, map_leaves, to_bytes, to_text
 
 _STRING_OR_COMMENT = rb'"(?:\\.|[^"\\\n])*+"|`[^`]*+`|/\*.*?(?:\*/|\Z)'
@@ -19,7 +20,7 @@ _VOLATILE = re.compile(_CALL % (_CLOCKS + b"|" + _RANDOM))
 _LOOKUP = re.compile(_CALL % rb"lookup")
 _NOW = re.compile(_STRING_OR_COMMENT + rb"|(%b)" % (_CALL % rb"now"), re.DOTALL)
 _RANDOM_INTEGER = re.compile(_STRING_OR_COMMENT + rb"|%b +(\d{1,18}) +(\d{1,18})" % (_CALL % rb"randInt"), re.DOTALL)
-_TOKEN = re.compile(_STRING_OR_COMMENT + rb"|%b|[()|]|\s-\}\}|\}\}" % (_CALL % rb"keys"), re.DOTALL)
+_TOKEN = re.compile(_STRING_OR_COMMENT + rb"|%b|[()|]|\s-\}\}|\}\}" % (_CALL % rb"keys|values"), re.DOTALL)
 # 400 days and a little more, so that every field of a date differs. Backquotes need no escaping in YAML or JSON.
 _LATER = b"(dateModify `9606h30m30s` now)"
 
@@ -34,11 +35,11 @@ def calls_lookup(texts: Iterable[bytes]) -> bool:
 
 
 def pinned(files: Mapping[str, bytes], *, later: bool) -> dict[str, bytes]:
-    """The chart with each `randInt` at its lowest number and `keys` in order.
+    """The chart with each `randInt` at its lowest number and with `keys` and `values` in order.
 
     `later` gives the highest number and the reverse order, and puts the clock ahead.
     """
-    order = b" | sortAlpha | reverse " if later else b" | sortAlpha "
+    reverse = b" | reverse " if later else b" "
 
     def pin(call: re.Match[bytes]) -> bytes:
         if call[1] is None or int(call[1]) >= int(call[2]):
@@ -49,30 +50,35 @@ def pinned(files: Mapping[str, bytes], *, later: bool) -> dict[str, bytes]:
     def rewrite(path: str, text: bytes) -> bytes:
         if b"randInt" in text and "templates/" in path:
             text = _ACTION.sub(lambda action: _RANDOM_INTEGER.sub(pin, action[0]), text)
-        if b"keys" in text and "templates/" in path:
-            text = _ACTION.sub(lambda action: _after_keys(action[0], order), text)
+        if (b"keys" in text or b"values" in text) and "templates/" in path:
+            text = _ACTION.sub(lambda action: _in_order(action[0], reverse), text)
         # A file in crds/ is recognised by its digest.
         return _clock_ahead(text) if later and "crds/" not in path else text
 
     return {path: rewrite(path, text) for path, text in files.items()}
 
 
-def _after_keys(action: bytes, pipe: bytes) -> bytes:
-    """Put `pipe` at the end of each command that calls `keys`."""
-    # For each open parenthesis, whether its present command is such a call.
-    calls = [False]
+def _in_order(action: bytes, then: bytes) -> bytes:
+    """Sort the result of each command that calls `keys` or `values`, and put `then` after that."""
+    # For each open parenthesis, what its present command must be followed by.
+    endings = [b""]
 
     def rewrite(token: re.Match[bytes]) -> bytes:
         text = token[0]
         if text == b"(":
-            calls.append(False)
+            endings.append(b"")
         elif text == b"keys":
-            calls[-1] = True
+            endings[-1] = b" | sortAlpha" + then
+        elif text == b"values":
+            # A template returns only text, so the list comes back in a map of its own.
+            holder = b"$fluxdiff%d" % token.start()
+            endings[-1] = b" | include `%b` | get %b%b" % (preamble.SORTED_VALUES.encode(), holder, then)
+            return b"set (%b := dict) `map`" % holder
         elif text in (b"|", b")") or (text.endswith(b"}}") and token.end() == len(action)):
-            ends, calls[-1] = calls[-1], False
-            if text == b")" and len(calls) > 1:
-                calls.pop()
-            return pipe + text if ends else text
+            ending, endings[-1] = endings[-1], b""
+            if text == b")" and len(endings) > 1:
+                endings.pop()
+            return ending + text
         return text
 
     return _TOKEN.sub(rewrite, action)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from kubectl_fluxdiff.adapters.sops import DamagedError, NoKeyError
 from kubectl_fluxdiff.gocompat import yamlio
+from kubectl_fluxdiff.gocompat.envsubst import SubstitutionError
 from kubectl_fluxdiff.kinds.kustomization.decryption.inputs import OpenedInputs
 from kubectl_fluxdiff.kinds.kustomization.decryption.objects import (
     decrypt,
@@ -161,6 +162,9 @@ class PostBuild:
             return [self._label(item) for item in unpack(rendered)] if self._kustomization else [rendered]
         except FluxdiffError as error:
             problem = self._about(original, error.message)
+            if isinstance(error, SubstitutionError) and error.source:
+                file, line = self._plan.locate(error.source)
+                problem = replace(problem, file=file, line=line) if file and problem.file in (None, file) else problem
             if any(map(looks_encrypted, original.id)):
                 self._problems.append(problem)
                 self._gap = "an object whose name is encrypted may be this one"

@@ -73,6 +73,7 @@ class Renderer:
         self._plans: Once[Plan] = Once()
         self._renderings: Once[Rendering] = Once()
         self._expected: deque[Target] = deque()
+        self._in_use: Fetcher | None = None
         self._planners = threading.Semaphore(_PLANS_AHEAD)
 
     def plan(self, target: Target) -> Plan:
@@ -86,10 +87,10 @@ class Renderer:
     def expect(self, targets: Sequence[Target], *, may_wait: bool) -> None:
         """Say which targets will be planned, so that their remote bases are fetched side by side.
 
-        Threads only slow down plans that wait for nothing, so none starts unless they `may_wait`, or a fetch begins.
+        Threads only slow down plans that wait for nothing, so none starts unless they `may_wait`, or a fetch runs.
         """
         self._expected += targets
-        if may_wait:
+        if may_wait or (self._in_use and self._in_use.is_busy):
             self._plan_ahead()
 
     def _plan_ahead(self) -> None:
@@ -108,7 +109,7 @@ class Renderer:
 
     def _fetcher(self) -> "Fetcher":
         assert self.options.fetcher is not None
-        fetcher = self.options.fetcher()
+        fetcher = self._in_use = self.options.fetcher()
         fetcher.on_start = self._plan_ahead
         return fetcher
 
@@ -175,7 +176,7 @@ class Renderer:
     def _render(self, plan: Plan, kustomization: Kustomization | None, variables: Variables) -> Rendering:
         decrypts = kustomization.decrypts if kustomization else self.decryptor is not None
         inputs = open_inputs(plan, self.decryptor, self._seen.history) if decrypts else OpenedInputs(plan.files)
-        inputs.exposed = exposed_in(plan, self._seen.history)
+        inputs.exposed = exposed_in(plan, self._seen.history, inputs.files)
         inputs.plaintexts |= inputs.exposed.texts
         inputs.problems += inputs.exposed.warnings
         self._seen.learn(inputs.plaintexts | inputs.exposed.keys)

@@ -26,6 +26,7 @@ from kubectl_fluxdiff.support.unknown import STAND_IN, Cause, Unknown
 
 _NAME = re.compile(r"[_A-Za-z][_A-Za-z0-9]*")
 _WORD_WITH_VARIABLES = re.compile(r"(?<![\w./-])[\w./-]*+(?:\$\{(?:[^${}]|\$\{[^${}]*+\})*+\}[\w./-]*+)+")
+_INNERMOST = re.compile(r"\$\{[^${}]*\}")
 _LONG_NUMBER = re.compile(r"[0-9]{16}")
 # An integer past 2**53 takes this many digits even in hexadecimal, unless it has an exponent.
 _MAY_BE_HUGE = re.compile(r"[0-9a-fA-F_.]{14}|[0-9._][eE]")
@@ -190,7 +191,7 @@ def _words_with_variables(file: bytes) -> list[str]:
         return []
     # A large file has few such lines, and the search is slow. An expression may go on in the next line.
     lines = [line for line in to_text(file).split("\n") if "${" in line]
-    are_closed = all(line.count("${") == line.partition("${")[2].count("}") for line in lines)
+    are_closed = not any("${" in _INNERMOST.sub("", _INNERMOST.sub("", line)) for line in lines)
     return _WORD_WITH_VARIABLES.findall("\n".join(lines) if are_closed else to_text(file))
 
 

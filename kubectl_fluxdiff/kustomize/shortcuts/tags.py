@@ -13,6 +13,7 @@ from kubectl_fluxdiff.support.documents import Json, dig, mappings_at, to_bytes,
 
 _MARK = "-fluxdiff-tag-"
 _TAG = re.compile(rf"{_MARK}\d+")
+# The name must be plain text on one line, which nothing continues in the next.
 _NAME_LINE = re.compile(
     r"^metadata:\n(?:  (?!name:).*\n)*  name: [\w.-]*(?:\$\{\w+\}[\w.-]*)+(?=\n(?!   |\s*\n))", re.M
 )
@@ -21,8 +22,12 @@ _PLAIN_NAME = re.compile(r"[\w-]*")
 
 def tagged(job: Job, number: int) -> Job:
     """Return the job itself if a tag might alter what it builds."""
-    files = {path: _with_tag(job.files[path], number) for path in _manifests(job) if b"name: " in job.files[path]}
+    files = {path: _with_tag(job.files[path], number) for path in _manifests(job)}
     if all(content == job.files[path] for path, content in files.items()) or _may_pick_by_name(job):
+        return job
+    # Two objects of one name must still clash, so each name with a variable gets the tag, or none does.
+    texts = (text for content in files.values() for text in SEPARATOR.split(to_text(content)))
+    if any(map(_may_have_untagged_name, texts)):
         return job
     is_marked = any(_MARK.encode() in content for content in job.files.values())
     return job if is_marked else Job(job.folder, job.kustomizations, {**job.files, **files})
@@ -48,6 +53,12 @@ def _with_tag(content: bytes, number: int) -> bytes:
         return _NAME_LINE.sub(rf"\g<0>{_MARK}{number}", text, count=1) if may_tag else text
 
     return to_bytes("---\n".join(map(tag, SEPARATOR.split(to_text(content)))))
+
+
+def _may_have_untagged_name(text: str) -> bool:
+    kind, _, name = header(text)
+    is_plain = kind.isalnum() and not kind.endswith("List") and name and _PLAIN_NAME.fullmatch(name.replace(".", ""))
+    return "${" in text and not (_MARK in text or is_plain or kind in FOUND_BY_NAME)
 
 
 def _may_pick_by_name(job: Job) -> bool:

@@ -72,6 +72,6 @@ class ExternalArtifacts(SourceKind):
             # Few repositories have an ArtifactGenerator, so its code loads only here.
             from kubectl_fluxdiff.sources.generator.generator import GeneratedArtifacts, Generator
 
-            generator = Generator(manifest, lambda source: self._lookup.tree(source, (*via, id)), self._lookup.rules)
+            generator = Generator(manifest, lambda source: self._lookup.tree(source, (*via, id)), self._lookup.rules())
             self._generators[key] = GeneratedArtifacts(generator, self._lookup.store.artifacts)
         return self._generators[key]

@@ -128,7 +128,14 @@ def evaluate_past(setup: RunSetup, merge: Snapshot, live: State, locations: Loca
         def resolver() -> SourceResolver:
             objects = LiveInputs(world, provenance.twin)
             return SourceResolver(
-                setup.checkout, setup.store, objects, locations, commit, located, needs_commit=True, flux=live.flux
+                setup.checkout,
+                setup.store,
+                objects,
+                locations,
+                commit,
+                located,
+                needs_commit=True,
+                flux=lambda: live.flux,
             )
 
         return LiveInputs(world, provenance.twin, resolvers.get(commit, resolver))

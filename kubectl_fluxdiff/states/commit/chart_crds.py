@@ -90,7 +90,8 @@ class ChartSearch:
         self._build([e for e in self._unbuilt.values() if _text(e).may_hold(wanted)][:MOST_CANDIDATES])
         fallbacks = {**dict.fromkeys(self._merge.given_sources, setup.checkout.root), **setup.fallback_sources}
         locations = Locations(setup.local_sources, fallbacks=fallbacks)
-        sources = SourceResolver(setup.checkout, setup.store, RecordedInputs(self._world, Reads()), locations)
+        objects = RecordedInputs(self._world, Reads())
+        sources = SourceResolver(setup.checkout, setup.store, objects, locations, flux=lambda: self._merge.flux)
         producer = setup.on_demand.producer() if setup.on_demand else setup.producers[HELM_RELEASE]
         inputs = RecordedInputs(self._world, Reads(), release.id, sources)
         rendering = producer.prepare(release, inputs, Applied(is_itself=True)).render_definition(kind)

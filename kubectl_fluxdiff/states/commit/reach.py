@@ -5,7 +5,7 @@ from collections.abc import Callable
 from kubectl_fluxdiff.engine.input_text import Wanted
 from kubectl_fluxdiff.engine.on_demand import Edits, reached_owners
 from kubectl_fluxdiff.engine.run_setup import RunSetup
-from kubectl_fluxdiff.engine.snapshot import Evaluation, differs
+from kubectl_fluxdiff.engine.snapshot import Evaluation, ancestors, differs
 from kubectl_fluxdiff.engine.work_list import WorkList
 from kubectl_fluxdiff.forecast.dangling import named_by, sought_for_references
 from kubectl_fluxdiff.forecast.outages import sought_for_outages
@@ -100,6 +100,11 @@ class Reach:
             for id in base.evaluations.keys() | head.evaluations.keys()
         ]
         self._changed.update(id for id, old, new in pairs if differs(old, new))
+        # An owner that moves may be deleted on the way, so what is below it is at stake.
+        moved = {id for id, old, new in pairs if old and new and old.parent != new.parent}
+        for evaluation in head.evaluations.values() if moved else ():
+            if not moved.isdisjoint(link.id for link in (evaluation, *ancestors(evaluation, head.evaluations))):
+                self._changed.add(evaluation.id)
         for id, _, new in pairs:
             if id.type == HELM_RELEASE and id in self._changed and new and new.recipe and new.recipe.has_inputs:
                 self._on_change(id, None, RenderedObject(new.owner.manifest))

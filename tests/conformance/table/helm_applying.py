@@ -50,6 +50,12 @@ def three_ways(colour):
     return releases(coloured(colour), coloured(colour, "patched", install=CLIENT_SIDE), forced)
 
 
+def uninstalled_with(more):
+    removes = {"remediation": {"remediateLastFailure": True}}
+    failing = release(values=BAD, install=removes, valuesFrom=[{"kind": "ConfigMap", "name": "values"}])
+    return releases(failing, config_map("values", NS, {"values.yaml": "colour: blue", **more}))
+
+
 SCENARIOS = [
     scenario(
         "drift is undone only where detection is enabled and no rule ignores it",
@@ -95,6 +101,14 @@ SCENARIOS = [
         chart({"all": COLOUR, "key": KEY}) | releases(release(values=BAD), release("mended", values=BAD)),
         releases(release(values=BAD), coloured("red", "mended")),
         {"HelmRelease/mended": "configured", "ConfigMap/mended-key": "created"},
+        says="web is stalled",
+        starts_failing=True,
+    ),
+    scenario(
+        "so does one that Flux has uninstalled, although its ConfigMap of values gets another key",
+        chart({"all": COLOUR, "key": KEY}) | uninstalled_with({}),
+        uninstalled_with({"unread": "x"}),
+        configured("ConfigMap/values"),
         says="web is stalled",
         starts_failing=True,
     ),

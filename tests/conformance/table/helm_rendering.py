@@ -82,6 +82,10 @@ def umbrella(enabled):
     return chart(COLOUR, {"colour": "blue"}, dependencies=dependencies) | releases(release(values=values))
 
 
+def inner_chart(word):
+    return chart({"all": config_map("inner", data={"word": word})}, name="inner", folder="web/charts/inner")
+
+
 def ending_in_text(version, last):
     """A block scalar keeps its newline only at the end of a file that has one."""
 
@@ -240,6 +244,13 @@ SCENARIOS = [
         chart(COLOUR) | releases(coloured("blue"), coloured("blue", "idle")),
         chart({"all": rendered(), "new": rendered("{{ .Release.Name }}-new")})
         | releases(coloured("red"), coloured("blue", "idle")),
+        upgraded("web"),
+        says="Flux ignores edits",
+    ),
+    scenario(
+        "so is an edit to its subchart",
+        chart(COLOUR) | inner_chart("old") | releases(coloured("blue")),
+        inner_chart("new") | releases(coloured("red")),
         upgraded("web"),
         says="Flux ignores edits",
     ),

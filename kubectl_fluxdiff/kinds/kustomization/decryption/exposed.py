@@ -1,7 +1,7 @@
 """Secrets that a build's files hold in the clear, where nothing in its output marks them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kubectl_fluxdiff.kustomize.plan import Plan
@@ -16,6 +16,7 @@ _VALUE_OF_SEVERAL_LINES = re.compile(
     r"""(?ms)-----BEGIN [^\n]*\n(.*?-----END [^\n]*)|^[^\n=#]+=(["'])(?:(?!\2)[^\n])*\n(.*?\2)[ \t\r]*$"""
 )
 _ASSIGNMENT = re.compile(r"[^=]+=(?!=?$).*|(?:[A-Z0-9_]+|[a-z0-9_.-]+|[a-z]+(?:[A-Z][a-z]+)+)=?")
+_KEY = re.compile(r"(?:export +)?[\w.-]+ *")
 
 
 @record
@@ -25,7 +26,7 @@ class Exposed:
     values: frozenset[tuple[FieldPath, str]] = frozenset()
     """What those hold: the keys that lead to each value, and its text. A generator's input has no keys."""
     keys: frozenset[str] = frozenset()
-    """The further lines of a value in an env file, such as a PEM key. Kustomize makes a key of each."""
+    """The lines of an env file that assign nothing, such as those of a PEM key. Kustomize makes a key of each."""
     warnings: tuple[Problem, ...] = ()
 
     @property
@@ -44,7 +45,8 @@ class Exposed:
         return twin
 
 
-def exposed_in(plan: Plan, history: FileHistory | None) -> Exposed:
+def exposed_in(plan: Plan, history: FileHistory | None, opened: Mapping[str, bytes] | None = None) -> Exposed:
+    """`opened` are the files as kustomize gets them, where some are decrypted first."""
     files, values, keys = [], set[tuple[FieldPath, str]](), set[str]()
     for path, use in plan.uses.items():
         content, is_generated = plan.inputs[path], use.field.endswith("Generator")
@@ -55,15 +57,20 @@ def exposed_in(plan: Plan, history: FileHistory | None) -> Exposed:
                 values.add(((), to_text(content)))
         # Only a generator's `files` have a key.
         if is_generated and not use.key and (use.field == "secretGenerator" or b"PRIVATE KEY" in content):
-            keys.update(_stray_keys(to_text(content)))
+            given = (opened or plan.inputs)[path]
+            keys.update(_stray_keys(to_text(given), was_encrypted=given != content))
     warnings = tuple(Problem.warning(NOT_ENCRYPTED, plan.tree.origin(path)) for path in files)
     return Exposed(tuple(files), frozenset(values), frozenset(keys), warnings)
 
 
-def _stray_keys(text: str) -> Iterator[str]:
+def _stray_keys(text: str, *, was_encrypted: bool) -> Iterator[str]:
+    def is_stray(line: str) -> bool:
+        """Such a line is a part of the value above it, as wrapped base64 is, or a line of YAML."""
+        key, assigns, _ = line.partition("=")
+        return not (_ASSIGNMENT.fullmatch(line) and _KEY.fullmatch(key) and (assigns or not was_encrypted))
+
     within = (line for value in _VALUE_OF_SEVERAL_LINES.finditer(text) for line in (value[1] or value[3]).split("\n"))
-    # A line that assigns nothing is a part of the value above it, such as wrapped base64.
-    lines = (line for line in re.split(r"\r?\n", text)[1:] if not _ASSIGNMENT.fullmatch(line.strip()))
+    lines = (line for line in re.split(r"\r?\n", text.removeprefix("\ufeff")) if is_stray(line.strip()))
     for line in (*within, *lines):
         key = line.rstrip("\r").lstrip().partition("=")[0]
         if key and not key.startswith("#"):
