@@ -1,6 +1,5 @@
 """`diff --helm` against releases that the real helm installed."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -144,9 +143,8 @@ def test_the_documented_roles_are_enough_for_each_mode(site):
     def run(*arguments):
         return site.diff("ks", "apps", "--context", "viewer", *arguments)
 
-    page = (Path(__file__).parents[2] / "docs/ci.md").read_text()
-    (block,) = [text for text in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL) if "ClusterRole" in text]
-    roles = {role["metadata"]["name"]: role for role in load_documents(block)}
+    documented = load_documents((Path(__file__).parents[2] / "examples/rbac.yaml").read_text())
+    roles = {role["metadata"]["name"]: role for role in documented}
     helm_install(site, "web", write_chart(site, settings(colour=".Values.colour")), {"colour": "blue"})
     site.deploy(helm_release(site, values={"colour": "blue"}), config_map("old", site.namespace))
     site.edit(RELEASE_FILE, "blue", "red")

@@ -113,9 +113,9 @@ def test_an_error_with_no_file_of_its_own_points_at_its_owner(repo):
 def test_a_secret_that_is_encrypted_whole_is_named_where_kustomize_panics(repo):
     repo.write("apps/kustomization.yaml", overlay(namespace="shop"))
     branch_off(repo, repo.kustomization(decryption=SOPS))
-    repo.encrypt("apps/secret.yaml", secret("db", "shop", {"dsn": "x"}), fields=None)
-    repo.write("apps/conf.yaml", config_map("conf"))
-    repo.write("apps/kustomization.yaml", overlay("conf.yaml", "secret.yaml", namespace="shop"))
+    repo.encrypt("apps/secret.yaml", secret("db", None, {"dsn": "x"}), fields=None)
+    repo.write("apps/web.yaml", deployment("web", "shop"))
+    repo.write("apps/kustomization.yaml", overlay("web.yaml", "secret.yaml", namespace="shop"))
 
     result = repo.diff(*BASE)
 

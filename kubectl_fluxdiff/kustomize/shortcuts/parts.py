@@ -1,4 +1,7 @@
-"""One large build as several small ones, since kustomize's time grows with the square of the objects."""
+"""One large build as several small ones, since kustomize's time grows with the square of the objects.
+
+A part's key depends only on its own files, so both sides of a review and all clusters build each equal part once.
+"""
 
 import itertools
 import re
