@@ -15,7 +15,7 @@ from kubectl_fluxdiff.model.objects import HELM_RELEASE, NAMESPACE, ObjectId
 from kubectl_fluxdiff.model.problems import did_you_mean, listed
 from kubectl_fluxdiff.model.references import Reference, as_named, flux_references, uses
 from kubectl_fluxdiff.model.report import CHANGES, Action, Risk
-from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, dotted, list_at, same
+from kubectl_fluxdiff.support.documents import FieldPath, Json, dig, dotted, list_at, same, text_at
 
 
 def named_by(manifest: Json | None, id: ObjectId) -> list[Reference]:
@@ -26,6 +26,9 @@ def named_by(manifest: Json | None, id: ObjectId) -> list[Reference]:
     found = [r for r in uses(manifest, id) if not r.optional and r not in stalls and "${" not in str(r.target)]
     if (namespace := as_named(id).namespace) and "${" not in namespace:
         found.append(Reference(("metadata", "namespace"), NAMESPACE.id("", namespace)))
+    storage = text_at(manifest, "spec", "storageNamespace") if id.type == HELM_RELEASE else ""
+    if storage and "${" not in storage and not dig(manifest, "spec", "kubeConfig"):
+        found.append(Reference(("spec", "storageNamespace"), NAMESPACE.id("", storage)))
     return found
 
 
@@ -107,6 +110,7 @@ class Dangling:
         target = reference.target
         # A chart's own references may be to what its programs make when they run.
         is_of_chart = owner.id.type == HELM_RELEASE and target.name not in str(owner.owner.spec.get("values"))
+        is_of_chart &= target != NAMESPACE.id("", text_at(owner.owner.spec, "targetNamespace"))
         if reference.is_loose or is_of_chart or not self._merge.is_whole:
             return False
         assert self._before is not None

@@ -27,6 +27,11 @@ def served_versions(kind: Kind, version: Version) -> list[str]:
     return [own for own in _served(kind.name, version) if own.partition("/")[0] == kind.group]
 
 
+def flux_kinds(group: str) -> set[tuple[str, str]]:
+    """The kinds of one of Flux's groups in any release, each with an API version."""
+    return {(name, api) for _, api, name, _ in _rows() if api.partition("/")[0] == group}
+
+
 def _served(kind: str, version: Version) -> dict[str, str]:
     release = name_of(nearest_supported(version))
     return {api: schema for releases, api, name, schema in _rows() if name == kind and release in releases.split(",")}

@@ -206,3 +206,13 @@ def test_drift_that_flux_does_not_watch_is_shown_only_when_asked_for(site):
     entry = site.diff("ks", "apps", "--cause", "drift").entries["ConfigMap/web"]
     assert changes(entry) == {"/data/colour": ("by hand", "blue")}
     assert entry["heldUp"] and "Flux leaves that until the next upgrade" in entry["message"]
+
+
+def test_the_order_that_a_deployed_release_drew_for_a_map_is_no_change(site):
+    listed = {function: f'{function} .Values.many | join ","' for function in ("keys", "values")}
+    values = {"colour": "blue", "many": {letter: letter for letter in "abcdefghijkl"}}
+    helm_install(site, "web", write_chart(site, settings(colour=".Values.colour", **listed)), values)
+    site.deploy(helm_release(site, values=values))
+    site.edit(RELEASE_FILE, "blue", "red")
+
+    assert changes(helm_diff(site).entries["ConfigMap/web"]) == {"/data/colour": ("blue", "red")}

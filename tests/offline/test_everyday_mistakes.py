@@ -2,7 +2,16 @@
 
 import pytest
 
-from scripts.testbed.manifests import config_map, deployment, flux_kustomization, overlay, secret, volume_claim
+from scripts.testbed.manifests import (
+    config_map,
+    deployment,
+    flux_kustomization,
+    manifest,
+    namespace,
+    overlay,
+    secret,
+    volume_claim,
+)
 from tests.support.charts import helm_release, settings, write_chart
 from tests.support.review import BASE, SOPS, branch_off, changes, messages
 
@@ -37,6 +46,65 @@ def test_so_may_a_kustomization_that_moves(repo, spec, code):
     repo.git("mv", "apps/child.yaml", "other")
 
     assert repo.diff(*BASE, "--fail-on", "data-loss").code == code
+
+
+def test_so_may_one_whose_release_has_the_claim(repo):
+    write_chart(repo, volume_claim("data", "shop"))
+    repo.write("data/web.yaml", helm_release(repo))
+    repo.write("apps/child.yaml", repo.kustomization("data"))
+    for name in ("apps", "other"):
+        repo.write(f"{name}/conf.yaml", config_map(name, "shop"))
+    branch_off(repo, repo.kustomization(), repo.kustomization("other"))
+    repo.git("mv", "apps/child.yaml", "other")
+
+    assert repo.diff(*BASE, "--fail-on", "data-loss").code == 1
+
+
+@pytest.mark.parametrize(
+    ("spec", "code"),
+    [
+        ({"targetNamespace": "shpo"}, 1),
+        ({"storageNamespace": "shpo"}, 1),
+        ({"targetNamespace": "shop", "storageNamespace": "shop"}, 0),
+        ({"targetNamespace": "new", "storageNamespace": "new", "install": {"createNamespace": True}}, 0),
+    ],
+)
+def test_a_release_needs_its_namespaces(repo, spec, code):
+    write_chart(repo, settings(a='"1"'))
+    repo.write("apps/namespaces.yaml", namespace("shop"), namespace(repo.namespace))
+    branch_off(repo)
+    repo.write("apps/web.yaml", helm_release(repo, **spec))
+
+    assert repo.diff(*BASE, "--fail-on", "dangling").code == code
+
+
+@pytest.mark.parametrize(
+    ("port", "probe", "target", "reason"),
+    [
+        ("web", "http", "web", "a probe names a port that its container lacks"),
+        ("web", "web", "http", "it drops a port that Service/web has as a targetPort"),
+        ("http", "http", "web", "a targetPort names a port that its pods lack"),
+        ("web", "web", "web", None),
+        ("web", 80, 80, None),
+    ],
+)
+def test_a_port_is_renamed_in_only_some_places(repo, port, probe, target, reason):
+    def write(port, probe, target):
+        web = deployment("web", "shop")
+        pod = web["spec"]["template"]
+        pod["spec"]["containers"][0] |= {"ports": [{"name": port, "containerPort": 80}]}
+        pod["spec"]["containers"][0] |= {"readinessProbe": {"httpGet": {"port": probe}}}
+        spec = {"selector": pod["metadata"]["labels"], "ports": [{"port": 80, "targetPort": target}]}
+        repo.write("apps/web.yaml", web)
+        repo.write("other/service.yaml", manifest("v1", "Service", "web", "shop", spec=spec))
+
+    write("http", "http", "http")
+    branch_off(repo, repo.kustomization(), repo.kustomization("other"))
+    write(port, probe, target)
+
+    reasons = {entry.get("riskReasons", {}).get("outage") for entry in repo.diff(*BASE).entries.values()}
+
+    assert reasons - {None} == {reason} - {None}
 
 
 def test_a_cluster_folder_is_renamed_under_the_flux_that_syncs_it(repo):

@@ -264,7 +264,6 @@ def test_the_clock_and_small_random_numbers_always_count_as_generated(repo):
         "year": 'dateInZone "2006" (now) "UTC"',
         "coin": "randInt 0 2",
         "templated": "tpl .Values.stamp .",
-        "order": 'keys .Values | join ","',
     }
     write_chart(repo, settings(**generated, word='"now"', copied=".Values.stamp", field=".Values.now"))
     values = {"stamp": "{{ now | unixEpoch }}", "now": "then"}
@@ -327,8 +326,9 @@ def test_a_last_newline_is_as_flux_gets_it_from_the_chart(repo, kind, ending, te
 
 
 @pytest.mark.usefixtures("each_helm")
-def test_the_order_of_a_maps_values_is_never_compared(repo):
+def test_with_no_cluster_the_entries_of_a_map_come_in_the_order_of_their_keys(repo):
     expressions = {
+        "keys": 'keys .Values.two | join ","',
         "order": 'values .Values.two | join ","',
         "piped": ".Values.two | values | first",
         "sorted": 'values .Values.two | sortAlpha | join ","',
@@ -340,4 +340,4 @@ def test_the_order_of_a_maps_values_is_never_compared(repo):
 
     shown = data(build(repo, helm_release(repo, values=values)))
 
-    assert list(map(shown.get, expressions)) == [GENERATED, GENERATED, "x,y", "1", "float64"]
+    assert list(map(shown.get, expressions)) == ["a,b", "y,x", "y", "x,y", "1", "float64"]

@@ -146,3 +146,21 @@ def test_nor_is_encrypted_yaml(repo):
     repo.use_key()
     result = repo.diff(*BASE, "--decrypt")
     assert result.code == 2 and "made" in result.stdout and not (result.shows(CANARY) or result.shows(CANARY.lower()))
+
+
+def test_nor_is_a_token_that_stands_alone_in_an_env_file(repo):
+    repo.write("apps/kustomization.yaml", overlay(namespace="shop", secretGenerator=GENERATOR))
+    repo.write("apps/input.env", "9f86d081884c7d659a2f\n")
+    branch_off(repo)
+    result = repo.run(*BUILD)
+    assert "made" in result.stdout and not result.shows("9f86d081884c7d659a2f")
+
+
+def test_nor_is_what_follows_a_comma_under_a_target_path(repo):
+    write_chart(repo, settings(all="toJson .Values"))
+    source = {"kind": "Secret", "name": "values", "valuesKey": "word", "targetPath": "word"}
+    values = secret("values", repo.namespace, {"word": f"a,{CANARY}=b"})
+    repo.write("apps/all.yaml", helm_release(repo, valuesFrom=[source]), values)
+    branch_off(repo)
+    for result in (repo.run(*BUILD, "--helm"), repo.run("get", "values", "web", "--dry-run")):
+        assert (result.code, "word" in result.stdout, result.shows(CANARY)) == (0, True, False)

@@ -17,6 +17,11 @@ from kubectl_fluxdiff.kinds.helm.volatile import pinned
 )
 @pytest.mark.parametrize(("later", "order"), [(False, " | sortAlpha "), (True, " | sortAlpha | reverse ")])
 def test_each_call_of_keys_is_put_in_order(template, expected, later, order):
-    (rewritten,) = pinned({"templates/a.yaml": template.encode()}, later=later).values()
+    (rewritten,) = pinned({"templates/a.yaml": template.encode()}, later=later, reverses=later).values()
 
     assert rewritten.decode() == (expected or template).replace("SORT", order)
+
+
+def test_a_file_that_is_no_template_is_left_alone():
+    files = {"files/templates/mail.j2": b"{{ values | join(', ') }} {{ keys }}"}
+    assert pinned(files, later=False, reverses=False) == files

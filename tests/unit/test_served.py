@@ -51,6 +51,10 @@ def test_crd_says_which_versions_it_serves(version, served):
     [
         ("v1", "Configmap", "ConfigMap in v1"),
         ("apps/v1", "Deploymnet", "Deployment in apps/v1"),
+        ("v1", "Secert", "Secret in v1"),
+        ("batch/v1", "Jobs", "Job in batch/v1"),
+        ("helm.toolkit.fluxcd.io/v2", "Helmrelease", "HelmRelease in helm.toolkit.fluxcd.io/v2"),
+        ("source.toolkit.fluxcd.io/v1", "Mirror", None),
         ("v1", "Deployment", "Deployment in apps/v1"),
         ("app/v1", "Deployment", "Deployment in apps/v1"),
         ("networking.k8s.io/v1", "ingress", "Ingress in networking.k8s.io/v1"),
@@ -62,5 +66,7 @@ def test_crd_says_which_versions_it_serves(version, served):
     ],
 )
 def test_a_misspelt_built_in_kind_is_refused_in_any_release(api_version, kind, meant):
-    reason = f"Kubernetes has no {kind} in {api_version}; did you mean {meant}?"
+    reason = (
+        f"{'Flux' if 'flux' in api_version else 'Kubernetes'} has no {kind} in {api_version}; did you mean {meant}?"
+    )
     assert why_not_served(manifest(api_version, kind, "a"), None) == (meant and reason)

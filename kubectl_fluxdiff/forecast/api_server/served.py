@@ -2,21 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from difflib import get_close_matches
 from functools import cache
 from typing import NamedTuple
 
-from kubectl_fluxdiff.forecast.api_server.refusal import Refusal, has_variable
+from kubectl_fluxdiff.forecast.api_server.refusal import Refusal, has_variable, nearest
 from kubectl_fluxdiff.model.builtin_kinds import Release, builtin_kinds, builtin_versions
 from kubectl_fluxdiff.model.controllers import Flux
 from kubectl_fluxdiff.model.flux_releases import SUPPORTED, name_of
-from kubectl_fluxdiff.model.flux_schemas import served_versions
+from kubectl_fluxdiff.model.flux_schemas import flux_kinds, served_versions
 from kubectl_fluxdiff.model.objects import ObjectId, defined_kind, version_of
 from kubectl_fluxdiff.support.documents import Json, mappings_at, text_at
 
 _VERSION = re.compile(r"v(\d+)(?:(alpha|beta)(\d+))?")
-_ALIKE = 0.9
-"""About one slip in a name. A new kind such as PodGroup must not pass for a misspelt one."""
 
 
 class _Span(NamedTuple):
@@ -79,26 +76,25 @@ def _not_by_crd(id: ObjectId, version: str, crd: Json) -> str | None:
 
 def _misspelt(id: ObjectId, api_version: str) -> str | None:
     """A CRD's group has a dot, so no cluster has other kinds in a group without one. A newer Kubernetes may."""
-    if builtin_versions(id.type) or has_variable(id.kind) or ("." in id.group and id.group not in _groups()):
+    if builtin_versions(id.type) or has_variable(id.kind):
         return None
-    spans = [span for span in _spans() if "." not in id.group or _group_of(span) == id.group]
+    if id.type.is_of_flux:
+        spans = [_Span(kind, api, None, None) for kind, api in flux_kinds(id.group)]
+    else:
+        spans = [span for span in _spans() if "." not in id.group or _group_of(span) == id.group]
     if any((_group_of(span), span.kind) == id.type for span in spans):
         return None
-    served = [span for span in spans if not span.removed]
-    names = {span.kind.lower(): span.kind for span in served}
-    if not (close := get_close_matches(id.kind.lower(), names, 1, _ALIKE)):
+    # Only a slip of about one letter counts, so that a new kind does not pass for a misspelt one.
+    served = [span for span in spans if not span.removed and abs(len(span.kind) - len(id.kind)) <= 1]
+    if not (kind := nearest(id.kind, (span.kind for span in served))):
         return None
-    meant = max((span for span in served if span.kind == names[close[0]]), key=lambda s: _maturity(s.api_version))
-    return f"Kubernetes has no {id.kind} in {api_version}; did you mean {meant.kind} in {meant.api_version}?"
+    meant = max((span.api_version for span in served if span.kind == kind), key=_maturity)
+    maker = "Flux" if id.type.is_of_flux else "Kubernetes"
+    return f"{maker} has no {id.kind} in {api_version}; did you mean {kind} in {meant}?"
 
 
 def _group_of(span: _Span) -> str:
     return span.api_version.rpartition("/")[0]
-
-
-@cache
-def _groups() -> set[str]:
-    return set(map(_group_of, _spans()))
 
 
 def _not_by_release(id: ObjectId, api_version: str, release: Release) -> str | None:
@@ -123,10 +119,15 @@ def _not_by_release(id: ObjectId, api_version: str, release: Release) -> str | N
     return f"Kubernetes {_text(release)} {reason}{advice}"
 
 
-def _spans() -> Iterator[_Span]:
+def _each_span() -> Iterator[_Span]:
     for versions in builtin_kinds().values():
         yield from (_Span(entry.kind.name, entry.api_version, entry.introduced, entry.removed) for entry in versions)
     yield from _OUTSIDE_THE_TABLE
+
+
+@cache
+def _spans() -> list[_Span]:
+    return list(_each_span())
 
 
 @cache

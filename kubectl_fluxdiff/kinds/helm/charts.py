@@ -23,6 +23,7 @@ _DEPENDENCY_LISTS = ("Chart.lock", "requirements.lock", "requirements.yaml", "Ch
 _LOCAL_SCHEMA = re.compile(rb'"\$(?:ref|schema)"\s*:\s*"(?:file:|/|\\)', re.IGNORECASE)
 _LOCAL_BASE = re.compile(rb'"\$id"\s*:\s*"(?:file:|/|\\)', re.IGNORECASE)
 _RELATIVE_REFERENCE = re.compile(rb'"\$ref"\s*:\s*"(?!#|https?:)', re.IGNORECASE)
+_TEMPLATE = re.compile(r"(?:charts/[^/]+/)*templates/")
 _ARCHIVE = re.compile(r"(?:charts/[^/]+/)*?charts/[^/._][^/]*\.tgz(?=/|$)")
 _INNERMOST_ARCHIVE = re.compile(r"(?:charts/[^/]+/)*charts/[^/._][^/]*\.tgz")
 
@@ -139,6 +140,10 @@ def _with_values_files(chart: Chart, files: dict[str, bytes]) -> dict[str, bytes
             raise FluxdiffError(f"valuesFiles lists {name}, which is not a mapping", file=file)
         defaults = merge_maps(defaults, values or {})
     return files | {"values.yaml": yamlio.dump(defaults).encode()} if chart.values_files else files
+
+
+def is_template(path: str) -> bool:
+    return _TEMPLATE.match(path) is not None
 
 
 def name_and_version(files: Mapping[str, bytes]) -> tuple[str, str]:

@@ -3,10 +3,13 @@
 Flux keeps it only at the end of a template. `helm template` may trim it, so a further render marks those ends.
 """
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
+
+from kubectl_fluxdiff.kinds.helm.charts import is_template
 
 _SOURCE_LINE = re.compile(r"^---\n# Source: (.*)\n", re.MULTILINE)
 _CONTENT = re.compile(r"^[ \t]*[^#\s]", re.MULTILINE)
@@ -32,8 +35,8 @@ def documents_in(output: str) -> Iterator[tuple[Place, str]]:
 def with_marked_ends(files: Mapping[str, bytes]) -> dict[str, bytes]:
     """The mark is an action, so that a template which ends in `-}}` does not trim it."""
     mark = f"{{{{ `{_MARK}` }}}}".encode()
-    is_printed = re.compile(r"(?:charts/[^/]+/)*templates/(?:.*/)?[^_/][^/]*").fullmatch
-    return {path: content + mark if is_printed(path) else content for path, content in files.items()}
+    printed = {path for path in files if is_template(path) and not posixpath.basename(path).startswith("_")}
+    return {path: content + mark if path in printed else content for path, content in files.items()}
 
 
 def endings_in(output: str) -> Endings:

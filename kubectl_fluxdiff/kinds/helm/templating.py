@@ -103,7 +103,9 @@ class Templating:
         """
         marked = without_keys(self._values, without)
         values = resolved(marked, hide=hide, vary=vary)
-        files = volatile.pinned(with_version(self._files, version) if version else self._files, later=later)
+        files = with_version(self._files, version) if version else self._files
+        # Both sides of a review get one order, and so can be compared. What a cluster holds may have any.
+        files = volatile.pinned(files, later=later, reverses=later and self._tools.cluster is not None)
         revision = self._revision + 1 if next_revision else self._revision
         is_upgrade = revision > 1 and self._may_upgrade
         files[preamble.PATH] = preamble.preamble(revision, is_upgrade, integer_paths(marked))

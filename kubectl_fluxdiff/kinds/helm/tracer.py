@@ -13,7 +13,7 @@ from kubectl_fluxdiff.kinds.helm.likely_values import likely_values
 from kubectl_fluxdiff.kinds.helm.owner import HelmRelease
 from kubectl_fluxdiff.kinds.helm.recipes import ReleaseRecipe
 from kubectl_fluxdiff.kinds.helm.stored import Explanation, stored_objects
-from kubectl_fluxdiff.kinds.helm.values import ValuesEntry, compose, partly_known, unmarked, values_key
+from kubectl_fluxdiff.kinds.helm.values import ValuesEntry, compose, partly_known, unmarked, values_key, with_plain_keys
 from kubectl_fluxdiff.model.field_report import FieldStep, NoValue, StepKind
 from kubectl_fluxdiff.model.objects import HELM_CHART, SECRET, ObjectId, owner_labels
 from kubectl_fluxdiff.model.rendering import RenderedObject, Rendering
@@ -242,7 +242,8 @@ def _referenced(question: Question, id: ObjectId, reference: Json) -> _Layer | N
     shown = text_at(workspace.masked(holder, [("data",)]), "data", key) if id.type != SECRET and documents else ""
     twins = Written.in_file(to_bytes(shown.replace(HIDDEN, STAND_IN)), "") if HIDDEN in shown else []
     is_parsed = twins and isinstance(twins[0].value, dict)
-    twin = align(values, twins[0].value) if is_parsed else map_leaves(values, lambda *_: HIDDEN)
+    public = with_plain_keys(values, hide=True)
+    twin = align(values, twins[0].value) if is_parsed else map_leaves(public, lambda *_: HIDDEN)
     return _Layer(id, written, twin, holder, entry)
 
 

@@ -43,6 +43,10 @@ class _Int64(int):
     """An integer under a `targetPath`. Every other number reaches a chart as a float, as Go's JSON makes it."""
 
 
+class _SecretKey(str):
+    """A key that a secret spells, as `b` in `a,b=c` under a `targetPath`."""
+
+
 @record
 class ValuesEntry:
     """What one `valuesFrom` reference holds."""
@@ -142,8 +146,18 @@ def resolved(values: Json, *, hide: bool = False, vary: bool = False) -> Json:
             return int(leaf) if abs(leaf) <= 2**53 else str(int(leaf))
         return _stand_in(leaf, vary) if isinstance(leaf, Unknown) else leaf
 
-    result: Json = map_leaves(values, resolve)
+    result: Json = map_leaves(with_plain_keys(values, hide=hide), resolve)
     return result
+
+
+def with_plain_keys(value: Any, *, hide: bool) -> Any:
+    """`hide` leaves out each secret key, with what is under it."""
+    if isinstance(value, list):
+        return [with_plain_keys(item, hide=hide) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = (key for key in value if not (hide and isinstance(key, _SecretKey)))
+    return {str(key): with_plain_keys(value[key], hide=hide) for key in kept}
 
 
 def integer_paths(values: Json) -> list[FieldPath]:
@@ -208,10 +222,12 @@ def _assign(values: Json, path: str, entry: ValuesEntry) -> None:
         return
     quoted = text[:1] in ("'", '"') and text.endswith(text[0])
     rest = text.strip("'\"") if quoted else text
+    key_type = str
     while match := _SET_VALUE.match(rest):
         items = re.split(r"(?<!\\),", match[1]) if match[1] is not None else None
         value = _typed(match[2], quoted) if items is None else [_typed(item, quoted) for item in items]
-        _put(values, path, _marked(value, entry.secret))
+        _put(values, path, _marked(value, entry.secret), key_type)
+        key_type = _SecretKey if entry.secret else str
         if not (rest := rest[match.end() + 1 :]):
             return
         path, equals, rest = rest.partition("=")
@@ -228,8 +244,8 @@ def _typed(written: str, quoted: bool) -> Any:
     return _WORDS.get(text.lower(), text)
 
 
-def _put(values: Json, path: str, value: Any) -> None:
-    steps = [int(index) if index else re.sub(r"\\(.)", r"\1", key) for index, key in _STEP.findall(path)]
+def _put(values: Json, path: str, value: Any, key_type: type[str] = str) -> None:
+    steps = [int(index) if index else key_type(re.sub(r"\\(.)", r"\1", key)) for index, key in _STEP.findall(path)]
     if not steps or isinstance(steps[0], int):
         raise FluxdiffError("a targetPath must start with a key, as in a.b[0].c")
     node: Any = values

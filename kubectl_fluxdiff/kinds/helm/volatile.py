@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from kubectl_fluxdiff.kinds.helm import preamble
+from kubectl_fluxdiff.kinds.helm.charts import is_template
 from kubectl_fluxdiff.support.documents import Json, map_leaves, to_bytes, to_text
 
 _STRING_OR_COMMENT = rb'"(?:\\.|[^"\\\n])*+"|`[^`]*+`|/\*.*?(?:\*/|\Z)'
@@ -34,12 +35,12 @@ def calls_lookup(texts: Iterable[bytes]) -> bool:
     return _calls(_LOOKUP, texts)
 
 
-def pinned(files: Mapping[str, bytes], *, later: bool) -> dict[str, bytes]:
+def pinned(files: Mapping[str, bytes], *, later: bool, reverses: bool) -> dict[str, bytes]:
     """The chart with each `randInt` at its lowest number and with `keys` and `values` in order.
 
-    `later` gives the highest number and the reverse order, and puts the clock ahead.
+    `later` gives the highest number, and puts the clock ahead. `reverses` gives the reverse order.
     """
-    reverse = b" | reverse " if later else b" "
+    reverse = b" | reverse " if reverses else b" "
 
     def pin(call: re.Match[bytes]) -> bytes:
         if call[1] is None or int(call[1]) >= int(call[2]):
@@ -48,9 +49,9 @@ def pinned(files: Mapping[str, bytes], *, later: bool) -> dict[str, bytes]:
         return b"randInt %d %d" % (number, number + 1)
 
     def rewrite(path: str, text: bytes) -> bytes:
-        if b"randInt" in text and "templates/" in path:
+        if b"randInt" in text and is_template(path):
             text = _ACTION.sub(lambda action: _RANDOM_INTEGER.sub(pin, action[0]), text)
-        if (b"keys" in text or b"values" in text) and "templates/" in path:
+        if (b"keys" in text or b"values" in text) and is_template(path):
             text = _ACTION.sub(lambda action: _in_order(action[0], reverse), text)
         # A file in crds/ is recognised by its digest.
         return _clock_ahead(text) if later and "crds/" not in path else text

@@ -44,6 +44,8 @@ class Reach:
         self._commit = commit
         self._exhaustive = exhaustive
         self._changed: set[ObjectId] = set()
+        self._at_stake: set[ObjectId] = set()
+        """The objects below an owner that moves, and that may be deleted on the way."""
         self._sought = Wanted()
         """Any owner that may declare one of these objects must be rendered, because another's result depends on it."""
         self._sought.add(DEPLOYMENT.id(BOOTSTRAP_SOURCE.namespace, name) for name in CONTROLLERS)
@@ -100,11 +102,11 @@ class Reach:
             for id in base.evaluations.keys() | head.evaluations.keys()
         ]
         self._changed.update(id for id, old, new in pairs if differs(old, new))
-        # An owner that moves may be deleted on the way, so what is below it is at stake.
-        moved = {id for id, old, new in pairs if old and new and old.parent != new.parent}
-        for evaluation in head.evaluations.values() if moved else ():
-            if not moved.isdisjoint(link.id for link in (evaluation, *ancestors(evaluation, head.evaluations))):
-                self._changed.add(evaluation.id)
+        if moved := {id for id, old, new in pairs if old and new and old.parent != new.parent}:
+            for evaluation in head.evaluations.values():
+                if not moved.isdisjoint(link.id for link in (evaluation, *ancestors(evaluation, head.evaluations))):
+                    self._changed.add(evaluation.id)
+                    self._at_stake.update(evaluation.placed)
         for id, _, new in pairs:
             if id.type == HELM_RELEASE and id in self._changed and new and new.recipe and new.recipe.has_inputs:
                 self._on_change(id, None, RenderedObject(new.owner.manifest))
@@ -191,7 +193,8 @@ class Reach:
         def changed_among(ids: set[ObjectId]) -> set[ObjectId]:
             if head.flux.helm.differs_from(base.flux.helm):
                 return ids
-            return {id for id in ids if base.world.declarations.get(id) != head.world.declarations.get(id)}
+            edited = {id for id in ids if base.world.declarations.get(id) != head.world.declarations.get(id)}
+            return edited | {id for id in ids & self._at_stake if id.type == HELM_RELEASE}
 
         if on_demand := self._setup.on_demand:
             parents = head.evaluations.values()

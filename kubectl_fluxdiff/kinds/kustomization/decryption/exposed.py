@@ -15,7 +15,7 @@ from kubectl_fluxdiff.support.records import record
 _VALUE_OF_SEVERAL_LINES = re.compile(
     r"""(?ms)-----BEGIN [^\n]*\n(.*?-----END [^\n]*)|^[^\n=#]+=(["'])(?:(?!\2)[^\n])*\n(.*?\2)[ \t\r]*$"""
 )
-_ASSIGNMENT = re.compile(r"[^=]+=(?!=?$).*|(?:[A-Z0-9_]+|[a-z0-9_.-]+|[a-z]+(?:[A-Z][a-z]+)+)=?")
+_ASSIGNMENT = re.compile(r"[^=]+=(?!=?$).*|(?:[A-Z0-9_]+|[a-z0-9_.-]+|[a-z]+(?:[A-Z][a-z]+)+)=|[A-Z_]+\d?")
 _KEY = re.compile(r"(?:export +)?[\w.-]+ *")
 
 
