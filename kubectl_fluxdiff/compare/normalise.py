@@ -30,14 +30,19 @@ def normalise(manifest: Json) -> Json:
         result = clone(manifest)
     elif id.type == SECRET:
         _fold_string_data(result)
-    for port in _ports(result):
-        port.setdefault("protocol", "TCP")
+    else:
+        add_protocols(result)
     if id.type == CRD:
         _drop_unusable_ca_bundle(result)
     if not exempt:
         result.pop("status", None)
     result["metadata"].pop("creationTimestamp", None)
     return result
+
+
+def add_protocols(manifest: Json) -> None:
+    for port in _ports(manifest):
+        port.setdefault("protocol", "TCP")
 
 
 def without_undeclared(rendered: RenderedObject) -> tuple[RenderedObject, tuple[str, ...]]:

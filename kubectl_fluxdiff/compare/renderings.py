@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from kubectl_fluxdiff.compare.ignored_fields import pointers_ignored_by, without_pointers
-from kubectl_fluxdiff.compare.normalise import without_undeclared
+from kubectl_fluxdiff.compare.normalise import add_protocols, without_undeclared
 from kubectl_fluxdiff.compare.unknowns import desired_state, fill
 from kubectl_fluxdiff.compare.zero_values import with_zeros_defaulted, without_added_zeros
 from kubectl_fluxdiff.engine.outcome import Outcome, created_view, drift_view
@@ -13,7 +13,7 @@ from kubectl_fluxdiff.model.objects import ObjectId
 from kubectl_fluxdiff.model.owner import Owner
 from kubectl_fluxdiff.model.rendering import RenderedObject
 from kubectl_fluxdiff.model.report import Action, Caveat
-from kubectl_fluxdiff.support.documents import FieldPath, Json, leaves, map_leaves, same
+from kubectl_fluxdiff.support.documents import FieldPath, Json, clone, leaves, map_leaves, same
 from kubectl_fluxdiff.support.unknown import Cause, Unknown, as_written
 
 
@@ -39,6 +39,10 @@ def compare_rendered(
     filled = fill(sent, current, was_sent if old.has_unknowns or owner.normalises else None, from_git=from_git)
     before, after = as_written(current), filled.manifest
     filled.mark_changes(after)
+    # A side that does not fit its Go type gets no defaults, which would show as changes that nobody made.
+    after = clone(after)
+    for side in (before, after):
+        add_protocols(side)
     pointers = pointers_ignored_by(owner.ignore_rules, after)
 
     def view(side: Json) -> Json:

@@ -105,4 +105,4 @@ def test_a_file_in_another_encoding_is_named(repo):
         "kind: ConfigMap\ndata: {a: größe}\n".encode("latin-1")
     )
     result = repo.run("build", "--dry-run", "--path=apps")
-    assert result.code == 2 and "apps/conf.yaml: invalid YAML: not UTF-8" in result.stderr
+    assert result.code == 2 and "apps/conf.yaml:2: invalid YAML: not UTF-8" in result.stderr
