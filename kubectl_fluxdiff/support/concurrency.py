@@ -126,7 +126,7 @@ def map_when_idle(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
                 running -= 1
                 finished.notify()
 
-    return parallel_map(when_idle, items, 2 * CORES)
+    return parallel_map(when_idle, items, max(2, CORES))
 
 
 def warm_up(function: Callable[[], object]) -> None:
